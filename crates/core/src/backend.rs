@@ -1,0 +1,180 @@
+//! The traits that a device implements.
+//!
+//! A backend allocates, copies, launches kernels, and records and waits on events. It knows no
+//! operator. It validates nothing and orders nothing by itself: [`Stream`](crate::Stream) does both,
+//! once, for all backends. So it reports only what a caller cannot foresee, such as a lost device.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use crate::{Access, Kernel, Result};
+
+/// The alignment of every allocation, and of the start of every kernel binding.
+pub const ALIGNMENT: usize = 256;
+
+/// Where a buffer lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    /// Ordinary host memory.
+    Pageable,
+    /// Host memory that the device copies from and to without staging.
+    Pinned,
+    /// Memory on the GPU.
+    Device,
+}
+
+impl MemoryKind {
+    /// All three kinds.
+    pub const ALL: [Self; 3] = [Self::Pageable, Self::Pinned, Self::Device];
+
+    /// Whether the host can read and write this memory.
+    pub fn is_host(self) -> bool {
+        self != Self::Device
+    }
+}
+
+impl fmt::Display for MemoryKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pageable => "pageable",
+            Self::Pinned => "pinned",
+            Self::Device => "device",
+        })
+    }
+}
+
+/// The family that a device belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's processor.
+    Cpu,
+    /// The NVIDIA GPU with this ordinal.
+    Cuda(usize),
+    /// A device from another crate that runs kernels.
+    Custom,
+}
+
+/// What a device is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The device's family.
+    pub kind: DeviceKind,
+    /// The name that selects it, such as `cuda:0`.
+    pub id: String,
+    /// A description for people, such as the model and its memory.
+    pub description: String,
+}
+
+impl DeviceInfo {
+    /// Describes a device.
+    pub fn new(kind: DeviceKind, id: impl Into<String>, description: impl Into<String>) -> Self {
+        Self { kind, id: id.into(), description: description.into() }
+    }
+
+    /// Whether the device has memory of its own and runs kernels.
+    pub fn is_gpu(&self) -> bool {
+        self.kind != DeviceKind::Cpu
+    }
+}
+
+/// One device.
+pub trait Backend: Any + Send + Sync {
+    /// What the device is.
+    fn info(&self) -> &DeviceInfo;
+
+    /// Allocates `bytes` (never 0), or gives `None` when there is no room.
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
+
+    /// Opens a queue whose work may overlap that of other queues.
+    fn queue(&self) -> Result<Box<dyn Queue>>;
+
+    /// Gives an event that follows all work submitted to the device so far, by anyone.
+    fn fence(&self) -> Result<Box<dyn Event>>;
+
+    /// The most bytes that one kernel binding may cover. Descriptors hold 32-bit offsets.
+    fn max_binding(&self) -> usize {
+        1 << 31
+    }
+}
+
+/// A block of memory, freed on drop. It is dropped only after all work on it has passed.
+///
+/// # Safety
+///
+/// For the host kinds, `host_ptr` must always give the same pointer, aligned to [`ALIGNMENT`], to
+/// as many initialised bytes as were asked for, which only queued copies may otherwise touch.
+#[allow(unsafe_code)]
+pub unsafe trait Allocation: Any + Send + Sync {
+    /// The memory, for the host to use as `access` says; `None` for device memory.
+    fn host_ptr(&self, access: Access) -> Option<NonNull<u8>>;
+
+    /// The address that other libraries know device memory by, if there is one.
+    fn device_address(&self) -> Option<u64> {
+        None
+    }
+
+    /// Tells that a pool is handing the block to a new owner. Checking backends poison it.
+    fn on_reuse(&self) {}
+}
+
+/// One contiguous run of a copy, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The offset in the source.
+    pub from: usize,
+    /// The offset in the destination.
+    pub to: usize,
+    /// The length of the run.
+    pub len: usize,
+}
+
+/// A validated kernel launch.
+#[non_exhaustive]
+pub struct Launch<'a> {
+    /// The kernel.
+    pub kernel: &'static Kernel,
+    /// The number of thread blocks; never 0.
+    pub tiles: u32,
+    /// The parameter block, a whole number of words.
+    pub params: &'a [u8],
+    /// For each of the kernel's bindings, a device allocation and a byte range in it.
+    pub bindings: &'a [(&'a dyn Allocation, Range<usize>)],
+}
+
+/// Work that runs in the order given, asynchronously to the host.
+#[allow(unsafe_code)]
+pub trait Queue: Any + Send {
+    /// Queues a copy between two different allocations, of any kinds, at any offsets.
+    ///
+    /// # Safety
+    ///
+    /// Both allocations come from this backend and contain the regions. Until the copy has passed
+    /// they stay alive, nothing unordered writes `from`, and nothing unordered touches `to`.
+    unsafe fn copy(&mut self, from: &dyn Allocation, to: &dyn Allocation, regions: &[Region]) -> Result<()>;
+
+    /// Queues a kernel.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy), for every binding.
+    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<()>;
+
+    /// Gives an event that follows everything queued so far.
+    fn record(&mut self) -> Result<Box<dyn Event>>;
+
+    /// Makes later work on this queue follow an event of this backend. The host does not wait.
+    fn wait(&mut self, event: &dyn Event) -> Result<()>;
+}
+
+/// A point in a queue's work. Dropping it must not call the driver.
+pub trait Event: Any + Send + Sync {
+    /// Whether the work before the event has finished.
+    fn has_passed(&self) -> Result<bool>;
+
+    /// Sleeps, without spinning, until the work before the event has finished.
+    fn wait(&self) -> Result<()>;
+}

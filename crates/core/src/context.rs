@@ -1,0 +1,101 @@
+//! What a running operator may ask of the executor.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rayon::ThreadPool;
+
+use crate::{
+    Error, Memory, MemoryKind, Origin, Result, Rng, SampleError, SampleId, Shapes, Source, Spec, Stream,
+    TensorListMut,
+};
+
+/// What all operators of one batch share. The executor makes it.
+#[doc(hidden)]
+pub struct BatchState<'a> {
+    pub memory: &'a Memory,
+    pub workers: &'a ThreadPool,
+    pub source: &'a dyn Source,
+    pub seed: u64,
+    pub epoch: u64,
+    pub counters: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+/// One operator's view of one batch.
+pub struct Context<'a> {
+    batch: &'a BatchState<'a>,
+    samples: &'a [SampleId],
+    parts: &'a [Origin],
+    outputs: &'a [(Spec, MemoryKind)],
+}
+
+impl<'a> Context<'a> {
+    #[doc(hidden)]
+    pub fn new(
+        batch: &'a BatchState<'a>,
+        samples: &'a [SampleId],
+        parts: &'a [Origin],
+        outputs: &'a [(Spec, MemoryKind)],
+    ) -> Self {
+        Self { batch, samples, parts, outputs }
+    }
+
+    /// The number of samples that the operator runs on; never 0.
+    pub fn rows(&self) -> usize {
+        self.samples.len()
+    }
+
+    /// The pools, for scratch memory on the host.
+    pub fn memory(&self) -> &Memory {
+        self.batch.memory
+    }
+
+    /// The type of output `port`, as [`Operator::check`](crate::Operator::check) gave it.
+    pub fn output_spec(&self, port: usize) -> &Spec {
+        &self.outputs[port].0
+    }
+
+    /// Allocates output `port` of a host operator: pinned if the GPU will read it, else pageable.
+    pub fn host_output(&self, port: usize, shapes: impl Into<Arc<Shapes>>) -> Result<TensorListMut> {
+        let (spec, kind) = &self.outputs[port];
+        TensorListMut::new(spec.clone(), shapes, |len| self.batch.memory.allocate(*kind, len))
+    }
+
+    /// Allocates output `port` of a GPU operator.
+    pub fn gpu_output(
+        &self,
+        port: usize,
+        shapes: impl Into<Arc<Shapes>>,
+        stream: &Stream,
+    ) -> Result<TensorListMut> {
+        TensorListMut::new(self.output_spec(port).clone(), shapes, |len| stream.allocate(len))
+    }
+
+    /// Runs `work` in the pool of CPU workers, which rayon's parallel iterators then use. It must
+    /// not block: no storage, no locks held for long, no waiting for the device.
+    pub fn parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.batch.workers.install(work)
+    }
+
+    /// The random values of sample `row`.
+    ///
+    /// A fused operator has one part for each operator that it replaces, so that it draws what
+    /// they would have drawn. Any other operator has only part 0.
+    pub fn rng(&self, part: usize, row: usize) -> Rng {
+        Rng::new(self.batch.seed, self.batch.epoch, self.samples[row].position, self.parts[part].random_key())
+    }
+
+    /// The error for sample `row` failing in `part` (see [`rng`](Self::rng)).
+    pub fn sample_error(&self, part: usize, row: usize, reason: impl Into<String>) -> Error {
+        let index = self.samples[row].index;
+        let origin = Some(self.parts[part].clone());
+        Box::new(SampleError { index, path: self.batch.source.path(index), reason: reason.into(), origin })
+            .into()
+    }
+
+    /// Adds to a statistic. It is counted when the batch is delivered.
+    pub fn count(&self, name: &'static str, amount: usize) {
+        *self.batch.counters.lock().entry(name).or_default() += amount as u64;
+    }
+}

@@ -1,0 +1,126 @@
+//! The error type that every crate shares.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::{MemoryKind, Origin};
+
+/// A result whose error is Forebay's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Anything that can go wrong in Forebay.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// One sample cannot be read or processed.
+    #[error(transparent)]
+    Sample(#[from] Box<SampleError>),
+    /// The transform is wrong, whatever the data.
+    #[error("{0}")]
+    Graph(String),
+    /// An option or an input has a value that cannot be used.
+    #[error("{0}")]
+    Argument(String),
+    /// A dataset cannot be listed.
+    #[error("cannot list {}: {source}", path.display())]
+    Listing {
+        /// The folder or file that could not be listed.
+        path: PathBuf,
+        /// What the operating system reported.
+        source: std::io::Error,
+    },
+    /// The device is missing, or its driver reported a failure.
+    #[error("{0}")]
+    Device(String),
+    /// An allocation failed even after every idle block was freed.
+    #[error(
+        "out of {kind} memory: {requested} more bytes are needed while {in_use} are in use. \
+         Drop batches that you hold, or lower batch_size or prefetch"
+    )]
+    OutOfMemory {
+        /// The kind of memory that ran out.
+        kind: MemoryKind,
+        /// The size of the allocation that failed.
+        requested: usize,
+        /// The bytes in use, batches that the user holds included.
+        in_use: usize,
+    },
+    /// The loader or pipeline was used after `close`.
+    #[error("this loader or pipeline is closed; make a new one")]
+    Closed,
+    /// The loader or pipeline belongs to the parent of this process.
+    #[error(
+        "this loader or pipeline was made before a fork, and its threads and device stayed in the \
+         parent process; make a new one in this process"
+    )]
+    Forked,
+    /// A panic or a broken invariant: a bug in Forebay or in a custom operator.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// Names the operator that was running, unless the error already does or has no use for it.
+    #[must_use]
+    pub fn during(self, origin: &Origin) -> Self {
+        match self {
+            Self::Graph(message) => Self::Graph(format!("{origin}: {message}")),
+            Self::Device(message) => Self::Device(format!("{origin}: {message}")),
+            Self::Internal(message) => Self::Internal(format!("{origin}: {message}")),
+            other => other,
+        }
+    }
+}
+
+/// Runs `work`, and turns a panic into [`Error::Internal`].
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Err(Error::Internal(format!("panicked: {text}")))
+    })
+}
+
+/// Which sample failed, where, and why.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub struct SampleError {
+    /// The sample's index in its dataset; in a pipeline, its place in the batch.
+    pub index: u64,
+    /// The file that the sample comes from, if there is one.
+    pub path: Option<PathBuf>,
+    /// The cause alone, such as "the file is empty".
+    pub reason: String,
+    /// The operator that failed, or `None` when the sample could not be read.
+    pub origin: Option<Origin>,
+}
+
+impl fmt::Display for SampleError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.origin {
+            Some(origin) => write!(f, "{origin} failed on ")?,
+            None => write!(f, "cannot read ")?,
+        }
+        match &self.path {
+            Some(path) => write!(f, "{} (sample {})", path.display(), self.index)?,
+            None => write!(f, "sample {}", self.index)?,
+        }
+        write!(f, ": {}", self.reason)
+    }
+}
+
+/// Describes a name that is not among `known`: lists them, and suggests the nearest.
+pub fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let mut listed: Vec<String> = known.iter().take(20).map(|name| format!("{name:?}")).collect();
+    if known.len() > listed.len() {
+        listed.push(format!("and {} more", known.len() - listed.len()));
+    }
+    let mut text = format!("there is no {what} {name:?}; the choices are {}", listed.join(", "));
+    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    let nearest = known.iter().min_by_key(|other| distance(other));
+    if let Some(nearest) = nearest.filter(|other| distance(other) <= 2.max(name.len() / 3)) {
+        text += &format!(". Did you mean {nearest:?}?");
+    }
+    text
+}

@@ -1,0 +1,110 @@
+//! GPU kernels as values.
+
+use bytemuck::Pod;
+
+/// How a buffer is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It is only read.
+    Read,
+    /// It is written, and perhaps read.
+    Write,
+}
+
+/// A GPU kernel: its code for each backend, and the buffers that it may touch.
+///
+/// It is launched as a row of thread blocks, called tiles. The CUDA entry point takes one pointer
+/// for each binding, then the parameter block by value if that is not empty. Parameters and
+/// descriptors hold offsets into bindings, never addresses, and a kernel must stay within its
+/// bindings whatever the data.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// The name of the entry point.
+    pub name: &'static str,
+    /// The threads in a tile.
+    pub threads: u32,
+    /// How each binding is used.
+    pub bindings: &'static [Access],
+    /// Plain Rust that has the effect of a whole launch.
+    pub twin: fn(Twin<'_>),
+    /// The PTX module that holds the entry point.
+    pub ptx: Option<&'static str>,
+}
+
+impl Kernel {
+    /// The most bindings that a kernel may have, which is WebGPU's default limit.
+    pub const MAX_BINDINGS: usize = 8;
+
+    /// A kernel that has only its twin so far.
+    pub const fn new(
+        name: &'static str,
+        threads: u32,
+        bindings: &'static [Access],
+        twin: fn(Twin<'_>),
+    ) -> Self {
+        assert!(bindings.len() <= Self::MAX_BINDINGS, "a kernel may have 8 bindings at most");
+        Self { name, threads, bindings, twin, ptx: None }
+    }
+
+    /// Adds the code for CUDA.
+    #[must_use]
+    pub const fn with_ptx(self, ptx: &'static str) -> Self {
+        Self { ptx: Some(ptx), ..self }
+    }
+}
+
+/// The bytes of one binding, as a twin sees them.
+pub enum TwinBinding<'a> {
+    /// A binding declared [`Access::Read`].
+    Read(&'a [u8]),
+    /// A binding declared [`Access::Write`].
+    Write(&'a mut [u8]),
+}
+
+/// The arguments of a kernel's twin. Bindings are taken in the order that the kernel declares.
+pub struct Twin<'a> {
+    tiles: u32,
+    params: &'a [u8],
+    bindings: std::vec::IntoIter<TwinBinding<'a>>,
+}
+
+impl<'a> Twin<'a> {
+    /// Gathers the arguments of one launch.
+    pub fn new(tiles: u32, params: &'a [u8], bindings: Vec<TwinBinding<'a>>) -> Self {
+        Self { tiles, params, bindings: bindings.into_iter() }
+    }
+
+    /// The number of tiles launched.
+    pub fn tiles(&self) -> u32 {
+        self.tiles
+    }
+
+    /// The parameter block.
+    pub fn params<P: Pod>(&self) -> P {
+        bytemuck::pod_read_unaligned(self.params)
+    }
+
+    /// Takes the next binding. Panics unless it is declared [`Access::Read`].
+    pub fn read<T: Pod>(&mut self) -> &'a [T] {
+        match self.bindings.next() {
+            Some(TwinBinding::Read(bytes)) => bytemuck::cast_slice(&bytes[..whole::<T>(bytes.len())]),
+            _ => panic!("the twin reads a binding that its kernel does not declare as read"),
+        }
+    }
+
+    /// Takes the next binding. Panics unless it is declared [`Access::Write`].
+    pub fn write<T: Pod>(&mut self) -> &'a mut [T] {
+        match self.bindings.next() {
+            Some(TwinBinding::Write(bytes)) => {
+                let len = whole::<T>(bytes.len());
+                bytemuck::cast_slice_mut(&mut bytes[..len])
+            }
+            _ => panic!("the twin writes a binding that its kernel does not declare as written"),
+        }
+    }
+}
+
+fn whole<T>(bytes: usize) -> usize {
+    bytes - bytes % size_of::<T>()
+}

@@ -1,0 +1,32 @@
+//! The vocabulary that Forebay's crates share: tensors, memory, graphs, and the traits that
+//! backends, operators and datasets implement. It knows no particular device or operator.
+
+pub mod backend;
+mod context;
+mod dtype;
+mod error;
+mod graph;
+mod host;
+mod kernel;
+mod memory;
+mod operator;
+pub mod random;
+mod source;
+mod spec;
+mod stream;
+mod tensor;
+
+pub use crate::backend::{DeviceInfo, DeviceKind, MemoryKind};
+pub use crate::context::{BatchState, Context};
+pub use crate::dtype::{DType, Element};
+pub use crate::error::{Error, Result, SampleError, catch_panic, unknown_name};
+pub use crate::graph::{Action, Arm, Call, Graph, Node, Origin, Output, Side, ValueId};
+pub use crate::host::{HostAllocation, HostBackend, available_cores};
+pub use crate::kernel::{Access, Kernel, Twin, TwinBinding};
+pub use crate::memory::{Arena, Buffer, Memory, Usage, free_orphans};
+pub use crate::operator::{Input, Operator, Placement, Rewrite, Role, Schema};
+pub use crate::random::Rng;
+pub use crate::source::{Dataset, Field, Request, SampleId, Source};
+pub use crate::spec::{Content, Spec};
+pub use crate::stream::{Binding, Stream};
+pub use crate::tensor::{HostSamples, Shapes, Tensor, TensorList, TensorListMut};

@@ -1,0 +1,71 @@
+//! Host memory for samples whose sizes are learnt one by one, on several threads.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Buffer, Memory};
+use crate::tensor::Place;
+use crate::{Access, MemoryKind, Result, Shapes, Spec, TensorList};
+
+/// Deals out parts of equal slabs, which a pool reuses whatever the sizes of the samples. Files are
+/// read straight into them, so they reach the GPU with no copy on the host.
+pub struct Arena<'a> {
+    memory: &'a Memory,
+    kind: MemoryKind,
+    slab_len: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// With the bytes dealt from each.
+    slabs: Vec<(Buffer, usize)>,
+    /// Each sample's place and length, by row.
+    samples: Vec<(Place, usize)>,
+}
+
+impl<'a> Arena<'a> {
+    /// An arena for `samples` samples, which are empty until reserved.
+    pub fn new(memory: &'a Memory, kind: MemoryKind, samples: usize) -> Self {
+        let slab_len = (samples << 17).clamp(1 << 18, 1 << 23);
+        let state = State { slabs: Vec::new(), samples: vec![Default::default(); samples] };
+        Self { memory, kind, slab_len, state: Mutex::new(state) }
+    }
+
+    /// Makes sample `row` `len` bytes long, and gives them for the caller to fill.
+    #[allow(clippy::mut_from_ref)]
+    pub fn reserve(&self, row: usize, len: usize) -> Result<&mut [u8]> {
+        let state = &mut *self.state.lock();
+        let room = state.slabs.iter().position(|(slab, used)| slab.len() - used >= len);
+        let buffer = match room {
+            Some(slab) => slab,
+            None => {
+                state.slabs.push((self.memory.allocate(self.kind, len.max(self.slab_len))?, 0));
+                state.slabs.len() - 1
+            }
+        };
+        let (slab, used) = &mut state.slabs[buffer];
+        let offset = *used;
+        let start = slab.host_ptr(Access::Write)?;
+        *used += len;
+        state.samples[row] = (Place { buffer, offset }, len);
+        // SAFETY: the range lies in the slab and is dealt only once. The slab is not otherwise
+        // touched or dropped while `self` is borrowed.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.as_ptr().add(offset), len) })
+    }
+
+    /// The samples, as encoded files.
+    pub fn finish(self) -> Result<TensorList> {
+        if self.state.lock().slabs.is_empty() {
+            let empty = self.memory.allocate(self.kind, 0)?;
+            self.state.lock().slabs.push((empty, 0));
+        }
+        let State { slabs, samples } = self.state.into_inner();
+        let shapes = Shapes::new(1, samples.iter().map(|(_, len)| [*len]));
+        let buffers = slabs.into_iter().map(|(slab, _)| Arc::new(slab)).collect();
+        let places = samples.into_iter().map(|(place, _)| place).collect();
+        Ok(TensorList::from_places(Spec::bytes(), shapes, buffers, places))
+    }
+}

@@ -1,0 +1,207 @@
+//! Pooled, stream-ordered memory.
+//!
+//! Every block remembers the last write and the later reads that were queued on it. The host and
+//! other streams wait for exactly those, and a pool reuses a block only once they are behind it.
+
+mod arena;
+mod block;
+mod buffer;
+mod pool;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use self::arena::Arena;
+pub(crate) use self::block::Mark;
+pub use self::buffer::Buffer;
+pub use self::pool::Usage;
+
+use self::block::Block;
+use self::pool::{Pool, Take};
+use crate::backend::Backend;
+use crate::{Error, HostBackend, MemoryKind, Result};
+
+/// How long an allocation waits for the user's GPU work to release a block before it grows the
+/// pool. Bounded, because that work may in turn be waiting for the batch.
+const BACK_PRESSURE: Duration = Duration::from_secs(2);
+
+/// Closed pools that hold blocks which were dropped where the driver may not be called.
+static ORPHANS: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
+
+/// The pools of one device, one for each kind of memory. Clones share them.
+#[derive(Clone)]
+pub struct Memory(Arc<Shared>);
+
+struct Shared {
+    pools: [Mutex<Pool>; 3],
+    backend: Arc<dyn Backend>,
+    process: u32,
+}
+
+impl Memory {
+    /// Empty pools over `backend`.
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        Self(Arc::new(Shared { pools: Default::default(), backend, process: std::process::id() }))
+    }
+
+    /// Pageable memory that is not pooled: for values made outside any loader.
+    pub fn unpooled() -> Self {
+        static HOST: std::sync::LazyLock<Arc<HostBackend>> = std::sync::LazyLock::new(Arc::default);
+        let memory = Self::new(HOST.clone());
+        memory.pool(MemoryKind::Pageable).close();
+        memory
+    }
+
+    /// The device that the memory belongs to.
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.backend
+    }
+
+    /// Takes `len` bytes of unspecified content, on which no work is pending.
+    pub fn allocate(&self, kind: MemoryKind, len: usize) -> Result<Buffer> {
+        self.allocate_for(kind, len, None)
+    }
+
+    /// As [`allocate`](Self::allocate), but work on `stream` may still be pending.
+    pub(crate) fn allocate_for(&self, kind: MemoryKind, len: usize, stream: Option<u64>) -> Result<Buffer> {
+        let capacity = pool::size_class(len).ok_or_else(|| self.out_of_memory(kind, len))?;
+        let mut waiting_since = None;
+        let block = loop {
+            let taken = self.pool(kind).take(len, stream)?;
+            match taken {
+                Take::Block(block) => {
+                    block.allocation.on_reuse();
+                    break block;
+                }
+                // Events cannot be waited on with a time limit, so this rare path polls.
+                Take::Backlog if waiting_since.get_or_insert_with(Instant::now).elapsed() < BACK_PRESSURE => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Take::Backlog | Take::Nothing => break self.grow(kind, capacity)?,
+            }
+        };
+        Ok(Buffer::new(self.clone(), kind, block, len))
+    }
+
+    fn grow(&self, kind: MemoryKind, capacity: usize) -> Result<Block> {
+        let mut allocation = self.0.backend.allocate(kind, capacity)?;
+        if allocation.is_none() {
+            let idle = self.pool(kind).remove_idle();
+            block::free(idle);
+            allocation = self.0.backend.allocate(kind, capacity)?;
+        }
+        let allocation = allocation.ok_or_else(|| self.out_of_memory(kind, capacity))?;
+        self.pool(kind).add_new(capacity);
+        Ok(Block::new(allocation, capacity))
+    }
+
+    fn out_of_memory(&self, kind: MemoryKind, requested: usize) -> Error {
+        Error::OutOfMemory { kind, requested, in_use: self.usage(kind).in_use }
+    }
+
+    /// How much of `kind` is in use and reserved.
+    pub fn usage(&self, kind: MemoryKind) -> Usage {
+        self.pool(kind).usage()
+    }
+
+    /// Housekeeping, once for each batch: lets blocks that other libraries have dropped be reused
+    /// after all device work so far, and frees blocks that have long been idle.
+    ///
+    /// Both break a CUDA graph capture in progress, so only the user's own thread may call this.
+    pub fn maintain(&self) -> Result<()> {
+        self.lift_quarantine()?;
+        for kind in MemoryKind::ALL {
+            let stale = self.pool(kind).tick();
+            block::free(stale);
+        }
+        Ok(())
+    }
+
+    fn lift_quarantine(&self) -> Result<()> {
+        // Taken before the fence is recorded: a block dropped meanwhile may have later work.
+        let held = MemoryKind::ALL.map(|kind| self.pool(kind).take_quarantined());
+        if held.iter().all(Vec::is_empty) {
+            return Ok(());
+        }
+        let fence = self.0.backend.fence().map(Mark::fence);
+        for (kind, blocks) in MemoryKind::ALL.into_iter().zip(held) {
+            self.pool(kind).put_back(blocks, fence.as_ref().ok());
+        }
+        fence.map(drop)
+    }
+
+    /// Frees every idle block and stops pooling. Buffers that are still held stay valid. They, and
+    /// blocks in quarantine, are freed by a later [`free_orphans`].
+    pub fn close(&self) {
+        for kind in MemoryKind::ALL {
+            let idle = {
+                let mut pool = self.pool(kind);
+                pool.close();
+                pool.remove_idle()
+            };
+            block::free(idle);
+        }
+        if MemoryKind::ALL.into_iter().any(|kind| self.pool(kind).holds_dropped_blocks()) {
+            self.orphan();
+        }
+    }
+
+    /// Takes back a dropped buffer's block. Never calls the driver, so it is safe in any deleter.
+    fn release(&self, kind: MemoryKind, block: Block, exported: bool) {
+        if self.is_inherited() {
+            // The locks may be held by threads that the fork left behind.
+            return std::mem::forget((block, self.clone()));
+        }
+        let needs_driver = kind != MemoryKind::Pageable || block.has_uses();
+        let mut pool = self.pool(kind);
+        if pool.is_closed() && !needs_driver {
+            return pool.discard(block);
+        }
+        pool.give_back(block, exported && kind != MemoryKind::Pageable);
+        if pool.is_closed() {
+            drop(pool);
+            self.orphan();
+        }
+    }
+
+    fn orphan(&self) {
+        let mut orphans = ORPHANS.lock();
+        if !orphans.iter().any(|other| Arc::ptr_eq(&other.0, &self.0)) {
+            orphans.push(self.clone());
+        }
+    }
+
+    /// Whether these pools came from the parent of this process.
+    pub fn is_inherited(&self) -> bool {
+        self.0.process != std::process::id()
+    }
+
+    fn pool(&self, kind: MemoryKind) -> parking_lot::MutexGuard<'_, Pool> {
+        self.0.pools[kind as usize].lock()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        for pool in &mut self.pools {
+            block::free(pool.get_mut().remove_idle());
+        }
+    }
+}
+
+/// Frees blocks that were dropped after their pool was closed. Like [`Memory::maintain`], it
+/// belongs on the user's own thread.
+pub fn free_orphans() {
+    // Never waits for the lock, which a fork may have left locked for good.
+    let orphans = ORPHANS.try_lock().map(|mut orphans| std::mem::take(&mut *orphans));
+    for memory in orphans.into_iter().flatten() {
+        if memory.is_inherited() || memory.lift_quarantine().is_err() {
+            // Nothing tells when these blocks are out of use, so they are never freed.
+            std::mem::forget(memory);
+        } else {
+            memory.close();
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Which block to reuse and which to free. This file never allocates or waits.
+
+use super::block::{Block, Mark};
+use crate::{Access, Result};
+
+/// The smallest block.
+const MIN_BLOCK: usize = 512;
+/// Any request may take a block this small, however little it needs.
+const SMALL_BLOCK: usize = 64 << 10;
+/// Batches after which an idle block counts as stale.
+const STALE_AFTER: u64 = 128;
+/// Blocks of one size that may wait for the user's GPU work before the loader is held back. A
+/// training loop that never synchronises would otherwise run ahead and grow the pool without end.
+const MAX_BACKLOG: usize = 3;
+
+/// Bytes of one kind of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Held by batches, in flight or delivered.
+    pub in_use: usize,
+    /// Taken from the system: those in use, and those kept for reuse.
+    pub reserved: usize,
+    /// The highest that `in_use` has been.
+    pub peak: usize,
+    /// How many times memory was taken from the system.
+    pub allocations: usize,
+}
+
+/// Rounds up to one of four sizes in each power of two, so that like requests share blocks.
+pub(super) fn size_class(len: usize) -> Option<usize> {
+    let len = len.max(MIN_BLOCK);
+    len.checked_next_multiple_of(1 << (len.ilog2() - 2))
+}
+
+pub(super) enum Take {
+    Block(Block),
+    /// Enough blocks would fit, but they wait for the user's GPU work.
+    Backlog,
+    Nothing,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    /// With the tick at which each came back. By capacity, and the most recent first among equals.
+    idle: Vec<(Block, u64)>,
+    /// Dropped by another library, whose kernels may still use them.
+    quarantined: Vec<Block>,
+    usage: Usage,
+    ticks: u64,
+    closed: bool,
+}
+
+impl Pool {
+    /// Takes the smallest block that fits without much waste and is out of use.
+    pub(super) fn take(&mut self, len: usize, stream: Option<u64>) -> Result<Take> {
+        let largest = len.saturating_mul(2).max(SMALL_BLOCK);
+        let first = self.idle.partition_point(|(block, _)| block.capacity < len);
+        let mut backlog = 0;
+        for at in first..self.idle.partition_point(|(block, _)| block.capacity <= largest) {
+            let block = &self.idle[at].0;
+            if block.is_free_for(stream)? {
+                self.count_in_use(block.capacity);
+                return Ok(Take::Block(self.idle.remove(at).0));
+            }
+            backlog += usize::from(block.capacity > SMALL_BLOCK && block.is_fenced());
+        }
+        Ok(if backlog >= MAX_BACKLOG { Take::Backlog } else { Take::Nothing })
+    }
+
+    pub(super) fn add_new(&mut self, capacity: usize) {
+        self.usage.reserved += capacity;
+        self.usage.allocations += 1;
+        self.count_in_use(capacity);
+    }
+
+    fn count_in_use(&mut self, capacity: usize) {
+        self.usage.in_use += capacity;
+        self.usage.peak = self.usage.peak.max(self.usage.in_use);
+    }
+
+    pub(super) fn give_back(&mut self, block: Block, quarantine: bool) {
+        self.usage.in_use -= block.capacity;
+        if quarantine { self.quarantined.push(block) } else { self.keep(block) }
+    }
+
+    pub(super) fn discard(&mut self, block: Block) {
+        self.usage.in_use -= block.capacity;
+        self.usage.reserved -= block.capacity;
+    }
+
+    fn keep(&mut self, block: Block) {
+        let at = self.idle.partition_point(|(other, _)| other.capacity < block.capacity);
+        self.idle.insert(at, (block, self.ticks));
+    }
+
+    pub(super) fn take_quarantined(&mut self) -> Vec<Block> {
+        std::mem::take(&mut self.quarantined)
+    }
+
+    /// Makes quarantined blocks reusable after `fence`, or quarantines them again without one.
+    pub(super) fn put_back(&mut self, blocks: Vec<Block>, fence: Option<&Mark>) {
+        let Some(fence) = fence else { return self.quarantined.extend(blocks) };
+        for block in blocks {
+            block.note(Access::Write, fence);
+            self.keep(block);
+        }
+    }
+
+    /// Counts a batch, and removes the stale blocks once they are a quarter of the pool. Freeing
+    /// stalls the device, so it is not worth doing for less.
+    pub(super) fn tick(&mut self) -> Vec<Block> {
+        self.ticks += 1;
+        let cutoff = self.ticks.saturating_sub(STALE_AFTER);
+        let stale = self.idle.iter().filter(|(_, since)| *since < cutoff);
+        if stale.map(|(block, _)| block.capacity).sum::<usize>() <= self.usage.reserved / 4 {
+            return Vec::new();
+        }
+        self.remove_idle_before(cutoff)
+    }
+
+    pub(super) fn remove_idle(&mut self) -> Vec<Block> {
+        self.remove_idle_before(u64::MAX)
+    }
+
+    fn remove_idle_before(&mut self, tick: u64) -> Vec<Block> {
+        let removed = self.idle.extract_if(.., |(_, since)| *since < tick);
+        removed.map(|(block, _)| block).inspect(|block| self.usage.reserved -= block.capacity).collect()
+    }
+
+    pub(super) fn holds_dropped_blocks(&self) -> bool {
+        self.usage.reserved > self.usage.in_use
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    pub(super) fn close(&mut self) {
+        self.closed = true;
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed
+    }
+}

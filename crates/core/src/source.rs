@@ -1,0 +1,119 @@
+//! Where samples come from.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+
+use crate::{Error, Memory, MemoryKind, Result, SampleError, Spec, TensorList};
+
+/// Which sample takes a place in a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SampleId {
+    /// Its index in the source.
+    pub index: u64,
+    /// Its global position in the epoch, which keys its random values.
+    pub position: u64,
+}
+
+impl SampleId {
+    /// Sample `index`, at `position` of its epoch.
+    pub fn new(index: u64, position: u64) -> Self {
+        Self { index, position }
+    }
+}
+
+/// A named part of every sample.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Field {
+    /// The name that a transform asks for.
+    pub name: String,
+    /// The type.
+    pub spec: Spec,
+}
+
+impl Field {
+    /// A field called `name`.
+    pub fn new(name: impl Into<String>, spec: Spec) -> Self {
+        Self { name: name.into(), spec }
+    }
+}
+
+/// What a [`Source`] is asked to read.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The samples, in order.
+    pub samples: &'a [SampleId],
+    /// The fields that the graph uses, and the memory that suits each best.
+    pub fields: &'a [(&'a str, MemoryKind)],
+    /// The pools to allocate from.
+    pub memory: &'a Memory,
+    /// Threads that may block on storage.
+    pub readers: &'a ThreadPool,
+}
+
+impl<'a> Request<'a> {
+    /// Asks for `fields` of `samples`.
+    pub fn new(
+        samples: &'a [SampleId],
+        fields: &'a [(&'a str, MemoryKind)],
+        memory: &'a Memory,
+        readers: &'a ThreadPool,
+    ) -> Self {
+        Self { samples, fields, memory, readers }
+    }
+}
+
+/// Reads batches. Several batches are read at the same time, on different threads.
+pub trait Source: Send + Sync + 'static {
+    /// Gives one list for each field of the request, in its order.
+    fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>>;
+
+    /// The file that sample `index` comes from, for error messages.
+    fn path(&self, _index: u64) -> Option<PathBuf> {
+        None
+    }
+
+    /// The error for a sample that cannot be read.
+    fn sample_error(&self, index: u64, reason: String) -> Error {
+        Box::new(SampleError { index, path: self.path(index), reason, origin: None }).into()
+    }
+}
+
+/// A source with a fixed number of samples that can be read in any order.
+pub trait Dataset: Source {
+    /// The number of samples.
+    fn len(&self) -> u64;
+
+    /// Whether there are no samples.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The fields of every sample. A loader adds `index` and `valid`.
+    fn fields(&self) -> Vec<Field>;
+}
+
+impl<T: Source + ?Sized> Source for Arc<T> {
+    fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
+        (**self).read(request)
+    }
+
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        (**self).path(index)
+    }
+}
+
+/// Lets several loaders share one dataset.
+impl<T: Dataset + ?Sized> Dataset for Arc<T> {
+    fn len(&self) -> u64 {
+        (**self).len()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        (**self).fields()
+    }
+}

@@ -1,0 +1,131 @@
+//! A batch that is still being written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Place, Shapes, TensorList};
+use crate::{Buffer, Element, Error, Memory, MemoryKind, Result, Spec};
+
+/// A packed batch of unspecified content, to be filled and then finished.
+pub struct TensorListMut {
+    spec: Spec,
+    shapes: Arc<Shapes>,
+    /// Where each sample starts, and where the last one ends.
+    bounds: Vec<usize>,
+    buffer: Buffer,
+}
+
+impl TensorListMut {
+    /// Lays the samples out, and gets their memory from `allocate`, which is given its size.
+    pub fn new(
+        spec: Spec,
+        shapes: impl Into<Arc<Shapes>>,
+        allocate: impl FnOnce(usize) -> Result<Buffer>,
+    ) -> Result<Self> {
+        let shapes = shapes.into();
+        if shapes.ndim() != spec.ndim {
+            return Err(Error::Internal(format!(
+                "shapes with {} axes were given for a {spec}",
+                shapes.ndim()
+            )));
+        }
+        let mut bounds = Vec::with_capacity(shapes.len() + 1);
+        let mut end = 0usize;
+        bounds.push(end);
+        for row in 0..shapes.len() {
+            end = end.saturating_add(shapes.volume(row).saturating_mul(spec.dtype.size()));
+            bounds.push(end);
+        }
+        let buffer = allocate(end)?;
+        if buffer.len() != end {
+            return Err(Error::Internal(format!("{buffer:?} was given for a batch of {end} bytes")));
+        }
+        Ok(Self { spec, shapes, bounds, buffer })
+    }
+
+    /// Copies samples, each given as its shape and its bytes, into host memory of `kind`.
+    pub fn from_samples(
+        memory: &Memory,
+        kind: MemoryKind,
+        spec: Spec,
+        samples: &[(&[usize], &[u8])],
+    ) -> Result<TensorList> {
+        for (row, (shape, bytes)) in samples.iter().enumerate() {
+            let size = shape.iter().try_fold(spec.dtype.size(), |size, &dim| size.checked_mul(dim));
+            if shape.len() != spec.ndim || size != Some(bytes.len()) {
+                let len = bytes.len();
+                return Err(Error::Argument(format!(
+                    "sample {row} has shape {shape:?} and {len} bytes, which is no {spec}"
+                )));
+            }
+        }
+        let shapes = Shapes::new(spec.ndim, samples.iter().map(|(shape, _)| shape));
+        let mut list = Self::new(spec, shapes, |len| memory.allocate(kind, len))?;
+        for (to, (_, bytes)) in list.samples_mut()?.into_iter().zip(samples) {
+            to.copy_from_slice(bytes);
+        }
+        Ok(list.finish())
+    }
+
+    /// Puts one number for each sample into host memory of `kind`.
+    pub fn from_scalars<T: Element>(
+        memory: &Memory,
+        kind: MemoryKind,
+        values: impl ExactSizeIterator<Item = T>,
+    ) -> Result<TensorList> {
+        let shapes = Shapes::uniform(values.len(), &[]);
+        let mut list = Self::new(Spec::new(T::DTYPE, 0), shapes, |len| memory.allocate(kind, len))?;
+        bytemuck::cast_slice_mut(list.buffer.bytes_mut()?)
+            .iter_mut()
+            .zip(values)
+            .for_each(|(to, value)| *to = value);
+        Ok(list.finish())
+    }
+
+    /// Copies text or encoded files into host memory of `kind`.
+    pub fn from_strings(
+        memory: &Memory,
+        kind: MemoryKind,
+        spec: Spec,
+        strings: &[impl AsRef<[u8]>],
+    ) -> Result<TensorList> {
+        let lens: Vec<[usize; 1]> = strings.iter().map(|string| [string.as_ref().len()]).collect();
+        let samples: Vec<_> =
+            lens.iter().zip(strings).map(|(len, string)| (&len[..], string.as_ref())).collect();
+        Self::from_samples(memory, kind, spec, &samples)
+    }
+
+    /// The shape of each sample.
+    pub fn shapes(&self) -> &Shapes {
+        &self.shapes
+    }
+
+    /// The bytes of the buffer that sample `row` takes.
+    pub fn range(&self, row: usize) -> Range<usize> {
+        self.bounds[row]..self.bounds[row + 1]
+    }
+
+    /// The buffer that holds all samples.
+    pub fn buffer_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
+
+    /// The bytes of each sample of a host batch.
+    pub fn samples_mut(&mut self) -> Result<Vec<&mut [u8]>> {
+        let mut rest = self.buffer.bytes_mut()?;
+        let samples = self.bounds.windows(2).map(|bounds| {
+            let (sample, after) = std::mem::take(&mut rest).split_at_mut(bounds[1] - bounds[0]);
+            rest = after;
+            sample
+        });
+        Ok(samples.collect())
+    }
+
+    /// Freezes the batch. Writes that are queued on a stream need not have finished.
+    pub fn finish(self) -> TensorList {
+        assert_eq!(Some(&self.buffer.len()), self.bounds.last(), "the batch's buffer was replaced");
+        let places =
+            self.bounds[..self.shapes.len()].iter().map(|&offset| Place { buffer: 0, offset }).collect();
+        TensorList { spec: self.spec, shapes: self.shapes, buffers: vec![Arc::new(self.buffer)], places }
+    }
+}

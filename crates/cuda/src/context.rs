@@ -1,0 +1,103 @@
+//! A device's primary context, and what lives as long as it does.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::marker::PhantomData;
+
+use cudarc::driver::result;
+use cudarc::driver::sys::{self, CUstreamCaptureMode};
+use forebay_core::{Error, Kernel, Result};
+use parking_lot::Mutex;
+
+use crate::driver::{self, Check};
+
+/// A driver handle. The driver lets any thread use one.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle<T>(pub(crate) T);
+
+// SAFETY: the driver API is thread-safe, and handles are never dereferenced here.
+unsafe impl<T> Send for Handle<*mut T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<*mut T> {}
+
+#[derive(Default)]
+struct Code {
+    /// By the address of their PTX.
+    modules: HashMap<usize, Handle<sys::CUmodule>>,
+    /// By the address of their kernel.
+    functions: HashMap<usize, Handle<sys::CUfunction>>,
+}
+
+pub(crate) struct Context {
+    pub(crate) raw: Handle<sys::CUcontext>,
+    /// Events go here instead of being destroyed, so that dropping one never calls the driver.
+    pub(crate) spare_events: Mutex<Vec<Handle<sys::CUevent>>>,
+    code: Mutex<Code>,
+}
+
+impl Context {
+    pub(crate) fn open(ordinal: usize) -> Result<Self> {
+        let device = driver::device(ordinal)?;
+        // SAFETY: `device` came from the driver.
+        let raw = Handle(unsafe { result::primary_ctx::retain(device) }.check("open the device")?);
+        Ok(Self { raw, spare_events: Mutex::default(), code: Mutex::default() })
+    }
+
+    /// Makes the context current until the guard is dropped. Every driver call is made under one.
+    ///
+    /// The thread may be the user's, whose current device must not change. The guard also relaxes
+    /// the thread's capture mode: otherwise an allocation or a wait here would break a CUDA graph
+    /// capture that the user has open on any thread.
+    pub(crate) fn enter(&self) -> Result<Current> {
+        // SAFETY: the context is never released.
+        unsafe { sys::cuCtxPushCurrent_v2(self.raw.0) }.check("use the device")?;
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: `mode` is valid to read and write. The call fails only for an invalid mode.
+        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+        Ok(Current { previous_mode: mode, _same_thread: PhantomData })
+    }
+
+    /// The entry point of `kernel`, loaded on first use.
+    pub(crate) fn function(&self, _: &Current, kernel: &'static Kernel) -> Result<sys::CUfunction> {
+        let code = &mut *self.code.lock();
+        let key = std::ptr::from_ref(kernel).addr();
+        if let Some(function) = code.functions.get(&key) {
+            return Ok(function.0);
+        }
+        let unusable = || Error::Device(format!("the kernel {} has no usable PTX", kernel.name));
+        let ptx = kernel.ptx.ok_or_else(unusable)?;
+        let doing = format!("load the kernel {}", kernel.name);
+        let module = match code.modules.get(&ptx.as_ptr().addr()) {
+            Some(module) => *module,
+            None => {
+                let text = CString::new(ptx).map_err(|_| unusable())?;
+                // SAFETY: the text ends in a NUL, and the context is current.
+                let module =
+                    Handle(unsafe { result::module::load_data(text.as_ptr().cast()) }.check(&doing)?);
+                code.modules.insert(ptx.as_ptr().addr(), module);
+                module
+            }
+        };
+        let name = CString::new(kernel.name).map_err(|_| unusable())?;
+        // SAFETY: modules are never unloaded.
+        let function = unsafe { result::module::get_function(module.0, name) }.check(&doing)?;
+        code.functions.insert(key, Handle(function));
+        Ok(function)
+    }
+}
+
+/// Proof that a context is current on this thread.
+pub(crate) struct Current {
+    previous_mode: CUstreamCaptureMode,
+    _same_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        // SAFETY: this undoes `enter`, on the same thread.
+        unsafe {
+            sys::cuThreadExchangeStreamCaptureMode(&mut self.previous_mode);
+            sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut());
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Forebay's CUDA backend: allocation, copies, events and kernel launches on the driver API.
+//!
+//! The driver is loaded at run time, so this crate builds without a CUDA toolkit and runs without
+//! a GPU. It uses each device's primary context, which PyTorch and JAX share.
+#![allow(unsafe_code)]
+
+mod context;
+mod driver;
+mod event;
+mod memory;
+mod queue;
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+
+use forebay_core::backend::{Allocation, Backend, Event, Queue};
+use forebay_core::{DeviceInfo, HostAllocation, MemoryKind, Result};
+use parking_lot::Mutex;
+
+use crate::context::Context;
+use crate::event::CudaEvent;
+use crate::memory::{DeviceAllocation, PinnedAllocation};
+use crate::queue::CudaQueue;
+
+pub use crate::driver::{describe, device_count};
+
+/// One NVIDIA GPU.
+pub struct CudaBackend {
+    info: DeviceInfo,
+    context: Arc<Context>,
+}
+
+impl CudaBackend {
+    /// The GPU with this ordinal, opened on first use. It stays open until the process ends, as in
+    /// other CUDA libraries: closing takes long, and a later loader finds its kernels loaded.
+    pub fn shared(ordinal: usize) -> Result<Arc<Self>> {
+        static OPEN: Mutex<BTreeMap<usize, Arc<CudaBackend>>> = Mutex::new(BTreeMap::new());
+        let info = describe(ordinal)?;
+        Ok(match OPEN.lock().entry(ordinal) {
+            Entry::Occupied(open) => open.get().clone(),
+            Entry::Vacant(place) => {
+                place.insert(Arc::new(Self { info, context: Arc::new(Context::open(ordinal)?) })).clone()
+            }
+        })
+    }
+}
+
+impl Backend for CudaBackend {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        fn boxed(allocation: Option<impl Allocation>) -> Option<Box<dyn Allocation>> {
+            allocation.map(|allocation| Box::new(allocation) as _)
+        }
+        Ok(match kind {
+            MemoryKind::Pageable => boxed(HostAllocation::new(bytes)),
+            MemoryKind::Pinned => boxed(PinnedAllocation::new(&self.context, bytes)?),
+            MemoryKind::Device => boxed(DeviceAllocation::new(&self.context, bytes)?),
+        })
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(CudaQueue::new(&self.context)?))
+    }
+
+    fn fence(&self) -> Result<Box<dyn Event>> {
+        Ok(Box::new(CudaEvent::after_everything(&self.context)?))
+    }
+}
