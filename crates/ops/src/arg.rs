@@ -1,0 +1,132 @@
+//! Numeric arguments, which are either fixed or come from the graph for each sample.
+
+use forebay_core::{HostSamples, Input, Result, Spec};
+use serde::{Deserialize, Serialize};
+
+/// One number or a few, each either fixed or taken from one of the operator's inputs.
+///
+/// Numbers and arrays of numbers convert into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Arg(Vec<Term>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Term {
+    Fixed(f64),
+    Input { input: u8 },
+}
+
+impl Arg {
+    /// The elements of one of the operator's arguments, counted from 0 after its data inputs.
+    pub fn input(argument: u8) -> Self {
+        Self(vec![Term::Input { input: argument }])
+    }
+
+    /// How many of the operator's arguments this needs.
+    fn inputs(&self) -> usize {
+        let needed = |term: &Term| match term {
+            Term::Fixed(_) => 0,
+            Term::Input { input } => usize::from(*input) + 1,
+        };
+        self.0.iter().map(needed).max().unwrap_or(0)
+    }
+}
+
+macro_rules! fixed_from {
+    ($($number:ty),*) => {
+        $(impl From<$number> for Arg {
+            fn from(number: $number) -> Self {
+                Self(vec![Term::Fixed(number as f64)])
+            }
+        })*
+    };
+}
+
+fixed_from!(f32, f64, i32, i64, u32, usize);
+
+impl<T: Into<Arg>, const N: usize> From<[T; N]> for Arg {
+    fn from(parts: [T; N]) -> Self {
+        Vec::from(parts).into()
+    }
+}
+
+impl<T: Into<Arg>> From<Vec<T>> for Arg {
+    fn from(parts: Vec<T>) -> Self {
+        Self(parts.into_iter().flat_map(|part| part.into().0).collect())
+    }
+}
+
+/// How many argument inputs an operator with these attributes takes.
+pub(crate) fn count_inputs<'a>(args: impl IntoIterator<Item = &'a Arg>) -> usize {
+    args.into_iter().map(Arg::inputs).max().unwrap_or(0)
+}
+
+/// Checks the types of an operator's argument inputs.
+pub(crate) fn check_inputs(specs: &[&Spec]) -> Result<(), String> {
+    match specs.iter().find(|spec| !spec.is_numeric() || spec.ndim > 1) {
+        Some(spec) => Err(format!("an argument must be a number or a vector of numbers, not {spec}")),
+        None => Ok(()),
+    }
+}
+
+/// Makes an operator's argument inputs readable.
+pub(crate) fn read_inputs(inputs: &[Input]) -> Result<Vec<HostSamples<'_>>> {
+    inputs.iter().map(|input| input.samples()?.host()).collect()
+}
+
+/// The arguments of one sample. Each reader's error names the argument and what it should be.
+#[derive(Clone, Copy)]
+pub(crate) struct Args<'a> {
+    pub(crate) inputs: &'a [HostSamples<'a>],
+    pub(crate) row: usize,
+}
+
+impl Args<'_> {
+    /// For an operator all of whose arguments are fixed.
+    pub(crate) const FIXED: Self = Self { inputs: &[], row: 0 };
+
+    pub(crate) fn numbers(self, name: &str, arg: &Arg) -> Result<Vec<f64>, String> {
+        let mut numbers = Vec::new();
+        for term in &arg.0 {
+            match *term {
+                Term::Fixed(number) => numbers.push(number),
+                Term::Input { input } => numbers.extend(self.inputs[usize::from(input)].numbers(self.row)),
+            }
+        }
+        match numbers.iter().find(|number| !number.is_finite()) {
+            Some(number) => Err(format!("{name} must be finite, not {number}")),
+            None => Ok(numbers),
+        }
+    }
+
+    pub(crate) fn exactly<const N: usize>(self, name: &str, arg: &Arg) -> Result<[f64; N], String> {
+        let what = if N == 1 { "one number".into() } else { format!("{N} numbers") };
+        self.numbers(name, arg)?
+            .try_into()
+            .map_err(|numbers| format!("{name} must be {what}, not {numbers:?}"))
+    }
+
+    pub(crate) fn probability(self, name: &str, arg: &Arg) -> Result<f64, String> {
+        let [p] = self.exactly(name, arg)?;
+        if (0.0..=1.0).contains(&p) { Ok(p) } else { Err(format!("{name} must be between 0 and 1, not {p}")) }
+    }
+
+    pub(crate) fn integer(
+        self,
+        name: &str,
+        arg: &Arg,
+        range: std::ops::RangeInclusive<i64>,
+    ) -> Result<i64, String> {
+        let [number] = self.exactly(name, arg)?;
+        whole(name, number, range)
+    }
+}
+
+/// `number` as an integer within `range`.
+pub(crate) fn whole(name: &str, number: f64, range: std::ops::RangeInclusive<i64>) -> Result<i64, String> {
+    if number.fract() == 0.0 && range.contains(&(number as i64)) {
+        return Ok(number as i64);
+    }
+    Err(format!("{name} must be a whole number from {} to {}, not {number}", range.start(), range.end()))
+}

@@ -1,0 +1,79 @@
+//! From a window of the upright image to the stored pixels that fill it.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::resample::Rect;
+
+/// The orientation in an EXIF block: 1 to 8, and 1 when it is missing or invalid.
+pub(super) fn exif_orientation(block: &[u8]) -> u32 {
+    let read = exif::Reader::new().continue_on_error(true).read_raw(block.to_vec());
+    let Ok(exif) = read.or_else(|error| error.distill_partial_result(drop)) else { return 1 };
+    let field = exif.get_field(exif::Tag::Orientation, exif::In::PRIMARY);
+    field.and_then(|field| field.value.get_uint(0)).filter(|value| (1..=8).contains(value)).unwrap_or(1)
+}
+
+pub(super) fn upright_size([height, width]: [usize; 2], orientation: u32) -> [usize; 2] {
+    if orientation >= 5 { [width, height] } else { [height, width] }
+}
+
+/// A rectangle of stored pixels, and where each goes: the one `y` rows and `x` columns into the
+/// rectangle becomes output pixel `origin + y * down + x * across`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct View {
+    pub(crate) top: u32,
+    pub(crate) left: u32,
+    pub(crate) height: u32,
+    pub(crate) width: u32,
+    origin: u32,
+    down: i32,
+    across: i32,
+    /// 3 for RGB, or 1 for Pillow's luminance of it.
+    channels: u32,
+}
+
+impl View {
+    pub(super) fn new(stored: [usize; 2], orientation: u32, window: Rect, channels: usize) -> Self {
+        // For each upright axis: where the window starts, its length, and its step in the output.
+        let mut axes = [(window.top, window.height, window.width as i32), (window.left, window.width, 1)];
+        if orientation >= 5 {
+            axes.reverse();
+        }
+        let reversed = [matches!(orientation, 3 | 4 | 6 | 7), matches!(orientation, 2 | 3 | 7 | 8)];
+        let mut origin = 0;
+        for (at, (start, len, step)) in axes.iter_mut().enumerate().filter(|(at, _)| reversed[*at]) {
+            origin += (*len - 1) * *step as usize;
+            (*start, *step) = (stored[at] - *start - *len, -*step);
+        }
+        let [(top, height, down), (left, width, across)] =
+            axes.map(|(start, len, step)| (start as u32, len as u32, step));
+        Self { top, left, height, width, origin: origin as u32, down, across, channels: channels as u32 }
+    }
+
+    pub(crate) fn pixels(&self) -> usize {
+        self.height as usize * self.width as usize
+    }
+
+    /// Fills `output` from `read_row`, which gives the RGB of the rectangle's part of a stored row.
+    #[inline(always)]
+    pub(crate) fn fill(&self, output: &mut [u8], mut read_row: impl FnMut(usize, &mut [u8])) {
+        let mut row = vec![0; self.width as usize * 3];
+        for y in 0..self.height as usize {
+            let first = self.origin as isize + y as isize * self.down as isize;
+            if (self.across, self.channels) == (1, 3) {
+                read_row(self.top as usize + y, &mut output[first as usize * 3..][..row.len()]);
+                continue;
+            }
+            read_row(self.top as usize + y, &mut row);
+            for (x, rgb) in row.as_chunks::<3>().0.iter().enumerate() {
+                let at = (first + x as isize * self.across as isize) as usize;
+                if self.channels == 3 {
+                    output[at * 3..][..3].copy_from_slice(rgb);
+                } else {
+                    let [red, green, blue] = rgb.map(u32::from);
+                    output[at] = ((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16) as u8;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the GPU host logic of all operators shares.
+
+mod chunks;
+#[cfg(test)]
+pub(crate) mod mirror;
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use forebay_core::backend::ALIGNMENT;
+use forebay_core::{Binding, Buffer, Result, Stream};
+
+pub(crate) use self::chunks::{Chunk, Footprint, chunks};
+
+/// Gathers an operator's descriptors and lookup tables, so that one copy uploads them all.
+#[derive(Default)]
+pub(crate) struct Tables(Vec<u8>);
+
+/// One table among [`Tables`].
+#[derive(Clone)]
+pub(crate) struct Table(Range<usize>);
+
+impl Tables {
+    pub(crate) fn push<T: Pod>(&mut self, items: &[T]) -> Table {
+        let start = self.0.len().next_multiple_of(ALIGNMENT);
+        self.0.resize(start, 0);
+        self.0.extend_from_slice(bytemuck::cast_slice(items));
+        Table(start..self.0.len())
+    }
+
+    /// Adds the first tile of each sample, given how many tiles each takes. A tile finds its sample
+    /// there, so one launch serves a ragged batch.
+    pub(crate) fn push_grid(&mut self, tiles: impl IntoIterator<Item = u32>) -> Grid {
+        let mut total = Offsets::default();
+        let firsts: Vec<u32> = tiles.into_iter().map(|count| total.take(count as usize)).collect();
+        Grid { firsts: self.push(&firsts), tiles: total.end() as u32 }
+    }
+
+    pub(crate) fn upload(&self, stream: &mut Stream) -> Result<Buffer> {
+        stream.upload(&self.0)
+    }
+}
+
+impl Table {
+    pub(crate) fn bind<'a>(&self, uploaded: &'a Buffer) -> Binding<'a> {
+        Binding::read(uploaded).within(self.0.clone())
+    }
+}
+
+/// The tiles of one launch.
+pub(crate) struct Grid {
+    pub(crate) firsts: Table,
+    pub(crate) tiles: u32,
+}
+
+/// Deals out consecutive parts of a scratch buffer. Chunking keeps their sum within 32 bits.
+#[derive(Default)]
+pub(crate) struct Offsets(usize);
+
+impl Offsets {
+    pub(crate) fn take(&mut self, len: usize) -> u32 {
+        self.0 += len;
+        (self.0 - len) as u32
+    }
+
+    pub(crate) fn end(&self) -> usize {
+        self.0
+    }
+}
+
+/// For twins: each sample's descriptor with its tiles. The counterpart of `find_tile` in CUDA.
+pub(crate) fn with_tiles<'a, T>(
+    descriptors: &'a [T],
+    firsts: &'a [u32],
+    tiles: u32,
+) -> impl Iterator<Item = (&'a T, Range<u32>)> {
+    let ends = firsts.iter().skip(1).copied().chain([tiles]);
+    descriptors.iter().zip(firsts.iter().zip(ends).map(|(&first, end)| first..end))
+}

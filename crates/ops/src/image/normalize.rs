@@ -1,0 +1,104 @@
+//! `normalize`, as a table of the result for each channel and level.
+
+use std::sync::Arc;
+
+use forebay_core::{DType, Spec};
+use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
+
+use crate::arg::{Arg, Args};
+use crate::resample::Encoding;
+
+/// torchvision's `ToTensor` and then `Normalize`: `uint8` HWC becomes floating-point CHW.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Normalize {
+    mean: Arg,
+    std: Arg,
+    #[serde(with = "crate::registry::dtype_name")]
+    dtype: DType,
+    channels_last: bool,
+}
+
+/// The validated mean and standard deviation of one sample.
+#[derive(PartialEq)]
+pub(super) struct Moments {
+    mean: Vec<f64>,
+    std: Vec<f64>,
+}
+
+impl Normalize {
+    /// Gives `(level / 255 - mean) / std`. Each is one number, or one for each channel.
+    pub fn new(mean: impl Into<Arg>, std: impl Into<Arg>) -> Self {
+        Self { mean: mean.into(), std: std.into(), dtype: DType::F32, channels_last: false }
+    }
+
+    /// Rounds the `f32` result to [`DType::F16`] or [`DType::BF16`].
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
+    }
+
+    /// Stores channels innermost. As in PyTorch, that changes the strides and not the shape.
+    #[must_use]
+    pub fn channels_last(self, channels_last: bool) -> Self {
+        Self { channels_last, ..self }
+    }
+
+    pub(super) fn args(&self) -> Vec<&Arg> {
+        vec![&self.mean, &self.std]
+    }
+
+    pub(super) fn spec(&self) -> Result<Spec, String> {
+        if !matches!(self.dtype, DType::F32 | DType::F16 | DType::BF16) {
+            return Err(format!("dtype must be float32, float16 or bfloat16, not {}", self.dtype));
+        }
+        let mut spec = Spec::new(self.dtype, 3).with_layout("CHW");
+        spec.channels_last = self.channels_last;
+        Ok(spec)
+    }
+
+    pub(super) fn encoding(&self) -> Encoding {
+        Encoding { element_size: self.dtype.size() as u32, planar: (!self.channels_last).into() }
+    }
+
+    pub(super) fn bind(&self, args: Args<'_>) -> Result<Moments, String> {
+        let (mean, std) = (args.numbers("mean", &self.mean)?, args.numbers("std", &self.std)?);
+        if mean.iter().any(|&mean| mean > 1.0) {
+            return Err(format!(
+                "mean {mean:?} looks like it is in 0-255 units, but pixels are scaled to 0-1 first. Divide mean and std by 255"
+            ));
+        }
+        if std.iter().any(|&std| std as f32 == 0.0) {
+            return Err(format!("std must not be zero, but is {std:?}"));
+        }
+        Ok(Moments { mean, std })
+    }
+
+    /// The table for an image with `channels`. It repeats torchvision's `f32` operations one by
+    /// one: a single multiply-add would differ in the last bit.
+    pub(super) fn lookup(
+        &self,
+        Moments { mean, std }: &Moments,
+        channels: usize,
+    ) -> Result<Arc<[u32]>, String> {
+        for (name, values) in [("mean", mean), ("std", std)] {
+            if values.len() != 1 && values.len() != channels {
+                return Err(format!(
+                    "{name} has {} values, but the image has {channels} channel(s)",
+                    values.len()
+                ));
+            }
+        }
+        let element = |channel: usize, level: u8| {
+            let (mean, std) = (mean[channel % mean.len()] as f32, std[channel % std.len()] as f32);
+            let value = (f32::from(level) / 255.0 - mean) / std;
+            match self.dtype {
+                DType::F16 => f16::from_f32(value).to_bits().into(),
+                DType::BF16 => bf16::from_f32(value).to_bits().into(),
+                _ => value.to_bits(),
+            }
+        };
+        Ok((0..channels).flat_map(|channel| (0..=255).map(move |level| element(channel, level))).collect())
+    }
+}

@@ -1,0 +1,119 @@
+//! Runs a planned chain on the CPU or on the GPU.
+
+use forebay_core::{Binding, Context, Input, Result, Stream, TensorList};
+use rayon::prelude::*;
+
+use super::chain::Chain;
+use super::plan::Plan;
+use crate::DECODED_ON_CPU;
+use crate::decode::{Wanted, decode_on_gpu};
+use crate::gpu::{Chunk, Footprint, Offsets, chunks};
+use crate::resample::{Job, Placed, resample_on_gpu, resample_on_host};
+
+/// The bytes that a job's decoded source takes.
+fn source_len(job: &Job) -> usize {
+    job.source.area() * job.channels
+}
+
+pub(super) fn on_host(chain: &Chain, context: &Context<'_>, inputs: &[Input]) -> Result<TensorList> {
+    let plan = Plan::new(chain, context, inputs)?;
+    let images = plan.input.host()?;
+    let mut output = context.host_output(0, plan.shapes())?;
+    let run = |(row, out): (usize, &mut [u8])| {
+        let job = &plan.jobs[row];
+        match plan.files.get(row) {
+            Some(file) if plan.only_decodes(row) => file.decode(job.source, out),
+            Some(file) => {
+                let mut pixels = vec![0; source_len(job)];
+                file.decode(job.source, &mut pixels)
+                    .map(|()| resample_on_host(job, plan.encoding, &pixels, out))
+            }
+            None => {
+                resample_on_host(job, plan.encoding, images.get(row), out);
+                Ok(())
+            }
+        }
+        .map_err(|why| context.sample_error(0, row, why))
+    };
+    let samples = output.samples_mut()?;
+    let outcomes: Vec<_> =
+        context.parallel(|| samples.into_par_iter().enumerate().with_max_len(1).map(run).collect());
+    outcomes.into_iter().collect::<Result<()>>()?;
+    context.count(DECODED_ON_CPU, plan.files.len());
+    Ok(output.finish())
+}
+
+pub(super) fn on_gpu(
+    chain: &Chain,
+    context: &Context<'_>,
+    inputs: &[Input],
+    stream: &mut Stream,
+) -> Result<TensorList> {
+    let plan = Plan::new(chain, context, inputs)?;
+    let mut output = context.gpu_output(0, plan.shapes(), stream)?;
+    let max_binding = stream.memory().backend().max_binding();
+    let footprints: Vec<_> =
+        (0..context.rows()).map(|row| footprint(&plan, row, output.range(row), max_binding)).collect();
+    let chunks = chunks(&footprints, max_binding).map_err(|row| {
+        let reason =
+            format!("the image needs a GPU buffer of more than {max_binding} bytes; mark it with .cpu()");
+        context.sample_error(0, row, reason)
+    })?;
+
+    for Chunk { rows, buffer, input, output: written } in chunks {
+        let to = |row: usize| (footprints[row].output.start - written.start) as u32;
+        let job = |row: usize, from| Placed { job: &plan.jobs[row], from, to: to(row) };
+        let wanted =
+            |row: usize, to| Wanted { row, file: &plan.files[row], window: plan.jobs[row].source, to };
+        if plan.files.is_empty() {
+            let jobs: Vec<_> = rows
+                .iter()
+                .map(|&row| job(row, (footprints[row].input.start - input.start) as u32))
+                .collect();
+            let source = Binding::read(&plan.input.buffers()[buffer]).within(input);
+            resample_on_gpu(
+                stream,
+                &jobs,
+                plan.encoding,
+                source,
+                Binding::write(output.buffer_mut()).within(written),
+            )?;
+        } else if rows.iter().all(|&row| plan.only_decodes(row)) {
+            let wanted: Vec<_> = rows.iter().map(|&row| wanted(row, to(row))).collect();
+            decode_on_gpu(context, stream, plan.input, &wanted, output.buffer_mut(), written)?;
+        } else {
+            let mut offsets = Offsets::default();
+            let wanted: Vec<_> = rows
+                .iter()
+                .map(|&row| wanted(row, offsets.take(source_len(&plan.jobs[row]).next_multiple_of(4))))
+                .collect();
+            let mut pixels = stream.allocate(offsets.end())?;
+            decode_on_gpu(context, stream, plan.input, &wanted, &mut pixels, 0..offsets.end())?;
+            let jobs: Vec<_> = wanted.iter().map(|wanted| job(wanted.row, wanted.to)).collect();
+            let output = Binding::write(output.buffer_mut()).within(written);
+            resample_on_gpu(stream, &jobs, plan.encoding, Binding::read(&pixels), output)?;
+        }
+    }
+    Ok(output.finish())
+}
+
+fn footprint(plan: &Plan<'_>, row: usize, output: std::ops::Range<usize>, max_binding: usize) -> Footprint {
+    let job = &plan.jobs[row];
+    let resample = job.scratch();
+    let Some(file) = plan.files.get(row) else {
+        let (buffer, input) = plan.input.place(row);
+        return Footprint { buffer, input, output, scratch: resample, largest_scratch: resample };
+    };
+    let parts = [
+        resample,
+        source_len(job).next_multiple_of(4),
+        file.gpu_scratch(job.source, max_binding).unwrap_or(0),
+    ];
+    Footprint {
+        buffer: 0,
+        input: 0..0,
+        output,
+        scratch: parts.iter().sum(),
+        largest_scratch: parts.into_iter().fold(0, usize::max),
+    }
+}

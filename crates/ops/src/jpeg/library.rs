@@ -1,0 +1,69 @@
+//! Every JPEG that our own stages do not take, through `zune-jpeg`.
+
+use std::collections::BTreeMap;
+use std::panic::catch_unwind;
+
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::Jpeg;
+use super::segments::{EOI, SOS, Segments};
+use crate::decode::View;
+
+/// Decodes the whole image, so that the verdict never depends on the view.
+pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(), String> {
+    // Only strict mode notices damage. It also refuses harmless things, so it gets a header
+    // without metadata or stray bytes.
+    let mut file = b"\xFF\xD8".to_vec();
+    jpeg.segments.iter().for_each(|segment| file.extend_from_slice(&jpeg.file[segment.clone()]));
+    file.extend_from_slice(&jpeg.file[jpeg.scan_start..]);
+    let rgb = if Segments::new(&file).any(|segment| segment.marker == EOI) {
+        strictly(&file, jpeg.size)?
+    } else {
+        without_end_marker(&file, jpeg).ok_or("the JPEG is truncated: its data ends before the image does")?
+    };
+    let (left, width) = (view.left as usize, jpeg.size[1]);
+    view.fill(pixels, |y, row| row.copy_from_slice(&rgb[(y * width + left) * 3..][..row.len()]));
+    Ok(())
+}
+
+fn strictly(file: &[u8], [height, width]: [usize; 2]) -> Result<Vec<u8>, String> {
+    let options = DecoderOptions::default()
+        .set_strict_mode(true)
+        .set_max_width(u16::MAX.into())
+        .set_max_height(u16::MAX.into())
+        .jpeg_set_out_colorspace(ColorSpace::RGB);
+    match catch_unwind(|| JpegDecoder::new_with_options(ZCursor::new(file), options).decode()) {
+        Ok(Ok(rgb)) if rgb.len() == height * width * 3 => Ok(rgb),
+        Ok(Err(error)) => Err(format!("the JPEG is damaged: {}", error.to_string().trim().trim_matches('"'))),
+        _ => Err("the JPEG is damaged".into()),
+    }
+}
+
+/// The pixels of a file that lacks its end marker and nothing else.
+///
+/// The library pads a short scan with zeros, and takes any number of scans for all of them. So every
+/// coefficient must have had its last scan, and padding with ones must not change the result.
+fn without_end_marker(file: &[u8], jpeg: &Jpeg<'_>) -> Option<Vec<u8>> {
+    let mut finished = BTreeMap::<u8, u64>::new();
+    for scan in Segments::new(file).filter(|segment| segment.marker == SOS) {
+        if let [_, selectors @ .., first @ 0..64, last @ 0..64, approximation] = scan.body
+            && approximation & 15 == 0
+        {
+            let band = u64::MAX << first & u64::MAX >> (63 - last);
+            selectors
+                .iter()
+                .step_by(2)
+                .for_each(|&component| *finished.entry(component).or_default() |= band);
+        }
+    }
+    if finished.values().filter(|&&bands| bands == u64::MAX).count() != jpeg.components {
+        return None;
+    }
+    let data = file.strip_suffix(b"\xFF").unwrap_or(file);
+    let padded_with =
+        |ones: usize| strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size).ok();
+    padded_with(0).filter(|rgb| padded_with(8).as_ref() == Some(rgb))
+}

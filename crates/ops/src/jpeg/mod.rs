@@ -1,0 +1,57 @@
+//! JPEG decoding, with libjpeg's pixels.
+//!
+//! Baseline files go through our own stages, which exist as kernels and as plain Rust:
+//!
+//! 1. [`unstuff`] removes byte stuffing and restart markers from the scan.
+//! 2. [`huffman`] expands the code tables, and [`scan`] walks the bits to find where each block
+//!    starts and what its DC value is. On the GPU, thousands of threads do that from guessed states.
+//! 3. [`blocks`] decodes and transforms only the blocks that the crop needs. No coefficient is
+//!    ever stored in device memory.
+//! 4. [`colour`] upsamples chroma and converts to RGB.
+//!
+//! They accept only flawless files. Whatever they do not take or flag goes to [`library`], whose
+//! verdict is final. The CPU runs the same stages as the GPU, so all backends agree on every file.
+
+mod blocks;
+mod colour;
+mod gpu;
+mod header;
+mod huffman;
+mod image;
+mod library;
+mod scan;
+mod segments;
+mod sync;
+mod unstuff;
+
+pub(crate) use self::gpu::{GpuJob, queue};
+pub(crate) use self::header::Jpeg;
+
+use self::header::Baseline;
+use crate::decode::View;
+
+impl Jpeg<'_> {
+    /// Decodes on the CPU.
+    pub(crate) fn decode(&self, view: View, pixels: &mut [u8]) -> Result<(), String> {
+        match &self.baseline {
+            Some(baseline) if decode_baseline(self.file, baseline, view, pixels).is_some() => Ok(()),
+            _ => library::decode(self, view, pixels),
+        }
+    }
+}
+
+/// Runs our stages one after the other. `None` means that the scan is not flawless.
+fn decode_baseline(file: &[u8], baseline: &Baseline<'_>, view: View, pixels: &mut [u8]) -> Option<()> {
+    let image = baseline.describe(view);
+    let needs = image.needs();
+    let (mut bits, mut ends) = (vec![0; needs.bits], vec![0; needs.ends]);
+    unstuff::unstuff(&file[baseline.scan.clone()], &mut bits, &mut ends)?;
+    let tables: Vec<_> = image.codes().iter().map(huffman::Table::new).collect();
+    let scan = scan::Scan { image: &image, tables: &tables, bits: &bits, ends: &ends };
+    let mut index = vec![bytemuck::Zeroable::zeroed(); needs.index];
+    scan.index_whole(&mut index)?;
+    let mut planes = vec![0; needs.planes];
+    blocks::reconstruct(&image, &tables, &bits, &index, &mut planes);
+    colour::convert(&image, &planes, pixels);
+    Some(())
+}

@@ -1,0 +1,19 @@
+//! Forebay's operators. Each family's folder holds its host logic and its kernels side by side.
+//!
+//! GPU host logic is written once, against [`forebay_core::Stream`]; this crate knows no backend.
+
+mod arg;
+mod decode;
+mod gpu;
+mod image;
+mod jpeg;
+mod registry;
+mod resample;
+
+pub use crate::arg::Arg;
+pub use crate::decode::{DECODED_ON_CPU, DECODED_ON_GPU, DecodeImage, Mode};
+pub use crate::image::{
+    CenterCrop, HorizontalFlip, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize, ResizedCrop,
+};
+pub use crate::registry::{IntoOperator, operator, rewrites};
+pub use crate::resample::Interpolation;

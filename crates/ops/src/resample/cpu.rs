@@ -1,0 +1,170 @@
+//! Passes on the CPU. They are also the kernel's twin.
+
+use multiversion::multiversion;
+
+use super::pass::{Encoding, FILTER_COLUMNS, FILTER_ROWS, Job, Lowered, Pass};
+use super::weights::PRECISION;
+
+const HALF: i32 = 1 << (PRECISION - 1);
+
+/// Runs `job` on `source`, which holds the pixels of `job.source`.
+pub(crate) fn resample_on_host(job: &Job, encoding: Encoding, source: &[u8], output: &mut [u8]) {
+    fn weights(lowered: &Lowered) -> &[i32] {
+        lowered.weights.as_ref().map_or(&[], |weights| &weights.words)
+    }
+    let (first, last) = job.lower();
+    let between = first.map(|first| {
+        let mut between = vec![0; first.pass.elements()];
+        run(&first.pass, Encoding::LEVELS, weights(&first), &[], source, &mut between);
+        between
+    });
+    let lookup = job.lookup.as_deref().unwrap_or_default();
+    run(&last.pass, encoding, weights(&last), lookup, between.as_deref().unwrap_or(source), output);
+}
+
+/// Runs one pass. Each slice starts at the pass's own part, so its offsets are not used here.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn run(
+    pass: &Pass,
+    encoding: Encoding,
+    weights: &[i32],
+    lookup: &[u32],
+    source: &[u8],
+    output: &mut [u8],
+) {
+    let channels = pass.channels as usize;
+    let pitch = pass.from_width as usize * channels;
+    let mut row = vec![0; pass.columns.len as usize * channels];
+    let mut sums = Vec::new();
+    let inside = pass.columns.begin as usize * channels..pass.columns.end as usize * channels;
+
+    // The taps of each output column, and the source columns that any of them reads.
+    let mut column_taps = Vec::new();
+    let mut columns =
+        pass.columns.reach(0..pass.columns.len).map_or(0..0, |r| r.start as usize..r.end as usize);
+    if pass.filter == FILTER_COLUMNS {
+        column_taps
+            .extend((pass.columns.begin..pass.columns.end).map(|x| taps(pass, weights, pass.columns.at(x))));
+        let used = || column_taps.iter().filter(|(_, weights)| !weights.is_empty());
+        let start = used().map(|(first, _)| *first).min().unwrap_or(0);
+        columns = start..used().map(|(first, weights)| first + weights.len()).max().unwrap_or(0);
+        column_taps.iter_mut().for_each(|(first, _)| *first = (*first).clamp(start, columns.end) - start);
+    }
+    let source_row = |y: usize| &source[y * pitch..][columns.start * channels..columns.end * channels];
+
+    for y in 0..pass.rows.len {
+        let levels = &mut row[inside.clone()];
+        if !(pass.rows.begin..pass.rows.end).contains(&y) {
+            levels.fill(0);
+        } else if pass.filter == FILTER_COLUMNS {
+            mix_columns(source_row(pass.rows.at(y) as usize), &column_taps, channels, &mut sums, levels);
+        } else {
+            if pass.filter == FILTER_ROWS {
+                let (first, weights) = taps(pass, weights, pass.rows.at(y));
+                mix_rows(weights.iter().zip((first..).map(source_row)), &mut sums, levels);
+            } else {
+                levels.copy_from_slice(source_row(pass.rows.at(y) as usize));
+            }
+            if pass.columns.step < 0 {
+                levels.reverse();
+                levels.chunks_exact_mut(channels).for_each(<[u8]>::reverse);
+            }
+        }
+        match encoding.element_size {
+            1 => output[y as usize * row.len()..][..row.len()].copy_from_slice(&row),
+            2 => look_up::<2>(pass, encoding, lookup, &row, y as usize, output),
+            _ => look_up::<4>(pass, encoding, lookup, &row, y as usize, output),
+        }
+    }
+}
+
+/// An entry's first source coordinate and its weights, without the taps that fall on padding.
+#[inline(always)]
+fn taps<'a>(pass: &Pass, weights: &'a [i32], entry: i32) -> (usize, &'a [i32]) {
+    let entry = &weights[entry as usize * pass.stride as usize..];
+    let (begin, end) = (entry[0].max(pass.taps.begin), (entry[0] + entry[1]).min(pass.taps.end));
+    if begin >= end {
+        return (0, &[]);
+    }
+    (pass.taps.at(begin) as usize, &entry[2..][(begin - entry[0]) as usize..(end - entry[0]) as usize])
+}
+
+#[inline(always)]
+fn level(sum: i32) -> u8 {
+    (sum >> PRECISION).clamp(0, 255) as u8
+}
+
+#[inline(always)]
+fn weigh(sum: i32, value: i32, weight: i32) -> i32 {
+    sum.wrapping_add(value.wrapping_mul(weight))
+}
+
+#[inline(always)]
+fn mix_rows<'a>(rows: impl Iterator<Item = (&'a i32, &'a [u8])>, sums: &mut Vec<i32>, levels: &mut [u8]) {
+    sums.clear();
+    sums.resize(levels.len(), HALF);
+    for (&weight, row) in rows {
+        for (sum, &value) in sums.iter_mut().zip(row) {
+            *sum = weigh(*sum, value.into(), weight);
+        }
+    }
+    for (out, &sum) in levels.iter_mut().zip(&*sums) {
+        *out = level(sum);
+    }
+}
+
+/// Four channels are mixed at once, as one vector. `scratch` holds the widened row and then the
+/// sums, each with room for the lanes that spill over the last pixel.
+#[inline(always)]
+fn mix_columns(
+    row: &[u8],
+    taps: &[(usize, &[i32])],
+    channels: usize,
+    scratch: &mut Vec<i32>,
+    levels: &mut [u8],
+) {
+    scratch.resize(row.len() + 4 + levels.len() + 4, 0);
+    let (wide, sums) = scratch.split_at_mut(row.len() + 4);
+    for (wide, &value) in wide.iter_mut().zip(row) {
+        *wide = value.into();
+    }
+    for (x, (first, weights)) in taps.iter().enumerate() {
+        let mut channel = 0;
+        while channel < channels {
+            let mut lanes = [HALF; 4];
+            let mut at = first * channels + channel;
+            for &weight in *weights {
+                let values = &wide[at..at + 4];
+                lanes = std::array::from_fn(|lane| weigh(lanes[lane], values[lane], weight));
+                at += channels;
+            }
+            sums[x * channels + channel..][..4].copy_from_slice(&lanes);
+            channel += 4;
+        }
+    }
+    for (out, &sum) in levels.iter_mut().zip(&*sums) {
+        *out = level(sum);
+    }
+}
+
+#[inline(always)]
+fn look_up<const SIZE: usize>(
+    pass: &Pass,
+    encoding: Encoding,
+    lookup: &[u32],
+    row: &[u8],
+    y: usize,
+    output: &mut [u8],
+) {
+    let (channels, width) = (pass.channels as usize, pass.columns.len as usize);
+    let (output, _) = output.as_chunks_mut::<SIZE>();
+    for (channel, table) in lookup.as_chunks::<256>().0[..channels].iter().enumerate() {
+        let (start, step) = match encoding.planar {
+            0 => (y * row.len() + channel, channels),
+            _ => (channel * pass.pixels() + y * width, 1),
+        };
+        for (out, pixel) in output[start..].iter_mut().step_by(step).zip(row.chunks_exact(channels)) {
+            out.copy_from_slice(&table[usize::from(pixel[channel])].to_le_bytes()[..SIZE]);
+        }
+    }
+}

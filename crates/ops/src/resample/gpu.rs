@@ -1,0 +1,126 @@
+//! Passes on the GPU: a ragged batch takes two launches, or three when some samples need only one pass.
+
+use std::collections::HashMap;
+
+use bytemuck::{Pod, Zeroable};
+use forebay_core::Access::{Read, Write};
+use forebay_core::{Binding, Kernel, Result, Stream, Twin};
+
+use super::cpu;
+use super::pass::{Encoding, Job, Lowered, Pass};
+use crate::gpu::{Grid, Offsets, Table, Tables, with_tiles};
+
+const TILE_PIXELS: usize = 1024;
+
+static RESAMPLE: Kernel = Kernel::new("resample", 256, &[Read, Read, Read, Read, Write], twin)
+    .with_ptx(include_str!("resample.ptx"));
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    samples: u32,
+    encoding: Encoding,
+}
+
+fn twin(mut launch: Twin<'_>) {
+    let Params { encoding, .. } = launch.params();
+    let (passes, firsts, words) = (launch.read::<Pass>(), launch.read(), launch.read::<u32>());
+    let (source, output) = (launch.read::<u8>(), launch.write::<u8>());
+    for (pass, tiles) in with_tiles(passes, firsts, launch.tiles()) {
+        assert_eq!(tiles.len(), pass.pixels().div_ceil(TILE_PIXELS));
+        let weights = bytemuck::cast_slice(&words[pass.weights as usize..]);
+        let lookup = &words[pass.lookup as usize..];
+        cpu::run(
+            pass,
+            encoding,
+            weights,
+            lookup,
+            &source[pass.from as usize..],
+            &mut output[pass.to as usize..],
+        );
+    }
+}
+
+/// A job, and the byte offsets of its source and its output in their bindings.
+pub(crate) struct Placed<'a> {
+    pub(crate) job: &'a Job,
+    pub(crate) from: u32,
+    pub(crate) to: u32,
+}
+
+/// The weights and lookups of a batch. One that several samples share is stored once.
+#[derive(Default)]
+struct Words {
+    words: Vec<u32>,
+    offsets: HashMap<*const u32, u32>,
+}
+
+impl Words {
+    fn add(&mut self, table: &[u32]) -> u32 {
+        *self.offsets.entry(table.as_ptr()).or_insert_with(|| {
+            self.words.extend_from_slice(table);
+            (self.words.len() - table.len()) as u32
+        })
+    }
+
+    fn place(&mut self, lowered: Lowered, from: u32, to: u32) -> Pass {
+        let weights = lowered.weights.map_or(0, |weights| self.add(bytemuck::cast_slice(&weights.words)));
+        Pass { from, to, weights, ..lowered.pass }
+    }
+}
+
+/// Queues `jobs`, which read `source` and write `output`.
+pub(crate) fn resample_on_gpu(
+    stream: &mut Stream,
+    jobs: &[Placed<'_>],
+    encoding: Encoding,
+    mut source: Binding<'_>,
+    mut output: Binding<'_>,
+) -> Result<()> {
+    let mut words = Words::default();
+    let mut between = Offsets::default();
+    let (mut early, mut late, mut only) = (Vec::new(), Vec::new(), Vec::new());
+    for &Placed { job, from, to } in jobs {
+        let lookup = job.lookup.as_deref().map_or(0, |lookup| words.add(lookup));
+        match job.lower() {
+            (Some(first), last) => {
+                let middle = between.take(first.pass.elements().next_multiple_of(4));
+                early.push(words.place(first, from, middle));
+                late.push(Pass { lookup, ..words.place(last, middle, to) });
+            }
+            (None, last) => only.push(Pass { lookup, ..words.place(last, from, to) }),
+        }
+    }
+
+    let mut tables = Tables::default();
+    let [early, late, only] = [early, late, only].map(|passes| {
+        let grid = tables.push_grid(passes.iter().map(|pass| pass.pixels().div_ceil(TILE_PIXELS) as u32));
+        (tables.push(&passes), grid, passes.len() as u32)
+    });
+    let words = tables.push(&words.words);
+    let tables = tables.upload(stream)?;
+    let mut between = stream.allocate(between.end())?;
+    let mut launch =
+        |(passes, grid, samples): (Table, Grid, u32), encoding, from: Binding<'_>, to: Binding<'_>| {
+            let bindings = [passes.bind(&tables), grid.firsts.bind(&tables), words.bind(&tables), from, to];
+            stream.launch(&RESAMPLE, grid.tiles, &Params { samples, encoding }, &bindings)
+        };
+    launch(early, Encoding::LEVELS, source.reborrow(), Binding::write(&mut between))?;
+    launch(late, encoding, Binding::read(&between), output.reborrow())?;
+    launch(only, encoding, source, output)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::mirror::assert_mirrored;
+
+    #[test]
+    fn descriptors_match_cuda() {
+        let source = include_str!("resample.cu");
+        assert_mirrored::<super::super::geometry::Map>(source);
+        assert_mirrored::<Pass>(source);
+        assert_mirrored::<Encoding>(source);
+        assert_mirrored::<Params>(source);
+    }
+}
