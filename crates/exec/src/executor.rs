@@ -1,0 +1,216 @@
+//! Lanes: threads that each take a whole batch through its plan, on a stream of their own.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, catch_panic};
+use parking_lot::{Condvar, Mutex};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::run::Run;
+use crate::{Batch, Plan};
+
+/// How long closing waits for lanes. One that is stuck in a read ends by itself later.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How many threads of each kind an [`Executor`] has.
+#[derive(Clone, Copy, Debug)]
+pub struct Threads {
+    /// Batches that run at the same time. Lanes do all waiting for the device.
+    pub lanes: usize,
+    /// Threads for computing, which never block.
+    pub workers: usize,
+    /// Threads for sources, which may block on storage.
+    pub readers: usize,
+}
+
+/// One batch to make. It decides the result entirely.
+pub struct Job {
+    /// The steps.
+    pub plan: Arc<Plan>,
+    /// Where the fields come from.
+    pub source: Arc<dyn Source>,
+    /// The samples; at least one.
+    pub samples: Vec<SampleId>,
+    /// Keys the random values, as do the epoch and each sample's position.
+    pub seed: u64,
+    /// The epoch.
+    pub epoch: u64,
+}
+
+#[derive(Default)]
+struct Slot {
+    result: Mutex<Option<Result<Batch>>>,
+    filled: Condvar,
+}
+
+impl Slot {
+    fn fill(&self, result: Result<Batch>) {
+        *self.result.lock() = Some(result);
+        self.filled.notify_all();
+    }
+}
+
+/// A batch that is being made. Dropping it cancels the work.
+pub struct Pending(Arc<Slot>);
+
+impl Pending {
+    /// Sleeps until the batch is finished or `timeout` has passed, and tells which.
+    pub fn wait_for(&self, timeout: Duration) -> bool {
+        let mut result = self.0.result.lock();
+        self.0.filled.wait_while_for(&mut result, |result| result.is_none(), timeout);
+        result.is_some()
+    }
+
+    /// Sleeps until the batch is finished.
+    pub fn wait(self) -> Result<Batch> {
+        let mut result = self.0.result.lock();
+        loop {
+            match result.take() {
+                Some(result) => return result,
+                None => self.0.filled.wait(&mut result),
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<(Job, Arc<Slot>)>,
+    closed: bool,
+    running_lanes: usize,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    job_added: Condvar,
+    lane_ended: Condvar,
+}
+
+/// The lanes hold these, so the threads end with the last lane.
+struct Pools {
+    workers: ThreadPool,
+    readers: ThreadPool,
+}
+
+/// Runs jobs in the order given, several at a time. They may finish in any order.
+pub struct Executor {
+    shared: Arc<Shared>,
+    memory: Memory,
+}
+
+impl Executor {
+    /// Starts the threads.
+    pub fn new(memory: Memory, threads: Threads) -> Result<Self> {
+        let no_thread = |error: &dyn std::fmt::Display| {
+            Error::Argument(format!("cannot start a thread: {error}; lower threads or prefetch"))
+        };
+        let pool = |kind: &'static str, count: usize| {
+            let builder = ThreadPoolBuilder::new()
+                .num_threads(count.max(1))
+                .thread_name(move |at| format!("fb-{kind}-{at}"));
+            builder.build().map_err(|error| no_thread(&error))
+        };
+        let pools = Arc::new(Pools {
+            workers: pool("work", threads.workers)?,
+            readers: pool("read", threads.readers)?,
+        });
+        let executor = Self { shared: Arc::default(), memory };
+        for at in 0..threads.lanes.max(1) {
+            let (shared, pools, memory) = (executor.shared.clone(), pools.clone(), executor.memory.clone());
+            let lane = move || {
+                run_lane(&shared, pools, memory);
+                shared.queue.lock().running_lanes -= 1;
+                shared.lane_ended.notify_all();
+            };
+            std::thread::Builder::new()
+                .name(format!("fb-lane-{at}"))
+                .spawn(lane)
+                .map_err(|error| no_thread(&error))?;
+            executor.shared.queue.lock().running_lanes += 1;
+        }
+        Ok(executor)
+    }
+
+    /// The pools that batches are made in.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// Fails if the executor is closed, or belongs to the parent of this process.
+    pub fn check_usable(&self) -> Result<()> {
+        if self.memory.is_inherited() {
+            return Err(Error::Forked);
+        }
+        if self.shared.queue.lock().closed { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Queues a job.
+    pub fn submit(&self, job: Job) -> Result<Pending> {
+        if self.memory.is_inherited() {
+            return Err(Error::Forked);
+        }
+        let slot = Arc::<Slot>::default();
+        let mut queue = self.shared.queue.lock();
+        if queue.closed {
+            return Err(Error::Closed);
+        }
+        queue.jobs.push_back((job, slot.clone()));
+        self.shared.job_added.notify_one();
+        Ok(Pending(slot))
+    }
+
+    /// Fails the unfinished jobs, ends the threads, and frees all memory that is not held.
+    pub fn close(&self) {
+        if self.memory.is_inherited() {
+            return;
+        }
+        let waiting = {
+            let mut queue = self.shared.queue.lock();
+            queue.closed = true;
+            std::mem::take(&mut queue.jobs)
+        };
+        self.shared.job_added.notify_all();
+        waiting.into_iter().for_each(|(_, slot)| slot.fill(Err(Error::Closed)));
+        let deadline = Instant::now() + CLOSE_PATIENCE;
+        self.shared.lane_ended.wait_while_until(
+            &mut self.shared.queue.lock(),
+            |queue| queue.running_lanes > 0,
+            deadline,
+        );
+        self.memory.close();
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
+    let mut stream: Option<Stream> = None;
+    loop {
+        let mut queue = shared.queue.lock();
+        shared.job_added.wait_while(&mut queue, |queue| queue.jobs.is_empty() && !queue.closed);
+        let Some((Job { plan, source, samples, seed, epoch }, slot)) = queue.jobs.pop_front() else { return };
+        drop(queue);
+
+        let state = BatchState {
+            memory: &memory,
+            workers: &pools.workers,
+            source: &*source,
+            seed,
+            epoch,
+            counters: Mutex::default(),
+        };
+        let wanted = || Arc::strong_count(&slot) > 1 && !shared.queue.lock().closed;
+        let result =
+            catch_panic(|| Run::new(&plan, &state, &pools.readers, &mut stream, samples).finish(wanted));
+        // Before the consumer wakes, so that it finds its source with no other owner.
+        drop(source);
+        slot.fill(result.and_then(|batch| batch.ok_or(Error::Closed)));
+    }
+}

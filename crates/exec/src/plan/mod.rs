@@ -1,0 +1,167 @@
+//! From a graph to a list of steps for one device.
+
+mod explain;
+mod fuse;
+mod lifetimes;
+mod lower;
+mod pin;
+mod place;
+mod prune;
+mod transfers;
+mod validate;
+
+use std::sync::Arc;
+
+use forebay_core::{Arm, Graph, MemoryKind, Operator, Origin, Result, Rewrite, Role, Schema, Side, Spec};
+
+/// What a graph is planned for.
+#[derive(Clone, Default)]
+pub struct Target {
+    /// Whether there is a GPU.
+    pub gpu: bool,
+    /// Whether all outputs go to the host. Otherwise numeric ones go to the GPU, unless marked.
+    pub deliver_on_host: bool,
+    /// The fields that the source gives on the GPU.
+    pub gpu_fields: Vec<String>,
+    /// The ways to fuse operators.
+    pub rewrites: Vec<Arc<dyn Rewrite>>,
+}
+
+type Pass = fn(&mut Plan, &Target) -> Result<()>;
+
+/// The passes, in order. Each needs the one before it.
+const PASSES: &[(&str, Pass)] = &[
+    // First, so that a dead reader does not stand in the way of a fusion.
+    ("drop dead nodes", prune::run),
+    // Before placing, so that a fused operator is placed once and no transfer parts it.
+    ("fuse", fuse::run),
+    ("place", place::run),
+    ("insert transfers", transfers::run),
+    // Uploads decide what is pinned, and count as uses.
+    ("pin", pin::run),
+    ("lifetimes", lifetimes::run),
+    ("validate", validate::run),
+];
+
+/// The index of a [`Value`].
+pub(crate) type Id = usize;
+
+pub(crate) struct Value {
+    pub(crate) spec: Spec,
+    pub(crate) side: Side,
+    /// Whether `.cpu()` holds it, and what is made from it, on the host.
+    pub(crate) marked: bool,
+    /// What its producer allocates, or for a view, what the memory under it is.
+    pub(crate) memory: MemoryKind,
+    /// The samples that it exists for. Here [`Arm::branch`] is the [`Id`] of the branch's output.
+    pub(crate) arm: Option<Arm>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    /// Reads these fields from the source.
+    Read(Vec<String>),
+    Apply(Arc<dyn Operator>, Schema),
+    /// The user's `.cpu()` or `.gpu()`: a view of its input, which a transfer has brought over.
+    Move(Side),
+    /// Copies its input to the other side.
+    Transfer,
+    Branch,
+    Merge,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Edge {
+    pub(crate) value: Id,
+    pub(crate) role: Role,
+    /// The samples that are read: those of the step, or for a merge those of one arm.
+    pub(crate) arm: Option<Arm>,
+}
+
+pub(crate) struct Step {
+    pub(crate) work: Work,
+    pub(crate) inputs: Vec<Edge>,
+    pub(crate) outputs: Vec<Id>,
+    pub(crate) arm: Option<Arm>,
+    pub(crate) side: Side,
+    /// The user's calls that it stands for; several when it is fused.
+    pub(crate) parts: Vec<Origin>,
+    /// The values whose data nothing reads after it.
+    pub(crate) frees: Vec<Id>,
+}
+
+pub(crate) struct Delivery {
+    pub(crate) value: Id,
+    pub(crate) ragged: bool,
+}
+
+/// A graph made ready to run. It prints as the text of `explain()`.
+pub struct Plan {
+    pub(crate) values: Vec<Value>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) outputs: Vec<Delivery>,
+    pub(crate) names: Arc<[String]>,
+}
+
+impl Plan {
+    /// Plans `graph`, whose schemas were checked as it was built.
+    pub fn new(graph: &Graph, target: &Target) -> Result<Self> {
+        let mut plan = lower::lower(graph)?;
+        for (name, pass) in PASSES {
+            pass(&mut plan, target).map_err(|error| match error {
+                forebay_core::Error::Internal(why) => {
+                    forebay_core::Error::Internal(format!("the pass \"{name}\": {why}"))
+                }
+                error => error,
+            })?;
+        }
+        Ok(plan)
+    }
+
+    /// The arm around `arm`.
+    pub(crate) fn parent(&self, arm: Arm) -> Option<Arm> {
+        self.values[arm.branch].arm
+    }
+
+    /// Whether every sample of `inner` is also in `outer`.
+    pub(crate) fn encloses(&self, outer: Option<Arm>, inner: Option<Arm>) -> bool {
+        outer.is_none() || std::iter::successors(inner, |&arm| self.parent(arm)).any(|arm| Some(arm) == outer)
+    }
+
+    /// For each value, the values whose buffers it may be a view of; itself unless it is a view.
+    /// This is the one pass-through analysis.
+    pub(crate) fn allocators(&self) -> Vec<Vec<Id>> {
+        let mut allocators: Vec<Vec<Id>> = (0..self.values.len()).map(|value| vec![value]).collect();
+        for step in self.steps.iter().filter(|step| step.passes_through()) {
+            let mut shared: Vec<Id> = step.data().flat_map(|edge| allocators[edge.value].clone()).collect();
+            shared.sort_unstable();
+            shared.dedup();
+            allocators[step.outputs[0]] = shared;
+        }
+        allocators
+    }
+}
+
+impl Step {
+    pub(crate) fn passes_through(&self) -> bool {
+        match &self.work {
+            Work::Apply(_, schema) => schema.passes_through,
+            Work::Move(_) | Work::Merge => true,
+            Work::Read(_) | Work::Transfer | Work::Branch => false,
+        }
+    }
+
+    /// The inputs that decide placement.
+    pub(crate) fn data(&self) -> impl Iterator<Item = &Edge> {
+        self.inputs.iter().filter(|edge| matches!(edge.role, Role::Data | Role::Encoded))
+    }
+
+    /// Where an input has to be; `None` if only its shapes are read.
+    pub(crate) fn side_for(&self, edge: &Edge) -> Option<Side> {
+        match edge.role {
+            Role::Metadata => None,
+            Role::Data => Some(self.side),
+            _ => Some(Side::Cpu),
+        }
+    }
+}

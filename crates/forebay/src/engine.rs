@@ -1,0 +1,157 @@
+//! What a loader and a pipeline share: an executor on a device, and the counts of what it delivered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use forebay_core::{
+    DeviceInfo, Error, Graph, Memory, MemoryKind, Result, Usage, available_cores, free_orphans,
+};
+use forebay_exec::{Batch, Executor, Plan, Target, Threads};
+use forebay_ops::{DECODED_ON_CPU, DECODED_ON_GPU};
+use parking_lot::Mutex;
+
+use crate::Device;
+
+/// The most threads of one kind, and the most batches in flight.
+pub(crate) const MAX_THREADS: usize = 1024;
+
+/// The options that both builders have.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub(crate) device: Device,
+    pub(crate) seed: u64,
+    pub(crate) threads: Option<usize>,
+    pub(crate) deliver_on_host: bool,
+    pub(crate) unfused: bool,
+}
+
+/// Gives a builder the setters of its `options`.
+macro_rules! common_setters {
+    () => {
+        /// Sets the device; [`Device::Auto`] by default.
+        #[must_use]
+        pub fn device(mut self, device: Device) -> Self {
+            self.options.device = device;
+            self
+        }
+
+        /// Sets the seed of all randomness; 0 by default.
+        #[must_use]
+        pub fn seed(mut self, seed: u64) -> Self {
+            self.options.seed = seed;
+            self
+        }
+
+        /// Sets the threads that compute on the CPU; by default one for each core, up to 32.
+        #[must_use]
+        pub fn threads(mut self, threads: usize) -> Self {
+            self.options.threads = Some(threads);
+            self
+        }
+
+        /// Delivers every output in host memory, wherever it was made.
+        #[must_use]
+        pub fn deliver_on_host(mut self, on_host: bool) -> Self {
+            self.options.deliver_on_host = on_host;
+            self
+        }
+
+        /// Sets whether neighbouring operators run as one, as they do by default. The results are
+        /// the same either way.
+        #[must_use]
+        pub fn fuse(mut self, fuse: bool) -> Self {
+            self.options.unfused = !fuse;
+            self
+        }
+    };
+}
+pub(crate) use common_setters;
+
+/// Memory use now, and counts over the batches delivered so far.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Ordinary host memory.
+    pub pageable: Usage,
+    /// Page-locked host memory.
+    pub pinned: Usage,
+    /// GPU memory.
+    pub device: Usage,
+    /// Images that the GPU kernels decoded.
+    pub decoded_on_gpu: u64,
+    /// Images that the CPU decoded.
+    pub decoded_on_cpu: u64,
+}
+
+pub(crate) struct Engine {
+    pub(crate) executor: Executor,
+    pub(crate) lanes: usize,
+    target: Target,
+    counters: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+pub(crate) fn within_limits(name: &str, count: usize) -> Result<usize> {
+    if (1..=MAX_THREADS).contains(&count) {
+        return Ok(count);
+    }
+    Err(Error::Argument(format!("{name} must be from 1 to {MAX_THREADS}, not {count}")))
+}
+
+impl Engine {
+    /// Opens the device and starts the threads. `reads_storage` says whether sources may block.
+    pub(crate) fn start(options: &Options, lanes: Option<usize>, reads_storage: bool) -> Result<Self> {
+        free_orphans();
+        let workers = within_limits("threads", options.threads.unwrap_or(available_cores().min(32)))?;
+        let backend = options.device.open()?;
+        let gpu = backend.info().is_gpu();
+        // On a GPU, one batch each is being read, uploaded, decoded and waiting for the consumer.
+        let lanes = within_limits("prefetch", lanes.unwrap_or(if gpu { 4 } else { 2 }))?;
+        let readers = if reads_storage { workers.max(8) } else { 1 };
+        let rewrites = if options.unfused { Vec::new() } else { forebay_ops::rewrites() };
+        let target =
+            Target { gpu, deliver_on_host: options.deliver_on_host, gpu_fields: Vec::new(), rewrites };
+        let executor = Executor::new(Memory::new(backend), Threads { lanes, workers, readers })?;
+        Ok(Self { executor, lanes, target, counters: Mutex::default() })
+    }
+
+    pub(crate) fn plan(&self, graph: &Graph) -> Result<Arc<Plan>> {
+        Plan::new(graph, &self.target).map(Arc::new)
+    }
+
+    pub(crate) fn device(&self) -> &DeviceInfo {
+        self.executor.memory().backend().info()
+    }
+
+    pub(crate) fn explain(&self, plan: &Plan) -> String {
+        format!("on {} ({})\n{plan}", self.device().id, self.device().description)
+    }
+
+    /// The housekeeping that goes with each request for a batch, on the user's own thread.
+    pub(crate) fn maintain(&self) -> Result<()> {
+        self.executor.check_usable()?;
+        free_orphans();
+        self.executor.memory().maintain()
+    }
+
+    pub(crate) fn count(&self, batch: Batch) -> Batch {
+        let mut counters = self.counters.lock();
+        batch.counters().iter().for_each(|(name, amount)| *counters.entry(name).or_default() += amount);
+        batch
+    }
+
+    pub(crate) fn stats(&self) -> Result<Stats> {
+        if self.executor.memory().is_inherited() {
+            return Err(Error::Forked);
+        }
+        free_orphans();
+        let [pageable, pinned, device] = MemoryKind::ALL.map(|kind| self.executor.memory().usage(kind));
+        let [decoded_on_gpu, decoded_on_cpu] =
+            [DECODED_ON_GPU, DECODED_ON_CPU].map(|name| self.counters.lock().get(name).copied().unwrap_or(0));
+        Ok(Stats { pageable, pinned, device, decoded_on_gpu, decoded_on_cpu })
+    }
+
+    pub(crate) fn close(&self) {
+        self.executor.close();
+        free_orphans();
+    }
+}

@@ -1,0 +1,55 @@
+//! Forebay keeps a GPU fed with training data: it reads samples, decodes and augments them on the
+//! GPU, and hands over finished batches without a copy.
+//!
+//! ```no_run
+//! use forebay::ops::{DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop};
+//! use forebay::{ImageFolder, Loader};
+//!
+//! # fn main() -> forebay::Result<()> {
+//! let loader = Loader::builder(ImageFolder::open("train")?, 256).shuffle(true).build(|sample| {
+//!     let image = sample
+//!         .field("image")?
+//!         .apply(DecodeImage::default())?
+//!         .apply(RandomResizedCrop::new(224))?
+//!         .apply(RandomHorizontalFlip::default())?
+//!         .apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
+//!     Ok([("image", image), ("label", sample.field("label")?)])
+//! })?;
+//! for batch in loader.epoch() {
+//!     let images = batch?.get("image")?.stacked()?;
+//!     println!("{:?} in {} memory", images.shape(), images.memory_kind());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The feature `cuda`, on by default, adds NVIDIA GPUs. Without it this is a pure CPU library.
+
+mod device;
+mod engine;
+mod loader;
+mod pipeline;
+mod trace;
+
+pub use forebay_core::{
+    Content, DType, Dataset, DeviceInfo, DeviceKind, Element, Error, Field, HostSamples, MemoryKind, Result,
+    SampleError, Shapes, Side, Spec, Tensor, TensorList, Usage,
+};
+pub use forebay_data::{ImageFolder, LastBatch};
+pub use forebay_exec::Batch;
+
+pub use crate::device::{Device, DeviceList, devices};
+pub use crate::engine::Stats;
+pub use crate::loader::{Epoch, Loader, LoaderBuilder};
+pub use crate::pipeline::{Pipeline, PipelineBuilder, Running};
+pub use crate::trace::{Sample, Value};
+
+/// The operators, to give to [`Value::apply`].
+pub mod ops {
+    pub use forebay_ops::*;
+}
+
+/// What custom operators, datasets, backends and front ends are written against.
+pub mod extend {
+    pub use forebay_core::*;
+}
