@@ -1,0 +1,123 @@
+//! `forebay bench`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use forebay::ops::{CenterCrop, DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize};
+use forebay::{Dataset, Device, ImageFolder, Loader, Sample, Value};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::samples;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A folder with JPEGs anywhere below it [default: generated samples]
+    dir: Option<PathBuf>,
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    #[arg(long, value_enum, default_value = "train")]
+    recipe: Recipe,
+    #[arg(long, default_value_t = 256)]
+    batch_size: usize,
+    /// How long to measure, after a warm-up of a third as long
+    #[arg(long, default_value = "3", value_parser = seconds)]
+    seconds: Duration,
+    /// Threads that compute on the CPU [default: one for each core]
+    #[arg(long)]
+    threads: Option<usize>,
+    /// Batches made ahead [default: 4 on a GPU, 2 on the CPU]
+    #[arg(long)]
+    prefetch: Option<usize>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Recipe {
+    /// Random resized crop to 224, random flip, normalize
+    Train,
+    /// Resize to 256, centre crop to 224, normalize
+    Validation,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e7).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.001 to 10000000".into())
+}
+
+fn transform(recipe: Recipe, sample: &Sample) -> forebay::Result<[(&'static str, Value); 2]> {
+    let image = sample.field("image")?.apply(DecodeImage::default())?;
+    let image = match recipe {
+        Recipe::Train => image.apply(RandomResizedCrop::new(224))?.apply(RandomHorizontalFlip::default())?,
+        Recipe::Validation => image.apply(Resize::new(256))?.apply(CenterCrop::new(224))?,
+    };
+    let image = image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
+    Ok([("image", image), ("label", sample.field("label")?)])
+}
+
+pub fn progress_bar(what: &'static str, steps: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix:>10} {bar:40} {percent:>3}% {msg}");
+    ProgressBar::new(steps)
+        .with_prefix(what)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// Takes batches for at least `duration`, and gives the images per second.
+fn measure(
+    what: &'static str,
+    batches: &mut impl Iterator<Item = forebay::Result<usize>>,
+    duration: Duration,
+) -> Result<f64> {
+    let bar = progress_bar(what, duration.as_millis() as u64);
+    let (start, mut images, mut rate) = (Instant::now(), 0, 0.0);
+    for batch in batches {
+        images += batch.inspect_err(|_| bar.finish_and_clear())?;
+        rate = images as f64 / start.elapsed().as_secs_f64();
+        bar.set_message(format!("{rate:.0} images/s"));
+        bar.set_position(start.elapsed().as_millis() as u64);
+        if start.elapsed() >= duration {
+            break;
+        }
+    }
+    bar.finish_and_clear();
+    Ok(rate)
+}
+
+pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
+    let device = options.device.open()?;
+    writeln!(out, "device       {} ({})", device.info().id, device.info().description)?;
+    let generated;
+    let (dataset, origin) = match &options.dir {
+        Some(dir) => (ImageFolder::unlabelled(dir)?, format!("in {}", dir.display())),
+        None => {
+            generated = samples::generate()?;
+            (ImageFolder::unlabelled(&generated)?, "generated".into())
+        }
+    };
+    writeln!(out, "files        {} {origin}", dataset.len())?;
+
+    let start = Instant::now();
+    let mut builder =
+        Loader::builder(dataset, options.batch_size).device(Device::Custom(device)).shuffle(true);
+    if let Some(threads) = options.threads {
+        builder = builder.threads(threads);
+    }
+    if let Some(prefetch) = options.prefetch {
+        builder = builder.prefetch(prefetch);
+    }
+    let loader = builder.build(|sample| transform(options.recipe, sample))?;
+    let mut batches = std::iter::repeat_with(|| loader.epoch()).flatten().map(|batch| Ok(batch?.len()));
+    batches.next().transpose()?;
+    writeln!(out, "first batch  {:.2} s", start.elapsed().as_secs_f64())?;
+
+    measure("warming up", &mut batches, options.seconds / 3)?;
+    let rate = measure("measuring", &mut batches, options.seconds)?;
+    let stats = loader.stats()?;
+    let [device, pinned, pageable] =
+        [stats.device, stats.pinned, stats.pageable].map(|usage| usage.reserved >> 20);
+    writeln!(out, "decoded      {} on the GPU, {} on the CPU", stats.decoded_on_gpu, stats.decoded_on_cpu)?;
+    writeln!(out, "memory       {device} MiB device, {pinned} MiB pinned, {pageable} MiB pageable")?;
+    writeln!(out, "throughput   {rate:.0} images/s in batches of {}", options.batch_size)?;
+    Ok(())
+}

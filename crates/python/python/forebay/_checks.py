@@ -1,0 +1,41 @@
+"""Checks of users' arguments, so that none reaches Rust in a form that it cannot name."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+from . import _native
+from ._errors import ArgumentError, Error
+
+MAX_U64 = 2**64 - 1
+
+
+def printable(text: object) -> str:
+    """Text that can be encoded, even if it came from a file name that is not UTF-8."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
+def unknown_name(what: str, name: object, known: Collection[str]) -> str:
+    return _native.unknown_name(what, printable(name), list(known))
+
+
+def integer(name: str, value: Any, low: int, high: int = MAX_U64, error: type[Error] = ArgumentError) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise error(f"{name} must be an integer, not {value!r}") from None
+    if isinstance(value, bool) or not low <= number <= high:
+        raise error(f"{name} must be an integer from {low} to {high}, not {value!r}")
+    return number
+
+
+def boolean(name: str, value: Any, error: type[Error] = ArgumentError) -> bool:
+    if not (isinstance(value, int) or type(value).__module__ == "numpy") or value not in (False, True):
+        raise error(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: object, choices: Collection[str], error: type[Error] = ArgumentError) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise error(unknown_name(name, value, choices))
+    return value

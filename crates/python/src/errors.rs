@@ -1,0 +1,40 @@
+//! From Rust errors to the exceptions of `forebay._errors`.
+
+use forebay::Error;
+use forebay::extend::catch_panic;
+use pyo3::call::PyCallArgs;
+use pyo3::prelude::*;
+
+fn exception<'py>(py: Python<'py>, class: &str, arguments: impl PyCallArgs<'py>) -> PyErr {
+    let made = py.import("forebay._errors").and_then(|module| module.getattr(class)?.call1(arguments));
+    made.map_or_else(|error| error, PyErr::from_value)
+}
+
+pub(crate) fn raise(py: Python<'_>, error: Error) -> PyErr {
+    let message = error.to_string();
+    let class = match error {
+        Error::Sample(sample) => {
+            return exception(
+                py,
+                "SampleError",
+                (message, sample.index, sample.path.map(Into::<std::ffi::OsString>::into), sample.reason),
+            );
+        }
+        Error::Graph(_) => "GraphError",
+        Error::Argument(_) => "ArgumentError",
+        Error::Listing { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
+            "DatasetNotFoundError"
+        }
+        Error::Listing { .. } => "DatasetError",
+        Error::Device(_) => "DeviceError",
+        Error::OutOfMemory { .. } => "OutOfMemoryError",
+        Error::Closed | Error::Forked => "StateError",
+        _ => "InternalError",
+    };
+    exception(py, class, (message,))
+}
+
+/// Runs quick Rust work. An error or a panic becomes an exception.
+pub(crate) fn guarded<T>(py: Python<'_>, work: impl FnOnce() -> forebay::Result<T>) -> PyResult<T> {
+    catch_panic(work).map_err(|error| raise(py, error))
+}

@@ -1,0 +1,57 @@
+//! Working, waiting and shutting down without the GIL.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use forebay::extend::catch_panic;
+use pyo3::prelude::*;
+
+use crate::errors::raise;
+
+/// How long a wait may keep Python from handling a signal such as Ctrl-C.
+const SIGNAL_DELAY: Duration = Duration::from_millis(50);
+
+/// Runs Rust work with the GIL released. An error or a panic becomes an exception.
+pub(crate) fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> forebay::Result<T> + Send,
+) -> PyResult<T> {
+    py.detach(|| catch_panic(work)).map_err(|error| raise(py, error))
+}
+
+/// Calls `wait`, which sleeps for at most the time given, until it is ready or a signal handler raises.
+pub(crate) fn interruptibly<T: Send>(
+    py: Python<'_>,
+    mut wait: impl FnMut(Duration) -> forebay::Result<Poll<T>> + Send,
+) -> PyResult<T> {
+    loop {
+        match detached(py, || wait(SIGNAL_DELAY))? {
+            Poll::Ready(value) => return Ok(value),
+            Poll::Pending => py.check_signals()?,
+        }
+    }
+}
+
+/// Drops its value with the GIL released, because that waits for threads which may need the GIL.
+pub(crate) struct DropDetached<T: Send>(Option<T>);
+
+impl<T: Send> DropDetached<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(Some(value))
+    }
+}
+
+impl<T: Send> std::ops::Deref for DropDetached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("it is taken only on drop")
+    }
+}
+
+impl<T: Send> Drop for DropDetached<T> {
+    fn drop(&mut self) {
+        let value = self.0.take();
+        Python::try_attach(|py| py.detach(|| drop(value)));
+    }
+}

@@ -1,0 +1,143 @@
+//! Loaders and their iterators.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::task::Poll;
+
+use forebay::{Batch, Device, LastBatch, Stats, Usage};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::dataset::Dataset;
+use crate::gil::{DropDetached, detached, interruptibly};
+use crate::graph::Graph;
+use crate::tensor::TensorList;
+
+/// The options of both loaders and pipelines, as a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Options {
+    pub(crate) device: String,
+    pub(crate) seed: u64,
+    pub(crate) threads: Option<usize>,
+    pub(crate) deliver_on_host: bool,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Sampling {
+    batch_size: usize,
+    shuffle: bool,
+    drop_last: bool,
+    prefetch: Option<usize>,
+}
+
+type Counts = HashMap<&'static str, u64>;
+
+#[derive(IntoPyObject)]
+pub(crate) struct StatsDict {
+    memory: HashMap<&'static str, Counts>,
+    decoded: Counts,
+}
+
+impl From<Stats> for StatsDict {
+    fn from(stats: Stats) -> Self {
+        let bytes = |usage: Usage| {
+            [("in_use", usage.in_use), ("reserved", usage.reserved), ("peak", usage.peak)]
+                .map(|(name, bytes)| (name, bytes as u64))
+        };
+        let memory = [("pageable", stats.pageable), ("pinned", stats.pinned), ("device", stats.device)];
+        let decoded = [("gpu", stats.decoded_on_gpu), ("cpu", stats.decoded_on_cpu)];
+        Self {
+            memory: memory.map(|(kind, usage)| (kind, bytes(usage).into())).into(),
+            decoded: decoded.into(),
+        }
+    }
+}
+
+pub(crate) fn outputs(batch: Batch) -> Vec<TensorList> {
+    batch.into_outputs().into_iter().map(TensorList).collect()
+}
+
+#[pyclass(frozen, weakref, module = "forebay._native")]
+pub(crate) struct Loader(DropDetached<Arc<forebay::Loader>>);
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        dataset: &Dataset,
+        graph: &Graph,
+        sampling: Sampling,
+        options: Options,
+    ) -> PyResult<Self> {
+        let loader = detached(py, || {
+            let mut builder = forebay::Loader::builder(dataset.0.clone(), sampling.batch_size)
+                .shuffle(sampling.shuffle)
+                .last_batch(if sampling.drop_last { LastBatch::Drop } else { LastBatch::Partial })
+                .device(options.device.parse::<Device>()?)
+                .seed(options.seed)
+                .deliver_on_host(options.deliver_on_host);
+            if let Some(threads) = options.threads {
+                builder = builder.threads(threads);
+            }
+            if let Some(prefetch) = sampling.prefetch {
+                builder = builder.prefetch(prefetch);
+            }
+            builder.build_graph(&graph.0)
+        })?;
+        Ok(Self(DropDetached::new(Arc::new(loader))))
+    }
+
+    fn steps(&self) -> u64 {
+        self.0.steps()
+    }
+
+    fn device(&self) -> &str {
+        &self.0.device().id
+    }
+
+    fn epoch(&self, py: Python<'_>) -> PyResult<Epoch> {
+        let epoch = detached(py, || Ok(forebay::Epoch::new(self.0.clone())))?;
+        Ok(Epoch(DropDetached::new(Mutex::new(epoch))))
+    }
+
+    fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
+        detached(py, || self.0.set_epoch(epoch))
+    }
+
+    fn explain(&self) -> String {
+        self.0.explain()
+    }
+
+    fn stats(&self, py: Python<'_>) -> PyResult<StatsDict> {
+        detached(py, || self.0.stats().map(StatsDict::from))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.0.close());
+    }
+}
+
+#[pyclass(frozen, module = "forebay._native")]
+pub(crate) struct Epoch(DropDetached<Mutex<forebay::Epoch<Arc<forebay::Loader>>>>);
+
+#[pymethods]
+impl Epoch {
+    /// The outputs of the next batch, or None at the end.
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Vec<TensorList>>> {
+        interruptibly(py, |timeout| match self.0.lock().next_within(timeout) {
+            Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(outputs))),
+            Poll::Pending => Ok(Poll::Pending),
+        })
+    }
+}
+
+/// The id and the description of each usable device.
+#[pyfunction]
+pub(crate) fn devices(py: Python<'_>) -> PyResult<Vec<(String, String)>> {
+    detached(py, || {
+        Ok(forebay::devices().usable.into_iter().map(|info| (info.id, info.description)).collect())
+    })
+}

@@ -1,0 +1,126 @@
+//! Batches and samples, as `framework=None` delivers them.
+
+use dlpark::python::ExportRequest;
+use forebay::MemoryKind;
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyTuple};
+
+use crate::dlpack;
+use crate::errors::guarded;
+use crate::graph::Spec;
+
+/// Defines the methods that both classes have, given how each views its list as one tensor.
+macro_rules! tensor_methods {
+    ($class:ident, $view:expr, $($own:tt)*) => {
+        #[pymethods]
+        impl $class {
+            /// The length of each axis.
+            #[getter]
+            fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+                PyTuple::new(py, guarded(py, || $view(&self.0))?.shape())
+            }
+
+            /// The element type's name, such as "float32".
+            #[getter]
+            fn dtype(&self) -> &'static str {
+                self.0.spec().dtype.name()
+            }
+
+            /// The names of a sample's axes, such as "CHW", if they have any.
+            #[getter]
+            fn layout(&self) -> Option<&str> {
+                self.0.spec().layout.as_deref()
+            }
+
+            /// Where the elements are: "cpu", or a GPU such as "cuda:0".
+            #[getter]
+            fn device(&self) -> &str {
+                let on_gpu = self.0.memory_kind() == MemoryKind::Device;
+                if on_gpu { &self.0.buffers()[0].memory().backend().info().id } else { "cpu" }
+            }
+
+            /// The kind of memory that holds them: "pageable", "pinned" or "device".
+            #[getter]
+            fn memory(&self) -> String {
+                self.0.memory_kind().to_string()
+            }
+
+            /// The address of the first element.
+            fn data_ptr(&self, py: Python<'_>) -> PyResult<u64> {
+                guarded(py, || $view(&self.0)?.export())
+            }
+
+            fn __dlpack_device__(&self) -> PyResult<(u32, i32)> {
+                dlpack::device_of(&self.0).map(|device| (device.device_type.0, device.device_id))
+            }
+
+            #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+            fn __dlpack__(
+                &self,
+                py: Python<'_>,
+                stream: Option<&Bound<'_, PyAny>>,
+                max_version: Option<(u32, u32)>,
+                dl_device: Option<(u32, i32)>,
+                copy: Option<bool>,
+            ) -> PyResult<Py<PyAny>> {
+                dlpack::export(py, &self.0, $view, &ExportRequest::parse(stream, max_version, dl_device, copy)?)
+            }
+
+            fn __repr__(&self) -> String {
+                let shape = $view(&self.0).map_or("ragged".into(), |tensor| format!("{:?}", tensor.shape()));
+                format!("<forebay.{} {shape} {} on {}>", stringify!($class), self.0.spec(), self.device())
+            }
+
+            $($own)*
+        }
+    };
+}
+
+/// A batch of samples. Any library that takes DLPack can use it without a copy.
+#[pyclass(frozen, sequence, from_py_object, module = "forebay")]
+#[derive(Clone)]
+pub(crate) struct TensorList(pub(crate) forebay::TensorList);
+
+tensor_methods! {
+    TensorList,
+    forebay::TensorList::stacked,
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __getitem__(&self, index: isize) -> PyResult<Tensor> {
+        let row = if index < 0 { self.0.len().checked_add_signed(index) } else { Some(index as usize) };
+        let row = row.filter(|&row| row < self.0.len());
+        let row = row.ok_or_else(|| PyIndexError::new_err(format!("there is no sample {index} among {}", self.0.len())))?;
+        Ok(Tensor(self.0.select(&[row])))
+    }
+
+    /// The bytes of each sample of text or encoded files.
+    fn _strings<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        guarded(py, || Ok(self.0.host()?.iter().map(|bytes| PyBytes::new(py, bytes)).collect()))
+    }
+}
+
+/// One sample. Any library that takes DLPack can use it without a copy.
+#[pyclass(frozen, module = "forebay")]
+pub(crate) struct Tensor(forebay::TensorList);
+
+fn only_sample(list: &forebay::TensorList) -> forebay::Result<forebay::Tensor> {
+    Ok(list.sample(0))
+}
+
+tensor_methods! { Tensor, only_sample, }
+
+/// Copies samples, each given as its shape and its bytes, into a host batch.
+#[pyfunction]
+pub(crate) fn from_samples(
+    py: Python<'_>,
+    spec: Spec,
+    samples: Vec<(Vec<usize>, PyBackedBytes)>,
+) -> PyResult<TensorList> {
+    let samples: Vec<_> = samples.iter().map(|(shape, bytes)| (&shape[..], &bytes[..])).collect();
+    guarded(py, || forebay::TensorList::from_samples(spec.0, &samples).map(TensorList))
+}

@@ -1,0 +1,68 @@
+"""Generated images, and the recipes that several test files use."""
+
+import io
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import PIL
+import pytest
+from PIL import Image, ImageFile
+
+import forebay as fb
+
+# Pillow's own guess is too small to optimise the codes of a noisy image.
+ImageFile.MAXBLOCK = 2**22
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+needs_pillow_13 = pytest.mark.skipif(
+    int(PIL.__version__.split(".")[0]) < 13, reason="before 13, Pillow orders its resize passes otherwise"
+)
+
+
+def pixels(height, width, seed=0, channels=3):
+    y, x, c = np.ogrid[:height, :width, :channels]
+    noise = np.random.default_rng(seed).integers(0, 90, (height, width, channels))
+    return (x * (c + 2) + y * 3 + (x // 7 + y // 5) % 2 * 120 + noise).astype(np.uint8)
+
+
+def jpeg(height, width, seed=0, mode="RGB", **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels(height, width, seed)).convert(mode).save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+def opened(file, mode="RGB"):
+    return Image.open(io.BytesIO(file)).convert(mode)
+
+
+def run(transform, samples, device, spec="bytes", **options):
+    """The results of a transform of one value, as a list of NumPy arrays."""
+    with fb.Pipeline(
+        lambda sample: fb.ragged(transform(sample["x"])),
+        {"x": spec},
+        device=device,
+        framework="numpy",
+        **options,
+    ) as pipeline:
+        return pipeline.run({"x": samples})
+
+
+def on_images(transform, images, device, **options):
+    return run(transform, images, device, fb.Spec("uint8", 3, "HWC"), **options)
+
+
+def training(sample, size=32, **options):
+    x = fb.random_resized_crop(fb.decode_image(sample["image"]), size)
+    x = fb.normalize(fb.random_horizontal_flip(x), MEAN, STD, **options)
+    return {"image": x, "label": sample["label"]}
+
+
+def script(code, *arguments):
+    """Runs code in a new interpreter, and gives what it printed."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

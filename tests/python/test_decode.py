@@ -1,0 +1,109 @@
+"""decode_image against Pillow."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageOps
+from support import jpeg, opened, run
+
+import forebay as fb
+
+SIZES = [
+    (1, 1),
+    (2, 3),
+    (3, 4),
+    (4, 5),
+    (5, 2),
+    (7, 6),
+    (8, 8),
+    (9, 17),
+    (16, 16),
+    (18, 34),
+    (33, 31),
+    (150, 202),
+]
+
+
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:2", "4:2:0"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"quality": 100, "optimize": True},
+        {"quality": 5},
+        {"restart_marker_blocks": 3},
+        {"mode": "L"},
+        {"progressive": True},
+        {"qtables": [[300] * 64, [2] * 64]},
+    ],
+    ids=str,
+)
+def test_equals_pillow(device, subsampling, options):
+    files = [jpeg(*size, subsampling=subsampling, **options) for size in SIZES]
+    for file, image in zip(files, run(fb.decode_image, files, device), strict=True):
+        assert_array_equal(image, opened(file))
+
+
+def test_luminance_equals_pillow(device):
+    files = [jpeg(30, 41), jpeg(30, 41, mode="L"), jpeg(30, 41, progressive=True)]
+    for file, image in zip(files, run(lambda x: fb.decode_image(x, "L"), files, device), strict=True):
+        assert_array_equal(image, np.array(opened(file, "L"))[..., None])
+
+
+def test_cmyk_and_rgb_coded_files_are_within_one_level(device):
+    files = [jpeg(30, 41, mode="CMYK"), jpeg(30, 41, keep_rgb=True)]
+    for file, image in zip(files, run(fb.decode_image, files, device), strict=True):
+        assert np.abs(image.astype(int) - opened(file)).max() <= 1
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("orientation", range(10))
+def test_exif_orientation(device, orientation, progressive):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = jpeg(45, 70, exif=exif, progressive=progressive)
+    upright = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
+    assert_array_equal(run(fb.decode_image, [file], device)[0], upright)
+    assert_array_equal(
+        run(lambda x: fb.decode_image(x, exif_transpose=False), [file], device)[0], opened(file)
+    )
+    cropped = run(lambda x: fb.resized_crop(fb.decode_image(x), 3, 17, 20, 11, (20, 11)), [file], device)
+    assert_array_equal(cropped[0], upright[3:23, 17:28])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}, {"mode": "CMYK"}], ids=str
+)
+def test_a_file_cut_anywhere_is_refused_or_whole(options):
+    file = jpeg(40, 48, **options)
+    pipeline = fb.Pipeline(lambda sample: fb.decode_image(sample["image"]), device="cpu", framework="numpy")
+    whole = pipeline.run({"image": [file]})
+    assert_array_equal(pipeline.run({"image": [file[:-2]]}), whole)
+    assert_array_equal(pipeline.run({"image": [file[:-1]]}), whole)
+    accepted = []
+    for length in range(len(file) - 2):
+        try:
+            pipeline.run({"image": [file[:length]]})
+        except fb.SampleError:
+            continue
+        accepted.append(len(file) - length)
+    assert accepted == []
+
+
+def test_the_photos_equal_pillow(device, corpus):
+    files = [path.read_bytes() for path in sorted((corpus / "photos").iterdir())]
+    pipeline = fb.Pipeline(lambda s: fb.ragged(fb.decode_image(s["image"])), device=device, framework="numpy")
+    for file, image in zip(files, pipeline.run({"image": files}), strict=True):
+        assert np.array_equal(image, opened(file))
+    assert pipeline.stats()["decoded"] == (
+        {"gpu": 0, "cpu": 200} if device == "cpu" else {"gpu": 200, "cpu": 0}
+    )
+
+
+def test_every_subsampling_is_near_pillow(device, corpus):
+    for path in sorted((corpus / "formats/jpeg-subsampling").glob("*.jp*g")):
+        file = path.read_bytes()
+        difference = np.abs(run(fb.decode_image, [file], device)[0].astype(int) - opened(file)).max()
+        assert difference <= (1 if "cmyk" in path.name else 0), path.name

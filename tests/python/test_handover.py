@@ -1,0 +1,143 @@
+"""A batch is the user's: handed over without a copy, and never overwritten."""
+
+import gc
+import itertools
+import time
+
+import jax
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from support import training
+
+import forebay as fb
+
+
+def make(folder, device, framework, size=32, **options):
+    options = {"batch_size": 6, "shuffle": True, **options}
+    return fb.Loader(
+        fb.image_folder(folder), lambda s: training(s, size), device=device, framework=framework, **options
+    )
+
+
+def images(loader):
+    return (batch["image"] for _ in itertools.count() for batch in loader)
+
+
+def expected(folder, count, size=32):
+    return [torch.from_numpy(x) for x in itertools.islice(images(make(folder, "cpu", "numpy", size)), count)]
+
+
+def test_torch_gets_the_executors_own_buffer(folder, device):
+    samples = next(images(make(folder, device, None)))
+    tensor = torch.from_dlpack(samples)
+    assert (samples.shape, samples.dtype, samples.layout) == ((6, 3, 32, 32), "float32", "CHW")
+    assert (tensor.data_ptr(), str(tensor.device)) == (samples.data_ptr(), samples.device)
+    assert (tensor.device.type, samples.memory) == (device, "pageable" if device == "cpu" else "device")
+    assert torch.from_dlpack(samples[-1]).data_ptr() == tensor[5].data_ptr()
+
+
+def test_a_delivered_tensor_holds_the_loaders_memory_until_it_is_dropped(folder, device):
+    loader = make(folder, device, "torch")
+    tensor = next(images(loader))
+    loader.close()
+    kind = "pageable" if device == "cpu" else "device"
+    assert tensor.nbytes <= loader.stats()["memory"][kind]["in_use"] <= 2 * tensor.nbytes
+    assert torch.equal(tensor.cpu(), expected(folder, 1)[0])
+    del tensor
+    assert [usage["reserved"] for usage in loader.stats()["memory"].values()] == [0, 0, 0]
+
+
+def test_jax_gets_the_executors_own_buffer(folder, device):
+    samples = next(images(make(folder, device, None)))
+    assert jax.numpy.from_dlpack(samples).unsafe_buffer_pointer() == samples.data_ptr()
+    batch = next(iter(make(folder, device, "jax")))
+    assert isinstance(batch["label"], jax.Array)
+    assert batch["image"].device.platform == ("cpu" if device == "cpu" else "gpu")
+    assert_array_equal(batch["image"], expected(folder, 1)[0])
+
+
+def test_numpy_is_on_the_host_and_writable(folder, device):
+    array = next(images(make(folder, device, "numpy")))
+    assert_array_equal(array, expected(folder, 1)[0])
+    assert not array.flags.owndata
+    array += 1
+
+
+@pytest.mark.parametrize("framework", ["torch", "numpy"])
+def test_a_held_epoch_stays_unchanged(folder, device, framework):
+    with make(folder, device, framework) as loader:
+        batches = images(loader)
+        held = list(itertools.islice(batches, 7))
+        for _ in itertools.islice(batches, 21):
+            pass
+    del loader, batches
+    gc.collect()
+    for tensor, then in zip(held, expected(folder, 7), strict=True):
+        assert torch.equal(torch.as_tensor(tensor).cpu(), then)
+
+
+def test_dlpack_copies_only_when_asked(folder, device):
+    samples = next(images(make(folder, device, None)))
+    copy = torch.from_dlpack(samples.__dlpack__(copy=True, max_version=(1, 0)))
+    assert (copy.data_ptr() != samples.data_ptr(), copy.device.type) == (True, device)
+    assert "dltensor_versioned" in repr(samples.__dlpack__(max_version=(1, 0)))
+    assert "dltensor_versioned" not in repr(samples.__dlpack__(copy=False))
+    on_host = torch.from_dlpack(samples.__dlpack__(dl_device=(1, 0)))
+    assert torch.equal(on_host, copy.cpu()) and torch.equal(on_host, expected(folder, 1)[0])
+
+    refused = [{"stream": 0}, {"dl_device": (2, 99)}]
+    refused.append({"stream": 1} if device == "cpu" else {"dl_device": (1, 0), "copy": False})
+    for options in refused:
+        with pytest.raises(BufferError):
+            samples.__dlpack__(**options)
+    for stream in [None, -1] + ([1, 2] if device == "cuda" else []):
+        assert torch.from_dlpack(samples.__dlpack__(stream=stream)).data_ptr() == samples.data_ptr()
+
+
+def test_slow_work_on_a_side_stream_sees_a_dropped_batch(folder, cuda):
+    side, copies = torch.cuda.Stream(), []
+    for tensor in itertools.islice(images(make(folder, cuda, "torch", 128)), 30):
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(40_000_000)
+            copies.append(tensor.clone())
+        del tensor
+    side.synchronize()
+    for copy, then in zip(copies, expected(folder, 30, 128), strict=True):
+        assert torch.equal(copy.cpu(), then)
+
+
+def test_a_slow_upload_sees_a_dropped_pinned_batch(folder, cuda):
+    side, copies = torch.cuda.Stream(), []
+    for array in itertools.islice(images(make(folder, cuda, "numpy", 128)), 20):
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(40_000_000)
+            copies.append(torch.from_numpy(array).cuda(non_blocking=True))
+    side.synchronize()
+    for copy, then in zip(copies, expected(folder, 20, 128), strict=True):
+        assert torch.equal(copy.cpu(), then)
+
+
+def test_a_consumer_that_never_synchronises_does_not_grow_the_pool(folder, cuda):
+    loader = make(folder, cuda, "torch", 512, prefetch=2)
+    for _ in itertools.islice(images(loader), 80):
+        torch.cuda._sleep(20_000_000)
+    assert loader.stats()["memory"]["device"]["reserved"] < 20 * (6 * 3 * 512 * 512 * 4)
+
+
+def test_a_batch_can_be_dropped_during_graph_capture(folder, cuda):
+    batches = images(make(folder, cuda, "torch", 1024, prefetch=12))
+    static, stream = torch.ones(8, device="cuda"), torch.cuda.Stream()
+    for _ in range(5):
+        # Not torch.cuda.graph, which first waits for the device and so for the prefetching.
+        tensor, graph = next(batches), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            graph.capture_begin()
+            static *= 2
+            del tensor
+            time.sleep(0.05)
+            graph.capture_end()
+        graph.replay()
+    assert static.tolist() == [32] * 8
+    assert np.isfinite(next(batches).sum().item())

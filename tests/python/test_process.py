@@ -1,0 +1,95 @@
+"""Threads, signals, forks and exits."""
+
+import sys
+
+import pytest
+from support import script
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and named pipes")
+
+LOADER = """
+        import os, signal, sys, threading, time
+        import forebay as fb
+        def make(device=sys.argv[2]):
+            transform = lambda sample: fb.resize(fb.decode_image(sample["image"]), (8, 8))
+            return fb.Loader(fb.image_folder(sys.argv[1]), transform, batch_size=4, device=device)
+"""
+
+
+def test_import_starts_no_thread_and_loads_no_driver_or_framework():
+    code = """
+        import os, sys, numpy
+        threads = os.listdir("/proc/self/task")
+        import forebay
+        assert os.listdir("/proc/self/task") == threads
+        print("libcuda" in open("/proc/self/maps").read(), {"torch", "jax"} & set(sys.modules))
+    """
+    assert script(code) == "False set()"
+
+
+def test_waiting_releases_the_gil_and_can_be_interrupted(folder):
+    code = """
+        loader = make()
+        path = os.path.join(sys.argv[1], "class0", "00.jpg")
+        os.remove(path)
+        os.mkfifo(path)  # Opening it blocks, so the first batch never comes.
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            next(iter(loader))
+        except KeyboardInterrupt:
+            print("interrupted")
+        os.close(os.open(path, os.O_WRONLY))
+    """
+    assert script(LOADER + code, folder, "cpu") == "interrupted"
+
+
+def test_a_script_may_end_with_a_loader_half_consumed(folder, device):
+    assert (
+        script(
+            LOADER + "        batches = iter(make()); batch = next(batches); print(len(batch))",
+            folder,
+            device,
+        )
+        == "4"
+    )
+
+
+def test_an_inherited_loader_raises(folder, device):
+    code = """
+        loader = make()
+        batches = iter(loader)
+        batch = next(batches)
+        if os.fork() == 0:
+            for use in (lambda: next(batches), lambda: next(iter(loader)), loader.stats):
+                try:
+                    use()
+                except fb.StateError as error:
+                    print("fork" in str(error), end=" ")
+            del batch, batches, loader
+            print(len(list(make("cpu"))), end=" ", flush=True)
+            os._exit(0)
+        os.wait()
+        print(len(list(batches)))
+    """
+    assert script(LOADER + code, folder, device) == "True True True 11 10"
+
+
+def test_closed_and_abandoned_loaders_leave_nothing(folder, device):
+    code = """
+        def use():
+            loader = make()
+            next(iter(loader))
+            return loader
+        def counts():
+            return [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
+        use().close()
+        time.sleep(0.5)
+        before = counts()
+        for _ in range(15):
+            use().close()
+            use()
+        while counts()[0] > before[0]:
+            time.sleep(0.05)  # Pool threads end just after their loader.
+        print(counts()[1] <= before[1])
+    """
+    assert script(LOADER + code, folder, device) == "True"

@@ -1,0 +1,121 @@
+//! A GPU made of a host thread, which runs the kernels' twins and reports every misuse.
+//!
+//! Its streams are really asynchronous: work runs late, and in a seeded, arbitrary order among
+//! streams. But a race is reported whether or not it strikes, because each access is checked against
+//! the happens-before order when it is queued. Memory is poisoned whenever it changes owner.
+#![allow(unsafe_code)]
+
+mod clock;
+mod device;
+mod memory;
+mod queue;
+
+use std::sync::Arc;
+
+use forebay::extend::backend::{Allocation, Backend, Event, Queue};
+use forebay::{DeviceInfo, DeviceKind, MemoryKind, Result};
+
+use self::device::Device;
+use self::memory::CheckedAllocation;
+use self::queue::{CheckedEvent, CheckedQueue};
+
+/// A kind of wait that the backend only pretends to make, to show that the checks can fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Omit {
+    /// A stream does not wait for another's event.
+    StreamWait,
+    /// The host does not wait for an event.
+    HostWait,
+    /// An event claims to have passed when asked.
+    Query,
+    /// The device-wide fence covers nothing.
+    Fence,
+}
+
+/// How a [`Checker`] behaves.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    /// Decides the order of work.
+    pub seed: u64,
+    /// A limit on bindings, to force batches into chunks.
+    pub max_binding: Option<usize>,
+    /// The bytes of device memory that there are.
+    pub device_memory: Option<usize>,
+    /// A wait to leave out.
+    pub omit: Option<Omit>,
+}
+
+/// What a [`Checker`] has seen.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// Unordered accesses, early reuse, reads of poison, and twins that panicked.
+    pub violations: Vec<String>,
+    /// The kinds and the bytes of each copy.
+    pub copies: Vec<(MemoryKind, MemoryKind, usize)>,
+    /// The kernel of each launch.
+    pub launches: Vec<&'static str>,
+    /// The kind of each allocation ever made.
+    pub allocations: Vec<MemoryKind>,
+    /// The allocations not yet freed.
+    pub live_allocations: usize,
+    /// The bytes of device memory not yet freed.
+    pub live_device_bytes: usize,
+    /// The streams ever opened.
+    pub streams: usize,
+    /// How often the host waited for an event.
+    pub host_waits: usize,
+}
+
+/// The race-checking backend.
+pub struct Checker {
+    info: DeviceInfo,
+    device: Arc<Device>,
+}
+
+impl Checker {
+    /// Starts a device.
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let info = DeviceInfo::new(DeviceKind::Custom, "checker", "runs the kernels' twins");
+        Arc::new(Self { info, device: Device::start(settings) })
+    }
+
+    /// What has been seen so far.
+    pub fn report(&self) -> Report {
+        self.device.lock().report.clone()
+    }
+
+    /// Keeps kernels from starting, or lets them again.
+    pub fn hold_kernels(&self, held: bool) {
+        self.device.lock().kernels_held = held;
+        self.device.changed.notify_all();
+    }
+}
+
+impl Drop for Checker {
+    fn drop(&mut self) {
+        self.device.lock().stopping = true;
+        self.device.changed.notify_all();
+    }
+}
+
+impl Backend for Checker {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        Ok(CheckedAllocation::new(&self.device, kind, bytes).map(|allocation| Box::new(allocation) as _))
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(CheckedQueue::new(&self.device)))
+    }
+
+    fn fence(&self) -> Result<Box<dyn Event>> {
+        Ok(Box::new(CheckedEvent::after_everything(&self.device)))
+    }
+
+    fn max_binding(&self) -> usize {
+        self.device.settings.max_binding.unwrap_or(1 << 31)
+    }
+}

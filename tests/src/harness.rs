@@ -1,0 +1,138 @@
+//! Runs one test body on each backend, and reports those that are absent as skipped.
+//!
+//! `FOREBAY_REQUIRE` lists, with commas, the backends whose absence is a failure instead.
+//! `FOREBAY_CORPUS` names a folder of real files; the tests that need it are skipped without it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use forebay::Device;
+use libtest_mimic::{Completion, Failed, Trial};
+use parking_lot::Mutex;
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::checker::{Checker, Settings};
+
+/// Every backend.
+pub const ALL: &[&str] = &["cpu", "checker", "cuda"];
+/// The backends that run kernels.
+pub const GPUS: &[&str] = &["checker", "cuda"];
+/// For tests that look inside the device.
+pub const CHECKER: &[&str] = &["checker"];
+/// For tests that no backend matters to.
+pub const CPU: &[&str] = &["cpu"];
+
+/// The backend that a test runs on.
+pub struct On {
+    name: &'static str,
+    checkers: Mutex<Vec<Arc<Checker>>>,
+}
+
+impl On {
+    /// A device of this backend. Each checker has another seed.
+    pub fn device(&self) -> Device {
+        match self.name {
+            "checker" => Device::Custom(self.checker(Settings::default())),
+            name => name.parse().expect("it is a device"),
+        }
+    }
+
+    /// A checker that has to end the test without violations or leaks.
+    pub fn checker(&self, settings: Settings) -> Arc<Checker> {
+        let mut checkers = self.checkers.lock();
+        let checker = Checker::new(Settings { seed: settings.seed + checkers.len() as u64, ..settings });
+        checkers.push(checker.clone());
+        checker
+    }
+
+    /// Whether the backend runs kernels.
+    pub fn is_gpu(&self) -> bool {
+        self.name != "cpu"
+    }
+
+    /// Panics if a checker has seen a violation, or still has memory. Then forgets them.
+    pub fn assert_clean(&self) {
+        for checker in self.checkers.lock().drain(..) {
+            // Tests run side by side, so another may be in the middle of freeing these orphans.
+            let deadline = Instant::now() + Duration::from_secs(20);
+            while checker.report().live_allocations > 0 && Instant::now() < deadline {
+                forebay::extend::free_orphans();
+                std::thread::yield_now();
+            }
+            assert_eq!(checker.report().violations, [""; 0]);
+            assert_eq!(checker.report().live_allocations, 0, "memory leaked");
+        }
+    }
+}
+
+/// The folder that `FOREBAY_CORPUS` names. Only for tests whose name has `corpus` in it.
+pub fn corpus() -> PathBuf {
+    std::env::var_os("FOREBAY_CORPUS").expect("FOREBAY_CORPUS is set").into()
+}
+
+fn run(name: &str, backend: &'static str, body: fn(&On)) -> Result<Completion, Failed> {
+    if name.contains("corpus") && std::env::var_os("FOREBAY_CORPUS").is_none() {
+        return Ok(Completion::ignored_with("FOREBAY_CORPUS is not set"));
+    }
+    let on = On { name: backend, checkers: Mutex::default() };
+    if let Err(why) = on.device().open() {
+        let required = std::env::var("FOREBAY_REQUIRE").unwrap_or_default();
+        let is_required = required.split(',').any(|required| required.trim() == backend);
+        return if is_required {
+            Err(why.into())
+        } else {
+            Ok(Completion::ignored_with(format!("no {backend}")))
+        };
+    }
+    body(&on);
+    on.assert_clean();
+    Ok(Completion::Completed)
+}
+
+/// One trial for each of `backends`; see [`trials!`](crate::trials).
+pub fn on_each(
+    name: String,
+    backends: &'static [&'static str],
+    body: fn(&On),
+) -> impl Iterator<Item = Trial> {
+    backends.iter().map(move |backend| {
+        let name = format!("{name}::{backend}");
+        Trial::ignorable_test(name.clone(), move || run(&name, backend, body))
+    })
+}
+
+/// Defines a module's `trials()`, from its test functions and the backends that each runs on.
+#[macro_export]
+macro_rules! trials {
+    ($($backends:ident: $($test:ident),+;)+) => {
+        pub fn trials() -> Vec<libtest_mimic::Trial> {
+            let module = module_path!().rsplit("::").next().unwrap();
+            let mut trials = Vec::new();
+            $($(trials.extend($crate::harness::on_each(
+                format!("{module}::{}", stringify!($test)),
+                $crate::harness::$backends,
+                $test,
+            ));)+)+
+            trials
+        }
+    };
+}
+
+/// Checks a property on seeded cases. `FOREBAY_SEED` picks other ones, and `FOREBAY_EFFORT`
+/// multiplies their number.
+pub fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
+    let variable = |name| std::env::var(name).ok().map(|text| text.parse::<f64>().expect("a number"));
+    let cases = (f64::from(cases) * variable("FOREBAY_EFFORT").unwrap_or(1.0)).ceil() as u32;
+    let rng_seed = RngSeed::Fixed(variable("FOREBAY_SEED").unwrap_or(0.0) as u64);
+    let config =
+        Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 200, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&strategy, |value| {
+        property(value);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
+}

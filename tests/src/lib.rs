@@ -1,0 +1,6 @@
+//! What the suites share: a harness that runs each test on every backend, fixtures, and a backend
+//! that checks for races.
+
+pub mod checker;
+pub mod fixtures;
+pub mod harness;

@@ -1,0 +1,243 @@
+//! The JPEG decoder. The Python tests compare the CPU with Pillow; these compare it with another
+//! decoder, and every backend with the CPU.
+
+use forebay::ops::{CenterCrop, DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize};
+use forebay::{Device, Error, Pipeline, Result, Value};
+use forebay_tests::checker::Settings;
+use forebay_tests::fixtures::{Photo, Sample, file_pipeline, run_files};
+use forebay_tests::harness::{On, corpus, for_all};
+use proptest::prelude::*;
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+
+forebay_tests::trials! {
+    CPU: corpus_photos_equal_the_library_decoder;
+    ALL: damage_gets_the_same_verdict_whatever_the_crop, ordinary_oddities_decode, bad_files_are_explained;
+    GPUS: kernels_equal_the_cpu, large_and_flat_images_span_many_tiles, other_files_fall_back_within_the_batch,
+        corpus_recipes_equal_the_cpu, corpus_formats_equal_the_cpu;
+    CHECKER: small_bindings_split_the_batch;
+}
+
+fn decode(file: Value) -> Result<Value> {
+    file.apply(DecodeImage::default())
+}
+
+fn training(file: Value) -> Result<Value> {
+    let image = decode(file)?.apply(RandomResizedCrop::new(224))?.apply(RandomHorizontalFlip::default())?;
+    image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+}
+
+fn validation(file: Value) -> Result<Value> {
+    let image = decode(file)?.apply(Resize::new(256))?.apply(CenterCrop::new(224))?;
+    image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+}
+
+/// Checks that `device` gives what the CPU gives, and tells how many files its kernels decoded.
+fn check(device: Device, recipe: fn(Value) -> Result<Value>, files: &[Vec<u8>]) -> u64 {
+    let (cpu, other) = (file_pipeline(Device::Cpu, true, recipe), file_pipeline(device, true, recipe));
+    let (expected, got) = (run_files(&cpu, files).unwrap(), run_files(&other, files).unwrap());
+    for (at, (got, expected)) in got.iter().zip(&expected).enumerate() {
+        let wrong = || got.bytes.iter().zip(&expected.bytes).enumerate().filter(|(_, (a, b))| a != b);
+        assert!(
+            got == expected,
+            "file {at}, {expected:?}: {} bytes differ, first {:?}",
+            wrong().count(),
+            wrong().next()
+        );
+    }
+    let stats = other.stats().unwrap();
+    assert_eq!(stats.decoded_on_gpu + stats.decoded_on_cpu, files.len() as u64);
+    stats.decoded_on_gpu
+}
+
+fn read_all(folder: &str) -> Vec<Vec<u8>> {
+    let mut paths: Vec<_> =
+        corpus().join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let files = paths.into_iter().filter(|path| path.is_file()).map(|path| std::fs::read(path).unwrap());
+    files.filter(|file| file.starts_with(b"\xFF\xD8")).collect()
+}
+
+fn corpus_photos_equal_the_library_decoder(_: &On) {
+    let files = read_all("photos");
+    let images = run_files(&file_pipeline(Device::Cpu, true, decode), &files).unwrap();
+    assert_eq!(images.len(), 200);
+    for (file, image) in files.iter().zip(images) {
+        assert!(JpegDecoder::new(ZCursor::new(file)).decode().unwrap() == image.bytes);
+    }
+}
+
+fn corpus_recipes_equal_the_cpu(on: &On) {
+    let files = read_all("photos");
+    for recipe in [decode, validation, training] {
+        assert_eq!(check(on.device(), recipe, &files), 200);
+    }
+}
+
+fn corpus_formats_equal_the_cpu(on: &On) {
+    let cpu = file_pipeline(Device::Cpu, true, decode);
+    let folders = [
+        "jpeg-subsampling",
+        "jpegsuite/baseline",
+        "jpegsuite/extended_huffman",
+        "jpegsuite/progressive_huffman",
+    ];
+    let mut files: Vec<_> =
+        folders.iter().flat_map(|folder| read_all(&format!("formats/{folder}"))).collect();
+    files.retain(|file| run_files(&cpu, &[file]).is_ok());
+    assert!(check(on.device(), decode, &files) >= 60);
+}
+
+fn kernels_equal_the_cpu(on: &On) {
+    for_all(30, prop::collection::vec(Photo::any(300), 1..12), |photos| {
+        let files: Vec<_> = photos.iter().map(Photo::encode).collect();
+        assert_eq!(check(on.device(), decode, &files), files.len() as u64);
+    });
+}
+
+fn large_and_flat_images_span_many_tiles(on: &On) {
+    let large = Photo { quality: 97, noise: 200, ..Photo::new(1500, 2001, 1) };
+    let photos = [
+        large,
+        Photo { sampling: Some((1, 1)), quality: 100, ..large },
+        Photo { restart_interval: 1, ..large },
+        Photo { restart_interval: 700, sampling: Some((2, 1)), ..large },
+        // Its bits repeat, so a wrong guess may never fall in step.
+        Photo { noise: 0, sampling: Some((1, 1)), size: [3000, 4000], ..large },
+        Photo::new(1, 1, 2),
+    ];
+    let files = photos.map(|photo| photo.encode());
+    assert_eq!(check(on.device(), decode, &files), 6);
+    assert_eq!(check(on.device(), training, &files), 6);
+}
+
+fn other_files_fall_back_within_the_batch(on: &On) {
+    let plain = Photo::new(50, 70, 3);
+    // Stray bytes before the end marker are found only by the kernels.
+    let mut stray = plain.encode();
+    stray.splice(stray.len() - 2..stray.len() - 2, [0x12; 5]);
+    let (progressive, sparse) =
+        (Photo { progressive: true, ..plain }, Photo { sampling: Some((4, 1)), ..plain });
+    let files = [progressive.encode(), plain.encode(), stray, sparse.encode(), Photo::new(1, 1, 4).encode()];
+    for recipe in [decode, training] {
+        assert_eq!(check(on.device(), recipe, &files), 2);
+    }
+}
+
+fn small_bindings_split_the_batch(on: &On) {
+    let files: Vec<_> = (0..9).map(|seed| Photo::new(101, 77 + seed, seed.into()).encode()).collect();
+    for (recipe, max_binding) in [(decode as fn(_) -> _, 200_000), (training, 2_000_000)] {
+        let checker = on.checker(Settings { max_binding: Some(max_binding), ..Settings::default() });
+        assert_eq!(check(Device::Custom(checker.clone()), recipe, &files), 9);
+        assert!(checker.report().launches.iter().filter(|&&kernel| kernel == "jpeg_sync").count() >= 3);
+    }
+}
+
+/// The pixels, or the reason for refusing the file.
+fn verdict(pipeline: &Pipeline, file: &[u8]) -> Result<Sample, String> {
+    match run_files(pipeline, &[file]) {
+        Ok(mut images) => Ok(images.remove(0)),
+        Err(Error::Sample(error)) => Err(error.reason),
+        Err(error) => panic!("not a sample error: {error}"),
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Damage {
+    Set(u8),
+    Flip(u8),
+    Insert(Vec<u8>),
+    Remove(usize),
+    Truncate,
+    /// Keeps the end marker, so that the file reaches the kernels.
+    TruncateAndEnd,
+}
+
+fn damaged_file() -> impl Strategy<Value = Vec<u8>> {
+    let damage = prop_oneof![
+        3 => prop::sample::select(vec![0, 1, 0x11, 0xFF, 0xD0, 0xD9]).prop_map(Damage::Set),
+        6 => (0..8u8).prop_map(Damage::Flip),
+        2 => prop::collection::vec(prop::sample::select(vec![0, 0xFF, 0xD1, 0x5A]), 1..6).prop_map(Damage::Insert),
+        2 => (1..200usize).prop_map(Damage::Remove),
+        1 => Just(Damage::Truncate),
+        1 => Just(Damage::TruncateAndEnd),
+    ];
+    let damages = prop::collection::vec((any::<prop::sample::Index>(), damage), 1..3);
+    (Photo::any(400), prop::bool::weighted(0.1), damages).prop_map(|(photo, progressive, damages)| {
+        let mut file = Photo { progressive, ..photo }.encode();
+        for (at, damage) in damages {
+            let at = at.index(file.len().max(1));
+            match damage {
+                _ if file.is_empty() => {}
+                Damage::Set(byte) => file[at] = byte,
+                Damage::Flip(bit) => file[at] ^= 1 << bit,
+                Damage::Insert(bytes) => drop(file.splice(at..at, bytes)),
+                Damage::Remove(len) => drop(file.drain(at..(at + len).min(file.len()))),
+                Damage::Truncate => file.truncate(at),
+                Damage::TruncateAndEnd => drop(file.splice(at.., *b"\xFF\xD9")),
+            }
+        }
+        file
+    })
+}
+
+fn damage_gets_the_same_verdict_whatever_the_crop(on: &On) {
+    let limited = |file: Value| file.apply(DecodeImage::default().max_pixels(1 << 21));
+    let cropped = |file: Value| limited(file)?.apply(CenterCrop::new(5));
+    let reference = [file_pipeline(Device::Cpu, false, limited), file_pipeline(Device::Cpu, false, cropped)];
+    let tested = [file_pipeline(on.device(), true, limited), file_pipeline(on.device(), true, cropped)];
+    for_all(600, damaged_file().no_shrink(), |file| {
+        for (tested, reference) in tested.iter().zip(&reference) {
+            assert_eq!(verdict(tested, &file), verdict(reference, &file));
+        }
+    });
+}
+
+fn ordinary_oddities_decode(on: &On) {
+    let pipeline = file_pipeline(on.device(), true, decode);
+    for progressive in [false, true] {
+        let file = Photo { progressive, ..Photo::new(33, 47, 5) }.encode();
+        let thumbnail = [b"Exif\0\0", &Photo::new(8, 8, 6).encode()[..]].concat();
+        let length = (thumbnail.len() as u16 + 2).to_be_bytes();
+        let oddities = [
+            ("no end marker", file[..file.len() - 2].to_vec()),
+            ("bytes after the end", [&file[..], b"trailing \xFF\x00 bytes"].concat()),
+            ("a second image after the end", [file.clone(), Photo::new(90, 90, 7).encode()].concat()),
+            ("a thumbnail", [&file[..2], b"\xFF\xE1", &length, &thumbnail, &file[2..]].concat()),
+            ("stray and fill bytes in the header", [&file[..20], b"\0\0\xFF", &file[20..]].concat()),
+        ];
+        for (what, odd) in oddities {
+            assert_eq!(verdict(&pipeline, &odd), Ok(verdict(&pipeline, &file).unwrap()), "{what}");
+        }
+    }
+}
+
+fn bad_files_are_explained(on: &On) {
+    let pipeline = file_pipeline(on.device(), true, training);
+    let file = Photo::new(200, 200, 8).encode();
+    let progressive = Photo { progressive: true, ..Photo::new(200, 200, 8) }.encode();
+    let frame = file.windows(2).position(|marker| marker == b"\xFF\xC0").unwrap();
+    let with_frame =
+        |at: usize, bytes: &[u8]| [&file[..frame + at], bytes, &file[frame + at + bytes.len()..]].concat();
+    let cases = [
+        (Vec::new(), "the file is empty"),
+        (b"\n<!DOCTYPE html><title>404</title>".to_vec(), "the file is HTML, not an image"),
+        (b"\0\0\0\x1cftypavif".to_vec(), "AVIF"),
+        (b"plain words".to_vec(), "no known image format"),
+        (file[..100].to_vec(), "truncated"),
+        (file[..file.len() / 2].to_vec(), "truncated"),
+        (file[..file.len() - 20].to_vec(), "truncated"),
+        (progressive[..progressive.len() / 2].to_vec(), "truncated"),
+        ([&file[..file.len() / 2], b"\xFF\xD9"].concat(), "damaged"),
+        (
+            with_frame(5, &[0xEA, 0x60, 0xEA, 0x60]),
+            "60000 x 60000 pixels, above the limit of 268435456; raise max_pixels",
+        ),
+        (with_frame(4, &[12]), "12-bit"),
+        (with_frame(1, &[0xC3]), "lossless"),
+    ];
+    for (file, cause) in cases {
+        let reason = verdict(&pipeline, &file).expect_err(cause);
+        assert!(reason.contains(cause), "{reason:?} does not say {cause:?}");
+    }
+}

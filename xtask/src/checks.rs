@@ -1,0 +1,48 @@
+//! The tests and the linters.
+
+use anyhow::Result;
+
+use crate::kernels;
+use crate::python::{Environment, Needs};
+use crate::shell::{Run, cargo};
+
+pub fn test() -> Result<()> {
+    // The extension module has no Rust tests, and could only link them against libpython.
+    cargo(["test", "--locked", "--workspace", "--exclude", "forebay-python", "--exclude", "xtask"]).run()?;
+    let environment = Environment::with(Needs::Tests)?;
+    let wheel = environment.wheel("dev")?;
+    environment
+        .python(["-m", "pip", "install", "--quiet", "--force-reinstall", "--no-deps"])
+        .arg(wheel)
+        .run()?;
+    environment.python(["-m", "pytest"]).run()
+}
+
+/// The quick checks come first.
+pub fn all() -> Result<()> {
+    cargo(["fmt", "--all", "--check"]).run()?;
+    let environment = Environment::with(Needs::Tests)?;
+    environment.python(["-m", "ruff", "format", "--check"]).run()?;
+    environment.python(["-m", "ruff", "check"]).run()?;
+    environment.python(["-m", "mypy", "--strict"]).run()?;
+    kernels::compile_all(true)?;
+
+    let mut clippy =
+        cargo(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]);
+    clippy.env("PYO3_PYTHON", environment.interpreter()).run()?;
+    for package in ["forebay", "forebay-cli"] {
+        for features in ["", "cuda"] {
+            cargo([
+                "check",
+                "--locked",
+                "--package",
+                package,
+                "--no-default-features",
+                "--features",
+                features,
+            ])
+            .run()?;
+        }
+    }
+    test()
+}
