@@ -159,7 +159,7 @@ fn each_iterator_runs_a_new_epoch(on: &On) {
     let epochs: Vec<_> = (0..3).map(|_| indices(loader.epoch())).collect();
 
     loader.set_epoch(0).unwrap();
-    drop(loader.epoch()); // An epoch begins only with its first batch.
+    let _unbegun = loader.epoch(); // An epoch begins only with its first batch.
     let mut abandoned = loader.epoch();
     assert_eq!(indices(abandoned.by_ref().take(1)), epochs[0][..1]);
     let newer = loader.epoch();
