@@ -20,12 +20,12 @@ run_rust() { ./suites --format terse ::cuda; }
 run_python() { python3 -m pytest -p no:cacheprovider -k cuda; }
 
 run_memcheck() {
-  # An allocation that fails on purpose is no finding.
-  FOREBAY_EFFORT=${FOREBAY_EFFORT:-0.5} compute-sanitizer --tool memcheck --error-exitcode 1 \
-    --report-api-errors no ./suites --format terse ::cuda
+  FOREBAY_TIGHT=1 FOREBAY_EFFORT=${FOREBAY_EFFORT:-0.5} \
+    compute-sanitizer --tool memcheck --error-exitcode 1 ./suites --format terse ::cuda
 }
 
 run_bench() {
+  ./scheduler-cost || return
   ./forebay bench --device cuda || return
   [ -z "${FOREBAY_CORPUS:-}" ] || python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos"
 }

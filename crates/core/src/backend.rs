@@ -9,7 +9,7 @@ use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use crate::{Access, Kernel, Result};
+use crate::{Access, Error, Kernel, Result};
 
 /// The alignment of every allocation, and of the start of every kernel binding.
 pub const ALIGNMENT: usize = 256;
@@ -95,6 +95,16 @@ pub trait Backend: Any + Send + Sync {
     /// Gives an event that follows all work submitted to the device so far, by anyone.
     fn fence(&self) -> Result<Box<dyn Event>>;
 
+    /// Wraps another library's memory on this device, as the source of a copy. It is not freed.
+    ///
+    /// # Safety
+    ///
+    /// The memory at `address` stays valid while the allocation is used.
+    #[allow(unsafe_code)]
+    unsafe fn foreign(&self, _address: u64) -> Result<Box<dyn Allocation>> {
+        Err(Error::Device(format!("{} cannot read other libraries' memory", self.info().id)))
+    }
+
     /// The most bytes that one kernel binding may cover. Descriptors hold 32-bit offsets.
     fn max_binding(&self) -> usize {
         1 << 31
@@ -133,6 +143,7 @@ pub struct Region {
 }
 
 /// A validated kernel launch.
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Launch<'a> {
     /// The kernel.
@@ -168,6 +179,11 @@ pub trait Queue: Any + Send {
 
     /// Makes later work on this queue follow an event of this backend. The host does not wait.
     fn wait(&mut self, event: &dyn Event) -> Result<()>;
+
+    /// The handle that other libraries know the queue by, if there is one.
+    fn handle(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A point in a queue's work. Dropping it must not call the driver.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 use rayon::ThreadPool;
 
 use crate::{
@@ -54,6 +54,21 @@ impl<'a> Context<'a> {
     /// The type of output `port`, as [`Operator::check`](crate::Operator::check) gave it.
     pub fn output_spec(&self, port: usize) -> &Spec {
         &self.outputs[port].0
+    }
+
+    /// The memory that the plan chose for output `port`.
+    pub fn output_kind(&self, port: usize) -> MemoryKind {
+        self.outputs[port].1
+    }
+
+    /// The samples that the operator runs on.
+    pub fn samples(&self) -> &[SampleId] {
+        self.samples
+    }
+
+    /// The call that made the operator.
+    pub fn origin(&self) -> &Origin {
+        &self.parts[0]
     }
 
     /// Allocates output `port` of a host operator: pinned if the GPU will read it, else pageable.

@@ -17,8 +17,12 @@ pub enum DType {
     U8,
     /// 8-bit signed integer.
     I8,
+    /// 16-bit unsigned integer.
+    U16,
     /// 16-bit signed integer.
     I16,
+    /// 32-bit unsigned integer.
+    U32,
     /// 32-bit signed integer.
     I32,
     /// 64-bit signed integer.
@@ -39,7 +43,9 @@ impl DType {
         Self::Bool,
         Self::U8,
         Self::I8,
+        Self::U16,
         Self::I16,
+        Self::U32,
         Self::I32,
         Self::I64,
         Self::F16,
@@ -52,8 +58,8 @@ impl DType {
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
-            Self::I16 | Self::F16 | Self::BF16 => 2,
-            Self::I32 | Self::F32 => 4,
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
             Self::I64 | Self::F64 => 8,
         }
     }
@@ -69,7 +75,9 @@ impl DType {
             Self::Bool => "bool",
             Self::U8 => "uint8",
             Self::I8 => "int8",
+            Self::U16 => "uint16",
             Self::I16 => "int16",
+            Self::U32 => "uint32",
             Self::I32 => "int32",
             Self::I64 => "int64",
             Self::F16 => "float16",
@@ -88,7 +96,9 @@ impl DType {
             Self::Bool => f64::from(bytes[0] != 0),
             Self::U8 => bytes[0].into(),
             Self::I8 => read::<i8>(bytes).into(),
+            Self::U16 => read::<u16>(bytes).into(),
             Self::I16 => read::<i16>(bytes).into(),
+            Self::U32 => read::<u32>(bytes).into(),
             Self::I32 => read::<i32>(bytes).into(),
             Self::I64 => read::<i64>(bytes) as f64,
             Self::F16 => read::<f16>(bytes).into(),
@@ -129,4 +139,4 @@ macro_rules! elements {
 }
 
 elements!(u8 => U8, i8 => I8, i16 => I16, i32 => I32, i64 => I64, f32 => F32, f64 => F64);
-elements!(f16 => F16, bf16 => BF16);
+elements!(u16 => U16, u32 => U32, f16 => F16, bf16 => BF16);

@@ -54,6 +54,14 @@ pub enum Error {
          parent process; make a new one in this process"
     )]
     Forked,
+    /// The user's own code failed, such as a Python function. The error is passed on as it is.
+    #[error("{place}: {source}")]
+    External {
+        /// The operator or the source that ran the code.
+        place: String,
+        /// What the code raised.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
     /// A panic or a broken invariant: a bug in Forebay or in a custom operator.
     #[error("internal error: {0}")]
     Internal(String),

@@ -29,6 +29,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// The key that the user gave, if any.
+    pub fn explicit_key(&self) -> Option<&str> {
+        self.key.strip_prefix("key=")
+    }
+
     pub(crate) fn random_key(&self) -> u64 {
         key_of(&self.key)
     }
@@ -142,11 +147,13 @@ pub struct Graph {
     nodes: Vec<Node>,
     outputs: Vec<Output>,
     ordinals: HashMap<String, usize>,
-    /// The arms that new nodes go into, outermost first, each with its conditional's true results.
-    open: Vec<(Arm, Vec<ValueId>)>,
+    /// The arm that new nodes go into.
+    arm: Option<Arm>,
 }
 
 impl Graph {
+    /// The most nodes that a graph may have, and the most outputs.
+    pub const MAX_NODES: usize = 10_000;
     /// How deep conditionals may nest.
     pub const MAX_NESTING: usize = 64;
 
@@ -173,17 +180,23 @@ impl Graph {
     pub fn spec(&self, value: ValueId) -> Result<&Spec> {
         let spec = self.nodes.get(value.node).and_then(|node| node.outputs.get(value.port));
         spec.ok_or_else(|| {
-            Error::Graph(format!("output {} of node {} is not in this graph", value.port, value.node))
+            Error::Graph(format!("output {} of node {} does not exist yet; a node can only read earlier ones, so there are no cycles", value.port, value.node))
         })
     }
 
-    /// The type of `value`, provided that it exists for all samples of the open arm.
-    fn visible_spec(&self, value: ValueId) -> Result<&Spec> {
+    /// `arm` and the arms around it, innermost first.
+    fn nesting(&self, arm: Option<Arm>) -> impl Iterator<Item = Arm> {
+        std::iter::successors(arm, |arm| self.nodes[arm.branch].arm)
+    }
+
+    /// The type of `value`, provided that it exists for all samples of `arm`.
+    fn spec_in(&self, value: ValueId, arm: Option<Arm>) -> Result<&Spec> {
         let spec = self.spec(value)?;
-        let Node { arm, origin, .. } = &self.nodes[value.node];
-        if arm.is_some_and(|arm| !self.open.iter().any(|(open, _)| *open == arm)) {
+        let node = &self.nodes[value.node];
+        if node.arm.is_some_and(|own| !self.nesting(arm).any(|arm| arm == own)) {
             return Err(Error::Graph(format!(
-                "the result of {origin} was made inside a branch of cond and is used outside it; return it from both branches"
+                "the result of {} was made inside a branch of cond and is used outside it; return it from both branches",
+                node.origin
             )));
         }
         Ok(spec)
@@ -194,10 +207,12 @@ impl Graph {
         let Field { name, spec } = field;
         spec.validate().map_err(|why| Error::Graph(format!("field {name:?}: {why}")))?;
         if self.nodes.iter().any(|node| matches!(&node.action, Action::Field(other) if other == name)) {
-            return Err(Error::Graph(format!("the field {name:?} is declared twice")));
+            return Err(Error::Graph(format!(
+                "the field {name:?} is declared twice; a loader adds \"index\" and \"valid\" itself"
+            )));
         }
         let origin = self.origin("field", Call::default());
-        let value = self.push(Action::Field(name.clone()), &[], vec![spec.clone()], origin)[0];
+        let value = self.push(Action::Field(name.clone()), &[], vec![spec.clone()], origin)?[0];
         self.nodes[value.node].arm = None;
         Ok(value)
     }
@@ -211,7 +226,8 @@ impl Graph {
     ) -> Result<Vec<ValueId>> {
         let origin = self.origin(operator.name(), call);
         let check = || {
-            let specs = inputs.iter().map(|&input| self.visible_spec(input)).collect::<Result<Vec<_>>>()?;
+            let specs =
+                inputs.iter().map(|&input| self.spec_in(input, self.arm)).collect::<Result<Vec<_>>>()?;
             let expected = operator.schema().inputs.len();
             if specs.len() != expected {
                 return Err(Error::Graph(format!("it takes {expected} inputs, but got {}", specs.len())));
@@ -221,100 +237,84 @@ impl Graph {
             Ok(outputs)
         };
         let outputs = check().map_err(|error| error.during(&origin))?;
-        Ok(self.push(Action::Apply(operator), inputs, outputs, origin))
+        self.push(Action::Apply(operator), inputs, outputs, origin)
     }
 
     /// Gives `value` on `side`. Nothing is copied if it is there already. [`Side::Cpu`] also keeps
     /// the operators that follow on the host, until a move to [`Side::Gpu`].
     pub fn move_to(&mut self, value: ValueId, side: Side, call: Call) -> Result<ValueId> {
-        let spec = self.visible_spec(value)?.clone();
+        let spec = self.spec_in(value, self.arm)?.clone();
         let origin = self.origin(if side == Side::Cpu { "cpu" } else { "gpu" }, call);
-        Ok(self.push(Action::Move(side), &[value], vec![spec], origin)[0])
+        Ok(self.push(Action::Move(side), &[value], vec![spec], origin)?[0])
     }
 
-    /// Opens the true arm of a conditional. [`otherwise`](Self::otherwise) and
-    /// [`end_cond`](Self::end_cond) follow.
-    pub fn begin_cond(&mut self, predicate: ValueId, call: Call) -> Result<()> {
+    /// Starts a conditional on a boolean scalar, and gives its true and its false arm.
+    pub fn branch(&mut self, predicate: ValueId, call: Call) -> Result<[Arm; 2]> {
         let origin = self.origin("cond", call);
-        let spec = self.visible_spec(predicate).map_err(|error| error.during(&origin))?.clone();
+        let spec = self.spec_in(predicate, self.arm).map_err(|error| error.during(&origin))?.clone();
         if !Spec::new(DType::Bool, 0).accepts(&spec) {
             return Err(Error::Graph(format!(
                 "{origin}: the predicate must be a bool scalar, not {spec}; compare it with something"
             )));
         }
-        if self.open.len() == Self::MAX_NESTING {
+        if self.nesting(self.arm).count() == Self::MAX_NESTING {
             return Err(Error::Graph(format!(
                 "{origin}: conditionals may nest {} deep at most",
                 Self::MAX_NESTING
             )));
         }
-        let branch = self.push(Action::Branch, &[predicate], vec![spec], origin)[0].node;
-        self.open.push((Arm { branch, when: true }, Vec::new()));
-        Ok(())
+        let branch = self.push(Action::Branch, &[predicate], vec![spec], origin)?[0].node;
+        Ok([true, false].map(|when| Arm { branch, when }))
     }
 
-    /// Closes the true arm, which gave `results`, and opens the false one.
-    pub fn otherwise(&mut self, results: &[ValueId]) -> Result<()> {
-        let (arm, _) = self.close_arm(true, results)?;
-        self.open.push((Arm { when: false, ..arm }, results.to_vec()));
-        Ok(())
+    /// Makes new nodes go into `arm`, and gives the arm that they went into before.
+    pub fn enter(&mut self, arm: Option<Arm>) -> Result<Option<Arm>> {
+        arm.map(|arm| self.branch_node(arm.branch)).transpose()?;
+        Ok(std::mem::replace(&mut self.arm, arm))
     }
 
-    /// Closes the false arm, which gave `results`, and gives the merged values.
-    pub fn end_cond(&mut self, results: &[ValueId]) -> Result<Vec<ValueId>> {
-        let (Arm { branch, .. }, if_true) = self.close_arm(false, results)?;
-        let origin = self.nodes[branch].origin.clone();
-        let mismatch = |what: String| {
-            Err(Error::Graph(format!("{origin}: the branches must give alike results, but {what}")))
+    /// Joins a value from each arm of the conditional at node `branch`, the true one first.
+    pub fn merge(&mut self, branch: usize, values: [ValueId; 2]) -> Result<ValueId> {
+        let Node { origin, arm, .. } = self.branch_node(branch)?;
+        if *arm != self.arm {
+            return Err(Error::Graph(format!(
+                "{origin}: its results are merged in another branch than it is in"
+            )));
+        }
+        let spec_of = |value, when| {
+            self.spec_in(value, Some(Arm { branch, when })).map_err(|error| error.during(origin))
         };
-        if if_true.len() != results.len() {
-            return mismatch(format!(
-                "the true one gives {} and the false one {}",
-                if_true.len(),
-                results.len()
-            ));
+        let (a, b) = (spec_of(values[0], true)?, spec_of(values[1], false)?);
+        if !a.accepts(b) {
+            return Err(Error::Graph(format!(
+                "{origin}: the branches must give the same type, but the true one gives {a} and the false one {b}"
+            )));
         }
-        let mut merged = Vec::new();
-        for (at, (&a, &b)) in if_true.iter().zip(results).enumerate() {
-            let (spec, other) = (self.spec(a)?, self.spec(b)?);
-            if !spec.accepts(other) {
-                return mismatch(format!(
-                    "result {at} is {spec} in the true one and {other} in the false one"
-                ));
-            }
-            let spec = if spec.layout.is_some() { spec } else { other }.clone();
-            let origin = self.origin("merge", Call::at(&origin.location));
-            merged.extend(self.push(
-                Action::Merge,
-                &[ValueId { node: branch, port: 0 }, a, b],
-                vec![spec],
-                origin,
-            ));
-        }
-        Ok(merged)
+        let (spec, origin) = (
+            if a.layout.is_some() { a } else { b }.clone(),
+            self.origin("merge", Call::at(&origin.location)),
+        );
+        Ok(self.push(
+            Action::Merge,
+            &[ValueId { node: branch, port: 0 }, values[0], values[1]],
+            vec![spec],
+            origin,
+        )?[0])
     }
 
-    /// Leaves the innermost conditional without results, after an error in one of its arms.
-    pub fn abandon_cond(&mut self) {
-        self.open.pop();
-    }
-
-    fn close_arm(&mut self, when: bool, results: &[ValueId]) -> Result<(Arm, Vec<ValueId>)> {
-        let visible = results.iter().try_for_each(|&value| self.visible_spec(value).map(drop));
-        let closed = self.open.pop_if(|(arm, _)| arm.when == when);
-        visible.and(closed.ok_or_else(|| Error::Graph(format!("no {when} branch of a conditional is open"))))
+    fn branch_node(&self, at: usize) -> Result<&Node> {
+        let node = self.nodes.get(at).filter(|node| matches!(node.action, Action::Branch));
+        node.ok_or_else(|| Error::Graph(format!("node {at} is not an earlier conditional")))
     }
 
     /// Delivers `value` under `name`. Its samples must have one shape, unless it is `ragged`, text
     /// or encoded files.
     pub fn output(&mut self, name: impl Into<String>, value: ValueId, ragged: bool) -> Result<()> {
-        let (name, ragged) = (name.into(), ragged | !self.visible_spec(value)?.is_numeric());
-        if !self.open.is_empty() {
-            return Err(Error::Graph(format!("the output {name:?} is declared inside a conditional")));
-        }
+        let (name, ragged) = (name.into(), ragged | !self.spec_in(value, None)?.is_numeric());
         if self.outputs.iter().any(|output| output.name == name) {
             return Err(Error::Graph(format!("two outputs are named {name:?}")));
         }
+        check_size(self.outputs.len(), "outputs")?;
         self.outputs.push(Output { name, value, ragged });
         Ok(())
     }
@@ -333,11 +333,16 @@ impl Graph {
         inputs: &[ValueId],
         outputs: Vec<Spec>,
         origin: Origin,
-    ) -> Vec<ValueId> {
+    ) -> Result<Vec<ValueId>> {
+        check_size(self.nodes.len(), "nodes")?;
         *self.ordinals.entry(origin.operator.clone()).or_default() += 1;
         let values = (0..outputs.len()).map(|port| ValueId { node: self.nodes.len(), port }).collect();
-        let arm = self.open.last().map(|(arm, _)| *arm);
-        self.nodes.push(Node { action, inputs: inputs.to_vec(), outputs, origin, arm });
-        values
+        self.nodes.push(Node { action, inputs: inputs.to_vec(), outputs, origin, arm: self.arm });
+        Ok(values)
     }
+}
+
+fn check_size(so_far: usize, what: &str) -> Result<()> {
+    let too_many = || Error::Graph(format!("a graph may have {} {what} at most", Graph::MAX_NODES));
+    (so_far < Graph::MAX_NODES).then_some(()).ok_or_else(too_many)
 }

@@ -14,7 +14,9 @@ pub mod random;
 mod source;
 mod spec;
 mod stream;
+pub mod sync;
 mod tensor;
+mod upkeep;
 
 pub use crate::backend::{DeviceInfo, DeviceKind, MemoryKind};
 pub use crate::context::{BatchState, Context};
@@ -30,3 +32,4 @@ pub use crate::source::{Dataset, Field, Request, SampleId, Source};
 pub use crate::spec::{Content, Spec};
 pub use crate::stream::{Binding, Stream};
 pub use crate::tensor::{HostSamples, Shapes, Tensor, TensorList, TensorListMut};
+pub use crate::upkeep::Upkeep;

@@ -29,6 +29,8 @@ pub enum Placement {
     WithData,
     /// On the GPU when there is one, unless its data was marked for the CPU.
     PreferGpu,
+    /// On the GPU whenever there is one.
+    Gpu,
 }
 
 /// What the planner needs to know about an operator.
@@ -42,12 +44,35 @@ pub struct Schema {
     /// Whether its one output shares the memory of its data inputs, whose bytes it never reads.
     /// Such an operator is run by [`Operator::run_host`] wherever the data is.
     pub passes_through: bool,
+    /// Whether it may wait for the GPU itself, to read a status back. Plans say so.
+    pub waits: bool,
+    /// Whether its results depend on nothing but its inputs and its random values. Otherwise no
+    /// batch is made before its epoch has begun.
+    pub pure: bool,
 }
 
 impl Schema {
     /// An operator that makes new values from inputs with these roles.
     pub fn new(placement: Placement, inputs: impl IntoIterator<Item = Role>) -> Self {
-        Self { inputs: inputs.into_iter().collect(), placement, passes_through: false }
+        Self {
+            inputs: inputs.into_iter().collect(),
+            placement,
+            passes_through: false,
+            waits: false,
+            pure: true,
+        }
+    }
+
+    /// Sets [`waits`](Self::waits).
+    #[must_use]
+    pub fn waiting(self, waits: bool) -> Self {
+        Self { waits, ..self }
+    }
+
+    /// Clears [`pure`](Self::pure).
+    #[must_use]
+    pub fn impure(self) -> Self {
+        Self { pure: false, ..self }
     }
 
     /// An operator that gives a view of its data.
@@ -94,6 +119,11 @@ pub trait Operator: Any + Send + Sync {
 
     /// Gives the types of the outputs, or says what is wrong with the inputs or the attributes.
     fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String>;
+
+    /// The attributes as a JSON object, for an operator that can be stored and found again by name.
+    fn attributes(&self) -> Option<String> {
+        None
+    }
 
     /// Runs a batch on the CPU. Host inputs are finished, so reading them does not block.
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>>;

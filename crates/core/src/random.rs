@@ -54,6 +54,11 @@ impl Rng {
         low + (high - low) * self.unit()
     }
 
+    /// Standard normal, by Box and Muller's method. `libm` makes it the same on every platform.
+    pub fn normal(&mut self) -> f64 {
+        (-2.0 * libm::log(1.0 - self.unit())).sqrt() * libm::cos(std::f64::consts::TAU * self.unit())
+    }
+
     /// True with probability `p`.
     pub fn coin_flip(&mut self, p: f64) -> bool {
         self.unit() < p

@@ -95,6 +95,12 @@ pub trait Dataset: Source {
 
     /// The fields of every sample. A loader adds `index` and `valid`.
     fn fields(&self) -> Vec<Field>;
+
+    /// Whether a sample is the same whenever it is read. Otherwise none is read before its epoch
+    /// has begun.
+    fn is_pure(&self) -> bool {
+        true
+    }
 }
 
 impl<T: Source + ?Sized> Source for Arc<T> {
@@ -115,5 +121,9 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn fields(&self) -> Vec<Field> {
         (**self).fields()
+    }
+
+    fn is_pure(&self) -> bool {
+        (**self).is_pure()
     }
 }

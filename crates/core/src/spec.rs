@@ -51,6 +51,15 @@ impl Spec {
         Self { content: Content::Text, ..Self::new(DType::U8, 1) }
     }
 
+    /// Arrays of the dtype with this name and `ndim` axes, or else "bytes" or "text".
+    pub fn named(dtype: &str, ndim: usize) -> crate::Result<Self> {
+        match dtype {
+            "bytes" => Ok(Self::bytes()),
+            "text" => Ok(Self::text()),
+            _ => Ok(Self::new(dtype.parse()?, ndim)),
+        }
+    }
+
     /// Decoded images: `uint8` with the axes height, width and channel.
     pub fn image() -> Self {
         Self::new(DType::U8, 3).with_layout("HWC")

@@ -114,6 +114,31 @@ impl Stream {
         })
     }
 
+    /// The handle that other libraries know the stream by, so that they can order it after their work.
+    pub fn handle(&self) -> Option<u64> {
+        self.queue.handle()
+    }
+
+    /// Queues a copy of another library's device memory into the bytes `within` of `to`.
+    ///
+    /// # Safety
+    ///
+    /// That many bytes at `address` are memory of this device, and stay so until the stream has been
+    /// synchronised.
+    pub unsafe fn copy_foreign(&mut self, address: u64, to: &mut Buffer, within: Range<usize>) -> Result<()> {
+        if within.end > to.len() {
+            return Err(Error::Internal(format!("{within:?} lies outside {to:?}")));
+        }
+        if within.is_empty() {
+            return Ok(());
+        }
+        let region = Region { from: 0, to: within.start, len: within.len() };
+        // SAFETY: the caller vouches for the source, and the rest is as in `copy`.
+        let from = unsafe { self.memory.backend().foreign(address) }?;
+        // SAFETY: as above.
+        self.submit(&[(to, Access::Write)], |queue| unsafe { queue.copy(&*from, to.allocation(), &[region]) })
+    }
+
     /// Queues `tiles` thread blocks of `kernel`.
     pub fn launch<P: Pod>(
         &mut self,

@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 
 use cudarc::driver::result;
 use cudarc::driver::sys::{self, CUstreamCaptureMode};
+use forebay_core::sync::Mutex;
 use forebay_core::{Error, Kernel, Result};
-use parking_lot::Mutex;
 
 use crate::driver::{self, Check};
 

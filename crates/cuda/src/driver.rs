@@ -11,6 +11,8 @@ const MIN_DRIVER: i32 = 12_000;
 /// The compute capability that the PTX is built for.
 const MIN_CAPABILITY: i32 = 7;
 
+const NO_DRIVER: &str = "no NVIDIA driver is installed (its libcuda library was not found)";
+
 /// Adds what was being done to a driver call's failure.
 pub(crate) trait Check<T> {
     fn check(self, doing: &str) -> Result<T>;
@@ -49,9 +51,7 @@ fn start() -> Result<()> {
 fn load() -> Result<()> {
     // SAFETY: loading the driver's library runs only its own initialisers.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Device(
-            "no NVIDIA driver is installed (its libcuda library was not found)".into(),
-        ));
+        return Err(Error::Device(NO_DRIVER.into()));
     }
     let mut version = 0;
     // SAFETY: every driver has this function, and it may be called before cuInit.
@@ -63,6 +63,13 @@ fn load() -> Result<()> {
         )));
     }
     result::init().check("start")
+}
+
+/// Whether this machine seems to have an NVIDIA GPU for this process, usable or not.
+pub fn is_present() -> bool {
+    let absent = [NO_DRIVER, "CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY"];
+    device_count()
+        .map_or_else(|why| !absent.iter().any(|sign| why.to_string().contains(sign)), |count| count > 0)
 }
 
 /// The number of NVIDIA GPUs, or why CUDA cannot be used at all.

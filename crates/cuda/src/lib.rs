@@ -14,15 +14,15 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use forebay_core::backend::{Allocation, Backend, Event, Queue};
+use forebay_core::sync::Mutex;
 use forebay_core::{DeviceInfo, HostAllocation, MemoryKind, Result};
-use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::event::CudaEvent;
-use crate::memory::{DeviceAllocation, PinnedAllocation};
+use crate::memory::{DeviceAllocation, ForeignAllocation, PinnedAllocation};
 use crate::queue::CudaQueue;
 
-pub use crate::driver::{describe, device_count};
+pub use crate::driver::{describe, device_count, is_present};
 
 /// One NVIDIA GPU.
 pub struct CudaBackend {
@@ -63,6 +63,10 @@ impl Backend for CudaBackend {
 
     fn queue(&self) -> Result<Box<dyn Queue>> {
         Ok(Box::new(CudaQueue::new(&self.context)?))
+    }
+
+    unsafe fn foreign(&self, address: u64) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(ForeignAllocation(address)))
     }
 
     fn fence(&self) -> Result<Box<dyn Event>> {

@@ -88,3 +88,17 @@ impl Drop for PinnedAllocation {
         }
     }
 }
+
+/// Device memory that another library owns.
+pub(crate) struct ForeignAllocation(pub(crate) sys::CUdeviceptr);
+
+// SAFETY: it gives no host pointer.
+unsafe impl Allocation for ForeignAllocation {
+    fn host_ptr(&self, _: Access) -> Option<NonNull<u8>> {
+        None
+    }
+
+    fn device_address(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}

@@ -68,6 +68,10 @@ impl Queue for CudaQueue {
             .check("launch a kernel")
     }
 
+    fn handle(&self) -> Option<u64> {
+        Some(self.raw.0.expose_provenance() as u64)
+    }
+
     fn record(&mut self) -> Result<Box<dyn Event>> {
         let current = self.context.enter()?;
         let event = CudaEvent::new(&self.context, &current)?;

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, catch_panic};
-use parking_lot::{Condvar, Mutex};
+use forebay_core::sync::{Condvar, Mutex};
+use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, Upkeep, catch_panic};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::run::Run;
@@ -58,20 +58,16 @@ pub struct Pending(Arc<Slot>);
 impl Pending {
     /// Sleeps until the batch is finished or `timeout` has passed, and tells which.
     pub fn wait_for(&self, timeout: Duration) -> bool {
-        let mut result = self.0.result.lock();
-        self.0.filled.wait_while_for(&mut result, |result| result.is_none(), timeout);
-        result.is_some()
+        self.0.filled.wait_while_for(self.0.result.lock(), timeout, |result| result.is_none()).is_some()
     }
 
     /// Sleeps until the batch is finished.
     pub fn wait(self) -> Result<Batch> {
-        let mut result = self.0.result.lock();
-        loop {
-            match result.take() {
-                Some(result) => return result,
-                None => self.0.filled.wait(&mut result),
-            }
-        }
+        self.0
+            .filled
+            .wait_while(self.0.result.lock(), |result| result.is_none())
+            .take()
+            .unwrap_or(Err(Error::Closed))
     }
 }
 
@@ -174,11 +170,10 @@ impl Executor {
         };
         self.shared.job_added.notify_all();
         waiting.into_iter().for_each(|(_, slot)| slot.fill(Err(Error::Closed)));
-        let deadline = Instant::now() + CLOSE_PATIENCE;
-        self.shared.lane_ended.wait_while_until(
-            &mut self.shared.queue.lock(),
-            |queue| queue.running_lanes > 0,
-            deadline,
+        drop(
+            self.shared
+                .lane_ended
+                .wait_while_for(self.shared.queue.lock(), CLOSE_PATIENCE, |queue| queue.running_lanes > 0),
         );
         self.memory.close();
     }
@@ -191,10 +186,12 @@ impl Drop for Executor {
 }
 
 fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
+    // Operators may call back into Forebay, but this is not the user's thread.
+    Upkeep::default().adopt_thread();
     let mut stream: Option<Stream> = None;
     loop {
-        let mut queue = shared.queue.lock();
-        shared.job_added.wait_while(&mut queue, |queue| queue.jobs.is_empty() && !queue.closed);
+        let mut queue =
+            shared.job_added.wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && !queue.closed);
         let Some((Job { plan, source, samples, seed, epoch }, slot)) = queue.jobs.pop_front() else { return };
         drop(queue);
 
@@ -207,10 +204,11 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             counters: Mutex::default(),
         };
         let wanted = || Arc::strong_count(&slot) > 1 && !shared.queue.lock().closed;
-        let result =
-            catch_panic(|| Run::new(&plan, &state, &pools.readers, &mut stream, samples).finish(wanted));
-        // Before the consumer wakes, so that it finds its source with no other owner.
-        drop(source);
+        let result = catch_panic(|| {
+            // A batch waits only for its outputs. This keeps any other work from piling up.
+            stream.as_ref().map_or(Ok(()), Stream::synchronize).inspect_err(|_| stream = None)?;
+            Run::new(&plan, &state, &pools.readers, &mut stream, samples).finish(wanted)
+        });
         slot.fill(result.and_then(|batch| batch.ok_or(Error::Closed)));
     }
 }

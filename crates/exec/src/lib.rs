@@ -4,9 +4,13 @@
 
 mod batch;
 mod executor;
+mod mover;
 mod plan;
+mod prefetch;
 mod run;
 
 pub use crate::batch::Batch;
 pub use crate::executor::{Executor, Job, Pending, Threads};
+pub use crate::mover::{MapTensors, Mover};
 pub use crate::plan::{Plan, Target};
+pub use crate::prefetch::Prefetch;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use forebay_core::{
-    Arm, BatchState, Context, Error, Input, MemoryKind, Operator, Request, Result, Role, SampleId, Shapes,
-    Side, Stream, TensorList, catch_panic,
+    Arm, BatchState, Context, Error, Input, Memory, MemoryKind, Operator, Request, Result, Role, SampleId,
+    Shapes, Side, Stream, TensorList, catch_panic,
 };
 use rayon::ThreadPool;
 
@@ -109,7 +109,7 @@ impl<'a> Run<'a> {
     }
 
     fn stream(&mut self) -> Result<&mut Stream> {
-        open(self.stream, self.state)
+        open(self.stream, self.state.memory)
     }
 
     /// The rows that `edge` reads within its value; `None` for all of them.
@@ -150,9 +150,7 @@ impl<'a> Run<'a> {
         ))?;
         for (list, (_, kind)) in lists.iter_mut().zip(&fields) {
             // A source may hand over memory of its own, which the GPU cannot copy from.
-            let is_ours =
-                list.buffers().iter().all(|buffer| Arc::ptr_eq(buffer.memory().backend(), memory.backend()));
-            if *kind == MemoryKind::Pinned && !(is_ours && list.memory_kind() == *kind) {
+            if *kind == MemoryKind::Pinned && !(list.is_on_device_of(memory) && list.memory_kind() == *kind) {
                 *list = list.copy_on_host(memory, *kind)?;
             }
         }
@@ -163,7 +161,7 @@ impl<'a> Run<'a> {
         let inputs = step.inputs.iter().map(|edge| self.input(edge)).collect::<Result<Vec<_>>>()?;
         // The only host wait between steps: for downloads that the operator will read on the host.
         for (edge, input) in step.inputs.iter().zip(&inputs) {
-            if step.side_for(edge) == Some(Side::Cpu) && !(step.passes_through() && edge.role == Role::Data) {
+            if step.reads_on_host(edge) {
                 input.samples()?.wait()?;
             }
         }
@@ -171,7 +169,7 @@ impl<'a> Run<'a> {
         let outputs: Vec<_> = outputs.map(|value| (value.spec.clone(), value.memory)).collect();
         let context = Context::new(self.state, &self.arms[&step.arm].samples, &step.parts, &outputs);
         if step.side == Side::Gpu && !step.passes_through() {
-            operator.run_gpu(&context, &inputs, open(self.stream, self.state)?)
+            operator.run_gpu(&context, &inputs, open(self.stream, self.state.memory)?)
         } else {
             operator.run_host(&context, &inputs)
         }
@@ -235,10 +233,11 @@ impl<'a> Run<'a> {
     }
 }
 
-fn open<'a>(stream: &'a mut Option<Stream>, state: &BatchState<'_>) -> Result<&'a mut Stream> {
+/// The stream, which is opened on first use.
+pub(crate) fn open<'a>(stream: &'a mut Option<Stream>, memory: &Memory) -> Result<&'a mut Stream> {
     match stream {
         Some(stream) => Ok(stream),
-        None => Ok(stream.insert(Stream::new(state.memory)?)),
+        None => Ok(stream.insert(Stream::new(memory)?)),
     }
 }
 

@@ -57,12 +57,13 @@ impl Device {
     pub fn open(&self) -> Result<Arc<dyn Backend>> {
         match self {
             Self::Custom(backend) => Ok(backend.clone()),
-            // A GPU that is there but fails to open is an error: training on a silent fallback to
-            // the CPU would cost days.
-            Self::Auto if cuda::list().is_ok_and(|gpus| gpus.iter().any(Result::is_ok)) => {
-                Self::Cuda(None).open()
+            Self::Auto => {
+                let found = devices();
+                found.warning.inspect(|warning| tracing::warn!("{warning}"));
+                // A usable GPU that then fails to open is an error, not a reason to take the CPU.
+                if found.usable[0].is_gpu() { Self::Cuda(None) } else { Self::Cpu }.open()
             }
-            Self::Auto | Self::Cpu => Ok(Arc::new(HostBackend::default())),
+            Self::Cpu => Ok(Arc::new(HostBackend::default())),
             Self::Cuda(ordinal) => {
                 let open = || {
                     cuda::open(
@@ -91,6 +92,8 @@ pub struct DeviceList {
     pub usable: Vec<DeviceInfo>,
     /// The name of each device or backend that cannot be used, and why.
     pub unusable: Vec<(String, String)>,
+    /// What to tell a user of [`Device::Auto`] when there is a GPU, but none that can be used.
+    pub warning: Option<String>,
 }
 
 /// Lists the devices, without opening any.
@@ -103,12 +106,17 @@ pub fn devices() -> DeviceList {
         }),
         Err(why) => list.unusable.push(("cuda".into(), why.to_string())),
     }
+    let passed_over = list.unusable.first().filter(|_| list.usable.is_empty() && cuda::is_present());
+    list.warning =
+        passed_over.map(|(id, why)| format!("running on the CPU, because {id} cannot be used: {why}"));
     list.usable.push(HostBackend::default().info().clone());
     list
 }
 
 #[cfg(feature = "cuda")]
 mod cuda {
+    pub(super) use forebay_cuda::is_present;
+
     use super::{Arc, Backend, DeviceInfo, Result};
 
     pub(super) fn list() -> Result<Vec<Result<DeviceInfo>>> {
@@ -123,6 +131,10 @@ mod cuda {
 #[cfg(not(feature = "cuda"))]
 mod cuda {
     use super::{Arc, Backend, DeviceInfo, Error, Result};
+
+    pub(super) fn is_present() -> bool {
+        false
+    }
 
     fn absent<T>() -> Result<T> {
         Err(Error::Device("Forebay was built without its feature \"cuda\"".into()))

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use forebay_core::sync::Mutex;
 use forebay_core::{
     DeviceInfo, Error, Graph, Memory, MemoryKind, Result, Usage, available_cores, free_orphans,
 };
 use forebay_exec::{Batch, Executor, Plan, Target, Threads};
 use forebay_ops::{DECODED_ON_CPU, DECODED_ON_GPU};
-use parking_lot::Mutex;
 
 use crate::Device;
 
@@ -19,7 +19,7 @@ pub(crate) const MAX_THREADS: usize = 1024;
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) device: Device,
-    pub(crate) seed: u64,
+    pub(crate) seed: Option<u64>,
     pub(crate) threads: Option<usize>,
     pub(crate) deliver_on_host: bool,
     pub(crate) unfused: bool,
@@ -38,7 +38,7 @@ macro_rules! common_setters {
         /// Sets the seed of all randomness; 0 by default.
         #[must_use]
         pub fn seed(mut self, seed: u64) -> Self {
-            self.options.seed = seed;
+            self.options.seed = Some(seed);
             self
         }
 
@@ -87,7 +87,19 @@ pub(crate) struct Engine {
     pub(crate) executor: Executor,
     pub(crate) lanes: usize,
     target: Target,
-    counters: Mutex<BTreeMap<&'static str, u64>>,
+    pub(crate) counters: Counters,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Counters(Arc<Mutex<BTreeMap<&'static str, u64>>>);
+
+impl Counters {
+    /// Adds a batch's counts as it is delivered.
+    pub(crate) fn count(&self, batch: Batch) -> Batch {
+        let mut counters = self.0.lock();
+        batch.counters().iter().for_each(|(name, amount)| *counters.entry(name).or_default() += amount);
+        batch
+    }
 }
 
 pub(crate) fn within_limits(name: &str, count: usize) -> Result<usize> {
@@ -111,11 +123,11 @@ impl Engine {
         let target =
             Target { gpu, deliver_on_host: options.deliver_on_host, gpu_fields: Vec::new(), rewrites };
         let executor = Executor::new(Memory::new(backend), Threads { lanes, workers, readers })?;
-        Ok(Self { executor, lanes, target, counters: Mutex::default() })
+        Ok(Self { executor, lanes, target, counters: Counters::default() })
     }
 
-    pub(crate) fn plan(&self, graph: &Graph) -> Result<Arc<Plan>> {
-        Plan::new(graph, &self.target).map(Arc::new)
+    pub(crate) fn plan(&self, graph: &Graph, gpu_fields: &[String]) -> Result<Arc<Plan>> {
+        Plan::new(graph, &Target { gpu_fields: gpu_fields.to_vec(), ..self.target.clone() }).map(Arc::new)
     }
 
     pub(crate) fn device(&self) -> &DeviceInfo {
@@ -129,14 +141,7 @@ impl Engine {
     /// The housekeeping that goes with each request for a batch, on the user's own thread.
     pub(crate) fn maintain(&self) -> Result<()> {
         self.executor.check_usable()?;
-        free_orphans();
         self.executor.memory().maintain()
-    }
-
-    pub(crate) fn count(&self, batch: Batch) -> Batch {
-        let mut counters = self.counters.lock();
-        batch.counters().iter().for_each(|(name, amount)| *counters.entry(name).or_default() += amount);
-        batch
     }
 
     pub(crate) fn stats(&self) -> Result<Stats> {
@@ -145,8 +150,8 @@ impl Engine {
         }
         free_orphans();
         let [pageable, pinned, device] = MemoryKind::ALL.map(|kind| self.executor.memory().usage(kind));
-        let [decoded_on_gpu, decoded_on_cpu] =
-            [DECODED_ON_GPU, DECODED_ON_CPU].map(|name| self.counters.lock().get(name).copied().unwrap_or(0));
+        let [decoded_on_gpu, decoded_on_cpu] = [DECODED_ON_GPU, DECODED_ON_CPU]
+            .map(|name| self.counters.0.lock().get(name).copied().unwrap_or(0));
         Ok(Stats { pageable, pinned, device, decoded_on_gpu, decoded_on_cpu })
     }
 

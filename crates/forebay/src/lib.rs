@@ -29,20 +29,23 @@ mod device;
 mod engine;
 mod loader;
 mod pipeline;
+mod stored;
 mod trace;
+mod wrappers;
 
 pub use forebay_core::{
     Content, DType, Dataset, DeviceInfo, DeviceKind, Element, Error, Field, HostSamples, MemoryKind, Result,
     SampleError, Shapes, Side, Spec, Tensor, TensorList, Usage,
 };
-pub use forebay_data::{ImageFolder, LastBatch};
-pub use forebay_exec::Batch;
+pub use forebay_data::{Array, Arrays, ImageFolder, LastBatch};
+pub use forebay_exec::{Batch, MapTensors, Prefetch};
 
 pub use crate::device::{Device, DeviceList, devices};
 pub use crate::engine::Stats;
 pub use crate::loader::{Epoch, Loader, LoaderBuilder};
 pub use crate::pipeline::{Pipeline, PipelineBuilder, Running};
 pub use crate::trace::{Sample, Value};
+pub use crate::wrappers::{pin_memory, prefetch, to_device};
 
 /// The operators, to give to [`Value::apply`].
 pub mod ops {
@@ -52,4 +55,7 @@ pub mod ops {
 /// What custom operators, datasets, backends and front ends are written against.
 pub mod extend {
     pub use forebay_core::*;
+    pub use forebay_exec::Mover;
+
+    pub use crate::stored::StoredPipeline;
 }

@@ -1,15 +1,19 @@
 //! A transform without a dataset, for serving and debugging.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use forebay_core::sync::Mutex;
 use forebay_core::{
-    DeviceInfo, Error, Field, Graph, Request, Result, SampleId, Source, Spec, TensorList, unknown_name,
+    DeviceInfo, Error, Field, Graph, Memory, Request, Result, SampleId, Source, Spec, TensorList,
+    unknown_name,
 };
 use forebay_exec::{Batch, Job, Pending, Plan};
 
-use crate::engine::{Engine, Options, common_setters};
+use crate::engine::{Counters, Engine, Options, common_setters};
+use crate::stored::StoredPipeline;
 use crate::trace::trace;
 use crate::{Device, Sample, Stats, Value};
 
@@ -40,14 +44,23 @@ impl PipelineBuilder {
         self.build_graph(&graph)
     }
 
+    /// Starts the pipeline that [`Pipeline::serialize`] stored, with its seed unless one was set.
+    pub fn deserialize(mut self, text: &str) -> Result<Pipeline> {
+        let stored = StoredPipeline::from_text(text)?;
+        self.options.seed.get_or_insert(stored.seed);
+        self.build_graph(&stored.graph)
+    }
+
     /// Starts the pipeline on a graph that was built in another way. Its fields are the inputs.
     pub fn build_graph(self, graph: &Graph) -> Result<Pipeline> {
         let engine = Engine::start(&self.options, None, false)?;
         Ok(Pipeline {
-            plan: engine.plan(graph)?,
+            plan: Mutex::new(engine.plan(graph, &[])?),
+            plans: Mutex::default(),
             engine,
             inputs: graph.fields(),
-            seed: self.options.seed,
+            graph: graph.clone(),
+            seed: self.options.seed.unwrap_or_default(),
             position: AtomicU64::new(0),
         })
     }
@@ -58,25 +71,23 @@ impl PipelineBuilder {
 /// Random values are keyed by the seed and by how many samples were run before.
 pub struct Pipeline {
     engine: Engine,
-    plan: Arc<Plan>,
+    graph: Graph,
+    /// The plan of the latest run.
+    plan: Mutex<Arc<Plan>>,
+    /// By the inputs that were given on the GPU.
+    plans: Mutex<HashMap<Vec<String>, Arc<Plan>>>,
     inputs: Vec<Field>,
     seed: u64,
     position: AtomicU64,
 }
 
-/// The inputs of one run.
+/// The inputs of one run, in the pipeline's order.
 struct Given(Vec<(String, TensorList)>);
-
-impl Given {
-    fn get(&self, name: &str) -> Result<&TensorList> {
-        let found = self.0.iter().find(|(other, _)| other == name).map(|(_, list)| list);
-        found.ok_or_else(|| Error::Argument(format!("the input {name:?} is missing")))
-    }
-}
 
 impl Source for Given {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
-        request.fields.iter().map(|(name, _)| self.get(name).cloned()).collect()
+        let given = |name: &str| self.0.iter().find(|(other, _)| other == name).map(|(_, list)| list.clone());
+        Ok(request.fields.iter().filter_map(|(name, _)| given(name)).collect())
     }
 }
 
@@ -96,7 +107,13 @@ impl Pipeline {
         self.engine.device()
     }
 
-    /// Makes one batch from one list for each input, all of one length.
+    /// Its pools. Inputs that are allocated there need no further copy.
+    pub fn memory(&self) -> &Memory {
+        self.engine.executor.memory()
+    }
+
+    /// Makes one batch from one list for each input, all of one length. A list may be on the host or
+    /// on a GPU. It is never written, and no output shares its memory.
     pub fn run<N: Into<String>>(&self, inputs: impl IntoIterator<Item = (N, TensorList)>) -> Result<Batch> {
         self.start(inputs)?.wait()
     }
@@ -105,48 +122,78 @@ impl Pipeline {
     pub fn start<N: Into<String>>(
         &self,
         inputs: impl IntoIterator<Item = (N, TensorList)>,
-    ) -> Result<Running<'_>> {
-        self.engine.maintain()?;
-        let given = Given(inputs.into_iter().map(|(name, list)| (name.into(), list)).collect());
-        let rows = self.check(&given)? as u64;
+    ) -> Result<Running> {
+        let (given, rows) = self.admit(inputs)?;
         let first = self.position.fetch_add(rows, Ordering::Relaxed);
-        let samples = (0..rows).map(|row| SampleId::new(row, first + row)).collect();
-        let job =
-            Job { plan: self.plan.clone(), source: Arc::new(given), samples, seed: self.seed, epoch: 0 };
-        Ok(Running { engine: &self.engine, pending: self.engine.executor.submit(job)? })
+        self.submit(given, 0, (0..rows).map(|row| SampleId::new(row, first + row)).collect())
     }
 
-    /// Gives the number of samples.
-    fn check(&self, given: &Given) -> Result<usize> {
+    /// As [`start`](Self::start), for a caller that counts for itself: the samples have the positions
+    /// from `first` on in `epoch`, and errors name them by those.
+    pub fn start_at<N: Into<String>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, TensorList)>,
+        epoch: u64,
+        first: u64,
+    ) -> Result<Running> {
+        let (given, rows) = self.admit(inputs)?;
+        self.submit(
+            given,
+            epoch,
+            (0..rows).map(|row| first.wrapping_add(row)).map(|at| SampleId::new(at, at)).collect(),
+        )
+    }
+
+    /// Checks the inputs, and gives the number of samples with them.
+    fn admit<N: Into<String>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, TensorList)>,
+    ) -> Result<(Given, u64)> {
+        self.engine.maintain()?;
+        let mut offered: HashMap<String, TensorList> =
+            inputs.into_iter().map(|(name, list)| (name.into(), list)).collect();
         let names = || self.inputs.iter().map(|input| &input.name[..]);
-        if let Some((name, _)) = given.0.iter().find(|(name, _)| !names().any(|known| known == name)) {
+        if let Some(name) = offered.keys().find(|name| !names().any(|known| known == *name)) {
             return Err(Error::Argument(unknown_name("input", name, names())));
         }
+        let mut given: Vec<(String, TensorList)> = Vec::new();
         for Field { name, spec, .. } in &self.inputs {
-            let (list, (first, other)) = (given.get(name)?, &given.0[0]);
-            if list.len() != other.len() {
-                let (len, other) = (list.len(), other.len());
-                return Err(Error::Argument(format!(
-                    "the input {name:?} has {len} samples, but {first:?} has {other}"
-                )));
+            let refuse = |why: String| Error::Argument(format!("the input {name:?} {why}"));
+            let list = offered.remove(name).ok_or_else(|| refuse("is missing".into()))?;
+            if let Some((first, other)) = given.first().filter(|(_, other)| other.len() != list.len()) {
+                return Err(refuse(format!("has {} samples, but {first:?} has {}", list.len(), other.len())));
             }
             if !list.is_empty() && !spec.accepts(list.spec()) {
-                return Err(Error::Argument(format!(
-                    "the input {name:?} must be {spec}, not {}",
-                    list.spec()
-                )));
+                return Err(refuse(format!("must be {spec}, not {}", list.spec())));
             }
-            if !list.memory_kind().is_host() {
-                return Err(Error::Argument(format!("the input {name:?} must be in host memory")));
-            }
+            let usable = spec.is_numeric() && list.is_on_device_of(self.memory());
+            given.push((name.clone(), if usable { list } else { list.to_host()? }));
         }
-        let rows = given.0.first().map(|(_, list)| list.len()).filter(|&rows| rows > 0);
-        rows.ok_or_else(|| Error::Argument("a batch needs at least one sample".into()))
+        let rows = given.first().map(|(_, list)| list.len() as u64).filter(|&rows| rows > 0);
+        Ok((Given(given), rows.ok_or_else(|| Error::Argument("a batch needs at least one sample".into()))?))
     }
 
-    /// The plan: what runs where, in which memory, and what was fused.
+    fn submit(&self, given: Given, epoch: u64, samples: Vec<SampleId>) -> Result<Running> {
+        let on_gpu = given.0.iter().filter(|(_, list)| !list.memory_kind().is_host());
+        let on_gpu: Vec<String> = on_gpu.map(|(name, _)| name.clone()).collect();
+        let known = self.plans.lock().get(&on_gpu).cloned();
+        let plan = known.map_or_else(|| self.engine.plan(&self.graph, &on_gpu), Ok)?;
+        self.plans.lock().insert(on_gpu, plan.clone());
+        *self.plan.lock() = plan.clone();
+        let job = Job { plan, source: Arc::new(given), samples, seed: self.seed, epoch };
+        Ok(Running { counters: self.engine.counters.clone(), pending: self.engine.executor.submit(job)? })
+    }
+
+    /// The graph and the seed as versioned JSON, for [`PipelineBuilder::deserialize`] on any device.
+    /// A custom operator is refused.
+    pub fn serialize(&self) -> Result<String> {
+        StoredPipeline::new(self.graph.clone(), self.seed, None).to_text()
+    }
+
+    /// The plan: what runs where, in which memory, and what was fused. It is for inputs that are
+    /// where those of the latest run were, and at first on the host.
     pub fn explain(&self) -> String {
-        self.engine.explain(&self.plan)
+        self.engine.explain(&self.plan.lock())
     }
 
     /// Memory use, and counts over the batches delivered so far.
@@ -161,12 +208,12 @@ impl Pipeline {
 }
 
 /// A batch that a [`Pipeline`] is making. Dropping it cancels the work.
-pub struct Running<'a> {
-    engine: &'a Engine,
+pub struct Running {
+    counters: Counters,
     pending: Pending,
 }
 
-impl Running<'_> {
+impl Running {
     /// Sleeps until the batch is finished or `timeout` has passed, and tells which.
     pub fn wait_for(&self, timeout: Duration) -> bool {
         self.pending.wait_for(timeout)
@@ -174,6 +221,6 @@ impl Running<'_> {
 
     /// Sleeps until the batch is finished.
     pub fn wait(self) -> Result<Batch> {
-        self.pending.wait().map(|batch| self.engine.count(batch))
+        self.pending.wait().map(|batch| self.counters.count(batch))
     }
 }

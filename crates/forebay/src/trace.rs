@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use forebay_core::{Call, Error, Field, Graph, Result, Side, Spec, ValueId, unknown_name};
+use forebay_core::{Arm, Call, Error, Field, Graph, Result, Side, Spec, ValueId, unknown_name};
 use forebay_ops::IntoOperator;
 
 /// The sample that a transform is written for. It stands for every sample of every batch.
@@ -32,6 +32,18 @@ impl Tracer {
         let id = |value: &Value| Rc::ptr_eq(&value.tracer.0, &self.0).then_some(value.id);
         let ids: Option<_> = values.into_iter().map(id).collect();
         ids.ok_or_else(|| Error::Graph("a value from another transform was used in this one".into()))
+    }
+
+    /// Traces one arm of a conditional.
+    fn within<const N: usize>(
+        &self,
+        arm: Arm,
+        body: impl FnOnce() -> Result<[Value; N]>,
+    ) -> Result<Vec<ValueId>> {
+        let outer = self.0.borrow_mut().enter(Some(arm))?;
+        let results = body();
+        self.0.borrow_mut().enter(outer)?;
+        self.ids(&results?)
     }
 
     fn apply(&self, operator: impl IntoOperator, inputs: &[&Value], call: Call) -> Result<Vec<Value>> {
@@ -102,16 +114,11 @@ impl Sample {
         if_false: impl FnOnce() -> Result<[Value; N]>,
     ) -> Result<[Value; N]> {
         let graph = &self.tracer.0;
-        let finish = |results: Result<[Value; N]>| {
-            results
-                .and_then(|results| self.tracer.ids(&results))
-                .inspect_err(|_| graph.borrow_mut().abandon_cond())
-        };
-        graph.borrow_mut().begin_cond(self.tracer.ids([predicate])?[0], Call::here())?;
-        let results = finish(if_true())?;
-        graph.borrow_mut().otherwise(&results)?;
-        let results = finish(if_false())?;
-        let merged = graph.borrow_mut().end_cond(&results)?;
+        let arms = graph.borrow_mut().branch(self.tracer.ids([predicate])?[0], Call::here())?;
+        let (if_true, if_false) =
+            (self.tracer.within(arms[0], if_true)?, self.tracer.within(arms[1], if_false)?);
+        let merge = |pair: (&ValueId, &ValueId)| graph.borrow_mut().merge(arms[0].branch, [*pair.0, *pair.1]);
+        let merged = if_true.iter().zip(&if_false).map(merge).collect::<Result<Vec<_>>>()?;
         Ok(std::array::from_fn(|at| self.tracer.value(merged[at])))
     }
 }

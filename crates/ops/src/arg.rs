@@ -1,6 +1,6 @@
 //! Numeric arguments, which are either fixed or come from the graph for each sample.
 
-use forebay_core::{HostSamples, Input, Result, Spec};
+use forebay_core::{HostSamples, Input, Result, Role, Spec};
 use serde::{Deserialize, Serialize};
 
 /// One number or a few, each either fixed or taken from one of the operator's inputs.
@@ -21,6 +21,11 @@ impl Arg {
     /// The elements of one of the operator's arguments, counted from 0 after its data inputs.
     pub fn input(argument: u8) -> Self {
         Self(vec![Term::Input { input: argument }])
+    }
+
+    /// The fixed numbers and the inputs that it is made of.
+    pub(crate) fn terms(&self) -> usize {
+        self.0.len()
     }
 
     /// How many of the operator's arguments this needs.
@@ -70,6 +75,22 @@ pub(crate) fn check_inputs(specs: &[&Spec]) -> Result<(), String> {
     }
 }
 
+/// Checks an operator's argument inputs, or if it has none, that `read` accepts its fixed arguments.
+pub(crate) fn check<T>(
+    specs: &[&Spec],
+    read: impl FnOnce(Args<'_>) -> Result<T, String>,
+) -> Result<(), String> {
+    if specs.is_empty() { read(Args::FIXED).map(drop) } else { check_inputs(specs) }
+}
+
+/// The roles of an operator's inputs: `first`, then those that `args` need.
+pub(crate) fn roles<'a>(
+    first: impl IntoIterator<Item = Role>,
+    args: impl IntoIterator<Item = &'a Arg>,
+) -> impl Iterator<Item = Role> {
+    first.into_iter().chain(std::iter::repeat_n(Role::Argument, count_inputs(args)))
+}
+
 /// Makes an operator's argument inputs readable.
 pub(crate) fn read_inputs(inputs: &[Input]) -> Result<Vec<HostSamples<'_>>> {
     inputs.iter().map(|input| input.samples()?.host()).collect()
@@ -105,6 +126,15 @@ impl Args<'_> {
         self.numbers(name, arg)?
             .try_into()
             .map_err(|numbers| format!("{name} must be {what}, not {numbers:?}"))
+    }
+
+    /// One length, of at least `shortest`, for each term. So the rank is known from the terms alone.
+    pub(crate) fn shape(self, name: &str, arg: &Arg, shortest: i64) -> Result<Vec<i64>, String> {
+        let numbers = self.numbers(name, arg)?;
+        if numbers.len() != arg.terms() {
+            return Err(format!("each length in {name} must be one number, but they make {numbers:?}"));
+        }
+        numbers.into_iter().map(|number| whole(name, number, shortest..=i32::MAX.into())).collect()
     }
 
     pub(crate) fn probability(self, name: &str, arg: &Arg) -> Result<f64, String> {

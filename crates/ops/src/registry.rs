@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
-use forebay_core::{Error, Operator, Result, Rewrite};
+use forebay_core::{
+    Context, Error, Input, Operator, Result, Rewrite, Schema, Spec, Stream, TensorList, unknown_name,
+};
+use serde::de::DeserializeOwned;
 
+use crate::general::{self, General};
 use crate::image::{FuseImageSteps, Step};
+use crate::strided::On;
 
 /// A description of an operator, such as [`Resize`](crate::Resize), or an operator itself.
 pub trait IntoOperator {
@@ -18,12 +23,98 @@ impl<T: Operator> IntoOperator for T {
     }
 }
 
+/// Makes a [`General`] an operator.
+struct Adapter<T>(T);
+
+impl<T: General> Operator for Adapter<T> {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema(&self) -> Schema {
+        self.0.schema()
+    }
+
+    fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String> {
+        Ok(vec![self.0.check(inputs)?])
+    }
+
+    fn attributes(&self) -> Option<String> {
+        serde_json::to_string(&self.0).ok()
+    }
+
+    fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
+        Ok(vec![self.0.run(&mut On { context, stream: None }, inputs)?])
+    }
+
+    fn run_gpu(
+        &self,
+        context: &Context<'_>,
+        inputs: &[Input],
+        stream: &mut Stream,
+    ) -> Result<Vec<TensorList>> {
+        Ok(vec![self.0.run(&mut On { context, stream: Some(stream) }, inputs)?])
+    }
+}
+
+/// Builds an operator from its name and its attributes.
+type Build = fn(&str, &str) -> serde_json::Result<Arc<dyn Operator>>;
+
+fn from_attributes<T: DeserializeOwned + IntoOperator>(
+    _: &str,
+    attributes: &str,
+) -> serde_json::Result<Arc<dyn Operator>> {
+    serde_json::from_str(attributes).map(T::into_operator)
+}
+
+macro_rules! general_operators {
+    ($($operator:ident: $names:expr,)*) => {
+        $(impl IntoOperator for general::$operator {
+            fn into_operator(self) -> Arc<dyn Operator> {
+                Arc::new(Adapter(self))
+            }
+        })*
+
+        const OPERATORS: &[(&[&str], Build)] =
+            &[(Step::NAMES, Step::build), $(($names, from_attributes::<general::$operator>),)*];
+    };
+}
+
+general_operators! {
+    Binary: general::BinaryOp::NAMES,
+    Cast: &["astype"],
+    Cat: &["cat"],
+    Constant: &["constant"],
+    Contiguous: &["contiguous"],
+    Index: &["index"],
+    OneHot: &["one_hot"],
+    PeekImageShape: &["peek_image_shape"],
+    Permute: &["permute"],
+    Random: general::Random::NAMES,
+    Reduce: general::ReduceOp::NAMES,
+    Reshape: &["reshape"],
+    Shape: &["shape"],
+    Squeeze: &["squeeze"],
+    Stack: &["stack"],
+    Unary: general::UnaryOp::NAMES,
+    Unsqueeze: &["unsqueeze"],
+    Where: &["where"],
+}
+
 /// Builds the operator called `name` from its attributes, a JSON object.
 pub fn operator(name: &str, attributes: &str) -> Result<Arc<dyn Operator>> {
-    let invalid = |error: serde_json::Error| Error::Graph(format!("{name}: {error}"));
-    let attributes: serde_json::Value = serde_json::from_str(attributes).map_err(invalid)?;
-    let step: Step = serde_json::from_value(serde_json::json!({ name: attributes })).map_err(invalid)?;
-    Ok(step.into_operator())
+    let Some((_, build)) = OPERATORS.iter().find(|(names, _)| names.contains(&name)) else {
+        return Err(Error::Graph(unknown_name(
+            "operator",
+            name,
+            OPERATORS.iter().flat_map(|(names, _)| *names).copied(),
+        )));
+    };
+    match build(name, attributes) {
+        Ok(operator) if operator.name() == name => Ok(operator),
+        Ok(operator) => Err(Error::Graph(format!("{name}: the attributes are those of {}", operator.name()))),
+        Err(error) => Err(Error::Graph(format!("{name}: the attributes are wrong: {error}"))),
+    }
 }
 
 /// The rewrites that the planner should try.
@@ -31,16 +122,20 @@ pub fn rewrites() -> Vec<Arc<dyn Rewrite>> {
     vec![Arc::new(FuseImageSteps)]
 }
 
-/// Stores a [`DType`](forebay_core::DType) as its name.
-pub(crate) mod dtype_name {
-    use forebay_core::DType;
+/// Stores a value as the text that it prints and parses.
+pub(crate) mod as_text {
+    use std::fmt::Display;
+    use std::str::FromStr;
+
     use serde::{Deserialize, Deserializer, Serializer, de};
 
-    pub(crate) fn serialize<S: Serializer>(dtype: &DType, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(dtype.name())
+    pub(crate) fn serialize<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(value)
     }
 
-    pub(crate) fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<DType, D::Error> {
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>, T: FromStr<Err: Display>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

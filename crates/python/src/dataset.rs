@@ -4,11 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay::{ImageFolder, Loader};
+use forebay::extend::{Request, Source, TensorListMut};
+use forebay::{Array, Arrays, Field, ImageFolder, Loader, TensorList};
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
-use crate::gil::detached;
+use crate::errors::guarded;
+use crate::gil::{attached, detached};
 use crate::graph::{Spec, named_specs};
+use crate::import::HostSample;
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Dataset(pub(crate) Arc<dyn forebay::Dataset>);
@@ -42,4 +46,86 @@ pub(crate) fn image_folder(
     })?;
     let classes = folder.classes().to_vec();
     Ok((Dataset(Arc::new(folder)), classes))
+}
+
+/// The bytes under a NumPy array, which is kept alive with them.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct NumpyBytes {
+    #[allow(dead_code)]
+    owner: Py<PyAny>,
+    address: usize,
+    len: usize,
+}
+
+impl AsRef<[u8]> for NumpyBytes {
+    #[allow(unsafe_code)]
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the package takes the range from the array, and NumPy does not move the memory of
+        // an array that has a view. A user who writes to it meanwhile races as with any NumPy call.
+        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.len) }
+    }
+}
+
+/// A name, the bytes, the dtype, the shape, the first element's offset and the strides.
+type Column = (String, NumpyBytes, String, Vec<usize>, usize, Vec<isize>);
+
+#[pyfunction]
+pub(crate) fn arrays(py: Python<'_>, columns: Vec<Column>) -> PyResult<Dataset> {
+    let array = |(name, bytes, dtype, shape, start, strides): Column| {
+        Ok((name, Array::strided(bytes, dtype.parse()?, &shape, start, &strides)?))
+    };
+    guarded(py, || {
+        Ok(Dataset(Arc::new(Arrays::new(
+            columns.into_iter().map(array).collect::<forebay::Result<Vec<_>>>()?,
+        )?)))
+    })
+}
+
+/// A map-style Python dataset. `read(index, names)` gives a copy of each of those fields.
+struct PythonDataset {
+    read: Py<PyAny>,
+    len: u64,
+    fields: Vec<Field>,
+}
+
+impl Source for PythonDataset {
+    fn read(&self, request: &Request<'_>) -> forebay::Result<Vec<TensorList>> {
+        let names: Vec<&str> = request.fields.iter().map(|(name, _)| *name).collect();
+        let read = |index: u64| {
+            attached("from_python", |py| {
+                self.read.bind(py).call1((index, &names))?.extract::<Vec<HostSample>>()
+            })
+        };
+        let samples: Vec<_> =
+            request.readers.install(|| request.samples.par_iter().map(|sample| read(sample.index)).collect());
+        let samples = samples.into_iter().collect::<forebay::Result<Vec<_>>>()?;
+        let field = |(at, &(name, kind)): (usize, &(&str, _))| {
+            let spec = self.fields.iter().find(|field| field.name == name).map(|field| field.spec.clone());
+            let samples: Vec<_> =
+                samples.iter().map(|sample| (&sample[at].0[..], &sample[at].1[..])).collect();
+            Some(TensorListMut::from_samples(request.memory, kind, spec?, &samples))
+        };
+        request.fields.iter().enumerate().filter_map(field).collect()
+    }
+}
+
+impl forebay::Dataset for PythonDataset {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.fields.clone()
+    }
+
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
+
+#[pyfunction]
+pub(crate) fn from_python(read: Py<PyAny>, len: u64, fields: Vec<(String, Spec)>) -> Dataset {
+    let fields = fields.into_iter().map(|(name, spec)| Field::new(name, spec.0)).collect();
+    Dataset(Arc::new(PythonDataset { read, len, fields }))
 }

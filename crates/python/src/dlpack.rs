@@ -25,10 +25,10 @@ pub(crate) fn device_of(list: &TensorList) -> PyResult<DLDevice> {
     }
 }
 
-fn data_type(dtype: DType) -> DLDataType {
+pub(crate) fn data_type(dtype: DType) -> DLDataType {
     let code = match dtype {
         DType::Bool => DLDataTypeCode::BOOL,
-        DType::U8 => DLDataTypeCode::UINT,
+        DType::U8 | DType::U16 | DType::U32 => DLDataTypeCode::UINT,
         DType::BF16 => DLDataTypeCode::BFLOAT,
         _ if dtype.is_float() => DLDataTypeCode::FLOAT,
         _ => DLDataTypeCode::INT,

@@ -20,6 +20,12 @@ pub(crate) fn raise(py: Python<'_>, error: Error) -> PyErr {
                 (message, sample.index, sample.path.map(Into::<std::ffi::OsString>::into), sample.reason),
             );
         }
+        // The user's own exception, with its type and its traceback.
+        Error::External { source, .. } if source.is::<PyErr>() => {
+            return source
+                .downcast()
+                .map_or_else(|_| exception(py, "InternalError", (message,)), |error| *error);
+        }
         Error::Graph(_) => "GraphError",
         Error::Argument(_) => "ArgumentError",
         Error::Listing { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
@@ -37,4 +43,9 @@ pub(crate) fn raise(py: Python<'_>, error: Error) -> PyErr {
 /// Runs quick Rust work. An error or a panic becomes an exception.
 pub(crate) fn guarded<T>(py: Python<'_>, work: impl FnOnce() -> forebay::Result<T>) -> PyResult<T> {
     catch_panic(work).map_err(|error| raise(py, error))
+}
+
+/// Carries a Python exception through the executor.
+pub(crate) fn external(place: impl ToString, error: PyErr) -> Error {
+    Error::External { place: place.to_string(), source: Box::new(error) }
 }

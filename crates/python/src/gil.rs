@@ -6,7 +6,7 @@ use std::time::Duration;
 use forebay::extend::catch_panic;
 use pyo3::prelude::*;
 
-use crate::errors::raise;
+use crate::errors::{external, raise};
 
 /// How long a wait may keep Python from handling a signal such as Ctrl-C.
 const SIGNAL_DELAY: Duration = Duration::from_millis(50);
@@ -54,4 +54,13 @@ impl<T: Send> Drop for DropDetached<T> {
         let value = self.0.take();
         Python::try_attach(|py| py.detach(|| drop(value)));
     }
+}
+
+/// Runs Python on one of Forebay's own threads.
+pub(crate) fn attached<T>(
+    place: impl ToString,
+    work: impl FnOnce(Python<'_>) -> PyResult<T>,
+) -> forebay::Result<T> {
+    // There is no interpreter to attach to once it is shutting down.
+    Python::try_attach(work).ok_or(forebay::Error::Closed)?.map_err(|error| external(place, error))
 }

@@ -1,10 +1,14 @@
 //! The graph that the package traces a transform into.
 
-use forebay::extend::{self, Call, ValueId};
+use std::sync::Arc;
+
+use forebay::extend::{self, Arm, Call, StoredPipeline, ValueId};
 use forebay::{Content, Field, Side};
 use pyo3::prelude::*;
 
 use crate::errors::guarded;
+use crate::gil::detached;
+use crate::operator::PythonOperator;
 
 /// A value's node and port.
 type Id = (usize, usize);
@@ -30,11 +34,7 @@ impl Spec {
     /// `dtype` may also be "bytes" or "text".
     #[new]
     fn new(py: Python<'_>, dtype: &str, ndim: usize, layout: Option<String>) -> PyResult<Self> {
-        let mut spec = match dtype {
-            "bytes" => forebay::Spec::bytes(),
-            "text" => forebay::Spec::text(),
-            _ => forebay::Spec::new(guarded(py, || dtype.parse())?, ndim),
-        };
+        let mut spec = guarded(py, || forebay::Spec::named(dtype, ndim))?;
         spec.layout = layout;
         Ok(Self(spec))
     }
@@ -56,6 +56,11 @@ impl Spec {
     #[getter]
     fn layout(&self) -> Option<&str> {
         self.0.layout.as_deref()
+    }
+
+    #[getter]
+    fn channels_last(&self) -> bool {
+        self.0.channels_last
     }
 
     fn __str__(&self) -> String {
@@ -108,6 +113,61 @@ impl Graph {
     fn move_to(&mut self, py: Python<'_>, input: Id, gpu: bool, location: String) -> PyResult<Id> {
         guarded(py, || {
             self.0.move_to(value(input), if gpu { Side::Gpu } else { Side::Cpu }, Call::at(location)).map(id)
+        })
+    }
+
+    /// Adds an operator that calls `function`; see [`PythonOperator`].
+    fn call(
+        &mut self,
+        py: Python<'_>,
+        operator: PythonOperator,
+        inputs: Vec<Id>,
+        location: String,
+    ) -> PyResult<Vec<Id>> {
+        guarded(py, || {
+            Ok(self
+                .0
+                .apply(Arc::new(operator), &values(inputs), Call::at(location))?
+                .into_iter()
+                .map(id)
+                .collect())
+        })
+    }
+
+    /// Gives the conditional's node.
+    fn branch(&mut self, py: Python<'_>, predicate: Id, location: String) -> PyResult<usize> {
+        guarded(py, || Ok(self.0.branch(value(predicate), Call::at(location))?[0].branch))
+    }
+
+    fn enter(&mut self, py: Python<'_>, arm: Option<(usize, bool)>) -> PyResult<()> {
+        guarded(py, || self.0.enter(arm.map(|(branch, when)| Arm { branch, when })).map(drop))
+    }
+
+    fn merge(&mut self, py: Python<'_>, branch: usize, if_true: Id, if_false: Id) -> PyResult<Id> {
+        guarded(py, || self.0.merge(branch, [value(if_true), value(if_false)]).map(id))
+    }
+
+    fn copy(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    /// The name, the type and the raggedness of each output.
+    fn outputs(&self, py: Python<'_>) -> PyResult<Vec<(String, Spec, bool)>> {
+        let described = |output: &extend::Output| {
+            Ok((output.name.clone(), self.spec(py, id(output.value))?, output.ragged))
+        };
+        self.0.outputs().iter().map(described).collect()
+    }
+
+    fn serialize(&self, py: Python<'_>, seed: u64, nest: String) -> PyResult<String> {
+        guarded(py, || StoredPipeline::new(self.0.clone(), seed, Some(nest)).to_text())
+    }
+
+    /// Gives the graph, the seed and the nest.
+    #[staticmethod]
+    fn deserialize(py: Python<'_>, text: &str) -> PyResult<(Self, u64, Option<String>)> {
+        detached(py, || {
+            StoredPipeline::from_text(text).map(|stored| (Self(stored.graph), stored.seed, stored.nest))
         })
     }
 

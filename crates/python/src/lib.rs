@@ -6,22 +6,29 @@ mod dlpack;
 mod errors;
 mod gil;
 mod graph;
+mod import;
 mod loader;
+mod mover;
+mod operator;
 mod pipeline;
 mod tensor;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::dataset::{Dataset, image_folder};
+    use crate::dataset::{Dataset, arrays, from_python, image_folder};
     #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]
-    use crate::loader::{Epoch, Loader, devices};
+    use crate::import::{Importer, inspect_capsule};
     #[pymodule_export]
-    use crate::pipeline::Pipeline;
+    use crate::loader::{Epoch, Loader, device_warning, devices};
     #[pymodule_export]
-    use crate::tensor::{Tensor, TensorList, from_samples};
+    use crate::mover::{Mover, Upkeep};
+    #[pymodule_export]
+    use crate::pipeline::{Pipeline, Running};
+    #[pymodule_export]
+    use crate::tensor::{Tensor, TensorList};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

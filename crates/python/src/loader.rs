@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
 
+use forebay::extend::sync::Mutex;
 use forebay::{Batch, Device, LastBatch, Stats, Usage};
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
+use crate::errors::raise;
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
 use crate::tensor::TensorList;
@@ -100,7 +101,7 @@ impl Loader {
 
     fn epoch(&self, py: Python<'_>) -> PyResult<Epoch> {
         let epoch = detached(py, || Ok(forebay::Epoch::new(self.0.clone())))?;
-        Ok(Epoch(DropDetached::new(Mutex::new(epoch))))
+        Ok(Epoch { epoch: DropDetached::new(Mutex::new(epoch)), process: std::process::id() })
     }
 
     fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
@@ -121,13 +122,20 @@ impl Loader {
 }
 
 #[pyclass(frozen, module = "forebay._native")]
-pub(crate) struct Epoch(DropDetached<Mutex<forebay::Epoch<Arc<forebay::Loader>>>>);
+pub(crate) struct Epoch {
+    epoch: DropDetached<Mutex<forebay::Epoch<Arc<forebay::Loader>>>>,
+    process: u32,
+}
 
 #[pymethods]
 impl Epoch {
     /// The outputs of the next batch, or None at the end.
     fn next(&self, py: Python<'_>) -> PyResult<Option<Vec<TensorList>>> {
-        interruptibly(py, |timeout| match self.0.lock().next_within(timeout) {
+        // Before the lock, which a fork may have left locked.
+        if self.process != std::process::id() {
+            return Err(raise(py, forebay::Error::Forked));
+        }
+        interruptibly(py, |timeout| match self.epoch.lock().next_within(timeout) {
             Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(outputs))),
             Poll::Pending => Ok(Poll::Pending),
         })
@@ -140,4 +148,10 @@ pub(crate) fn devices(py: Python<'_>) -> PyResult<Vec<(String, String)>> {
     detached(py, || {
         Ok(forebay::devices().usable.into_iter().map(|info| (info.id, info.description)).collect())
     })
+}
+
+/// Why "auto" passed over a GPU, if it did.
+#[pyfunction]
+pub(crate) fn device_warning(py: Python<'_>) -> PyResult<Option<String>> {
+    detached(py, || Ok(forebay::devices().warning))
 }

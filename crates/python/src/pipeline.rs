@@ -5,8 +5,10 @@ use std::task::Poll;
 use forebay::Device;
 use pyo3::prelude::*;
 
+use crate::errors::raise;
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::{Graph, Spec, named_specs};
+use crate::import::Importer;
 use crate::loader::{Options, StatsDict, outputs};
 use crate::tensor::TensorList;
 
@@ -33,12 +35,27 @@ impl Pipeline {
         &self.0.device().id
     }
 
-    fn run(&self, py: Python<'_>, inputs: Vec<(String, TensorList)>) -> PyResult<Vec<TensorList>> {
-        let running = detached(py, || self.0.start(inputs.into_iter().map(|(name, list)| (name, list.0))))?;
-        interruptibly(py, |timeout| {
-            Ok(if running.wait_for(timeout) { Poll::Ready(()) } else { Poll::Pending })
+    /// Makes inputs in this pipeline's memory.
+    fn importer(&self, py: Python<'_>) -> PyResult<Importer> {
+        if self.0.memory().is_inherited() {
+            return Err(raise(py, forebay::Error::Forked));
+        }
+        Ok(Importer::for_upload(self.0.memory()))
+    }
+
+    /// `at` is the epoch and the first position, for a caller that counts for itself.
+    fn start(
+        &self,
+        py: Python<'_>,
+        inputs: Vec<(String, TensorList)>,
+        at: Option<(u64, u64)>,
+    ) -> PyResult<Running> {
+        let inputs = inputs.into_iter().map(|(name, list)| (name, list.0));
+        let running = detached(py, || match at {
+            Some((epoch, first)) => self.0.start_at(inputs, epoch, first),
+            None => self.0.start(inputs),
         })?;
-        detached(py, || running.wait().map(outputs))
+        Ok(Running(Some(running)))
     }
 
     fn explain(&self) -> String {
@@ -51,5 +68,26 @@ impl Pipeline {
 
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.close());
+    }
+}
+
+#[pyclass(module = "forebay._native")]
+pub(crate) struct Running(Option<forebay::Running>);
+
+#[pymethods]
+impl Running {
+    fn is_pending(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The outputs. It can be called again only after an interrupt.
+    fn wait(&mut self, py: Python<'_>) -> PyResult<Vec<TensorList>> {
+        interruptibly(py, |timeout| match self.0.take().ok_or(forebay::Error::Closed)? {
+            running if running.wait_for(timeout) => running.wait().map(outputs).map(Poll::Ready),
+            running => {
+                self.0 = Some(running);
+                Ok(Poll::Pending)
+            }
+        })
     }
 }

@@ -4,12 +4,11 @@ use dlpark::python::ExportRequest;
 use forebay::MemoryKind;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyTuple};
 
 use crate::dlpack;
 use crate::errors::guarded;
-use crate::graph::Spec;
+use crate::gil::detached;
 
 /// Defines the methods that both classes have, given how each views its list as one tensor.
 macro_rules! tensor_methods {
@@ -50,6 +49,14 @@ macro_rules! tensor_methods {
             /// The address of the first element.
             fn data_ptr(&self, py: Python<'_>) -> PyResult<u64> {
                 guarded(py, || $view(&self.0)?.export())
+            }
+
+            /// Without this NumPy would make an array of objects.
+            #[pyo3(signature = (dtype = None, copy = None))]
+            fn __array__<'py>(&self, py: Python<'py>, dtype: Option<Bound<'py, PyAny>>, copy: Option<bool>) -> PyResult<Bound<'py, PyAny>> {
+                let (numpy, on_host) = (py.import("numpy")?, Self(detached(py, || self.0.to_host())?));
+                let convert = if copy == Some(true) { "array" } else { "asarray" };
+                numpy.call_method1(convert, (numpy.call_method1("from_dlpack", (on_host,))?, dtype))
             }
 
             fn __dlpack_device__(&self) -> PyResult<(u32, i32)> {
@@ -98,6 +105,11 @@ tensor_methods! {
         Ok(Tensor(self.0.select(&[row])))
     }
 
+    /// Whether the samples have one shape.
+    fn _is_uniform(&self) -> bool {
+        self.0.shapes().first_different().is_none()
+    }
+
     /// The bytes of each sample of text or encoded files.
     fn _strings<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
         guarded(py, || Ok(self.0.host()?.iter().map(|bytes| PyBytes::new(py, bytes)).collect()))
@@ -106,21 +118,16 @@ tensor_methods! {
 
 /// One sample. Any library that takes DLPack can use it without a copy.
 #[pyclass(frozen, module = "forebay")]
-pub(crate) struct Tensor(forebay::TensorList);
+pub(crate) struct Tensor(pub(crate) forebay::TensorList);
 
 fn only_sample(list: &forebay::TensorList) -> forebay::Result<forebay::Tensor> {
     Ok(list.sample(0))
 }
 
-tensor_methods! { Tensor, only_sample, }
+tensor_methods! { Tensor, only_sample,
 
-/// Copies samples, each given as its shape and its bytes, into a host batch.
-#[pyfunction]
-pub(crate) fn from_samples(
-    py: Python<'_>,
-    spec: Spec,
-    samples: Vec<(Vec<usize>, PyBackedBytes)>,
-) -> PyResult<TensorList> {
-    let samples: Vec<_> = samples.iter().map(|(shape, bytes)| (&shape[..], &bytes[..])).collect();
-    guarded(py, || forebay::TensorList::from_samples(spec.0, &samples).map(TensorList))
+    /// The same as a batch of one sample.
+    fn _list(&self) -> TensorList {
+        TensorList(self.0.clone())
+    }
 }

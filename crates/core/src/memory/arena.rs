@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 use super::{Buffer, Memory};
 use crate::tensor::Place;
@@ -62,7 +62,7 @@ impl<'a> Arena<'a> {
             let empty = self.memory.allocate(self.kind, 0)?;
             self.state.lock().slabs.push((empty, 0));
         }
-        let State { slabs, samples } = self.state.into_inner();
+        let State { slabs, samples } = std::mem::take(&mut *self.state.lock());
         let shapes = Shapes::new(1, samples.iter().map(|(_, len)| [*len]));
         let buffers = slabs.into_iter().map(|(slab, _)| Arc::new(slab)).collect();
         let places = samples.into_iter().map(|(place, _)| place).collect();

@@ -11,7 +11,7 @@ mod pool;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 pub use self::arena::Arena;
 pub(crate) use self::block::Mark;
@@ -21,7 +21,7 @@ pub use self::pool::Usage;
 use self::block::Block;
 use self::pool::{Pool, Take};
 use crate::backend::Backend;
-use crate::{Error, HostBackend, MemoryKind, Result};
+use crate::{Error, HostBackend, MemoryKind, Result, Upkeep};
 
 /// How long an allocation waits for the user's GPU work to release a block before it grows the
 /// pool. Bounded, because that work may in turn be waiting for the batch.
@@ -109,8 +109,13 @@ impl Memory {
     /// Housekeeping, once for each batch: lets blocks that other libraries have dropped be reused
     /// after all device work so far, and frees blocks that have long been idle.
     ///
-    /// Both break a CUDA graph capture in progress, so only the user's own thread may call this.
+    /// Both break a CUDA graph capture in progress, so only the user's own thread may do them. On a
+    /// prefetching thread this leaves them to that thread's consumer: see [`Upkeep`].
     pub fn maintain(&self) -> Result<()> {
+        if self.is_inherited() || Upkeep::defer(Some(self)) {
+            return Ok(());
+        }
+        free_orphans();
         self.lift_quarantine()?;
         for kind in MemoryKind::ALL {
             let stale = self.pool(kind).tick();
@@ -168,9 +173,14 @@ impl Memory {
 
     fn orphan(&self) {
         let mut orphans = ORPHANS.lock();
-        if !orphans.iter().any(|other| Arc::ptr_eq(&other.0, &self.0)) {
+        if !orphans.iter().any(|other| other.is(self)) {
             orphans.push(self.clone());
         }
+    }
+
+    /// Whether both are the same pools.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Whether these pools came from the parent of this process.
@@ -178,7 +188,7 @@ impl Memory {
         self.0.process != std::process::id()
     }
 
-    fn pool(&self, kind: MemoryKind) -> parking_lot::MutexGuard<'_, Pool> {
+    fn pool(&self, kind: MemoryKind) -> std::sync::MutexGuard<'_, Pool> {
         self.0.pools[kind as usize].lock()
     }
 }
@@ -194,6 +204,9 @@ impl Drop for Shared {
 /// Frees blocks that were dropped after their pool was closed. Like [`Memory::maintain`], it
 /// belongs on the user's own thread.
 pub fn free_orphans() {
+    if Upkeep::defer(None) {
+        return;
+    }
     // Never waits for the lock, which a fork may have left locked for good.
     let orphans = ORPHANS.try_lock().map(|mut orphans| std::mem::take(&mut *orphans));
     for memory in orphans.into_iter().flatten() {

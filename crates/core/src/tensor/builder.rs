@@ -74,12 +74,18 @@ impl TensorListMut {
         values: impl ExactSizeIterator<Item = T>,
     ) -> Result<TensorList> {
         let shapes = Shapes::uniform(values.len(), &[]);
-        let mut list = Self::new(Spec::new(T::DTYPE, 0), shapes, |len| memory.allocate(kind, len))?;
-        bytemuck::cast_slice_mut(list.buffer.bytes_mut()?)
-            .iter_mut()
-            .zip(values)
-            .for_each(|(to, value)| *to = value);
-        Ok(list.finish())
+        Self::new(Spec::new(T::DTYPE, 0), shapes, |len| memory.allocate(kind, len))?.fill(values)
+    }
+
+    /// Writes a host batch's elements, sample after sample, and finishes it.
+    pub fn fill<T: Element>(mut self, elements: impl IntoIterator<Item = T>) -> Result<TensorList> {
+        let (slots, mut elements) =
+            (bytemuck::cast_slice_mut::<u8, T>(self.buffer.bytes_mut()?), elements.into_iter());
+        let written = slots.iter_mut().zip(&mut elements).map(|(slot, element)| *slot = element).count();
+        if written < slots.len() || elements.next().is_some() {
+            return Err(Error::Internal("the elements do not fill the batch exactly".into()));
+        }
+        Ok(self.finish())
     }
 
     /// Copies text or encoded files into host memory of `kind`.

@@ -26,6 +26,16 @@ impl TensorList {
         Ok(copy.finish())
     }
 
+    /// A GPU batch in one buffer, for a kernel that binds only one: itself if it is, else a copy.
+    pub fn packed_on(&self, stream: &mut Stream) -> Result<Self> {
+        if self.is_packed() { Ok(self.clone()) } else { self.copy_on(stream, MemoryKind::Device) }
+    }
+
+    /// Whether the streams of `memory` can use the batch as it is.
+    pub fn is_on_device_of(&self, memory: &Memory) -> bool {
+        self.buffers.iter().all(|buffer| std::sync::Arc::ptr_eq(buffer.memory().backend(), memory.backend()))
+    }
+
     /// Makes a packed copy of a host batch in host memory of `kind`.
     pub fn copy_on_host(&self, memory: &Memory, kind: MemoryKind) -> Result<Self> {
         let mut copy =

@@ -1,5 +1,6 @@
 //! Prints a plan.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use forebay_core::{Role, Side};
@@ -19,6 +20,9 @@ impl fmt::Display for Plan {
         }
         let name = |value: Id| format!("%{}", numbers[value]);
         let allocators = self.allocators();
+        let is_download = |step: &&Step| matches!(step.work, Work::Transfer) && step.side == Side::Gpu;
+        let mut downloads: HashSet<Id> =
+            self.steps.iter().filter(is_download).map(|step| step.outputs[0]).collect();
 
         for step in &self.steps {
             let input = |edge: &Edge| match (edge.role, &step.work) {
@@ -42,6 +46,18 @@ impl fmt::Display for Plan {
             )?;
             if step.passes_through() {
                 write!(f, "; a view of {}", list(&allocators[step.outputs[0]], |&value| name(value)))?;
+            }
+            let read = step.inputs.iter().filter(|edge| step.reads_on_host(edge));
+            let awaited: Vec<Id> = read
+                .flat_map(|edge| &allocators[edge.value])
+                .copied()
+                .filter(|value| downloads.remove(value))
+                .collect();
+            if !awaited.is_empty() {
+                write!(f, "; waits for {}", list(awaited, name))?;
+            }
+            if matches!(&step.work, Work::Apply(_, schema) if schema.waits && step.side == Side::Gpu) {
+                write!(f, "; reads its status back")?;
             }
             if let Some(arm) = step.arm {
                 write!(f, "; where {} is {}", name(arm.branch), arm.when)?;

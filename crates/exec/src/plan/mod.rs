@@ -118,6 +118,11 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Whether batches depend on nothing but their samples and their random values.
+    pub fn is_pure(&self) -> bool {
+        self.steps.iter().all(|step| !matches!(&step.work, Work::Apply(_, schema) if !schema.pure))
+    }
+
     /// The arm around `arm`.
     pub(crate) fn parent(&self, arm: Arm) -> Option<Arm> {
         self.values[arm.branch].arm
@@ -154,6 +159,12 @@ impl Step {
     /// The inputs that decide placement.
     pub(crate) fn data(&self) -> impl Iterator<Item = &Edge> {
         self.inputs.iter().filter(|edge| matches!(edge.role, Role::Data | Role::Encoded))
+    }
+
+    /// Whether the host reads an input's bytes, and so has to wait if a download is writing them.
+    pub(crate) fn reads_on_host(&self, edge: &Edge) -> bool {
+        let only_moves = self.passes_through() || matches!(self.work, Work::Transfer);
+        self.side_for(edge) == Some(Side::Cpu) && !(only_moves && edge.role == Role::Data)
     }
 
     /// Where an input has to be; `None` if only its shapes are read.

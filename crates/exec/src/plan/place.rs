@@ -11,6 +11,7 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
             (data().any(|value| value.side == Side::Gpu), data().any(|value| value.marked));
         let on_gpu = match &step.work {
             Work::Apply(_, schema) if schema.placement == Placement::Host => false,
+            Work::Apply(_, schema) if schema.placement == Placement::Gpu => true,
             Work::Apply(_, schema) => has_gpu_data || (schema.placement == Placement::PreferGpu && !marked),
             // Text and encoded files are parsed on the host, so moving them only lifts the mark.
             Work::Move(side) => *side == Side::Gpu && data().all(|value| value.spec.is_numeric()),

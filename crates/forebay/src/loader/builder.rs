@@ -87,12 +87,12 @@ impl LoaderBuilder {
                 )));
             }
         }
-        let seed = self.options.seed;
+        let seed = self.options.seed.unwrap_or_default();
         let sampler =
             Sampler::new(self.dataset.len(), self.batch_size, self.last_batch, self.shuffle.then_some(seed))?;
         let engine = Engine::start(&self.options, self.prefetch, true)?;
         Ok(Loader {
-            plan: engine.plan(graph)?,
+            plan: engine.plan(graph, &[])?,
             engine,
             dataset: self.dataset,
             sampler,

@@ -4,14 +4,14 @@ mod builder;
 mod source;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
 use std::time::Duration;
 
+use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, DeviceInfo, Error, Result};
 use forebay_data::Sampler;
 use forebay_exec::{Batch, Job, Pending, Plan};
-use parking_lot::{Mutex, MutexGuard};
 
 pub use self::builder::LoaderBuilder;
 use self::source::WithIndex;
@@ -103,12 +103,16 @@ impl Loader {
     }
 
     /// Makes `cursor` the first of the prefetched batches, and fills up behind it.
-    fn prefetch_from(&self, state: &mut State, cursor: Cursor) -> Result<()> {
+    fn prefetch_from(&self, state: &mut State, cursor: Cursor, begun: u64) -> Result<()> {
         if state.prefetched.front().is_some_and(|(first, _)| *first != cursor) {
             state.prefetched.clear();
         }
         while state.prefetched.len() < self.engine.lanes {
             let (epoch, step) = state.prefetched.back().map_or(cursor, |(last, _)| self.after(*last));
+            // The user's code may depend on what the user changes between epochs.
+            if epoch != begun && !(self.plan.is_pure() && self.dataset.is_pure()) {
+                break;
+            }
             let samples = self.sampler.batch(epoch, step);
             let job = Job {
                 plan: self.plan.clone(),
@@ -136,7 +140,7 @@ impl Loader {
             self.engine.maintain()?;
         }
         let (epoch, step) = state.cursor.unwrap_or((state.next_epoch, 0));
-        self.prefetch_from(state, (epoch, step))?;
+        self.prefetch_from(state, (epoch, step), epoch)?;
         let Some((_, pending)) = state.prefetched.pop_front_if(|(_, pending)| pending.wait_for(timeout))
         else {
             return Ok(Poll::Pending);
@@ -144,8 +148,8 @@ impl Loader {
         if state.cursor.replace((epoch, step + 1)).is_none() {
             state.next_epoch = epoch.wrapping_add(1);
         }
-        self.prefetch_from(state, self.after((epoch, step)))?;
-        Ok(Poll::Ready(Some(pending.wait().map(|batch| self.engine.count(batch)))))
+        self.prefetch_from(state, self.after((epoch, step)), epoch)?;
+        Ok(Poll::Ready(Some(pending.wait().map(|batch| self.engine.counters.count(batch)))))
     }
 }
 

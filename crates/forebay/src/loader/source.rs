@@ -24,10 +24,9 @@ impl Source for WithIndex {
             }
             "valid" => {
                 let shapes = Shapes::uniform(samples.len(), &[]);
-                let mut valid =
+                let valid =
                     TensorListMut::new(Spec::new(DType::Bool, 0), shapes, |len| memory.allocate(kind, len))?;
-                valid.buffer_mut().bytes_mut()?.fill(1);
-                Ok(valid.finish())
+                valid.fill(samples.iter().map(|_| 1u8))
             }
             _ => lists
                 .next()
@@ -53,5 +52,9 @@ impl Dataset for WithIndex {
             Field::new("valid", Spec::new(DType::Bool, 0)),
         ]);
         fields
+    }
+
+    fn is_pure(&self) -> bool {
+        self.0.is_pure()
     }
 }

@@ -74,7 +74,7 @@ impl DecodeImage {
                 self.max_pixels
             ));
         }
-        let orientation = jpeg.exif.filter(|_| self.exif_transpose).map_or(1, view::exif_orientation);
+        let orientation = if self.exif_transpose { view::orientation(jpeg.exif, jpeg.xmp) } else { 1 };
         Ok(Encoded { jpeg, orientation, channels: if self.mode == Mode::L { 1 } else { 3 } })
     }
 }

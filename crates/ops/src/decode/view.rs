@@ -4,12 +4,22 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::resample::Rect;
 
-/// The orientation in an EXIF block: 1 to 8, and 1 when it is missing or invalid.
-pub(super) fn exif_orientation(block: &[u8]) -> u32 {
-    let read = exif::Reader::new().continue_on_error(true).read_raw(block.to_vec());
-    let Ok(exif) = read.or_else(|error| error.distill_partial_result(drop)) else { return 1 };
-    let field = exif.get_field(exif::Tag::Orientation, exif::In::PRIMARY);
-    field.and_then(|field| field.value.get_uint(0)).filter(|value| (1..=8).contains(value)).unwrap_or(1)
+/// The orientation from 1 to 8, as Pillow finds it: in the EXIF block, or else in the XMP packet. A
+/// missing or invalid one counts as 1.
+pub(super) fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> u32 {
+    let in_exif = || {
+        let read = exif::Reader::new().continue_on_error(true).read_raw(exif?.to_vec());
+        let fields = read.or_else(|error| error.distill_partial_result(drop)).ok()?;
+        fields.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0)
+    };
+    let in_xmp = || {
+        const NAME: &[u8] = b"tiff:Orientation";
+        match xmp?[memchr::memmem::find(xmp?, NAME)? + NAME.len()..] {
+            [b'=', b'"', digit, ..] | [b'>', digit, ..] => char::from(digit).to_digit(10),
+            _ => None,
+        }
+    };
+    in_exif().or_else(in_xmp).filter(|value| (1..=8).contains(value)).unwrap_or(1)
 }
 
 pub(super) fn upright_size([height, width]: [usize; 2], orientation: u32) -> [usize; 2] {

@@ -7,58 +7,89 @@ use forebay_core::backend::ALIGNMENT;
 /// The scratch memory after which a batch is split. A sample that needs more goes alone.
 const SCRATCH_BUDGET: usize = 512 << 20;
 
-/// The memory that one sample touches.
-pub(crate) struct Footprint {
-    /// Which input buffer holds it. A launch binds only one.
-    pub(crate) buffer: usize,
-    pub(crate) input: Range<usize>,
+/// The memory that one sample touches, in `N` inputs and the output.
+pub(crate) struct Footprint<const N: usize> {
+    /// Which buffer of each input holds it, and where. A launch binds only one buffer of each.
+    pub(crate) inputs: [(usize, Range<usize>); N],
     pub(crate) output: Range<usize>,
     /// The sum of its scratch needs.
-    pub(crate) scratch: usize,
+    scratch: usize,
     /// A bound on its part of any one scratch buffer.
-    pub(crate) largest_scratch: usize,
+    largest_scratch: usize,
 }
 
-/// Samples that go through the kernels together, and the ranges to bind for them.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Chunk {
+/// Samples that go through the kernels together, and the buffers and ranges to bind for them.
+pub(crate) struct Chunk<const N: usize> {
     pub(crate) rows: Vec<usize>,
-    pub(crate) buffer: usize,
-    pub(crate) input: Range<usize>,
+    pub(crate) inputs: [(usize, Range<usize>); N],
     pub(crate) output: Range<usize>,
 }
 
-fn bindable(range: &Range<usize>) -> Range<usize> {
-    range.start - range.start % ALIGNMENT..range.end
-}
+impl<const N: usize> Footprint<N> {
+    pub(crate) fn new(inputs: [(usize, Range<usize>); N], output: Range<usize>) -> Self {
+        Self { inputs, output, scratch: 0, largest_scratch: 0 }
+    }
 
-fn union(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
-    a.start.min(b.start)..a.end.max(b.end)
+    pub(crate) fn with_scratch(self, parts: &[usize]) -> Self {
+        Self {
+            scratch: parts.iter().sum(),
+            largest_scratch: parts.iter().copied().fold(0, usize::max),
+            ..self
+        }
+    }
+
+    fn buffers(&self) -> [usize; N] {
+        self.inputs.each_ref().map(|(buffer, _)| *buffer)
+    }
+
+    /// The ranges to bind for this sample, together with those of `chunk` if there is one.
+    fn added_to(&self, chunk: Option<&Chunk<N>>) -> Chunk<N> {
+        let cover = |own: &Range<usize>, other: Option<&Range<usize>>| {
+            let own = own.start - own.start % ALIGNMENT..own.end;
+            other.map_or(own.clone(), |other| own.start.min(other.start)..own.end.max(other.end))
+        };
+        let inputs = std::array::from_fn(|at| {
+            (self.inputs[at].0, cover(&self.inputs[at].1, chunk.map(|chunk| &chunk.inputs[at].1)))
+        });
+        Chunk { rows: Vec::new(), inputs, output: cover(&self.output, chunk.map(|chunk| &chunk.output)) }
+    }
 }
 
 /// Groups the samples, or gives the row of one that no binding of `max_binding` bytes can hold.
-pub(crate) fn chunks(samples: &[Footprint], max_binding: usize) -> Result<Vec<Chunk>, usize> {
+pub(crate) fn chunks<const N: usize>(
+    samples: &[Footprint<N>],
+    max_binding: usize,
+) -> Result<Vec<Chunk<N>>, usize> {
+    let fits = |chunk: &Chunk<N>| {
+        chunk
+            .inputs
+            .iter()
+            .map(|(_, range)| range)
+            .chain([&chunk.output])
+            .all(|range| range.len() <= max_binding)
+    };
     let mut rows: Vec<usize> = (0..samples.len()).collect();
-    rows.sort_by_key(|&row| samples[row].buffer);
-    let mut chunks: Vec<Chunk> = Vec::new();
+    rows.sort_by_key(|&row| samples[row].buffers());
+    let mut chunks: Vec<Chunk<N>> = Vec::new();
     let mut scratch = 0;
     for row in rows {
-        let sample = &samples[row];
-        let (input, output) = (bindable(&sample.input), bindable(&sample.output));
-        if input.len().max(output.len()).max(sample.largest_scratch) > max_binding {
+        let (sample, alone) = (&samples[row], samples[row].added_to(None));
+        if !fits(&alone) || sample.largest_scratch > max_binding {
             return Err(row);
         }
         scratch += sample.scratch;
-        if let Some(chunk) = chunks.last_mut().filter(|chunk| chunk.buffer == sample.buffer) {
-            let (input, output) = (union(&chunk.input, &input), union(&chunk.output, &output));
-            if input.len().max(output.len()) <= max_binding && scratch <= SCRATCH_BUDGET.min(max_binding) {
-                (chunk.input, chunk.output) = (input, output);
+        if let Some(chunk) =
+            chunks.last_mut().filter(|chunk| samples[chunk.rows[0]].buffers() == sample.buffers())
+        {
+            let grown = sample.added_to(Some(chunk));
+            if fits(&grown) && scratch <= SCRATCH_BUDGET.min(max_binding) {
+                (chunk.inputs, chunk.output) = (grown.inputs, grown.output);
                 chunk.rows.push(row);
                 continue;
             }
         }
         scratch = sample.scratch;
-        chunks.push(Chunk { rows: vec![row], buffer: sample.buffer, input, output });
+        chunks.push(Chunk { rows: vec![row], ..alone });
     }
     Ok(chunks)
 }
@@ -70,7 +101,7 @@ mod tests {
     fn rows(samples: &[(usize, usize)], max_binding: usize) -> Result<Vec<Vec<usize>>, usize> {
         let footprint = |(row, &(buffer, scratch)): (usize, &(usize, usize))| {
             let bytes = row * 1000..(row + 1) * 1000;
-            Footprint { buffer, input: bytes.clone(), output: bytes, scratch, largest_scratch: scratch }
+            Footprint::new([(buffer, bytes.clone())], bytes).with_scratch(&[scratch])
         };
         let samples: Vec<_> = samples.iter().enumerate().map(footprint).collect();
         Ok(chunks(&samples, max_binding)?.into_iter().map(|chunk| chunk.rows).collect())

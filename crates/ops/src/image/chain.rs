@@ -11,6 +11,9 @@ use super::{Kind, Normalize, Step, run};
 use crate::DecodeImage;
 use crate::arg::{self, Args};
 
+/// Keeps planning linear however long a run of crops and flips is.
+const MAX_STEPS: usize = 32;
+
 /// Perhaps a decode, then geometric steps that one resample job can do, then perhaps a normalize.
 /// Its inputs are the image, then the arguments of each step in turn.
 pub(super) struct Chain {
@@ -79,11 +82,17 @@ impl Operator for Chain {
         let image = if self.decode().is_some() { Role::Encoded } else { Role::Data };
         let arguments = std::iter::repeat_n(Role::Argument, self.steps.iter().map(Step::arguments).sum());
         Schema::new(Placement::PreferGpu, [image].into_iter().chain(arguments))
+            .waiting(self.decode().is_some())
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String> {
         arg::check_inputs(&inputs[1..])?;
         Ok(vec![self.steps.iter().try_fold(inputs[0].clone(), |spec, step| step.check(&spec))?])
+    }
+
+    fn attributes(&self) -> Option<String> {
+        let [step] = &self.steps[..] else { return None };
+        serde_json::to_string(step).ok()
     }
 
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
@@ -107,7 +116,8 @@ impl Rewrite for FuseImageSteps {
     fn fuse(&self, first: &dyn Operator, second: &dyn Operator) -> Option<Arc<dyn Operator>> {
         let first = &(first as &dyn Any).downcast_ref::<Chain>()?.steps;
         let second = &(second as &dyn Any).downcast_ref::<Chain>()?.steps;
-        let joins = second.iter().all(|later| first.iter().all(|earlier| later.may_follow(earlier)));
+        let joins = first.len() < MAX_STEPS
+            && second.iter().all(|later| first.iter().all(|earlier| later.may_follow(earlier)));
         joins.then(|| Arc::new(Chain::new([&first[..], second].concat())) as _)
     }
 }

@@ -13,7 +13,7 @@ mod run;
 use std::sync::Arc;
 
 use forebay_core::{Operator, Rng};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub(crate) use self::chain::FuseImageSteps;
 pub use self::crops::{CenterCrop, RandomResizedCrop, ResizedCrop};
@@ -55,12 +55,23 @@ enum Kind<'a> {
 
 macro_rules! steps {
     ($($name:literal => $step:ident as $kind:ident,)*) => {
-        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Serialize)]
+        #[serde(untagged)]
         pub(crate) enum Step {
-            $(#[serde(rename = $name)] $step($step),)*
+            $($step($step),)*
         }
 
         impl Step {
+            pub(crate) const NAMES: &[&str] = &[$($name),*];
+
+            /// The operator with one of those names.
+            pub(crate) fn build(name: &str, attributes: &str) -> serde_json::Result<Arc<dyn Operator>> {
+                match name {
+                    $($name => serde_json::from_str(attributes).map($step::into_operator),)*
+                    _ => Err(serde::de::Error::unknown_variant(name, Self::NAMES)),
+                }
+            }
+
             fn name(&self) -> &'static str {
                 match self { $(Self::$step(_) => $name,)* }
             }

@@ -15,7 +15,7 @@ use crate::resample::Encoding;
 pub struct Normalize {
     mean: Arg,
     std: Arg,
-    #[serde(with = "crate::registry::dtype_name")]
+    #[serde(with = "crate::registry::as_text")]
     dtype: DType,
     channels_last: bool,
 }

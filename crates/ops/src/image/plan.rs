@@ -10,8 +10,10 @@ use crate::arg::{self, Args};
 use crate::decode::Encoded;
 use crate::resample::{Encoding, Geometry, Job, MAX_SIDE, Rect};
 
-/// The most channels that an image may have. More usually means that the axes are CHW.
+/// The most channels that an image may have, and the most where its axes have no names: there, more
+/// usually means that they are CHW.
 const MAX_CHANNELS: usize = 64;
+const MAX_UNNAMED_CHANNELS: usize = 4;
 
 pub(super) struct Plan<'a> {
     pub(super) input: &'a TensorList,
@@ -93,9 +95,15 @@ fn plan_sample<'a>(
     let file = file.transpose().map_err(|why| (0, why))?;
     let shape = file.as_ref().map_or_else(|| [0, 1, 2].map(|axis| input.shapes()[row][axis]), Encoded::shape);
     let [height, width, channels] = shape;
-    if shape.contains(&0) || height.max(width) > MAX_SIDE as usize || channels > MAX_CHANNELS {
-        let limits = format!("sides of 1 to {MAX_SIDE} pixels and 1 to {MAX_CHANNELS} channels");
-        return Err((0, format!("the shape {shape:?} is not that of an HWC image, which has {limits}")));
+    let most = if input.spec().layout.is_some() { MAX_CHANNELS } else { MAX_UNNAMED_CHANNELS };
+    if shape.contains(&0) || height.max(width) > MAX_SIDE as usize || channels > most {
+        return Err((
+            0,
+            format!(
+                "the shape {shape:?} is not that of an HWC image, which has sides of 1 to {MAX_SIDE} pixels and 1 to \
+             {MAX_UNNAMED_CHANNELS} channels ({MAX_CHANNELS} if its layout is declared); permute a CHW image first"
+            ),
+        ));
     }
 
     let mut geometry = Geometry::new([height, width]);

@@ -60,7 +60,7 @@ pub(super) fn on_gpu(
         context.sample_error(0, row, reason)
     })?;
 
-    for Chunk { rows, buffer, input, output: written } in chunks {
+    for Chunk { rows, inputs: [(buffer, input)], output: written } in chunks {
         let to = |row: usize| (footprints[row].output.start - written.start) as u32;
         let job = |row: usize, from| Placed { job: &plan.jobs[row], from, to: to(row) };
         let wanted =
@@ -68,7 +68,7 @@ pub(super) fn on_gpu(
         if plan.files.is_empty() {
             let jobs: Vec<_> = rows
                 .iter()
-                .map(|&row| job(row, (footprints[row].input.start - input.start) as u32))
+                .map(|&row| job(row, (footprints[row].inputs[0].1.start - input.start) as u32))
                 .collect();
             let source = Binding::read(&plan.input.buffers()[buffer]).within(input);
             resample_on_gpu(
@@ -97,23 +97,20 @@ pub(super) fn on_gpu(
     Ok(output.finish())
 }
 
-fn footprint(plan: &Plan<'_>, row: usize, output: std::ops::Range<usize>, max_binding: usize) -> Footprint {
+fn footprint(
+    plan: &Plan<'_>,
+    row: usize,
+    output: std::ops::Range<usize>,
+    max_binding: usize,
+) -> Footprint<1> {
     let job = &plan.jobs[row];
-    let resample = job.scratch();
     let Some(file) = plan.files.get(row) else {
-        let (buffer, input) = plan.input.place(row);
-        return Footprint { buffer, input, output, scratch: resample, largest_scratch: resample };
+        return Footprint::new([plan.input.place(row)], output).with_scratch(&[job.scratch()]);
     };
-    let parts = [
-        resample,
+    let decoder = file.gpu_scratch(job.source, max_binding).unwrap_or(0);
+    Footprint::new([(0, 0..0)], output).with_scratch(&[
+        job.scratch(),
         source_len(job).next_multiple_of(4),
-        file.gpu_scratch(job.source, max_binding).unwrap_or(0),
-    ];
-    Footprint {
-        buffer: 0,
-        input: 0..0,
-        output,
-        scratch: parts.iter().sum(),
-        largest_scratch: parts.into_iter().fold(0, usize::max),
-    }
+        decoder,
+    ])
 }

@@ -27,6 +27,8 @@ pub(crate) struct Jpeg<'a> {
     pub(super) components: usize,
     /// The EXIF block, from its TIFF header on.
     pub(crate) exif: Option<&'a [u8]>,
+    pub(crate) xmp: Option<&'a [u8]>,
+    pub(super) progressive: bool,
     /// Present when our own stages can decode the file.
     pub(crate) baseline: Option<Baseline<'a>>,
     /// The segments that decide the pixels, and where the first scan's data starts.
@@ -65,6 +67,7 @@ struct Seen<'a> {
     jfif: bool,
     adobe_transform: Option<u8>,
     exif: Option<&'a [u8]>,
+    xmp: Option<&'a [u8]>,
     /// Whether a segment was malformed, which only the library may judge.
     irregular: bool,
 }
@@ -99,6 +102,8 @@ impl<'a> Jpeg<'a> {
             size,
             components: frame[5].into(),
             exif: seen.exif,
+            xmp: seen.xmp,
+            progressive: process == SOF_PROGRESSIVE,
             baseline,
             segments,
             scan_start: at,
@@ -134,6 +139,7 @@ impl<'a> Seen<'a> {
             APP14 if body.len() >= 12 && body.starts_with(b"Adobe") => self.adobe_transform = Some(body[11]),
             APP1 => {
                 self.exif = self.exif.or(body.strip_prefix(b"Exif\0\0"));
+                self.xmp = body.strip_prefix(b"http://ns.adobe.com/xap/1.0/\0").or(self.xmp);
                 return Ok(false);
             }
             _ => return Ok(false),

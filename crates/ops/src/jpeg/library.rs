@@ -19,10 +19,20 @@ pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(
     let mut file = b"\xFF\xD8".to_vec();
     jpeg.segments.iter().for_each(|segment| file.extend_from_slice(&jpeg.file[segment.clone()]));
     file.extend_from_slice(&jpeg.file[jpeg.scan_start..]);
-    let rgb = if Segments::new(&file).any(|segment| segment.marker == EOI) {
-        strictly(&file, jpeg.size)?
-    } else {
-        without_end_marker(&file, jpeg).ok_or("the JPEG is truncated: its data ends before the image does")?
+    let end = Segments::new(&file).find(|segment| segment.marker == EOI).map(|segment| segment.range.start);
+    let truncated = || "the JPEG is truncated: its data ends before the image does".to_owned();
+    let data = &file[..end.unwrap_or(file.len())];
+    if (jpeg.progressive || end.is_none()) && !has_all_scans(data, jpeg.components) {
+        return Err(truncated());
+    }
+
+    // The library pads a short progressive scan with zeros. Ones are no code word, so it stumbles on them.
+    let data = &data[..data.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1)];
+    let padded = |ones: usize| strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size);
+    let rgb = match end {
+        Some(_) => padded(if jpeg.progressive { 8 } else { 0 })?,
+        // It lacks nothing but the marker if no padding is read at all, not even as a value's bits.
+        None => padded(0).ok().filter(|rgb| padded(8).as_ref() == Ok(rgb)).ok_or_else(truncated)?,
     };
     let (left, width) = (view.left as usize, jpeg.size[1]);
     view.fill(pixels, |y, row| row.copy_from_slice(&rgb[(y * width + left) * 3..][..row.len()]));
@@ -42,11 +52,8 @@ fn strictly(file: &[u8], [height, width]: [usize; 2]) -> Result<Vec<u8>, String>
     }
 }
 
-/// The pixels of a file that lacks its end marker and nothing else.
-///
-/// The library pads a short scan with zeros, and takes any number of scans for all of them. So every
-/// coefficient must have had its last scan, and padding with ones must not change the result.
-fn without_end_marker(file: &[u8], jpeg: &Jpeg<'_>) -> Option<Vec<u8>> {
+/// Whether every coefficient has had its last scan. The library takes any number of scans for all.
+fn has_all_scans(file: &[u8], components: usize) -> bool {
     let mut finished = BTreeMap::<u8, u64>::new();
     for scan in Segments::new(file).filter(|segment| segment.marker == SOS) {
         if let [_, selectors @ .., first @ 0..64, last @ 0..64, approximation] = scan.body
@@ -59,11 +66,5 @@ fn without_end_marker(file: &[u8], jpeg: &Jpeg<'_>) -> Option<Vec<u8>> {
                 .for_each(|&component| *finished.entry(component).or_default() |= band);
         }
     }
-    if finished.values().filter(|&&bands| bands == u64::MAX).count() != jpeg.components {
-        return None;
-    }
-    let data = file.strip_suffix(b"\xFF").unwrap_or(file);
-    let padded_with =
-        |ones: usize| strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size).ok();
-    padded_with(0).filter(|rgb| padded_with(8).as_ref() == Some(rgb))
+    finished.values().filter(|&&bands| bands == u64::MAX).count() == components
 }

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, RwLock};
 
-use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 /// Weights are fixed-point numbers with this many fractional bits.
@@ -61,7 +60,7 @@ impl Weights {
     pub(super) fn cached(inputs: usize, outputs: usize, interpolation: Interpolation) -> Arc<Self> {
         static CACHE: LazyLock<RwLock<Cache>> = LazyLock::new(RwLock::default);
         let key = (inputs, outputs, interpolation);
-        if let Some(found) = CACHE.try_read().and_then(|cache| cache.tables.get(&key).cloned()) {
+        if let Some(found) = CACHE.try_read().ok().and_then(|cache| cache.tables.get(&key).cloned()) {
             return found;
         }
         let weights = Arc::new(match interpolation {
@@ -69,7 +68,7 @@ impl Weights {
             Interpolation::Bilinear => Self::filtered(inputs, outputs, 1.0, triangle),
             Interpolation::Bicubic => Self::filtered(inputs, outputs, 2.0, cubic),
         });
-        if let Some(mut cache) = CACHE.try_write() {
+        if let Ok(mut cache) = CACHE.try_write() {
             if cache.words > CACHE_WORDS {
                 *cache = Cache::default();
             }

@@ -4,6 +4,8 @@ It reads samples, decodes and augments them on the GPU, and hands batches to PyT
 without a copy. Importing it starts no thread, touches no GPU and imports no framework.
 """
 
+from . import random
+from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
 from ._datasets import Dataset, ImageFolder, image_folder
 from ._errors import (
     ArgumentError,
@@ -21,19 +23,24 @@ from ._image import (
     decode_image,
     horizontal_flip,
     normalize,
+    peek_image_shape,
     random_horizontal_flip,
     random_resized_crop,
     resize,
     resized_crop,
 )
 from ._loader import Loader
+from ._moving import pin_memory, to_device
 from ._native import VERSION as _VERSION
 from ._native import Tensor, TensorList
 from ._pipeline import Pipeline
+from ._prefetch import Prefetcher, prefetch
+from ._python import python
 from ._runner import Device, devices
+from ._sources import arrays, from_python
 from ._spec import Spec
 from ._trace import Sample
-from ._value import Value, ragged
+from ._value import Value
 
 __version__: str = _VERSION
 
@@ -50,6 +57,7 @@ __all__ = [
     "Loader",
     "OutOfMemoryError",
     "Pipeline",
+    "Prefetcher",
     "Sample",
     "SampleError",
     "Spec",
@@ -57,15 +65,33 @@ __all__ = [
     "Tensor",
     "TensorList",
     "Value",
+    "arrays",
+    "cat",
     "center_crop",
+    "cond",
     "decode_image",
     "devices",
+    "from_python",
     "horizontal_flip",
     "image_folder",
+    "max",
+    "mean",
+    "min",
     "normalize",
+    "one_hot",
+    "peek_image_shape",
+    "pin_memory",
+    "prefetch",
+    "python",
     "ragged",
+    "random",
     "random_horizontal_flip",
     "random_resized_crop",
     "resize",
     "resized_crop",
+    "shape",
+    "stack",
+    "sum",
+    "to_device",
+    "where",
 ]

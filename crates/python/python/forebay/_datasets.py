@@ -14,16 +14,22 @@ class Dataset:
     def __init__(self, native: _native.Dataset) -> None:
         self._native = native
 
+    def _fields(self) -> list[tuple[str, _native.Spec]]:
+        return self._native.fields()
+
     @property
     def fields(self) -> dict[str, _spec.Spec | str]:
         """The type of each field: "bytes", "text" or a `Spec`."""
-        return {name: _spec.from_native(spec) for name, spec in self._native.fields()}
+        return {name: _spec.from_native(spec) for name, spec in self._fields()}
 
     def __len__(self) -> int:
         return len(self._native)
 
+    def __bool__(self) -> bool:
+        return True
+
     def __repr__(self) -> str:
-        return f"<forebay.{type(self).__name__} of {len(self)} samples with {', '.join(self.fields)}>"
+        return f"<forebay.{type(self).__name__} with {', '.join(self.fields)}>"
 
 
 class ImageFolder(Dataset):

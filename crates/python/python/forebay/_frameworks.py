@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _checks, _native, _nest
+from . import _checks, _native
 from ._errors import ArgumentError, GraphError
 from ._trace import Output
 
@@ -32,9 +32,6 @@ class Framework:
         if output.ragged:
             return [self.from_dlpack(sample) for sample in samples]
         return self.from_dlpack(samples)
-
-    def deliver(self, outputs: Sequence[Output], nest: Any, lists: Sequence[_native.TensorList]) -> Any:
-        return _nest.map_leaves(lambda at: self.convert(outputs[at], lists[at]), nest)
 
 
 def load(name: object) -> Framework:

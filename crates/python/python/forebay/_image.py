@@ -24,6 +24,14 @@ def _filter(interpolation: Any, antialias: bool | None) -> str:
     return str(name)
 
 
+def _decoder(mode: Any, exif_transpose: bool, max_pixels: int) -> dict[str, Any]:
+    return {
+        "mode": _checks.choice("mode", getattr(mode, "name", mode), ("RGB", "L"), GraphError),
+        "exif_transpose": _checks.boolean("exif_transpose", exif_transpose, GraphError),
+        "max_pixels": _checks.integer("max_pixels", max_pixels, 1, error=GraphError),
+    }
+
+
 def decode_image(
     x: Value, mode: str = "RGB", exif_transpose: bool = True, *, max_pixels: int = 2**28
 ) -> Value:
@@ -32,13 +40,12 @@ def decode_image(
     `mode` is "RGB" or "L". `exif_transpose` turns the image upright. A file that claims more than
     `max_pixels` is refused before anything is allocated.
     """
-    return apply(
-        "decode_image",
-        [x],
-        mode=_checks.choice("mode", getattr(mode, "name", mode), ("RGB", "L"), GraphError),
-        exif_transpose=_checks.boolean("exif_transpose", exif_transpose, GraphError),
-        max_pixels=_checks.integer("max_pixels", max_pixels, 1, error=GraphError),
-    )
+    return apply("decode_image", [x], **_decoder(mode, exif_transpose, max_pixels))
+
+
+def peek_image_shape(x: Value, mode: str = "RGB", exif_transpose: bool = True) -> Value:
+    """The height, width and channels that `decode_image` would give, as int64, from the header alone."""
+    return apply("peek_image_shape", [x], length=3, **_decoder(mode, exif_transpose, _checks.MAX_U64))
 
 
 def resize(

@@ -1,5 +1,12 @@
-"""From users' objects to batches."""
+"""From users' objects to batches. Everything is copied, so no borrowed memory reaches an output.
 
+The functions on one sample raise TypeError or ValueError with a clause that says what it is instead.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,42 +14,124 @@ import numpy as np
 
 from . import _native
 from ._errors import ArgumentError
+from ._spec import DTYPES
+
+_BYTES = (bytes, bytearray, memoryview)
+_DLPACK_CUDA = 2
 
 
-def _sample(spec: _native.Spec, given: Any) -> tuple[tuple[int, ...], bytes]:
-    """A sample's shape and bytes. Raises TypeError or ValueError with what is wrong."""
-    if spec.dtype == "text":
-        if not isinstance(given, str):
-            raise TypeError(f"it is {type(given).__name__}")
-        data = given.encode(errors="surrogateescape")
-        return (len(data),), data
-    if spec.dtype == "bytes" and isinstance(given, (bytes, bytearray, memoryview)):
-        data = bytes(given)
-        return (len(data),), data
+def is_plain(given: object) -> bool:
+    """Whether it is made of Python's own numbers, which have no dtype."""
+    if isinstance(given, (tuple, list)):
+        return all(map(is_plain, given))
+    return isinstance(given, (int, float)) and not isinstance(given, np.generic)
 
-    dtype = "uint8" if spec.dtype == "bytes" else spec.dtype
+
+def is_torch(given: object) -> bool:
+    return isinstance(given, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def gpu_of(given: Any) -> int | None:
+    """The CUDA device that holds an array, if one does."""
+    if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack_device__"):
+        return None
+    kind, ordinal = given.__dlpack_device__()
+    return int(ordinal) if kind == _DLPACK_CUDA else None
+
+
+def to_numpy(given: Any) -> tuple[Any, str]:
+    """A host array and its dtype's name. bfloat16 may come as other 16-bit elements."""
+    if is_torch(given):
+        given = given.detach().cpu()
+        if str(given.dtype) == "torch.bfloat16":
+            return given.view(sys.modules["torch"].int16).numpy(), "bfloat16"
+    elif hasattr(given, "__dlpack__") and (hasattr(given, "get") or not hasattr(given, "__array__")):
+        given = np.from_dlpack(given) if gpu_of(given) is None else np.from_dlpack(given, device="cpu")
     array = np.asarray(given)
-    if array.dtype.kind in "SUO":
+    if array.dtype.name == "uint64" and array.max(initial=0) < 2**63:
+        array = array.astype(np.int64)  # What NumPy sums unsigned integers to.
+    if array.dtype.name not in DTYPES:
+        raise TypeError(f"it is {type(given).__name__ if array.dtype.kind in 'SUO' else array.dtype.name}")
+    return array, array.dtype.name
+
+
+def export(given: Any, stream: int | None) -> object:
+    """A capsule of a dense GPU array, whose producer has ordered `stream` after its own work."""
+    guard: Any = contextlib.nullcontext()
+    if is_torch(given):
+        given, guard = given.detach().contiguous(), sys.modules["torch"].cuda.device(given.device)
+    elif not getattr(getattr(given, "flags", None), "c_contiguous", True):
+        given = given.copy(order="C")
+    with guard:
+        return given.__dlpack__(stream=stream)
+
+
+def spec_of(given: Any) -> _native.Spec:
+    if isinstance(given, (str, *_BYTES)):
+        return _native.Spec("text" if isinstance(given, str) else "bytes", 1, None)
+    if gpu_of(given) is not None:
+        return _native.Spec(*_native.inspect_capsule(export(given, None)), None)
+    array, dtype = to_numpy(given)
+    return _native.Spec(dtype, array.ndim, None)
+
+
+def host_sample(spec: _native.Spec, given: Any) -> _native.HostSample:
+    """A copy of one sample: its shape and its bytes."""
+    if isinstance(given, str if spec.dtype == "text" else _BYTES if spec.dtype == "bytes" else ()):
+        data = given.encode(errors="surrogateescape") if isinstance(given, str) else bytes(given)
+        return (len(data),), data
+    if spec.dtype == "text":
         raise TypeError(f"it is {type(given).__name__}")
-    if isinstance(given, (int, float, list, tuple)) and spec.dtype != "bytes":
-        # Python's numbers have no dtype of their own, so they take any that holds them.
-        converted = array.astype(dtype)
-        array = converted if converted.dtype.kind == "f" or np.array_equal(converted, array) else array
-    if array.dtype.name != dtype or array.ndim != spec.ndim:
-        raise ValueError(f"it is {array.dtype.name} with shape {array.shape}")
+
+    array, dtype = to_numpy(given)
+    if is_plain(given) and spec.dtype not in ("bytes", "bfloat16"):
+        # Plain numbers take any dtype that holds them.
+        with np.errstate(all="ignore"):
+            converted = array.astype(spec.dtype)
+        if converted.dtype.kind == "f" or np.array_equal(converted, array):
+            array, dtype = converted, spec.dtype
+    if dtype != spec.dtype.replace("bytes", "uint8") or array.ndim != spec.ndim:
+        raise ValueError(f"it is {dtype} with shape {array.shape}")
     return array.shape, array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
 
 
-def batch(name: str, spec: _native.Spec, samples: Any) -> _native.TensorList:
-    single = (
-        isinstance(samples, (str, bytes, bytearray, memoryview, Mapping)) or getattr(samples, "ndim", 1) == 0
+def _goes_by_gpu(importer: _native.Importer, spec: _native.Spec, given: Any) -> bool:
+    return spec.dtype in DTYPES and importer.ordinal is not None and gpu_of(given) == importer.ordinal
+
+
+def batch(
+    what: str, importer: _native.Importer, spec: _native.Spec, samples: Any, *, gpu: bool
+) -> _native.TensorList:
+    """Copies a list of samples, or an array whose first axis counts them.
+
+    If `gpu` allows, samples that are on the importer's GPU stay there.
+    """
+    single = isinstance(samples, (str, Mapping, *_BYTES)) or getattr(samples, "ndim", 1) == 0
+    is_array = hasattr(samples, "__dlpack__") and not (
+        isinstance(samples, _native.TensorList) and not samples._is_uniform()
     )
-    if single or not isinstance(samples, Iterable):
-        raise ArgumentError(f"the input {name!r} must be a list of samples, not one {type(samples).__name__}")
-    converted = []
-    for row, given in enumerate(samples):
-        try:
-            converted.append(_sample(spec, given))
-        except (TypeError, ValueError) as error:
-            raise ArgumentError(f"sample {row} of the input {name!r} must be {spec}, but {error}") from None
-    return _native.from_samples(spec, converted)
+    if single or not (is_array or isinstance(samples, (Iterable, _native.TensorList))):
+        raise ArgumentError(f"{what} must be a list of samples, not one {type(samples).__name__}")
+    row = None
+    try:
+        if is_array and gpu and _goes_by_gpu(importer, spec, samples):
+            return importer.copy_gpu(spec, [export(samples, importer.stream())], True)
+        samples = list(samples if not is_array or is_torch(samples) else to_numpy(samples)[0])
+        if gpu and samples and all(_goes_by_gpu(importer, spec, given) for given in samples):
+            return importer.copy_gpu(spec, [export(given, importer.stream()) for given in samples], False)
+        copies = []
+        for row in range(len(samples)):
+            copies.append(host_sample(spec, samples[row]))
+    except (TypeError, ValueError) as error:
+        which = "each sample" if row is None else f"sample {row}"
+        raise ArgumentError(f"{which} of {what} must be {spec}, but {error}") from None
+    return importer.copy_host(spec, copies)
+
+
+def own_sample(
+    importer: _native.Importer, spec: _native.Spec, given: Any, *, gpu: bool
+) -> _native.HostSample | _native.TensorList:
+    """A copy of one sample for `Importer.gather`, on the GPU if it is there and `gpu` allows."""
+    if gpu and _goes_by_gpu(importer, spec, given):
+        return importer.copy_gpu(spec, [export(given, importer.stream())], False)
+    return host_sample(spec, given)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import _checks, _native
+from . import _checks, _native, _streaming
 from ._datasets import Dataset
 from ._errors import ArgumentError
-from ._runner import Runner
-from ._trace import Transform, trace
+from ._runner import Runner, Settings, outcome
+from ._sources import IterableDataset
+from ._trace import Fields, Transform, trace
 
 
-class Loader(Runner[_native.Loader]):
+class Loader(Runner):
     """Reads `dataset` through `transform`. Each `for` runs the next epoch, also after a `break`.
 
     `transform` is written for one sample and traced once. It returns any nest of dicts, tuples and
@@ -54,35 +56,82 @@ class Loader(Runner[_native.Loader]):
             "drop_last": _checks.choice("last_batch", last_batch, ("partial", "drop")) == "drop",
             "prefetch": None if prefetch is None else _checks.integer("prefetch", prefetch, 1, 1024),
         }
-        traced = trace(dict if transform is None else transform, dataset._native.sample_fields())
-
-        def start(options: _native._Options) -> _native.Loader:
-            return _native.Loader(dataset._native, traced.graph, sampling, options)
-
-        super().__init__(start, traced, device, framework, seed, threads)
+        settings = Settings(device, framework, seed, threads)
+        kind = _streaming.Epochs if isinstance(dataset, IterableDataset) else _Epochs
+        self._epochs: _streaming.Epochs | _Epochs = kind(dataset, sampling)  # type: ignore[arg-type]
+        rehearse = functools.partial(self._epochs.rehearse, settings.options)
+        traced = trace(dict if transform is None else transform, self._epochs.fields(), rehearse)
+        self._start(settings, traced, self._epochs.start)
 
     def __len__(self) -> int:
         """The batches in an epoch."""
-        return self._native.steps()
+        return self._epochs.steps()
+
+    def __bool__(self) -> bool:
+        return True
 
     def __iter__(self) -> Iterator[Any]:
         """Starts the next epoch, and ends any earlier iterator."""
-        return _Epoch(self)
+        return _Epoch(self, self._epochs.begin())
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that the next `for` runs."""
-        self._native.set_epoch(_checks.integer("epoch", epoch, 0))
+        self._epochs.set_epoch(_checks.integer("epoch", epoch, 0))
+
+    def close(self) -> None:
+        self._epochs.stop()
+        super().close()
+
+
+class _Epochs:
+    """Epochs of a dataset with a length, which Rust runs."""
+
+    def __init__(self, dataset: Dataset, sampling: _native._Sampling) -> None:
+        self._dataset = dataset._native
+        self._sampling = sampling
+
+    def fields(self) -> Fields:
+        return self._dataset.sample_fields()
+
+    def rehearse(
+        self, options: _native._Options, graph: _native.Graph, anywhere: bool
+    ) -> Iterator[Exception | None]:
+        sampling: _native._Sampling = {
+            "batch_size": 1,
+            "shuffle": anywhere,
+            "drop_last": False,
+            "prefetch": 1,
+        }
+        loader = _native.Loader(self._dataset, graph, sampling, {**options, "threads": 1})
+        epoch = loader.epoch()
+        return (outcome(epoch.next) for _ in range(loader.steps()))
+
+    def start(self, graph: _native.Graph, options: _native._Options) -> _native.Loader:
+        self._loader = _native.Loader(self._dataset, graph, self._sampling, options)
+        return self._loader
+
+    def steps(self) -> int:
+        return self._loader.steps()
+
+    def begin(self) -> Callable[[], list[_native.TensorList] | None]:
+        return self._loader.epoch().next
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
+
+    def stop(self) -> None:
+        """It has no threads of its own."""
 
 
 class _Epoch(Iterator[Any]):
     """Not a generator, which could not go on after a batch has raised."""
 
-    def __init__(self, loader: Loader) -> None:
+    def __init__(self, loader: Loader, next_lists: Callable[[], list[_native.TensorList] | None]) -> None:
         self._loader = loader
-        self._native = loader._native.epoch()
+        self._next_lists = next_lists
 
     def __next__(self) -> Any:
-        lists = self._native.next()
+        lists = self._next_lists()
         if lists is None:
             raise StopIteration
         return self._loader._deliver(lists)

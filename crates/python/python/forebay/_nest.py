@@ -1,7 +1,11 @@
 """Nests of dicts, tuples and lists."""
 
+import collections
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+from ._errors import GraphError
 
 
 def leaves(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -26,3 +30,31 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
             return items
         return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
     return function(nest)
+
+
+def to_json(nest: Any) -> Any:
+    """A nest of integers, in a form that JSON keeps the types and the order of."""
+    if isinstance(nest, Mapping):
+        if not all(key is None or type(key) in (str, int, bool) for key in nest):
+            raise GraphError(f"only strings and integers can be serialized as keys, not {list(nest)!r}")
+        return {"dict": [[key, to_json(item)] for key, item in nest.items()]}
+    if isinstance(nest, (tuple, list)):
+        stored: dict[str, Any] = {
+            "list" if isinstance(nest, list) else "tuple": [to_json(item) for item in nest]
+        }
+        fields = getattr(nest, "_fields", None)
+        return stored if fields is None else stored | {"name": type(nest).__name__, "fields": fields}
+    return nest
+
+
+def from_json(stored: Any) -> Any:
+    """Undoes `to_json`. Raises TypeError, ValueError or KeyError for anything else."""
+    if not isinstance(stored, dict):
+        return operator.index(stored)
+    if "dict" in stored:
+        return {key: from_json(item) for key, item in stored["dict"]}
+    if "list" in stored:
+        return [from_json(item) for item in stored["list"]]
+    items = [from_json(item) for item in stored["tuple"]]
+    make: Any = collections.namedtuple
+    return make(stored["name"], stored["fields"], rename=True)(*items) if "name" in stored else tuple(items)

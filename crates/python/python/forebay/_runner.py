@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import atexit
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from . import _checks, _frameworks, _native
+from . import _checks, _frameworks, _native, _nest
 from ._errors import ArgumentError, DeviceError
 from ._trace import Traced
 
-Native = TypeVar("Native", _native.Loader, _native.Pipeline)
-Self = TypeVar("Self", bound="Runner[Any]")
+Native: TypeAlias = _native.Loader | _native.Pipeline
+Self = TypeVar("Self", bound="Runner")
 
-_open: weakref.WeakSet[_native.Loader | _native.Pipeline] = weakref.WeakSet()
+_open: weakref.WeakSet[Native] = weakref.WeakSet()
 
 
 @atexit.register
@@ -41,57 +42,61 @@ def devices() -> list[Device]:
     return [Device(*found) for found in _native.devices()]
 
 
-class Runner(Generic[Native]):
-    def __init__(
-        self,
-        start: Callable[[_native._Options], Native],
-        traced: Traced,
-        device: object,
-        framework: str | None,
-        seed: int,
-        threads: int | None,
-    ) -> None:
-        self._framework = _frameworks.load(framework)
-        self._framework.check(traced.outputs)
-        self._outputs, self._nest = traced.outputs, traced.nest
+class Settings:
+    """The checked options that loaders and pipelines share."""
+
+    def __init__(self, device: object, framework: str | None, seed: int, threads: int | None) -> None:
+        self.framework = _frameworks.load(framework)
         device = _checks.printable(device)
-        on_host = device == "cpu" or not self._framework.takes_gpu_tensors()
-        self._native: Native = start(
-            {
-                "device": device,
-                "seed": _checks.integer("seed", seed, 0),
-                "threads": None if threads is None else _checks.integer("threads", threads, 1, 1024),
-                "deliver_on_host": on_host,
-            }
-        )
-        _open.add(self._native)
-        if on_host and device.startswith("cuda") and framework != "numpy":
+        self.options: _native._Options = {
+            "device": device,
+            "seed": _checks.integer("seed", seed, 0),
+            "threads": None if threads is None else _checks.integer("threads", threads, 1, 1024),
+            "deliver_on_host": device == "cpu" or not self.framework.takes_gpu_tensors(),
+        }
+
+
+class Runner:
+    _engine: Native
+
+    def _start(
+        self, settings: Settings, traced: Traced, start: Callable[[_native.Graph, _native._Options], Native]
+    ) -> None:
+        framework, options = settings.framework, settings.options
+        framework.check(traced.outputs)
+        self._settings, self._traced = settings, traced
+        self._engine = start(traced.graph, options)
+        _open.add(self._engine)
+        if options["device"] == "auto" and self.device == "cpu" and (warning := _native.device_warning()):
+            warnings.warn(warning, stacklevel=3)
+        if options["deliver_on_host"] and options["device"].startswith("cuda") and framework.name != "numpy":
             self.close()
             raise DeviceError(
-                f"this installation of {framework} cannot use CUDA. Install one that can, or pass "
+                f"this installation of {framework.name} cannot use CUDA. Install one that can, or pass "
                 'device="auto" to decode on the GPU and get host tensors'
             )
 
     def _deliver(self, lists: Sequence[_native.TensorList]) -> Any:
-        return self._framework.deliver(self._outputs, self._nest, lists)
+        convert, outputs = self._settings.framework.convert, self._traced.outputs
+        return _nest.map_leaves(lambda at: convert(outputs[at], lists[at]), self._traced.nest)
 
     @property
     def device(self) -> str:
         """The device that it runs on, such as "cuda:0"."""
-        return self._native.device()
+        return self._engine.device()
 
     def explain(self) -> str:
         """The plan: what runs where, in which memory, and what was fused."""
-        return self._native.explain()
+        return self._engine.explain()
 
     def stats(self) -> dict[str, Any]:
         """`["memory"][kind]` has the bytes `in_use`, `reserved` and at their `peak`, for "pageable",
         "pinned" and "device". `["decoded"]` counts the delivered images by "gpu" and "cpu"."""
-        return self._native.stats()
+        return self._engine.stats()
 
     def close(self) -> None:
         """Ends the threads and frees all memory but that of batches which are still held."""
-        self._native.close()
+        self._engine.close()
 
     def __enter__(self: Self) -> Self:
         return self
@@ -103,3 +108,12 @@ class Runner(Generic[Native]):
         raise ArgumentError(
             f"a {type(self).__name__} owns threads and cannot be pickled; make one in each process"
         )
+
+
+def outcome(step: Callable[[], object]) -> Exception | None:
+    """What a rehearsal's step raised, if anything."""
+    try:
+        step()
+    except Exception as error:
+        return error
+    return None

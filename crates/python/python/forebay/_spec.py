@@ -6,7 +6,8 @@ from typing import Any
 from . import _checks, _native
 from ._errors import ArgumentError, Error
 
-DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
+INTEGERS = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
+DTYPES = ("bool", *INTEGERS, "float16", "bfloat16", "float32", "float64")
 
 
 def dtype_name(dtype: Any, error: type[Error] = ArgumentError) -> str:
@@ -38,7 +39,7 @@ def to_native(name: str, spec: object) -> _native.Spec:
         return _native.Spec(spec.dtype, spec.ndim, spec.layout)
     if isinstance(spec, str) and spec in ("bytes", "text"):
         return _native.Spec(spec, 1, None)
-    raise ArgumentError(f'the input {name!r} must be "bytes", "text" or an fb.Spec, not {spec!r}')
+    raise ArgumentError(f'{name} must be "bytes", "text" or an fb.Spec, not {spec!r}')
 
 
 def from_native(spec: _native.Spec) -> Spec | str:

@@ -1,12 +1,14 @@
 """Running a transform once, to record its graph."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from . import _checks, _native, _nest
 from ._errors import ArgumentError, FieldError, GraphError
-from ._value import Value, id_of, tracing
+from ._tracer import Rehearse, Tracer, tracing
+from ._value import Value, id_of
 
 
 class Sample(Mapping[str, Value]):
@@ -31,6 +33,7 @@ class Sample(Mapping[str, Value]):
 
 
 Transform: TypeAlias = Callable[[Sample], Any]
+Fields: TypeAlias = Sequence[tuple[str, _native.Spec]]
 
 
 @dataclass(frozen=True)
@@ -42,31 +45,39 @@ class Output:
     ragged: bool
 
 
-@dataclass(frozen=True)
 class Traced:
-    graph: _native.Graph
-    outputs: list[Output]
-    nest: Any
-    """What the transform returned, with each value replaced by its index in `outputs`."""
+    def __init__(self, graph: _native.Graph, nest: Any) -> None:
+        self.graph = graph
+        self.outputs = [Output(name, spec.dtype, ragged) for name, spec, ragged in graph.outputs()]
+        self.nest = nest
+        """What the transform returned, with each value replaced by its index in `outputs`."""
 
 
-def trace(transform: Transform, fields: Sequence[tuple[str, _native.Spec]]) -> Traced:
+def _output_name(path: str) -> str:
+    """`['image']` becomes `image`, which is also what Rust calls it in a serialized pipeline."""
+    return _checks.printable(re.sub(r"^\['(\w+)'\]", r"\1", path) or "result")
+
+
+def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
     if not callable(transform):
         raise ArgumentError(f"transform must be a function of one sample, not {transform!r}")
-    graph = _native.Graph()
-    outputs = []
-    token = tracing.set(graph)
+    tracer = Tracer(rehearse)
+    graph = tracer.graph
+    token = tracing.set(tracer)
     try:
         returned = transform(Sample({name: Value(graph, graph.field(name, spec)) for name, spec in fields}))
         for path, value in _nest.leaves(returned):
-            name = _checks.printable(f"batch{path}")
             if not isinstance(value, Value):
                 raise GraphError(
-                    f"the transform must return a nest of traced values, but {name} is {value!r}"
+                    f"the transform must return a nest of traced values, but result{path} is {value!r}"
                 )
-            graph.output(name, id_of("the transform", value), value._ragged)
-            outputs.append(Output(name, value.dtype, value._ragged))
+            graph.output(_output_name(path), id_of("the transform", value), value._ragged)
+    except GraphError as error:
+        # A type that was only assumed is the likelier cause.
+        if tracer.doubts:
+            raise tracer.doubts[0] from error
+        raise
     finally:
         tracing.reset(token)
-    indices = iter(range(len(outputs)))
-    return Traced(graph, outputs, _nest.map_leaves(lambda _: next(indices), returned))
+    indices = iter(range(len(graph.outputs())))
+    return Traced(graph, _nest.map_leaves(lambda _: next(indices), returned))

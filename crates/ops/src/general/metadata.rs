@@ -1,0 +1,70 @@
+//! Shapes as values.
+
+use forebay_core::{Content, DType, Input, Placement, Result, Role, Schema, Shapes, Spec, TensorList};
+use serde::{Deserialize, Serialize};
+
+use super::General;
+use crate::DecodeImage;
+use crate::strided::On;
+
+/// A sample's shape, as `int64` on the host. It neither waits for its input nor keeps it alive.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Shape {}
+
+impl General for Shape {
+    fn name(&self) -> &'static str {
+        "shape"
+    }
+
+    fn schema(&self) -> Schema {
+        Schema::new(Placement::Host, [Role::Metadata])
+    }
+
+    fn check(&self, _: &[&Spec]) -> Result<Spec, String> {
+        Ok(Spec::new(DType::I64, 1))
+    }
+
+    fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
+        let shapes = inputs[0].shapes();
+        on.output(Shapes::uniform(shapes.len(), &[shapes.ndim()]))?
+            .fill(shapes.iter().flatten().map(|&len| len as i64))
+    }
+}
+
+/// The height, width and channels that decoding a file would give, from its header alone.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PeekImageShape(DecodeImage);
+
+impl PeekImageShape {
+    /// For a decoder with other options than the defaults.
+    pub fn new(decoder: DecodeImage) -> Self {
+        Self(decoder)
+    }
+}
+
+impl General for PeekImageShape {
+    fn name(&self) -> &'static str {
+        "peek_image_shape"
+    }
+
+    fn schema(&self) -> Schema {
+        Schema::new(Placement::Host, [Role::Argument])
+    }
+
+    fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
+        match inputs[0] {
+            spec if spec.content == Content::Bytes => Ok(Spec::new(DType::I64, 1)),
+            spec => Err(format!("it takes an encoded file, not {spec}")),
+        }
+    }
+
+    fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
+        let files = inputs[0].samples()?.host()?;
+        let shapes = on.each(|row| Ok(self.0.parse(files.get(row))?.shape()))?;
+        on.output(Shapes::uniform(shapes.len(), &[3]))?
+            .fill(shapes.into_iter().flatten().map(|len| len as i64))
+    }
+}

@@ -1,0 +1,250 @@
+"""Pinning and uploading the batches of any iterable."""
+
+import copy
+import dataclasses
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, MutableSequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _checks, _frameworks, _inputs, _native
+from ._errors import ArgumentError, StateError
+from ._prefetch import Prefetcher
+from ._spec import DTYPES
+
+Step: TypeAlias = Callable[[Any], Any]
+
+_DEPTH = 2
+_warned = False
+
+
+def map_items(function: Step, item: Any, hook: str) -> Any:
+    """Applies `function` to each leaf, and rebuilds each container as the type that it was.
+
+    An object with a method called `hook` is a leaf, whatever else it is.
+    """
+
+    def inner(part: Any) -> Any:
+        return map_items(function, part, hook)
+
+    if isinstance(item, (str, bytes, bytearray)):
+        return item
+    if callable(getattr(item, hook, None)) and not isinstance(item, type):
+        return function(item)
+    if dataclasses.is_dataclass(item) and not isinstance(item, (type, Mapping)):
+        clone = copy.copy(item)
+        for field in dataclasses.fields(item):
+            if hasattr(item, field.name):
+                object.__setattr__(clone, field.name, inner(getattr(item, field.name)))
+        return clone
+    if isinstance(item, (MutableMapping, MutableSequence)):
+        container = copy.copy(item)
+        for key, part in item.items() if isinstance(item, MutableMapping) else enumerate(item):
+            container[key] = inner(part)
+        return container
+    if isinstance(item, (Mapping, tuple)):
+        parts: Any = (
+            {key: inner(part) for key, part in item.items()}
+            if isinstance(item, Mapping)
+            else tuple(map(inner, item))
+        )
+        kind: Any = type(item)
+        try:
+            return kind(*parts) if hasattr(item, "_fields") else kind(parts)
+        except TypeError:
+            return parts
+    return function(item)
+
+
+def _open(name: str, device: object) -> _native.Mover:
+    data = sys.modules.get("torch.utils.data")
+    if data is not None and data.get_worker_info() is not None:
+        raise StateError(
+            f"{name} was copied into a DataLoader worker, but it only works in the consuming process. "
+            f"Wrap the DataLoader instead of its dataset: fb.{name}(loader, ...)"
+        )
+    return _native.Mover(_device_name(device))
+
+
+def _device_name(device: object) -> str:
+    """As in PyTorch, a GPU without an ordinal is the caller's current one, once that has been chosen."""
+    name = (
+        "auto"
+        if device is None
+        else f"cuda:{device}"
+        if isinstance(device, int)
+        else _checks.printable(device)
+    )
+    torch = sys.modules.get("torch")
+    if name in ("auto", "cuda") and torch is not None and torch.cuda.is_initialized():
+        return f"cuda:{torch.cuda.current_device()}"
+    return name
+
+
+def _moved(
+    move: Callable[[_native.TensorList], _native.TensorList], importer: _native.Importer, leaf: Any
+) -> Any:
+    """One of Forebay's tensors, or a NumPy array, as a moved tensor. Anything else gives None."""
+    if isinstance(leaf, _native.TensorList):
+        return move(leaf)
+    if isinstance(leaf, _native.Tensor):
+        return move(leaf._list())[0]
+    if isinstance(leaf, np.ndarray) and leaf.dtype.name in DTYPES and leaf.dtype.name != "bfloat16":
+        spec = _inputs.spec_of(leaf)
+        return move(importer.copy_host(spec, [_inputs.host_sample(spec, leaf)]))[0]
+    return None
+
+
+def _choose_gpu(device: str) -> None:
+    """Keeps PyTorch from opening GPU 0 for the fetching thread."""
+    if torch := sys.modules.get("torch"):
+        torch.cuda.set_device(device)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pin:
+    device: object
+    function: Callable[..., Any] | None
+
+    def __call__(self) -> Step:
+        global _warned
+        mover = _open("pin_memory", self.device)
+        torch = sys.modules.get("torch")
+        if mover.device() == "cpu" or (torch is not None and not torch.cuda.is_available()):
+            if not _warned:
+                _warned = True
+                warnings.warn("pin_memory found no GPU, and passes data through", stacklevel=4)
+            return lambda item: item
+
+        def pin(item: Any) -> Any:
+            _choose_gpu(mover.device())
+            if self.function is not None:
+                return (
+                    self.function(item, mover.device()) if _takes_two(self.function) else self.function(item)
+                )
+            importer = mover.importer()
+
+            def leaf(given: Any) -> Any:
+                if callable(getattr(given, "pin_memory", None)):
+                    return given if _inputs.is_torch(given) and not given.is_cpu else given.pin_memory()
+                pinned = _moved(mover.pin, importer, given)
+                return (
+                    given
+                    if pinned is None
+                    else np.from_dlpack(pinned)
+                    if isinstance(given, np.ndarray)
+                    else pinned
+                )
+
+            return map_items(leaf, item, "pin_memory")
+
+        return pin
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return False
+    positional = [
+        each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+    ]
+    return len(positional) > 1 and (
+        positional[1].default is positional[1].empty or positional[1].name == "device"
+    )
+
+
+class _Uploader:
+    """Moves the items of one pass."""
+
+    def __init__(self, mover: _native.Mover, framework: _frameworks.Framework) -> None:
+        self.mover = mover
+        self.device = mover.device()
+        self.framework = framework
+        self.side_stream: Any = None
+
+    def __call__(self, item: Any) -> Any:
+        importer = self.mover.importer()
+        return map_items(lambda leaf: self.move(importer, leaf), item, "to")
+
+    def move(self, importer: _native.Importer, leaf: Any) -> Any:
+        jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+        if jax is not None and isinstance(leaf, jax.Array):
+            return jax.device_put(
+                leaf, jax.devices("cpu" if importer.ordinal is None else "gpu")[importer.ordinal or 0]
+            )
+        if (
+            torch is not None
+            and type(leaf) is torch.Tensor
+            and importer.ordinal is not None
+            and _is_dense_on_host(leaf)
+        ):
+            return self.upload(torch, leaf)
+        if callable(getattr(leaf, "to", None)):
+            return leaf.to(self.device)
+        if isinstance(leaf, np.ndarray) and importer.ordinal is None and self.framework.name is None:
+            return leaf
+        moved = _moved(self.mover.to_device, importer, leaf)
+        return leaf if moved is None else self.framework.from_dlpack(moved)
+
+    def upload(self, torch: Any, tensor: Any) -> Any:
+        """Copies beside the training stream, into Forebay's pool: safe to use and drop on any stream."""
+        _choose_gpu(self.device)
+        self.side_stream = self.side_stream or torch.cuda.Stream()
+        staged = tensor if tensor.is_pinned() else tensor.pin_memory()
+        strides = torch.empty_like(staged, device="meta").stride()
+        with torch.cuda.stream(self.side_stream):
+            memory = torch.from_dlpack(self.mover.allocate(staged.nbytes))
+            moved = (
+                memory.view(staged.dtype).as_strided(staged.shape, strides).copy_(staged, non_blocking=True)
+            )
+            arrived = torch.cuda.Event(blocking=True)
+            arrived.record()
+        arrived.synchronize()
+        return moved
+
+
+def _is_dense_on_host(tensor: Any) -> bool:
+    special = (
+        tensor.requires_grad
+        or tensor.is_quantized
+        or tensor.is_nested
+        or str(tensor.layout) != "torch.strided"
+    )
+    return bool(tensor.is_cpu and not special and tensor.numel())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Upload:
+    device: object
+    framework: str | None
+
+    def __call__(self) -> Step:
+        return _Uploader(_open("to_device", self.device), _frameworks.load(self.framework))
+
+
+def pin_memory(
+    iterable: Iterable[Any], device: Any = None, fn: Callable[..., Any] | None = None
+) -> Prefetcher[Any]:
+    """Copies each item's tensors and arrays into pinned memory, two items ahead, on a thread.
+
+    Dicts, lists, tuples, namedtuples and dataclasses keep their types, and strings are left alone.
+    An object's own `pin_memory()` is honoured. `fn(item)` or `fn(item, device)` replaces all that.
+    Without a GPU, data passes through and there is one warning.
+    """
+    if fn is not None and not callable(fn):
+        raise ArgumentError(f"fn must be a function of one item, not {fn!r}")
+    return Prefetcher(iterable, _DEPTH, _Pin(device, fn))
+
+
+def to_device(iterable: Iterable[Any], device: Any, *, framework: str | None = None) -> Prefetcher[Any]:
+    """Puts each item's tensors on `device`, two items ahead, on a thread and a stream of its own.
+
+    Containers keep their types, as do PyTorch's and JAX's tensors, and an object's own `to(device)`
+    is honoured. NumPy arrays become tensors of `framework`, or on a GPU without one, `Tensor`s.
+    """
+    _frameworks.load(_checks.choice("framework", framework, ("torch", "jax")) if framework else None)
+    return Prefetcher(iterable, _DEPTH, _Upload(device, framework))

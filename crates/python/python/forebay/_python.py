@@ -1,0 +1,209 @@
+"""`fb.python`: the user's own function as an operator."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import _checks, _frameworks, _inputs, _native, _spec
+from ._errors import ArgumentError, GraphError, SampleError
+from ._trace import Output
+from ._tracer import Tracer, current, user_location
+from ._value import Value, id_of
+
+_REHEARSALS = 64
+"""The most samples that are tried, to find one that reaches the function and succeeds."""
+
+
+@dataclass
+class UserCode:
+    """A context that lets an exception through with its type and traceback, noting where it was raised."""
+
+    where: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, StopIteration):
+            # Passed on as it is, it would end the epoch without a word.
+            raise RuntimeError(f"StopIteration was raised {self.where}") from error
+        if error is not None and hasattr(error, "add_note"):
+            error.add_note(f"Raised {self.where}")
+
+
+@dataclass
+class _Call:
+    function: Callable[..., Any]
+    inputs: list[Output]
+    count: int
+    batched: bool
+    gpu: bool
+    name: str
+    specs: list[_native.Spec] | None
+
+    def arguments(self, lists: Sequence[_native.TensorList]) -> list[Any]:
+        """Each input as a list of samples, or for a batched function, stacked where it can be."""
+        framework = _frameworks.load(None if self.gpu else "numpy")
+        return [
+            framework.convert(
+                Output("", given.dtype, given.ragged or not (self.batched and samples._is_uniform())), samples
+            )
+            for given, samples in zip(self.inputs, lists, strict=True)
+        ]
+
+    def results(self, arguments: Sequence[Any], on: str) -> Sequence[Any]:
+        with UserCode(f"in {self.name}, on {on}"):
+            results = self.function(*arguments)
+        if self.count == 1:
+            return [results]
+        if not isinstance(results, (tuple, list)) or len(results) != self.count:
+            raise GraphError(
+                f"{self.name} has outputs={self.count}, but its function returned {results!r:.80}"
+            )
+        return results
+
+    def learn(self, lists: Sequence[_native.TensorList], index: int) -> None:
+        """Takes the types of the results from a batch of one sample."""
+        arguments = [given if self.batched else given[0] for given in self.arguments(lists)]
+        results = self.results(arguments, f"sample {index}")
+        try:
+            specs = [
+                _inputs.spec_of(result[0] if self.batched and isinstance(result, (tuple, list)) else result)
+                for result in results
+            ]
+            stacked = [self.batched and not isinstance(result, (tuple, list)) for result in results]
+            self.specs = [
+                _native.Spec(spec.dtype, max(spec.ndim - 1, 0), None) if drop else spec
+                for spec, drop in zip(specs, stacked, strict=True)
+            ]
+        except (TypeError, ValueError, IndexError) as error:
+            raise GraphError(f"{self.name} must return numbers, arrays, str or bytes, but {error}") from None
+
+    def run(
+        self, lists: list[_native.TensorList], importers: list[_native.Importer], indices: list[int]
+    ) -> list[_native.TensorList]:
+        assert self.specs is not None
+        arguments = self.arguments(lists)
+        if not self.batched:
+            return self.run_each(self.specs, arguments, importers, indices)
+        outputs = []
+        results = self.results(arguments, f"the batch that starts with sample {indices[0]}")
+        for at, (result, spec, importer) in enumerate(zip(results, self.specs, importers, strict=True)):
+            try:
+                outputs.append(
+                    _inputs.batch(f"result {at} of {self.name}", importer, spec, result, gpu=self.gpu)
+                )
+            except ArgumentError as error:
+                raise GraphError(f"{error}. {_ADVICE}") from None
+            if len(outputs[-1]) != len(indices):
+                raise GraphError(
+                    f"result {at} of {self.name} has {len(outputs[-1])} samples for a batch of {len(indices)}"
+                )
+        return outputs
+
+    def run_each(
+        self,
+        specs: list[_native.Spec],
+        arguments: list[Any],
+        importers: list[_native.Importer],
+        indices: list[int],
+    ) -> list[_native.TensorList]:
+        copies: list[list[Any]] = [[] for _ in specs]
+        for row, index in enumerate(indices):
+            results = self.results([given[row] for given in arguments], f"sample {index}")
+            # Copied at once, as the function may reuse its buffer.
+            for at, (result, spec, importer) in enumerate(zip(results, specs, importers, strict=True)):
+                try:
+                    copies[at].append(_inputs.own_sample(importer, spec, result, gpu=self.gpu))
+                except (TypeError, ValueError) as error:
+                    reason = f"result {at} must be {spec}, but {error}. {_ADVICE}"
+                    raise SampleError(
+                        f"{self.name} failed on sample {index}: {reason}", index, None, reason
+                    ) from None
+        return [
+            importer.gather(spec, samples)
+            for importer, spec, samples in zip(importers, specs, copies, strict=True)
+        ]
+
+
+_ADVICE = "The type is that of the first sample, unless outputs= gives it as an fb.Spec"
+
+
+def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: str) -> Exception | None:
+    """Runs the graph so far until the function has shown its types. Gives the first error on the way."""
+    flag = _native.Spec("bool", 0, None)
+
+    def learn(
+        lists: list[_native.TensorList], importers: list[_native.Importer], indices: list[int]
+    ) -> list[_native.TensorList]:
+        if call.specs is None:
+            call.learn(lists, indices[0])
+        return [importers[0].copy_host(flag, [((), b"\1")])]
+
+    graph = tracer.graph.copy()
+    value = graph.call(
+        {"run": learn, "inputs": len(inputs), "outputs": [flag], "gpu": call.gpu}, inputs, location
+    )[0]
+    # Through the open conditionals, so that the function never sees a sample of another branch.
+    for depth, (branch, when) in reversed(list(enumerate(tracer.arms))):
+        graph.enter(tracer.arms[depth - 1] if depth else None)
+        value = graph.merge(branch, value, (branch, 0)) if when else graph.merge(branch, (branch, 0), value)
+    graph.output("reached", value, False)
+    first = None
+    for error in itertools.islice(tracer.rehearse(graph, bool(tracer.arms)), _REHEARSALS):
+        if isinstance(error, GraphError):
+            raise error
+        first = first or error
+        if call.specs is not None:
+            break
+    return first
+
+
+def python(
+    fn: Callable[..., Any], *values: Value, outputs: Any = 1, batched: bool = False, device: str = "cpu"
+) -> Any:
+    """Runs `fn(*values)` for each sample, and gives its result, or a tuple of `outputs` results.
+
+    On the "cpu" it gets NumPy arrays, `str` and `bytes`. On the "gpu" it gets `Tensor`s for
+    `from_dlpack`, and may return any array that speaks DLPack. With `batched` it is called once for
+    each batch, with stacked arrays, or with lists where shapes differ. Its arguments are its own, and
+    its results are copied. Several batches may be inside `fn` at once, on different threads.
+
+    The results' dtypes and ranks are found by calling `fn` on the first sample that reaches it, and
+    are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list of them.
+    """
+    tracer, location = current("python"), user_location()
+    if not callable(fn):
+        raise GraphError(f"python takes a function first, not {fn!r}")
+    inputs = [id_of("python", value) for value in values]
+    given = list(outputs) if isinstance(outputs, (tuple, list)) else [outputs]
+    specs = None if isinstance(outputs, int) else [_spec.to_native("each of outputs", spec) for spec in given]
+    call = _Call(
+        fn,
+        [Output("an input of python", value.dtype, value._ragged) for value in values],
+        _checks.integer("outputs", outputs if specs is None else len(specs), 1, 1000, GraphError),
+        _checks.boolean("batched", batched, GraphError),
+        _checks.choice("device", device, ("cpu", "gpu"), GraphError) == "gpu",
+        f"python (at {location})",
+        specs,
+    )
+    if not call.gpu:
+        _frameworks.load("numpy").check(call.inputs)
+    error = None if specs else _rehearse(tracer, call, inputs, location)
+    if call.specs is None:
+        # No sample tells. Assume that it keeps its inputs' types, and let its errors come in their place.
+        tracer.doubts.append(
+            error or GraphError(f"no sample reached {call.name}; give its types as outputs=fb.Spec(...)")
+        )
+        alike = [_native.Spec(value.dtype, value.ndim, None) for value in values] or [
+            _native.Spec("int64", 0, None)
+        ]
+        call.specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
+    ids = tracer.graph.call(
+        {"run": call.run, "inputs": len(inputs), "outputs": call.specs, "gpu": call.gpu}, inputs, location
+    )
+    results = tuple(Value(tracer.graph, id) for id in ids)
+    return results[0] if call.count == 1 else results

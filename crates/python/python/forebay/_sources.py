@@ -1,0 +1,229 @@
+"""Datasets made of the user's own objects."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _checks, _inputs, _native
+from ._datasets import Dataset
+from ._errors import ArgumentError, SampleError, StateError
+from ._python import UserCode
+from ._spec import DTYPES
+from ._trace import Fields
+
+_ADDED = ("index", "valid")
+
+
+def _check_names(names: Iterable[object]) -> None:
+    for name in names:
+        if name != _checks.printable(name):
+            raise ArgumentError(f"a field's name must be a string, not {name!r}")
+        if name in _ADDED:
+            raise ArgumentError(f"every sample already has a field {name!r}; call yours something else")
+
+
+def _fields_of(sample: object) -> list[tuple[str, _native.Spec]]:
+    if not isinstance(sample, Mapping) or not sample:
+        raise ArgumentError(
+            f'samples must be dicts, such as {{"image": ..., "label": ...}}, but the first is {sample!r:.80}'
+        )
+    _check_names(sample)
+    fields = []
+    for name, value in sample.items():
+        try:
+            fields.append((name, _inputs.spec_of(value)))
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"the field {name!r} must be a number, an array, str or bytes, but {error}"
+            ) from None
+    return fields
+
+
+def copy_fields(sample: object, index: int, fields: Fields) -> list[_native.HostSample]:
+    copies = []
+    for name, spec in fields:
+        try:
+            if not isinstance(sample, Mapping) or name not in sample:
+                raise TypeError("it is missing")
+            copies.append(_inputs.host_sample(spec, sample[name]))
+        except (TypeError, ValueError) as error:
+            reason = f"the field {name!r} must be {spec} as in the first sample, but {error}"
+            raise SampleError(f"cannot read sample {index}: {reason}", index, None, reason) from None
+    return copies
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    """Whether two values of a field are in the same mutable memory."""
+    if isinstance(a, (str, bytes, int, float, tuple, np.generic)) or isinstance(b, (str, bytes)):
+        return False
+    arrays = [
+        value.detach().numpy()
+        if _inputs.is_torch(value) and value.is_cpu and value.dtype.itemsize != 2
+        else value
+        for value in (a, b)
+    ]
+    if all(isinstance(array, (np.ndarray, bytearray, memoryview)) for array in arrays):
+        return bool(np.may_share_memory(*arrays))
+    return a is b or (_inputs.is_torch(a) and _inputs.is_torch(b) and a.data_ptr() == b.data_ptr())
+
+
+def _map_style(source: Any) -> Dataset:
+    if len(source) == 0:
+        raise ArgumentError("the dataset has no samples")
+    first = source[0]
+    specs = dict(_fields_of(first))
+    # A source that refills one buffer would hand two threads the same memory, so it gets one at a time.
+    reuses = False
+    with contextlib.suppress(Exception):  # The sample's error will come in its place.
+        second = source[1] if len(source) > 1 else {}
+        reuses = second is first or any(_overlap(first[name], second.get(name)) for name in specs)
+    turn: Any = threading.Lock() if reuses else contextlib.nullcontext()
+
+    def read(index: int, names: list[str]) -> list[_native.HostSample]:
+        with turn:
+            with UserCode(f"while reading sample {index}"):
+                sample = source[index]
+            return copy_fields(sample, index, [(name, specs[name]) for name in names])
+
+    return Dataset(_native.from_python(read, len(source), list(specs.items())))
+
+
+class IterableDataset(Dataset):
+    """A source that can only be read in order. It has no length."""
+
+    def __init__(self, source: Iterable[Any]) -> None:
+        self._source = source
+        iterator = iter(source)
+        self.is_one_shot = iterator is source
+        try:
+            first = next(iterator)
+        except StopIteration:
+            raise ArgumentError("the dataset has no samples") from None
+        self._specs = _fields_of(first)
+        # The first pass has begun. What is read ahead of it, an error too, is kept for it.
+        self._ahead: list[list[_native.HostSample] | Exception] = [copy_fields(first, 0, self._specs)]
+        self._begun: Iterator[list[_native.HostSample]] | None = self._copies(iterator, 1)
+
+    def _fields(self) -> list[tuple[str, _native.Spec]]:
+        return self._specs
+
+    def __len__(self) -> int:
+        raise ArgumentError("an iterable source has no length")
+
+    def _copies(self, samples: Iterable[Any], first: int) -> Iterator[list[_native.HostSample]]:
+        return (copy_fields(sample, index, self._specs) for index, sample in enumerate(samples, first))
+
+    def peek(self) -> Iterator[list[_native.HostSample]]:
+        """The first samples, without using them up."""
+        for at in itertools.count():
+            if at == len(self._ahead):
+                try:
+                    self._ahead.append(next(self._begun or iter(())))
+                except StopIteration:
+                    return
+                except Exception as error:
+                    self._ahead.append(error)
+            sample = self._ahead[at]
+            if isinstance(sample, Exception):
+                return
+            yield sample
+
+    def samples(self) -> Iterator[list[_native.HostSample]]:
+        """One pass, of copies."""
+        begun, self._begun = self._begun, None
+        if begun is None and self.is_one_shot:
+            raise StateError(
+                "the source is an iterator that is used up; give from_python one that can be iterated again"
+            )
+        for sample in self._copies(self._source, 0) if begun is None else itertools.chain(self._ahead, begun):
+            if isinstance(sample, Exception):
+                raise sample
+            yield sample
+
+
+def from_python(source: Any) -> Dataset:
+    """The dicts that a map-style dataset (`len` and indexing) or any other iterable gives.
+
+    Values may be numbers, arrays, `str` and `bytes`. Their types come from the first sample, and are
+    enforced after it. They are copied at once, so a source may reuse its buffers. A map-style source
+    is read on several threads. An iterable is read in order, and has no length and no shuffling.
+    """
+    is_torch_iterable = any(base.__name__ == "IterableDataset" for base in type(source).__mro__)
+    if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not is_torch_iterable:
+        if isinstance(source, (str, bytes)) or (isinstance(source, Mapping) and 0 not in source):
+            raise ArgumentError(
+                f"from_python takes a sequence of dicts, not {type(source).__name__}; see also fb.arrays"
+            )
+        return _map_style(source)
+    if not isinstance(source, Iterable):
+        raise ArgumentError(
+            f"from_python takes a map-style dataset or an iterable, not {type(source).__name__}"
+        )
+    return IterableDataset(source)
+
+
+class _Rows:
+    def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {name: column[index] for name, column in self.columns.items()}
+
+
+def _as_array(column: Any) -> Any:
+    """A view of the column as one numeric array, or None if it is not one."""
+    if (
+        not isinstance(column, (np.ndarray, range))
+        and not hasattr(column, "__dlpack__")
+        and not _inputs.is_plain(column)
+    ):
+        return None
+    try:
+        array, dtype = _inputs.to_numpy(column)
+    except (TypeError, ValueError):
+        return None
+    return array.view() if array.dtype.isnative and array.dtype.name == dtype in DTYPES else None
+
+
+def arrays(**arrays: Any) -> Dataset:
+    """A dataset whose sample `i` has row `i` of each array, under its keyword.
+
+    Numeric arrays, memory-mapped and strided ones too, are read in place without the GIL. Lists of
+    text, bytes or arrays of differing shapes work as well, as with `from_python`.
+    """
+    _check_names(arrays)
+    try:
+        rows = {name: len(column) for name, column in arrays.items() if not isinstance(column, (str, bytes))}
+    except TypeError:
+        rows = {}
+    if not arrays or len(rows) < len(arrays) or len(set(rows.values())) > 1:
+        raise ArgumentError(
+            f"arrays takes keywords whose arrays have equal numbers of rows, not {rows or list(arrays)}"
+        )
+    views = {name: _as_array(column) for name, column in arrays.items()}
+    if any(view is None for view in views.values()):
+        return _map_style(
+            _Rows({name: arrays[name] if view is None else view for name, view in views.items()})
+        )
+
+    columns = []
+    for name, view in views.items():
+        reaches = [
+            (length - 1) * stride
+            for length, stride in zip(view.shape, view.strides, strict=True)
+            if view.size
+        ]
+        before = -sum(reach for reach in reaches if reach < 0)
+        size = sum(map(abs, reaches)) + view.itemsize if view.size else 0
+        memory: _native._NumpyBytes = {"owner": view, "address": view.ctypes.data - before, "len": size}
+        columns.append((name, memory, view.dtype.name, view.shape, before, view.strides))
+    return Dataset(_native.arrays(columns))

@@ -1,0 +1,116 @@
+"""Epochs of an iterable source: a thread reads batches in order, and starts each on a pipeline."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from . import _native
+from ._errors import ArgumentError, StateError
+from ._prefetch import Feed
+from ._runner import outcome
+from ._sources import IterableDataset
+from ._trace import Fields
+
+_ADDED = [("index", _native.Spec("int64", 0, None)), ("valid", _native.Spec("bool", 0, None))]
+
+
+def _start(
+    pipeline: _native.Pipeline, samples: Sequence[list[_native.HostSample]], epoch: int, first: int
+) -> _native.Running:
+    rows = [
+        [*sample, ((), (first + row).to_bytes(8, "little")), ((), b"\1")]
+        for row, sample in enumerate(samples)
+    ]
+    importer, columns = pipeline.importer(), zip(pipeline.inputs(), zip(*rows, strict=True), strict=True)
+    return pipeline.start(
+        [(name, importer.copy_host(spec, column)) for (name, spec), column in columns], (epoch, first)
+    )
+
+
+def _started(
+    pipeline: _native.Pipeline, dataset: IterableDataset, sampling: _native._Sampling, epoch: int
+) -> Iterator[_native.Running]:
+    samples, size = dataset.samples(), sampling["batch_size"]
+    for first in itertools.count(0, size):
+        batch = list(itertools.islice(samples, size))
+        if len(batch) < (size if sampling["drop_last"] else 1):
+            return
+        yield _start(pipeline, batch, epoch, first)
+
+
+class Epochs:
+    def __init__(self, dataset: IterableDataset, sampling: _native._Sampling) -> None:
+        if sampling["shuffle"]:
+            raise ArgumentError(
+                "an iterable source is read in order; shuffle it inside, or give it len and indexing"
+            )
+        self._dataset = dataset
+        self._sampling = sampling
+        self._next_epoch = self._passes = 0
+        self._feed: Feed | None = None
+        self._awaited: _native.Running | None = None  # Kept, so that Ctrl-C loses no batch.
+        self._closed = False
+
+    def fields(self) -> Fields:
+        return [*self._dataset._fields(), *_ADDED]
+
+    def rehearse(
+        self, options: _native._Options, graph: _native.Graph, anywhere: bool
+    ) -> Iterator[Exception | None]:
+        pipeline = _native.Pipeline(graph, {**options, "threads": 1})
+        for position, sample in enumerate(self._dataset.peek()):
+            yield outcome(_start(pipeline, [sample], 0, position).wait)
+
+    def start(self, graph: _native.Graph, options: _native._Options) -> _native.Pipeline:
+        self._pipeline = _native.Pipeline(graph, options)
+        return self._pipeline
+
+    def steps(self) -> int:
+        return len(self._dataset)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._next_epoch = epoch
+
+    def begin(self) -> Callable[[], list[_native.TensorList] | None]:
+        self._passes += 1
+        # An iterator cannot start again, so it goes on, and loses nothing that was read ahead.
+        if not self._dataset.is_one_shot:
+            self._end_pass()
+        return functools.partial(self._next, self._passes)
+
+    def _next(self, number: int) -> list[_native.TensorList] | None:
+        if self._closed:
+            raise StateError("this loader is closed; make a new one")
+        if number != self._passes:
+            return None
+        if self._feed is None:
+            opener = functools.partial(
+                _started, self._pipeline, self._dataset, self._sampling, self._next_epoch
+            )
+            self._feed = Feed(opener, self._sampling["prefetch"] or 2)
+            self._next_epoch = (self._next_epoch + 1) % 2**64
+        try:
+            running = self._awaited = self._awaited or self._feed.take()
+        except StopIteration:
+            self._passes += 1
+            self._end_pass()
+            return None
+        try:
+            return running.wait()
+        finally:
+            self._awaited = running if running.is_pending() else None
+
+    def _end_pass(self, wait: bool = True) -> None:
+        feed, self._feed, self._awaited = self._feed, None, None
+        if feed:
+            feed.stop(wait)
+
+    def stop(self) -> None:
+        self._closed = True
+        self._end_pass()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_feed"):
+            self._end_pass(wait=False)

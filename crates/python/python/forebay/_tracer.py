@@ -1,0 +1,57 @@
+"""The state of the transform that is being traced."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TypeAlias
+
+from . import _checks, _native
+from ._errors import GraphError
+
+Rehearse: TypeAlias = Callable[[_native.Graph, bool], Iterator[Exception | None]]
+"""Runs a graph on one real sample after another, and yields what each raised. The flag asks for
+samples from all over the source instead of the first ones."""
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+@dataclass
+class Tracer:
+    rehearse: Rehearse
+    graph: _native.Graph = field(default_factory=_native.Graph)
+    arms: list[tuple[int, bool]] = field(default_factory=list)
+    """The open arms of conditionals, outermost first."""
+    doubts: list[Exception] = field(default_factory=list)
+    """Why the types of some Python function's results had to be assumed."""
+
+    @contextmanager
+    def inside(self, arm: tuple[int, bool]) -> Iterator[None]:
+        self.graph.enter(arm)
+        self.arms.append(arm)
+        try:
+            yield
+        finally:
+            self.arms.pop()
+            self.graph.enter(self.arms[-1] if self.arms else None)
+
+
+tracing: ContextVar[Tracer | None] = ContextVar("tracing", default=None)
+
+
+def current(operator: str) -> Tracer:
+    tracer = tracing.get()
+    if tracer is None:
+        raise GraphError(f"{operator} can only be used inside a transform given to fb.Loader or fb.Pipeline")
+    return tracer
+
+
+def user_location() -> str:
+    """The file and line of the innermost caller outside this package."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return _checks.printable(f"{frame.f_code.co_filename}:{frame.f_lineno}") if frame else ""

@@ -1,0 +1,67 @@
+//! What the package's `prefetch`, `pin_memory` and `to_device` need from Rust.
+
+use forebay::extend::{self, TensorListMut};
+use forebay::{DType, Device, MemoryKind, Shapes, Spec};
+use pyo3::prelude::*;
+
+use crate::gil::detached;
+use crate::import::Importer;
+use crate::tensor::{Tensor, TensorList};
+
+#[pyclass(frozen, module = "forebay._native")]
+pub(crate) struct Upkeep(extend::Upkeep);
+
+#[pymethods]
+impl Upkeep {
+    #[new]
+    fn new() -> Self {
+        Self(extend::Upkeep::default())
+    }
+
+    fn adopt_thread(&self) {
+        self.0.adopt_thread();
+    }
+
+    fn run(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || self.0.run())
+    }
+}
+
+#[pyclass(frozen, module = "forebay._native")]
+pub(crate) struct Mover(extend::Mover);
+
+#[pymethods]
+impl Mover {
+    #[new]
+    fn new(py: Python<'_>, device: &str) -> PyResult<Self> {
+        detached(py, || Ok(Self(extend::Mover::new(device.parse::<Device>()?.open()?))))
+    }
+
+    fn device(&self) -> &str {
+        &self.0.memory().backend().info().id
+    }
+
+    /// Makes batches in pinned memory. Called once for each item, it also does the housekeeping.
+    fn importer(&self, py: Python<'_>) -> PyResult<Importer> {
+        detached(py, || self.0.memory().maintain())?;
+        Ok(Importer::for_upload(self.0.memory()))
+    }
+
+    /// Bytes on the GPU for another library to fill.
+    fn allocate(&self, py: Python<'_>, len: usize) -> PyResult<Tensor> {
+        let allocate = |len| self.0.memory().allocate(MemoryKind::Device, len);
+        detached(py, || {
+            Ok(Tensor(
+                TensorListMut::new(Spec::new(DType::U8, 1), Shapes::uniform(1, &[len]), allocate)?.finish(),
+            ))
+        })
+    }
+
+    fn pin(&self, py: Python<'_>, list: TensorList) -> PyResult<TensorList> {
+        detached(py, || self.0.pin(list.0).map(TensorList))
+    }
+
+    fn to_device(&self, py: Python<'_>, list: TensorList) -> PyResult<TensorList> {
+        detached(py, || self.0.to_device(list.0).map(TensorList))
+    }
+}

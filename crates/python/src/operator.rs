@@ -1,0 +1,86 @@
+//! The operator behind `fb.python`.
+
+use forebay::extend::{Context, Input, Operator, Placement, Role, Schema, Stream};
+use forebay::{MemoryKind, Result};
+use pyo3::prelude::*;
+
+use crate::gil::attached;
+use crate::graph::Spec;
+use crate::import::Importer;
+use crate::tensor::TensorList;
+
+/// Calls `run(inputs, importers, indices)` for each batch, on its lane's thread. That gives a list
+/// for each output, made by that output's importer. The inputs are its own to change and to keep.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct PythonOperator {
+    run: Py<PyAny>,
+    inputs: usize,
+    outputs: Vec<Spec>,
+    gpu: bool,
+}
+
+impl PythonOperator {
+    fn call(
+        &self,
+        context: &Context<'_>,
+        inputs: Vec<forebay::TensorList>,
+    ) -> Result<Vec<forebay::TensorList>> {
+        let host_kind = |port| {
+            Some(context.output_kind(port)).filter(|kind| kind.is_host()).unwrap_or(MemoryKind::Pinned)
+        };
+        let importers: Vec<_> = (0..self.outputs.len())
+            .map(|port| Importer::new(context.memory().clone(), host_kind(port)))
+            .collect();
+        let indices: Vec<u64> = context.samples().iter().map(|sample| sample.index).collect();
+        let inputs: Vec<_> = inputs.into_iter().map(TensorList).collect();
+        let outputs: Vec<TensorList> = attached(context.origin(), |py| {
+            self.run.bind(py).call1((inputs, importers, indices))?.extract()
+        })?;
+        Ok(outputs.into_iter().map(|list| list.0).collect())
+    }
+}
+
+impl Operator for PythonOperator {
+    fn name(&self) -> &str {
+        "python"
+    }
+
+    fn schema(&self) -> Schema {
+        Schema::new(if self.gpu { Placement::Gpu } else { Placement::Host }, vec![Role::Data; self.inputs])
+            .impure()
+            .waiting(true)
+    }
+
+    fn check(&self, inputs: &[&forebay::Spec]) -> Result<Vec<forebay::Spec>, String> {
+        let mut specs = inputs.iter().copied().chain(self.outputs.iter().map(|spec| &spec.0));
+        match specs.find(|spec| self.gpu && !spec.is_numeric()) {
+            Some(spec) => Err(format!("on the GPU it works on numbers, not {spec}")),
+            None => Ok(self.outputs.iter().map(|spec| spec.0.clone()).collect()),
+        }
+    }
+
+    fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<forebay::TensorList>> {
+        let copies =
+            inputs.iter().map(|input| input.samples()?.copy_on_host(context.memory(), MemoryKind::Pageable));
+        self.call(context, copies.collect::<Result<_>>()?)
+    }
+
+    fn run_gpu(
+        &self,
+        context: &Context<'_>,
+        inputs: &[Input],
+        stream: &mut Stream,
+    ) -> Result<Vec<forebay::TensorList>> {
+        let copies = inputs
+            .iter()
+            .map(|input| input.samples()?.copy_on(stream, MemoryKind::Device))
+            .collect::<Result<_>>()?;
+        stream.synchronize()?;
+        // A function may also answer with host arrays.
+        let upload = |list: forebay::TensorList| {
+            if list.memory_kind().is_host() { list.copy_on(stream, MemoryKind::Device) } else { Ok(list) }
+        };
+        self.call(context, copies)?.into_iter().map(upload).collect()
+    }
+}
