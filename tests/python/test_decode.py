@@ -92,6 +92,20 @@ def test_a_file_cut_anywhere_is_refused_or_whole(options):
     assert accepted == []
 
 
+def test_a_cut_progressive_file_with_an_end_marker_is_refused():
+    file = jpeg(120, 160, progressive=True)
+    for percent in range(2, 100):
+        with pytest.raises(fb.SampleError, match=r"truncated|damaged"):
+            run(fb.decode_image, [file[: len(file) * percent // 100] + b"\xff\xd9"], "cpu")
+
+
+def test_an_orientation_that_only_xmp_gives():
+    file = jpeg(20, 30, xmp=b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>')
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+    assert upright.size == (20, 30)
+    assert_array_equal(run(fb.decode_image, [file], "cpu")[0], upright)
+
+
 def test_the_photos_equal_pillow(device, corpus):
     files = [path.read_bytes() for path in sorted((corpus / "photos").iterdir())]
     pipeline = fb.Pipeline(lambda s: fb.ragged(fb.decode_image(s["image"])), device=device, framework="numpy")

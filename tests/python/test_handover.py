@@ -35,6 +35,7 @@ def test_torch_gets_the_executors_own_buffer(folder, device):
     assert (samples.shape, samples.dtype, samples.layout) == ((6, 3, 32, 32), "float32", "CHW")
     assert (tensor.data_ptr(), str(tensor.device)) == (samples.data_ptr(), samples.device)
     assert (tensor.device.type, samples.memory) == (device, "pageable" if device == "cpu" else "device")
+    assert_array_equal(np.asarray(samples), tensor.cpu(), strict=True)
     assert torch.from_dlpack(samples[-1]).data_ptr() == tensor[5].data_ptr()
 
 

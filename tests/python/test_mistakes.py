@@ -16,9 +16,9 @@ def decoded(sample):
     [
         (lambda s: s["imgae"], r'"image", "label", "path", "index", "valid"\. Did you mean "image"\?'),
         (lambda s: 1 if s["label"] else 2, "fb.cond"),
-        (lambda s: None, "but batch is None"),
+        (lambda s: None, "but result is None"),
         (lambda s: {}, "returns nothing"),
-        (lambda s: {"x": [s["label"], "text"]}, r"batch\['x'\]\[1\] is 'text'"),
+        (lambda s: {"x": [s["label"], "text"]}, r"result\['x'\]\[1\] is 'text'"),
         (lambda s: fb.decode_image(s["path"]), "takes an encoded file, not text"),
         (lambda s: fb.decode_image(b"abc"), "not bytes"),
         (lambda s: fb.decode_image(s["image"], "rgb"), 'Did you mean "RGB"'),
@@ -42,7 +42,7 @@ def decoded(sample):
         (lambda s: fb.resize(fb.normalize(decoded(s), MEAN, STD), 8), "normalize goes after"),
         (
             lambda s: {"x": decoded(s)},
-            r"batch\['x'\] cannot be stacked.*\[40, 90, 3\].*\[41, 89, 3\].*resize.*ragged",
+            r"output x cannot be stacked.*\[40, 90, 3\].*\[41, 89, 3\].*resize.*ragged",
         ),
     ],
 )
@@ -96,6 +96,12 @@ def test_in_the_options(folder, options, message):
 def test_in_the_inputs_of_a_pipeline(inputs, message):
     with pytest.raises(fb.ArgumentError, match=message):
         fb.Pipeline(dict, {"file": "bytes", "n": fb.Spec("uint8", 0)}).run(inputs)
+
+
+def test_a_chw_image():
+    pipeline = fb.Pipeline(lambda sample: fb.resize(sample["x"], 8), {"x": fb.Spec("uint8", 3)})
+    with pytest.raises(fb.SampleError, match="permute a CHW image first"):
+        pipeline.run({"x": np.zeros((1, 3, 32, 32), np.uint8)})
 
 
 def test_use_after_close(folder):

@@ -74,6 +74,35 @@ def test_an_inherited_loader_raises(folder, device):
     assert script(LOADER + code, folder, device) == "True True True 11 10"
 
 
+def test_forked_children_can_make_loaders_while_the_parent_has_one(folder):
+    code = """
+        parent = make()
+        list(parent)
+        for _ in range(60):
+            if os.fork() == 0:
+                signal.alarm(20)
+                os._exit(sum(len(list(make())) != 11 for _ in range(4)))
+            print(os.wait()[1], end="")
+    """
+    assert script(LOADER + code, folder, "cpu") == "0" * 60
+
+
+def test_a_script_may_end_in_the_middle_of_python_operators(device):
+    code = """
+        import sys, time
+        import forebay as fb
+        def slow(x):
+            time.sleep(0.01)
+            return x
+        for source in [{"x": x} for x in range(500)], ({"x": x} for x in range(500)):
+            transform = lambda sample: fb.python(slow, sample["x"])
+            loader = fb.Loader(fb.from_python(source), transform, batch_size=4, device=sys.argv[1])
+            globals()[type(source).__name__] = batches = iter(fb.prefetch(loader))
+            print(len(next(batches)), end="")
+    """
+    assert script(code, device) == "44"
+
+
 def test_closed_and_abandoned_loaders_leave_nothing(folder, device):
     code = """
         def use():

@@ -2,6 +2,7 @@
 //!
 //! `FOREBAY_REQUIRE` lists, with commas, the backends whose absence is a failure instead.
 //! `FOREBAY_CORPUS` names a folder of real files; the tests that need it are skipped without it.
+//! `FOREBAY_TIGHT` gives every CUDA kernel bindings of exactly their size, for memory checkers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::checker::{Checker, Settings};
+use crate::tight::Tight;
 
 /// Every backend.
 pub const ALL: &[&str] = &["cpu", "checker", "cuda"];
@@ -31,10 +33,16 @@ pub struct On {
 }
 
 impl On {
-    /// A device of this backend. Each checker has another seed.
+    /// A device of this backend.
     pub fn device(&self) -> Device {
+        self.device_with_seed(0)
+    }
+
+    /// A device of this backend. On a checker, the seed decides the order of work.
+    pub fn device_with_seed(&self, seed: u64) -> Device {
         match self.name {
-            "checker" => Device::Custom(self.checker(Settings::default())),
+            "checker" => Device::Custom(self.checker(Settings { seed, ..Settings::default() })),
+            "cuda" if std::env::var_os("FOREBAY_TIGHT").is_some() => Tight::around(Device::Cuda(None)),
             name => name.parse().expect("it is a device"),
         }
     }

@@ -4,3 +4,5 @@
 pub mod checker;
 pub mod fixtures;
 pub mod harness;
+pub mod operators;
+mod tight;

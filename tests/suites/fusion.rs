@@ -110,7 +110,7 @@ fn the_training_recipe_is_one_operator(on: &On) {
     });
     let expected = r#"on checker (runs the kernels' twins)
 cpu  %0 = read("file") -> bytes [pinned]
-gpu  %1 = decode_image + random_resized_crop + random_horizontal_flip + normalize(%0) -> float32 CHW [device]; last use of %0
+gpu  %1 = decode_image + random_resized_crop + random_horizontal_flip + normalize(%0) -> float32 CHW [device]; reads its status back; last use of %0
 out  out = %1, as a list
 "#;
     assert_eq!(pipeline.explain(), expected);

@@ -3,13 +3,11 @@
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use forebay::extend::{Context, Input, Operator, Placement, Role, Schema};
 use forebay::ops::{DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop};
-use forebay::{
-    Batch, Device, Error, ImageFolder, LastBatch, Loader, LoaderBuilder, MemoryKind, Result, Spec, TensorList,
-};
+use forebay::{Batch, Device, Error, ImageFolder, LastBatch, Loader, LoaderBuilder, MemoryKind, Result};
 use forebay_tests::fixtures::{contents, numbers, path_of, photo_folder};
 use forebay_tests::harness::On;
+use forebay_tests::operators::Probe;
 use tempfile::TempDir;
 
 forebay_tests::trials! {
@@ -169,30 +167,17 @@ fn each_iterator_runs_a_new_epoch(on: &On) {
     assert_eq!([indices(loader.epoch()), indices(loader.epoch())], epochs[1..]);
 }
 
-/// Passes its input on, after calling a function with the first sample's value.
-struct Probe<F>(F);
-
-impl<F: Fn(f64) + Send + Sync + 'static> Operator for Probe<F> {
-    fn name(&self) -> &str {
-        "probe"
-    }
-
-    fn schema(&self) -> Schema {
-        Schema::new(Placement::Host, [Role::Data])
-    }
-
-    fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String> {
-        Ok(vec![inputs[0].clone()])
-    }
-
-    fn run_host(&self, _: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
-        inputs[0].samples()?.host()?.numbers(0).for_each(&self.0);
-        Ok(vec![inputs[0].samples()?.clone()])
-    }
-}
-
 fn probing(builder: LoaderBuilder, probe: impl Fn(f64) + Send + Sync + 'static) -> Loader {
-    builder.build(|sample| Ok([("index", sample.field("index")?.apply(Probe(probe))?)])).unwrap()
+    builder
+        .build(|sample| {
+            Ok([(
+                "index",
+                sample
+                    .field("index")?
+                    .apply(Probe::new(move |list| list.host().unwrap().numbers(0).for_each(&probe)))?,
+            )])
+        })
+        .unwrap()
 }
 
 fn batches_overlap_and_arrive_in_order(on: &On) {

@@ -1,13 +1,29 @@
 //! The suites that cross crates and backends. Each test runs once for each backend that it names.
 
 mod backend;
+mod checks;
+mod executor;
 mod fusion;
+mod generated;
 mod jpeg;
 mod loader;
 mod sampler;
+mod stored;
+mod wrappers;
 
 fn main() -> std::process::ExitCode {
-    let suites = [backend::trials(), fusion::trials(), jpeg::trials(), loader::trials(), sampler::trials()];
+    let suites = [
+        backend::trials(),
+        checks::trials(),
+        executor::trials(),
+        generated::trials(),
+        stored::trials(),
+        wrappers::trials(),
+        fusion::trials(),
+        jpeg::trials(),
+        loader::trials(),
+        sampler::trials(),
+    ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suites.into_iter().flatten().collect())
         .exit_code()
 }

@@ -64,6 +64,8 @@ pub struct Report {
     pub streams: usize,
     /// How often the host waited for an event.
     pub host_waits: usize,
+    /// The name of the thread that recorded each device-wide fence.
+    pub fences: Vec<Option<String>>,
 }
 
 /// The race-checking backend.
@@ -112,6 +114,7 @@ impl Backend for Checker {
     }
 
     fn fence(&self) -> Result<Box<dyn Event>> {
+        self.device.lock().report.fences.push(std::thread::current().name().map(str::to_owned));
         Ok(Box::new(CheckedEvent::after_everything(&self.device)))
     }
 
