@@ -29,6 +29,8 @@ struct Feed<T, E> {
     depth: usize,
 }
 
+type Pass<T, E> = (Arc<Feed<T, E>>, JoinHandle<()>);
+
 impl<T, E> Feed<T, E> {
     fn update(&self, change: impl FnOnce(&mut State<T, E>)) {
         change(&mut self.state.lock());
@@ -59,7 +61,7 @@ pub struct Prefetch<T, E = Error> {
     depth: usize,
     upkeep: Upkeep,
     /// `None` once closed.
-    pass: Option<(Arc<Feed<T, E>>, JoinHandle<()>)>,
+    pass: Option<Pass<T, E>>,
 }
 
 impl<T: Send + 'static, E: From<Error> + Send + 'static> Prefetch<T, E> {

@@ -191,6 +191,9 @@ impl StoredPipeline {
         }
         match header.version.unwrap_or_default() {
             version if version == VERSION => {}
+            version if !version.is_u64() => {
+                return Err(invalid(format!("its version must be an integer, not {version}")));
+            }
             version => {
                 return Err(invalid(format!(
                     "it has version {version}, and this Forebay reads version {VERSION}; upgrade Forebay"

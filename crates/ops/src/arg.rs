@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Arg(Vec<Term>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "expected a number, or {{\"input\": N}}")]
 enum Term {
     Fixed(f64),
     Input { input: u8 },

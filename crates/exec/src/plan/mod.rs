@@ -137,8 +137,14 @@ impl Plan {
     /// This is the one pass-through analysis.
     pub(crate) fn allocators(&self) -> Vec<Vec<Id>> {
         let mut allocators: Vec<Vec<Id>> = (0..self.values.len()).map(|value| vec![value]).collect();
-        for step in self.steps.iter().filter(|step| step.passes_through()) {
-            let mut shared: Vec<Id> = step.data().flat_map(|edge| allocators[edge.value].clone()).collect();
+        for step in &self.steps {
+            let viewed: Vec<&Edge> = match step.work {
+                // It reads its predicate, and passes it on as well.
+                Work::Branch => step.inputs.iter().collect(),
+                _ if step.passes_through() => step.data().collect(),
+                _ => continue,
+            };
+            let mut shared: Vec<Id> = viewed.iter().flat_map(|edge| allocators[edge.value].clone()).collect();
             shared.sort_unstable();
             shared.dedup();
             allocators[step.outputs[0]] = shared;

@@ -9,11 +9,6 @@ pub(super) fn run(plan: &mut Plan, _: &Target) -> Result<()> {
     let mut pinned = vec![false; plan.values.len()];
     for step in &plan.steps {
         let is_transfer = matches!(step.work, Work::Transfer);
-        // A branch passes its predicate on as it is.
-        if let Work::Branch = step.work {
-            pinned[step.outputs[0]] =
-                allocators[step.inputs[0].value].iter().all(|&allocator| pinned[allocator]);
-        }
         if is_transfer {
             pinned[step.outputs[0]] = true;
         }
