@@ -62,7 +62,9 @@ def training(sample, size=32, **options):
 
 def script(code, *arguments):
     """Runs code in a new interpreter, and gives what it printed."""
-    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + textwrap.dedent(code)
+    command = [sys.executable, "-c", code, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

@@ -94,9 +94,13 @@ def test_arithmetic_broadcasts_and_promotes(device, left):
         ]
         if right != torch.bool:
             cases += [lambda _, a, b: a % b]
-        # PyTorch keeps more bits of a lone factor of a half-precision tensor.
-        exact = not (scalar and left in (torch.float16, torch.bfloat16))
-        check(device, defined(cases, a[0], b[0]), a, b, exact=exact)
+        check(device, defined(cases, a[0], b[0]), a, b)
+
+
+def test_a_lone_factor_of_a_half_precision_value_is_not_rounded(device):
+    factors = [torch.tensor(1e-8), torch.tensor(1e5)]
+    values = [torch.full((3,), 60_000.0, dtype=torch.float16), torch.full((2,), 0.001, dtype=torch.float16)]
+    check(device, [lambda _, x, by: x * by, lambda _, x, by: x / (1 / by)], values, factors)
 
 
 @pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
@@ -296,6 +300,8 @@ def test_a_bad_sample_is_named(device, transform, message):
         (lambda x: x & 1, "integers or booleans"),
         (lambda x: x + "1", "but it is str"),
         (lambda x: fb.where(x, 1, 2), "must be bool"),
+        (lambda x: fb.where(x > 0, x.astype("uint8"), 300), "uint8 cannot hold 300"),
+        (lambda x: fb.cond(fb.random.coin_flip(), lambda: fb.sum(x > 0), lambda: 0.5), "int64 cannot hold"),
         (lambda x: fb.sum(x, 2), "no dim 2"),
         (lambda x: [*x], "index it instead"),
         (lambda x: np.asarray(x), "fb.python"),

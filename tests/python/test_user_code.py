@@ -1,7 +1,11 @@
 """fb.arrays, fb.from_python, fb.python, and DLPack inputs."""
 
+import gc
+import itertools
 import threading
+import time
 import traceback
+import weakref
 
 import jax
 import numpy as np
@@ -127,6 +131,76 @@ def test_a_source_may_reuse_its_buffer(device, wrap):
     held = [batch["x"] for batch in batches(fb.from_python(wrap(source)), device=device)]
     assert_array_equal(np.concatenate(held), np.broadcast_to(np.arange(40)[:, None], (40, 100_000)))
     assert not any(np.shares_memory(batch, source.buffer) for batch in held)
+
+
+@pytest.mark.parametrize(("buffers", "concurrent"), [(2, True), (5, False)])
+def test_a_source_may_rotate_its_buffers(buffers, concurrent):
+    class Rotating(Refilling):
+        ring = itertools.cycle([np.zeros(10) for _ in range(buffers)])
+
+        def __getitem__(self, index):
+            buffer = next(self.ring)
+            buffer[:] = index
+            time.sleep(0.001)
+            return {"x": buffer}
+
+    loader = batches(fb.from_python(Rotating(), concurrent=concurrent), batch_size=20)
+    assert column(loader, "x")[:, 0].tolist() == list(range(40))
+
+
+def test_thread_local_state_lasts_from_sample_to_sample():
+    local, opened = threading.local(), []
+
+    def connect(x):
+        if not hasattr(local, "connection"):
+            local.connection = opened.append(threading.get_ident())
+        return x
+
+    class Source(list):
+        def __getitem__(self, index):
+            return {"x": connect(index)}
+
+    with batches(
+        fb.from_python(Source(range(200))), lambda s: fb.python(connect, s["x"], outputs=fb.Spec("int64", 0))
+    ) as loader:
+        assert len(list(loader)) == 50
+    assert len(opened) == len(set(opened))
+
+
+def test_a_loader_in_a_reference_cycle_is_collected():
+    class Module(list):
+        def __init__(self):
+            super().__init__(numbered(8))
+            self.loader = batches(fb.from_python(self), lambda s: fb.python(self.double, s["x"]))
+
+        def double(self, x):
+            return 2 * x
+
+    module = Module()
+    assert len(list(module.loader)) == 2
+    watched = weakref.ref(module)
+    del module
+    gc.collect()
+    assert watched() is None
+
+
+def test_a_batched_function_shows_its_types_on_a_whole_batch():
+    transform = lambda s: fb.python(lambda x: (x - x[1]) / 2, s["x"], batched=True)  # noqa: E731
+    pipeline = fb.Pipeline(transform, {"x": fb.Spec("int64", 0)}, framework="numpy")
+    results = [pipeline.run({"x": [0, 1, 2, 3]})]
+    for dataset in fb.arrays(x=range(4)), fb.from_python({"x": x} for x in range(4)):
+        results += batches(dataset, transform)
+    assert_array_equal(results, [[-0.5, 0, 0.5, 1]] * 3)
+
+
+@pytest.mark.parametrize("options", [{"channels_last": True}, {"dtype": "bfloat16"}], ids=str)
+def test_our_own_outputs_are_inputs(device, options):
+    images, inputs = [pixels(5, 1, seed) for seed in range(3)], {"x": fb.Spec("uint8", 3)}
+    first = fb.Pipeline(lambda s: fb.normalize(s["x"], 0.5, 0.2, **options), inputs, device=device)
+    made = first.run({"x": images})
+    second = fb.Pipeline(lambda s: s["x"], {"x": fb.Spec(made.dtype, 3)}, device=device, framework="torch")
+    for given in made, list(made), torch.from_dlpack(made):
+        assert torch.equal(second.run({"x": given}), torch.from_dlpack(made))
 
 
 def test_a_source_is_not_read_before_its_epoch():

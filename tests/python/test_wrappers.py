@@ -277,6 +277,32 @@ def test_to_device_keeps_the_nest_and_the_strides(device):
     assert torch.equal(odd[0].cpu(), image[:, 1:, ::2] > 9) and odd[2].item() == 2j
 
 
+def test_to_device_takes_expanded_tensors_and_names_what_it_cannot_move(device):
+    [moved] = fb.to_device([torch.arange(3).expand(2, 3)], device)
+    assert (moved.device.type, moved.tolist()) == (device, [[0, 1, 2]] * 2)
+    with pytest.raises(fb.ArgumentError, match="array of complex128"):
+        list(fb.to_device([np.ones(1, complex)], device, framework="torch"))
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS[1:], ids=["pin_memory", "to_device"])
+def test_moving_spares_a_graph_capture(cuda, wrap):
+    def growing():
+        for at in range(8):
+            time.sleep(0.01)
+            yield torch.ones(100_000 << at)
+
+    static, stream = torch.zeros(1, device="cuda"), torch.cuda.Stream()
+    for _ in wrap(growing()):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            graph.capture_begin()
+            static += 1
+            time.sleep(0.03)
+            graph.capture_end()
+        graph.replay()
+    assert static.item() == 8
+
+
 def test_uploaded_tensors_are_safe_on_a_side_stream(cuda):
     side, sums = torch.cuda.Stream(), []
     for tensor in fb.to_device((torch.full((50_000,), float(at)) for at in range(25)), cuda):

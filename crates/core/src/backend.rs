@@ -105,6 +105,10 @@ pub trait Backend: Any + Send + Sync {
         Err(Error::Device(format!("{} cannot read other libraries' memory", self.info().id)))
     }
 
+    /// Tells that the calling thread works in the background from now on, so that no library's calls
+    /// on it may disturb what the user's own thread does with the device.
+    fn adopt_thread(&self) {}
+
     /// The most bytes that one kernel binding may cover. Descriptors hold 32-bit offsets.
     fn max_binding(&self) -> usize {
         1 << 31

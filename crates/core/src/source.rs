@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::ThreadPool;
 
+use crate::sync::Mutex;
 use crate::{Error, Memory, MemoryKind, Result, SampleError, Spec, TensorList};
 
 /// Which sample takes a place in a batch.
@@ -64,6 +66,27 @@ impl<'a> Request<'a> {
         readers: &'a ThreadPool,
     ) -> Self {
         Self { samples, fields, memory, readers }
+    }
+
+    /// Calls `read` with each row and its sample on the readers. Gives the results, or the error of
+    /// the first row that has one.
+    ///
+    /// Not a parallel iterator, whose threads take on other batches' work while they wait: a sample
+    /// that blocks would then hold back an earlier batch.
+    pub fn read_each<T: Send>(&self, read: impl Fn(usize, SampleId) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(self.samples.len())));
+        let read_some = || {
+            let rows = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let own: Vec<_> = rows.map_while(|row| Some((row, read(row, *self.samples.get(row)?)))).collect();
+            results.lock().extend(own);
+        };
+        self.readers.in_place_scope(|scope| {
+            (0..self.readers.current_num_threads().min(self.samples.len()))
+                .for_each(|_| scope.spawn(|_| read_some()));
+        });
+        let mut results = std::mem::take(&mut *results.lock());
+        results.sort_unstable_by_key(|(row, _)| *row);
+        results.into_iter().map(|(_, result)| result).collect()
     }
 }
 

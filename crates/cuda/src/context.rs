@@ -51,10 +51,7 @@ impl Context {
     pub(crate) fn enter(&self) -> Result<Current> {
         // SAFETY: the context is never released.
         unsafe { sys::cuCtxPushCurrent_v2(self.raw.0) }.check("use the device")?;
-        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: `mode` is valid to read and write. The call fails only for an invalid mode.
-        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
-        Ok(Current { previous_mode: mode, _same_thread: PhantomData })
+        Ok(Current { previous_mode: relax_capture_mode(), _same_thread: PhantomData })
     }
 
     /// The entry point of `kernel`, loaded on first use.
@@ -84,6 +81,14 @@ impl Context {
         code.functions.insert(key, Handle(function));
         Ok(function)
     }
+}
+
+/// Keeps this thread's driver calls from breaking a graph capture, and gives its mode before.
+pub(crate) fn relax_capture_mode() -> CUstreamCaptureMode {
+    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: `mode` is valid to read and write. The call fails only for an invalid mode.
+    unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    mode
 }
 
 /// Proof that a context is current on this thread.

@@ -69,6 +69,10 @@ impl Backend for CudaBackend {
         Ok(Box::new(ForeignAllocation(address)))
     }
 
+    fn adopt_thread(&self) {
+        context::relax_capture_mode();
+    }
+
     fn fence(&self) -> Result<Box<dyn Event>> {
         Ok(Box::new(CudaEvent::after_everything(&self.context)?))
     }

@@ -5,8 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use forebay_core::{Arena, MemoryKind, Request, Result, Source, TensorList};
-use rayon::prelude::*;
+use forebay_core::{Arena, MemoryKind, Request, Result, SampleId, Source, TensorList};
 
 /// Paths below one folder, packed end to end: millions of them take little more than their text.
 #[derive(Default)]
@@ -46,7 +45,7 @@ pub(crate) fn read_files(
     path_of: impl Fn(u64) -> PathBuf + Sync,
 ) -> Result<TensorList> {
     let arena = Arena::new(request.memory, kind, request.samples.len());
-    let read = |(row, index): (usize, u64)| {
+    request.read_each(|row, SampleId { index, .. }| {
         let path = path_of(index);
         let failed = |error: io::Error| source.sample_error(index, explain(&path, &error));
         let mut file = File::open(&path).map_err(failed)?;
@@ -56,10 +55,7 @@ pub(crate) fn read_files(
         }
         let len = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
         file.read_exact(arena.reserve(row, len)?).map_err(failed)
-    };
-    let indices = request.samples.par_iter().map(|sample| sample.index).enumerate();
-    let outcomes: Vec<_> = request.readers.install(|| indices.map(read).collect());
-    outcomes.into_iter().collect::<Result<()>>()?;
+    })?;
     arena.finish()
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
 use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, Upkeep, catch_panic};
@@ -74,7 +74,8 @@ impl Pending {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<(Job, Arc<Slot>)>,
-    closed: bool,
+    /// Once closed: until when lanes are waited for.
+    closing: Option<Instant>,
     running_lanes: usize,
 }
 
@@ -140,7 +141,7 @@ impl Executor {
         if self.memory.is_inherited() {
             return Err(Error::Forked);
         }
-        if self.shared.queue.lock().closed { Err(Error::Closed) } else { Ok(()) }
+        if self.shared.queue.lock().closing.is_some() { Err(Error::Closed) } else { Ok(()) }
     }
 
     /// Queues a job.
@@ -150,7 +151,7 @@ impl Executor {
         }
         let slot = Arc::<Slot>::default();
         let mut queue = self.shared.queue.lock();
-        if queue.closed {
+        if queue.closing.is_some() {
             return Err(Error::Closed);
         }
         queue.jobs.push_back((job, slot.clone()));
@@ -163,17 +164,17 @@ impl Executor {
         if self.memory.is_inherited() {
             return;
         }
-        let waiting = {
+        let (waiting, patience) = {
             let mut queue = self.shared.queue.lock();
-            queue.closed = true;
-            std::mem::take(&mut queue.jobs)
+            let deadline = *queue.closing.get_or_insert_with(|| Instant::now() + CLOSE_PATIENCE);
+            (std::mem::take(&mut queue.jobs), deadline.saturating_duration_since(Instant::now()))
         };
         self.shared.job_added.notify_all();
         waiting.into_iter().for_each(|(_, slot)| slot.fill(Err(Error::Closed)));
         drop(
             self.shared
                 .lane_ended
-                .wait_while_for(self.shared.queue.lock(), CLOSE_PATIENCE, |queue| queue.running_lanes > 0),
+                .wait_while_for(self.shared.queue.lock(), patience, |queue| queue.running_lanes > 0),
         );
         self.memory.close();
     }
@@ -190,8 +191,9 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
     Upkeep::default().adopt_thread();
     let mut stream: Option<Stream> = None;
     loop {
-        let mut queue =
-            shared.job_added.wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && !queue.closed);
+        let mut queue = shared
+            .job_added
+            .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.closing.is_none());
         let Some((Job { plan, source, samples, seed, epoch }, slot)) = queue.jobs.pop_front() else { return };
         drop(queue);
 
@@ -203,7 +205,7 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             epoch,
             counters: Mutex::default(),
         };
-        let wanted = || Arc::strong_count(&slot) > 1 && !shared.queue.lock().closed;
+        let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
         let result = catch_panic(|| {
             // A batch waits only for its outputs. This keeps any other work from piling up.
             stream.as_ref().map_or(Ok(()), Stream::synchronize).inspect_err(|_| stream = None)?;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use forebay::extend::{Request, Source, TensorListMut};
 use forebay::{Array, Arrays, Field, ImageFolder, Loader, TensorList};
 use pyo3::prelude::*;
-use rayon::prelude::*;
 
 use crate::errors::guarded;
 use crate::gil::{attached, detached};
@@ -92,14 +91,11 @@ struct PythonDataset {
 impl Source for PythonDataset {
     fn read(&self, request: &Request<'_>) -> forebay::Result<Vec<TensorList>> {
         let names: Vec<&str> = request.fields.iter().map(|(name, _)| *name).collect();
-        let read = |index: u64| {
+        let samples = request.read_each(|_, sample| {
             attached("from_python", |py| {
-                self.read.bind(py).call1((index, &names))?.extract::<Vec<HostSample>>()
+                self.read.bind(py).call1((sample.index, &names))?.extract::<Vec<HostSample>>()
             })
-        };
-        let samples: Vec<_> =
-            request.readers.install(|| request.samples.par_iter().map(|sample| read(sample.index)).collect());
-        let samples = samples.into_iter().collect::<forebay::Result<Vec<_>>>()?;
+        })?;
         let field = |(at, &(name, kind)): (usize, &(&str, _))| {
             let spec = self.fields.iter().find(|field| field.name == name).map(|field| field.spec.clone());
             let samples: Vec<_> =

@@ -1,9 +1,11 @@
 //! Working, waiting and shutting down without the GIL.
 
+use std::cell::OnceCell;
 use std::task::Poll;
 use std::time::Duration;
 
 use forebay::extend::catch_panic;
+use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::errors::{external, raise};
@@ -56,11 +58,40 @@ impl<T: Send> Drop for DropDetached<T> {
     }
 }
 
+/// Keeps a thread's Python state from one call to the next, and so its `threading.local` values.
+struct ThreadState(ffi::PyGILState_STATE);
+
+#[allow(unsafe_code)]
+impl ThreadState {
+    fn keep(_: Python<'_>) -> Self {
+        // SAFETY: the thread is attached, so this only counts one more user of its state.
+        Self(unsafe { ffi::PyGILState_Ensure() })
+    }
+}
+
+#[allow(unsafe_code)]
+impl Drop for ThreadState {
+    fn drop(&mut self) {
+        // SAFETY: this matches `keep`, on the same thread and attached again. Detaching frees the state.
+        Python::try_attach(|_| unsafe { ffi::PyGILState_Release(self.0) });
+    }
+}
+
+thread_local! {
+    static THREAD_STATE: OnceCell<ThreadState> = const { OnceCell::new() };
+}
+
 /// Runs Python on one of Forebay's own threads.
 pub(crate) fn attached<T>(
     place: impl ToString,
     work: impl FnOnce(Python<'_>) -> PyResult<T>,
 ) -> forebay::Result<T> {
+    let outcome = Python::try_attach(|py| {
+        THREAD_STATE.with(|state| {
+            state.get_or_init(|| ThreadState::keep(py));
+        });
+        work(py)
+    });
     // There is no interpreter to attach to once it is shutting down.
-    Python::try_attach(work).ok_or(forebay::Error::Closed)?.map_err(|error| external(place, error))
+    outcome.ok_or(forebay::Error::Closed)?.map_err(|error| external(place, error))
 }

@@ -59,7 +59,7 @@ impl Importer {
         if dtype_of(tensor) != Some(spec.dtype) || tensor.ndim() != spec.ndim + usize::from(stacked) {
             return Err(format!("it is {} with shape {:?}", dtype_name(tensor), tensor.shape()));
         }
-        if tensor.num_elements() > 0 && !tensor.is_compact().unwrap_or(false) {
+        if tensor.num_elements() > 0 && !is_dense(tensor) {
             return Err("it is not contiguous".into());
         }
         Ok((
@@ -67,6 +67,14 @@ impl Importer {
             tensor.shape().iter().map(|&len| len as usize).collect(),
         ))
     }
+}
+
+/// Whether the elements are in C order. Producers give an axis of length 1 any stride.
+fn is_dense(tensor: &TensorRef<'_>) -> bool {
+    let axes = tensor.shape().iter().zip(tensor.strides().unwrap_or_default()).rev();
+    let mut dense = 1;
+    axes.filter(|(len, _)| **len != 1)
+        .all(|(len, &stride)| std::mem::replace(&mut dense, stride * len) == stride)
 }
 
 fn dtype_of(tensor: &TensorRef<'_>) -> Option<DType> {

@@ -41,8 +41,10 @@ impl Mover {
         &self.0.memory().backend().info().id
     }
 
-    /// Makes batches in pinned memory. Called once for each item, it also does the housekeeping.
+    /// Makes batches in pinned memory. The fetching thread calls it before each item, so it also does
+    /// the housekeeping.
     fn importer(&self, py: Python<'_>) -> PyResult<Importer> {
+        self.0.memory().backend().adopt_thread();
         detached(py, || self.0.memory().maintain())?;
         Ok(Importer::for_upload(self.0.memory()))
     }

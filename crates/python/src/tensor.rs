@@ -59,6 +59,16 @@ macro_rules! tensor_methods {
                 numpy.call_method1(convert, (numpy.call_method1("from_dlpack", (on_host,))?, dtype))
             }
 
+            /// A copy of the elements in memory order, and the strides in elements.
+            fn _raw<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>, Vec<usize>)> {
+                let tensor = detached(py, || $view(&self.0.to_host()?))?;
+                guarded(py, || Ok((PyBytes::new(py, tensor.bytes()?), tensor.strides().to_vec())))
+            }
+
+            fn _is_channels_last(&self) -> bool {
+                self.0.spec().channels_last
+            }
+
             fn __dlpack_device__(&self) -> PyResult<(u32, i32)> {
                 dlpack::device_of(&self.0).map(|device| (device.device_type.0, device.device_id))
             }

@@ -138,13 +138,14 @@ impl Memory {
     }
 
     /// Frees every idle block and stops pooling. Buffers that are still held stay valid. They, and
-    /// blocks in quarantine, are freed by a later [`free_orphans`].
+    /// blocks in quarantine, are freed by a later [`free_orphans`]; on a background thread, all are.
     pub fn close(&self) {
+        let in_background = self.backend().info().is_gpu() && Upkeep::defer(None);
         for kind in MemoryKind::ALL {
             let idle = {
                 let mut pool = self.pool(kind);
                 pool.close();
-                pool.remove_idle()
+                if in_background { Vec::new() } else { pool.remove_idle() }
             };
             block::free(idle);
         }

@@ -3,7 +3,7 @@
 use forebay_core::{DType, Input, Placement, Result, Role, Schema, Shapes, Spec, TensorList};
 use serde::{Deserialize, Serialize};
 
-use super::promote::{Typed, broadcast_shape, broadcast_spec, result_type};
+use super::promote::{Typed, broadcast_shape, broadcast_spec, holds, result_type};
 use super::{General, numeric};
 use crate::strided::{Function, On, Operand, Pointwise, Scalar, Strided, Sweep};
 
@@ -282,7 +282,15 @@ impl General for Where {
         if inputs[0].dtype != DType::Bool {
             return Err(format!("the condition must be bool, not {}", inputs[0]));
         }
-        Ok(broadcast_spec(inputs, common_type([self.if_true, self.if_false], &inputs[1..])))
+        let dtype = common_type([self.if_true, self.if_false], &inputs[1..]);
+        for number in [self.if_true, self.if_false] {
+            if let Some(Scalar::Int(number)) = number
+                && !holds(dtype, number)
+            {
+                return Err(format!("{dtype} cannot hold {number}; convert the other operand with astype"));
+            }
+        }
+        Ok(broadcast_spec(inputs, dtype))
     }
 
     fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {

@@ -16,9 +16,18 @@ fn kind(dtype: DType) -> u8 {
     u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
 }
 
+fn is_signed(dtype: DType) -> bool {
+    !matches!(dtype, DType::U8 | DType::U16 | DType::U32)
+}
+
+/// Whether `number` is in the range of `dtype`.
+pub(super) fn holds(dtype: DType, number: i64) -> bool {
+    let above = i128::from(number) >> (8 * dtype.size() - usize::from(is_signed(dtype)));
+    dtype.is_float() || above == 0 || (above == -1 && is_signed(dtype))
+}
+
 /// The smallest type of the higher kind that holds both.
 pub(super) fn join(a: DType, b: DType) -> DType {
-    let is_signed = |dtype| !matches!(dtype, DType::U8 | DType::U16 | DType::U32);
     let holds = |wide: DType, narrow: DType| {
         wide == narrow || (wide.size() > narrow.size() && (is_signed(wide) || !is_signed(narrow)))
     };

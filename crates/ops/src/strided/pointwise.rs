@@ -39,12 +39,14 @@ struct Params {
     samples: u32,
     function: u32,
     common: u32,
-    /// The dtypes of the operands and of the output.
-    sources: [u32; 4],
     /// Whether failures are noted in the status.
     checked: u32,
+    /// The dtypes of the operands and of the output.
+    sources: [u32; 4],
+    /// For each operand, whether it is rounded to `common` as it is loaded. The last is padding.
+    rounded: [u32; 4],
     /// The two halves of each immediate, an `i64` or an `f64` as `common` is.
-    immediates: [[u32; 2]; 3],
+    immediates: [[u32; 2]; 4],
 }
 
 /// Calls a function that is generic over the lane, with the lane for a dtype.
@@ -75,15 +77,22 @@ impl Pointwise<'_> {
             checked: self.can_fail().into(),
             ..Zeroable::zeroed()
         };
+        // PyTorch multiplies and divides half-precision tensors by a lone number without rounding it.
+        let scales = self.common.is_float()
+            && matches!(self.function, Function::Multiply | Function::Divide | Function::FloorDivide);
+        let has_axes = |operand: &Operand<'_>| matches!(operand, Operand::List(list) if list.spec().ndim > 0);
+        let spares_scalars = scales && self.operands.iter().any(has_axes);
         for (at, operand) in self.operands.iter().enumerate() {
             match *operand {
-                Operand::List(list) => params.sources[at] = lanes::code(list.spec().dtype),
+                Operand::List(list) => {
+                    params.sources[at] = lanes::code(list.spec().dtype);
+                    let differs = at < 2 && list.spec().dtype != self.common;
+                    params.rounded[at] = (differs && (has_axes(operand) || !spares_scalars)).into();
+                }
                 Operand::Offset => params.sources[at] = OFFSET,
                 Operand::Scalar(scalar) if self.common.is_float() => {
-                    // PyTorch multiplies and divides half-precision tensors by the unrounded number.
                     let mut value = [f64::from_scalar(scalar)];
-                    if !matches!(self.function, Function::Multiply | Function::Divide | Function::FloorDivide)
-                    {
+                    if !scales {
                         lanes::round_to(self.common, &mut value);
                     }
                     params.immediates[at] = bytemuck::cast(value);
@@ -195,7 +204,7 @@ fn sweep<L: Lane>(params: &Params, sweep: &Sweep, operands: [&[u8]; 3], output: 
         }
     };
     let longest = RUN.min(sweep.shape[0].max(1) as usize);
-    let mut values = params.immediates.map(|halves| vec![immediate(halves); longest]);
+    let mut values = [0, 1, 2].map(|at| vec![immediate(params.immediates[at]); longest]);
     let (mut results, mut complete) = (values[0].clone(), true);
     for (starts, len) in sweep.runs(RUN) {
         for (at, values) in values.iter_mut().enumerate() {
@@ -207,7 +216,7 @@ fn sweep<L: Lane>(params: &Params, sweep: &Sweep, operands: [&[u8]; 3], output: 
                     .for_each(|(step, value)| *value = L::from_int((start + step * stride).into())),
                 source => {
                     lanes::load(lanes::dtype_of(source), operands[at], start, stride, values);
-                    if source != params.common && at < 2 && common.size() < size_of::<L>() {
+                    if params.rounded[at] != 0 && common.size() < size_of::<L>() {
                         lanes::round_to(common, values);
                     }
                 }

@@ -15,9 +15,9 @@ struct Sweep {
 static_assert(sizeof(Sweep) == 164, "as in Rust");
 
 struct Params {
-  u32 samples, function, common, sources[WALKS], checked, immediates[3][2];
+  u32 samples, function, common, checked, sources[WALKS], rounded[WALKS], immediates[WALKS][2];
 };
-static_assert(sizeof(Params) == 56, "as in Rust");
+static_assert(sizeof(Params) == 80, "as in Rust");
 
 struct Reduction {
   Sweep kept, folded;
@@ -56,7 +56,7 @@ INLINE Lane operand(const Params& params, const void* __restrict__ elements, Pla
     return is_float(params.common) ? As<Lane>::from(__longlong_as_double(bits)) : (Lane)bits;
   }
   Lane value = load<Lane>(params.sources[WHICH], elements, places.of[WHICH]);
-  return WHICH < 2 && params.sources[WHICH] != params.common ? round_to(params.common, value) : value;
+  return params.rounded[WHICH] ? round_to(params.common, value) : value;
 }
 
 template <typename Lane>

@@ -4,8 +4,11 @@ import builtins
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from . import _checks, _nest
 from ._errors import GraphError
+from ._spec import INTEGERS
 from ._tracer import current, user_location
 from ._value import Number, Value, apply, binary, dimension, dimensions, id_of, lift, operands
 
@@ -87,6 +90,13 @@ def one_hot(x: Value, num_classes: Number) -> Value:
     return apply("one_hot", [x], numbers={"num_classes": num_classes})
 
 
+def _holds(dtype: str | None, number: float) -> bool:
+    if dtype not in (*INTEGERS, "bool"):
+        return True
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= number <= high and number == int(number)
+
+
 def cond(predicate: Value, if_true: Callable[..., Any], if_false: Callable[..., Any], *values: Any) -> Any:
     """Sends each sample through `if_true(*values)` or `if_false(*values)`, by a boolean scalar.
 
@@ -109,6 +119,11 @@ def cond(predicate: Value, if_true: Callable[..., Any], if_false: Callable[..., 
         # A bare number takes the type of the other branch's value.
         dtype = next((value.dtype for value in (a, b) if isinstance(value, Value)), None)
         dtype = "float32" if dtype is None and float in (type(a), type(b)) else dtype
+        for number in a, b:
+            if isinstance(number, (int, float)) and not _holds(dtype, number):
+                raise GraphError(
+                    f"one branch of cond gives {number!r}, and the other's {dtype} cannot hold it"
+                )
         a, b = lift("cond", a, dtype), lift("cond", b, dtype)
         merged = tracer.graph.merge(branch, id_of("cond", a), id_of("cond", b))
         length = a._length if a._length == b._length else None

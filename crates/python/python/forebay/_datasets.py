@@ -11,8 +11,9 @@ from ._errors import ArgumentError
 class Dataset:
     """Samples with named fields. Every sample also has `index` and `valid`."""
 
-    def __init__(self, native: _native.Dataset) -> None:
+    def __init__(self, native: _native.Dataset, lent: object = None) -> None:
         self._native = native
+        self._lent = lent  # What Rust calls; see `Tracer.lend`.
 
     def _fields(self) -> list[tuple[str, _native.Spec]]:
         return self._native.fields()

@@ -17,6 +17,7 @@ from ._errors import ArgumentError
 from ._spec import DTYPES
 
 _BYTES = (bytes, bytearray, memoryview)
+_OURS = (_native.Tensor, _native.TensorList)
 _DLPACK_CUDA = 2
 
 
@@ -41,6 +42,9 @@ def gpu_of(given: Any) -> int | None:
 
 def to_numpy(given: Any) -> tuple[Any, str]:
     """A host array and its dtype's name. bfloat16 may come as other 16-bit elements."""
+    if isinstance(given, _OURS) and given.dtype == "bfloat16":
+        data, strides = given._raw()
+        return np.ndarray(given.shape, np.int16, data, strides=[2 * step for step in strides]), given.dtype
     if is_torch(given):
         given = given.detach().cpu()
         if str(given.dtype) == "torch.bfloat16":
@@ -96,6 +100,8 @@ def host_sample(spec: _native.Spec, given: Any) -> _native.HostSample:
 
 
 def _goes_by_gpu(importer: _native.Importer, spec: _native.Spec, given: Any) -> bool:
+    if isinstance(given, _OURS) and given._is_channels_last():
+        return False  # NumPy puts it in order.
     return spec.dtype in DTYPES and importer.ordinal is not None and gpu_of(given) == importer.ordinal
 
 
@@ -116,7 +122,11 @@ def batch(
     try:
         if is_array and gpu and _goes_by_gpu(importer, spec, samples):
             return importer.copy_gpu(spec, [export(samples, importer.stream())], True)
-        samples = list(samples if not is_array or is_torch(samples) else to_numpy(samples)[0])
+        samples = list(
+            samples
+            if not is_array or is_torch(samples) or isinstance(samples, _OURS)
+            else to_numpy(samples)[0]
+        )
         if gpu and samples and all(_goes_by_gpu(importer, spec, given) for given in samples):
             return importer.copy_gpu(spec, [export(given, importer.stream()) for given in samples], False)
         copies = []

@@ -12,6 +12,7 @@ from ._errors import ArgumentError
 from ._runner import Runner, Settings, outcome
 from ._sources import IterableDataset
 from ._trace import Fields, Transform, trace
+from ._tracer import Rehearsal
 
 
 class Loader(Runner):
@@ -93,16 +94,14 @@ class _Epochs:
     def fields(self) -> Fields:
         return self._dataset.sample_fields()
 
-    def rehearse(
-        self, options: _native._Options, graph: _native.Graph, anywhere: bool
-    ) -> Iterator[Exception | None]:
+    def rehearse(self, options: _native._Options, rehearsal: Rehearsal) -> Iterator[Exception | None]:
         sampling: _native._Sampling = {
-            "batch_size": 1,
-            "shuffle": anywhere,
+            "batch_size": self._sampling["batch_size"] if rehearsal.batched else 1,
+            "shuffle": rehearsal.anywhere,
             "drop_last": False,
             "prefetch": 1,
         }
-        loader = _native.Loader(self._dataset, graph, sampling, {**options, "threads": 1})
+        loader = _native.Loader(self._dataset, rehearsal.graph, sampling, {**options, "threads": 1})
         epoch = loader.epoch()
         return (outcome(epoch.next) for _ in range(loader.steps()))
 

@@ -120,12 +120,12 @@ class _Pin:
             return lambda item: item
 
         def pin(item: Any) -> Any:
+            importer = mover.importer()
             _choose_gpu(mover.device())
             if self.function is not None:
                 return (
                     self.function(item, mover.device()) if _takes_two(self.function) else self.function(item)
                 )
-            importer = mover.importer()
 
             def leaf(given: Any) -> Any:
                 if callable(getattr(given, "pin_memory", None)):
@@ -188,13 +188,16 @@ class _Uploader:
         if isinstance(leaf, np.ndarray) and importer.ordinal is None and self.framework.name is None:
             return leaf
         moved = _moved(self.mover.to_device, importer, leaf)
+        if moved is None and isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc":
+            raise ArgumentError(f"to_device cannot move a NumPy array of {leaf.dtype}; convert it first")
         return leaf if moved is None else self.framework.from_dlpack(moved)
 
     def upload(self, torch: Any, tensor: Any) -> Any:
         """Copies beside the training stream, into Forebay's pool: safe to use and drop on any stream."""
         _choose_gpu(self.device)
         self.side_stream = self.side_stream or torch.cuda.Stream()
-        staged = tensor if tensor.is_pinned() else tensor.pin_memory()
+        # Not pin_memory(), which refuses an expanded tensor.
+        staged = tensor if tensor.is_pinned() else torch.empty_like(tensor, pin_memory=True).copy_(tensor)
         strides = torch.empty_like(staged, device="meta").stride()
         with torch.cuda.stream(self.side_stream):
             memory = torch.from_dlpack(self.mover.allocate(staged.nbytes))

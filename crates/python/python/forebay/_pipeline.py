@@ -13,13 +13,14 @@ from ._array import shape
 from ._errors import ArgumentError, GraphError
 from ._runner import Runner, Settings, outcome
 from ._trace import Traced, Transform, trace
+from ._tracer import Rehearsal
 
 
 class _NoSampleYet(BaseException):
     """Ends a trace that has to see a sample. Not an Exception, which a transform might catch."""
 
 
-def _without_samples(graph: _native.Graph, anywhere: bool) -> Iterator[Exception | None]:
+def _without_samples(rehearsal: Rehearsal) -> Iterator[Exception | None]:
     raise _NoSampleYet
 
 
@@ -98,9 +99,11 @@ class Pipeline(Runner):
                 self._untraced = None
 
     def _rehearse(
-        self, lists: list[tuple[str, _native.TensorList]], graph: _native.Graph, anywhere: bool
+        self, lists: list[tuple[str, _native.TensorList]], rehearsal: Rehearsal
     ) -> Iterator[Exception | None]:
-        pipeline = _native.Pipeline(graph, {**self._settings.options, "threads": 1})
+        pipeline = _native.Pipeline(rehearsal.graph, {**self._settings.options, "threads": 1})
+        if rehearsal.batched:
+            yield outcome(pipeline.start(lists, (0, 0)).wait)
         for row in range(len(lists[0][1])):
             yield outcome(
                 pipeline.start([(name, samples[row]._list()) for name, samples in lists], (0, row)).wait

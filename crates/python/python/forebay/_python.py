@@ -10,11 +10,11 @@ from typing import Any
 from . import _checks, _frameworks, _inputs, _native, _spec
 from ._errors import ArgumentError, GraphError, SampleError
 from ._trace import Output
-from ._tracer import Tracer, current, user_location
+from ._tracer import Rehearsal, Tracer, current, user_location
 from ._value import Value, id_of
 
 _REHEARSALS = 64
-"""The most samples that are tried, to find one that reaches the function and succeeds."""
+"""The most samples or batches that are tried, to find one that reaches the function and succeeds."""
 
 
 @dataclass
@@ -66,7 +66,7 @@ class _Call:
         return results
 
     def learn(self, lists: Sequence[_native.TensorList], index: int) -> None:
-        """Takes the types of the results from a batch of one sample."""
+        """Takes the types of the results from a batch, or from its first sample."""
         arguments = [given if self.batched else given[0] for given in self.arguments(lists)]
         results = self.results(arguments, f"sample {index}")
         try:
@@ -153,7 +153,9 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
         value = graph.merge(branch, value, (branch, 0)) if when else graph.merge(branch, (branch, 0), value)
     graph.output("reached", value, False)
     first = None
-    for error in itertools.islice(tracer.rehearse(graph, bool(tracer.arms)), _REHEARSALS):
+    for error in itertools.islice(
+        tracer.rehearse(Rehearsal(graph, bool(tracer.arms), call.batched)), _REHEARSALS
+    ):
         if isinstance(error, GraphError):
             raise error
         first = first or error
@@ -172,7 +174,7 @@ def python(
     each batch, with stacked arrays, or with lists where shapes differ. Its arguments are its own, and
     its results are copied. Several batches may be inside `fn` at once, on different threads.
 
-    The results' dtypes and ranks are found by calling `fn` on the first sample that reaches it, and
+    The results' dtypes and ranks are found by calling `fn` on the first sample or batch to reach it, and
     are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list of them.
     """
     tracer, location = current("python"), user_location()
@@ -203,7 +205,9 @@ def python(
         ]
         call.specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
     ids = tracer.graph.call(
-        {"run": call.run, "inputs": len(inputs), "outputs": call.specs, "gpu": call.gpu}, inputs, location
+        {"run": tracer.lend(call.run), "inputs": len(inputs), "outputs": call.specs, "gpu": call.gpu},
+        inputs,
+        location,
     )
     results = tuple(Value(tracer.graph, id) for id in ids)
     return results[0] if call.count == 1 else results

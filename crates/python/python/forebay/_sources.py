@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -73,17 +74,24 @@ def _overlap(a: Any, b: Any) -> bool:
     return a is b or (_inputs.is_torch(a) and _inputs.is_torch(b) and a.data_ptr() == b.data_ptr())
 
 
-def _map_style(source: Any) -> Dataset:
+def _reuses_buffers(source: Any, first: Mapping[str, Any]) -> bool:
+    """Whether one of the next samples comes in the memory of the first."""
+    for index in range(1, min(len(source), 3)):
+        with contextlib.suppress(Exception):  # The sample's error will come in its place.
+            later = source[index]
+            if later is first or any(_overlap(value, later.get(name)) for name, value in first.items()):
+                return True
+    return False
+
+
+def _map_style(source: Any, concurrent: bool = True) -> Dataset:
     if len(source) == 0:
         raise ArgumentError("the dataset has no samples")
     first = source[0]
     specs = dict(_fields_of(first))
-    # A source that refills one buffer would hand two threads the same memory, so it gets one at a time.
-    reuses = False
-    with contextlib.suppress(Exception):  # The sample's error will come in its place.
-        second = source[1] if len(source) > 1 else {}
-        reuses = second is first or any(_overlap(first[name], second.get(name)) for name in specs)
-    turn: Any = threading.Lock() if reuses else contextlib.nullcontext()
+    # A source that refills a buffer would hand two threads the same memory, so it gets one at a time.
+    concurrent = concurrent and not _reuses_buffers(source, first)
+    turn: Any = contextlib.nullcontext() if concurrent else threading.Lock()
 
     def read(index: int, names: list[str]) -> list[_native.HostSample]:
         with turn:
@@ -91,7 +99,7 @@ def _map_style(source: Any) -> Dataset:
                 sample = source[index]
             return copy_fields(sample, index, [(name, specs[name]) for name in names])
 
-    return Dataset(_native.from_python(read, len(source), list(specs.items())))
+    return Dataset(_native.from_python(weakref.proxy(read), len(source), list(specs.items())), lent=read)
 
 
 class IterableDataset(Dataset):
@@ -147,12 +155,13 @@ class IterableDataset(Dataset):
             yield sample
 
 
-def from_python(source: Any) -> Dataset:
+def from_python(source: Any, *, concurrent: bool = True) -> Dataset:
     """The dicts that a map-style dataset (`len` and indexing) or any other iterable gives.
 
     Values may be numbers, arrays, `str` and `bytes`. Their types come from the first sample, and are
-    enforced after it. They are copied at once, so a source may reuse its buffers. A map-style source
-    is read on several threads. An iterable is read in order, and has no length and no shuffling.
+    enforced after it. They are copied at once. An iterable is read in order, and has no length and no
+    shuffling. A map-style source is read on several threads, unless its first three samples share a
+    buffer. Pass `concurrent=False` if it is not thread-safe in another way.
     """
     is_torch_iterable = any(base.__name__ == "IterableDataset" for base in type(source).__mro__)
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not is_torch_iterable:
@@ -160,7 +169,7 @@ def from_python(source: Any) -> Dataset:
             raise ArgumentError(
                 f"from_python takes a sequence of dicts, not {type(source).__name__}; see also fb.arrays"
             )
-        return _map_style(source)
+        return _map_style(source, _checks.boolean("concurrent", concurrent))
     if not isinstance(source, Iterable):
         raise ArgumentError(
             f"from_python takes a map-style dataset or an iterable, not {type(source).__name__}"

@@ -12,6 +12,7 @@ from ._prefetch import Feed
 from ._runner import outcome
 from ._sources import IterableDataset
 from ._trace import Fields
+from ._tracer import Rehearsal
 
 _ADDED = [("index", _native.Spec("int64", 0, None)), ("valid", _native.Spec("bool", 0, None))]
 
@@ -56,12 +57,13 @@ class Epochs:
     def fields(self) -> Fields:
         return [*self._dataset._fields(), *_ADDED]
 
-    def rehearse(
-        self, options: _native._Options, graph: _native.Graph, anywhere: bool
-    ) -> Iterator[Exception | None]:
-        pipeline = _native.Pipeline(graph, {**options, "threads": 1})
-        for position, sample in enumerate(self._dataset.peek()):
-            yield outcome(_start(pipeline, [sample], 0, position).wait)
+    def rehearse(self, options: _native._Options, rehearsal: Rehearsal) -> Iterator[Exception | None]:
+        pipeline = _native.Pipeline(rehearsal.graph, {**options, "threads": 1})
+        samples, size = self._dataset.peek(), self._sampling["batch_size"] if rehearsal.batched else 1
+        for first in itertools.count(0, size):
+            if not (batch := list(itertools.islice(samples, size))):
+                return
+            yield outcome(_start(pipeline, batch, 0, first).wait)
 
     def start(self, graph: _native.Graph, options: _native._Options) -> _native.Pipeline:
         self._pipeline = _native.Pipeline(graph, options)

@@ -46,8 +46,9 @@ class Output:
 
 
 class Traced:
-    def __init__(self, graph: _native.Graph, nest: Any) -> None:
+    def __init__(self, graph: _native.Graph, nest: Any, lent: object = None) -> None:
         self.graph = graph
+        self._lent = lent
         self.outputs = [Output(name, spec.dtype, ragged) for name, spec, ragged in graph.outputs()]
         self.nest = nest
         """What the transform returned, with each value replaced by its index in `outputs`."""
@@ -80,4 +81,4 @@ def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
     finally:
         tracing.reset(token)
     indices = iter(range(len(graph.outputs())))
-    return Traced(graph, _nest.map_leaves(lambda _: next(indices), returned))
+    return Traced(graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.lent)

@@ -2,19 +2,31 @@
 
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from . import _checks, _native
 from ._errors import GraphError
 
-Rehearse: TypeAlias = Callable[[_native.Graph, bool], Iterator[Exception | None]]
-"""Runs a graph on one real sample after another, and yields what each raised. The flag asks for
-samples from all over the source instead of the first ones."""
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A graph to run on real samples."""
+
+    graph: _native.Graph
+    anywhere: bool
+    """Whether to take samples from all over the source, instead of the first ones."""
+    batched: bool
+    """Whether to run whole batches, instead of one sample at a time."""
+
+
+Rehearse: TypeAlias = Callable[[Rehearsal], Iterator[Exception | None]]
+"""Runs one step after another, and yields what each raised."""
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -27,6 +39,13 @@ class Tracer:
     """The open arms of conditionals, outermost first."""
     doubts: list[Exception] = field(default_factory=list)
     """Why the types of some Python function's results had to be assumed."""
+
+    lent: list[object] = field(default_factory=list)
+
+    def lend(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A weak stand-in for Rust to hold. The collector cannot see a cycle that runs through Rust."""
+        self.lent.append(function)
+        return weakref.proxy(function)
 
     @contextmanager
     def inside(self, arm: tuple[int, bool]) -> Iterator[None]:

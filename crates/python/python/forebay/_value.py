@@ -270,6 +270,8 @@ def lift(operator: str, given: Any, dtype: str | None = None) -> Value:
         spec = _inputs.spec_of(given)
         if spec.dtype in ("bytes", "text"):
             raise TypeError(f"it is {type(given).__name__}")
+        if _inputs.is_plain(given) and dtype == "bfloat16":
+            return lift(operator, given, "float32").astype(dtype)
         if _inputs.is_plain(given):
             spec = _native.Spec(dtype or spec.dtype.replace("float64", "float32"), spec.ndim, None)
         shape, data = _inputs.host_sample(spec, given)
