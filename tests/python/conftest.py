@@ -12,18 +12,33 @@ import forebay as fb
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
-@pytest.fixture
-def cuda():
-    if not any(found.id.startswith("cuda") for found in fb.devices()):
-        if "cuda" in os.environ.get("FOREBAY_REQUIRE", "").replace(" ", "").split(","):
-            pytest.fail("FOREBAY_REQUIRE names cuda, but there is no NVIDIA GPU")
-        pytest.skip("no cuda")
-    return "cuda"
+def present(backend):
+    if not any(found.id.startswith(backend) for found in fb.devices()):
+        if backend in os.environ.get("FOREBAY_REQUIRE", "").replace(" ", "").split(","):
+            pytest.fail(f"FOREBAY_REQUIRE names {backend}, but there is no such device")
+        pytest.skip(f"no {backend}")
+    return backend
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cuda"])
+def cuda(request):
+    return present(request.param)
+
+
+@pytest.fixture(params=["cuda", "wgpu"])
+def gpu(request):
+    return present(request.param)
+
+
+@pytest.fixture(params=["cpu", "cuda", "wgpu"])
 def device(request):
-    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+    return present(request.param)
+
+
+@pytest.fixture
+def place(device):
+    """Where the device's tensors arrive."""
+    return "cuda" if device == "cuda" else "cpu"
 
 
 @pytest.fixture(scope="session")

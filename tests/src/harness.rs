@@ -18,9 +18,11 @@ use crate::checker::{Checker, Settings};
 use crate::tight::Tight;
 
 /// Every backend.
-pub const ALL: &[&str] = &["cpu", "checker", "cuda"];
+pub const ALL: &[&str] = &["cpu", "checker", "cuda", "wgpu"];
 /// The backends that run kernels.
-pub const GPUS: &[&str] = &["checker", "cuda"];
+pub const GPUS: &[&str] = &["checker", "cuda", "wgpu"];
+/// For tests of what only wgpu has.
+pub const WGPU: &[&str] = &["wgpu"];
 /// For tests that look inside the device.
 pub const CHECKER: &[&str] = &["checker"];
 /// For tests that no backend matters to.

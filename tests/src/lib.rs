@@ -5,4 +5,5 @@ pub mod checker;
 pub mod fixtures;
 pub mod harness;
 pub mod operators;
+pub mod recipes;
 mod tight;

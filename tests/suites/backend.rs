@@ -2,13 +2,16 @@
 
 use forebay::extend::backend::Region;
 use forebay::extend::{Buffer, Memory, Stream};
-use forebay::{Error, MemoryKind};
+use forebay::{DType, Error, MemoryKind, Pipeline, Spec, TensorList};
+use forebay_custom_operator::Threshold;
 use forebay_tests::checker::Settings;
+use forebay_tests::fixtures::contents;
 use forebay_tests::harness::{On, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
-    GPUS: copies_between_all_kinds, streams_follow_each_other, idle_blocks_are_reused, exported_blocks_wait_for_a_fence;
+    GPUS: copies_between_all_kinds, long_copies_arrive_whole, a_download_can_be_copied_on_at_once, streams_follow_each_other,
+        an_event_passes_when_only_asked, every_tile_of_a_large_launch_runs, idle_blocks_are_reused, exported_blocks_wait_for_a_fence;
     CHECKER: running_out_of_memory_is_an_error, stale_blocks_are_freed, blocks_dropped_after_close_are_freed_later;
 }
 
@@ -26,23 +29,77 @@ fn read(stream: &mut Stream, buffer: &Buffer) -> Vec<u8> {
     stream.duplicate(buffer, MemoryKind::Pinned).unwrap().bytes().unwrap().to_vec()
 }
 
+fn pattern(len: usize) -> Vec<u8> {
+    (0..len).map(|at| (at % 251) as u8).collect()
+}
+
+/// Copies `regions` between buffers of `len` bytes, and checks every byte of the destination.
+fn check_copy(stream: &mut Stream, kinds: [MemoryKind; 2], len: usize, regions: &[Region]) {
+    let (bytes, mut expected) = (pattern(len), vec![255; len]);
+    let (source, mut target) = (filled(stream, kinds[0], &bytes), filled(stream, kinds[1], &expected));
+    stream.copy(&source, &mut target, regions).unwrap();
+    for &Region { from, to, len } in regions {
+        expected[to..to + len].copy_from_slice(&bytes[from..from + len]);
+    }
+    assert!(read(stream, &target) == expected, "{kinds:?}");
+    assert!(stream.copy(&source, &mut target, &[Region { from: len, to: 0, len: 1 }]).is_err());
+}
+
 fn copies_between_all_kinds(on: &On) {
     let kind = || prop::sample::select(MemoryKind::ALL.to_vec());
-    for_all(
-        100,
-        (kind(), kind(), 0..700usize, 0..700usize, 0..300usize),
-        |(from_kind, to_kind, from, to, len)| {
-            let (_, mut stream) = open(on);
-            let (bytes, mut expected): (Vec<u8>, _) =
-                ((0..1001).map(|at| (at % 251) as u8).collect(), vec![255; 1003]);
-            let (source, mut target) =
-                (filled(&mut stream, from_kind, &bytes), filled(&mut stream, to_kind, &expected));
-            stream.copy(&source, &mut target, &[Region { from, to, len }]).unwrap();
-            expected[to..to + len].copy_from_slice(&bytes[from..from + len]);
-            assert_eq!(read(&mut stream, &target), expected);
-            assert!(stream.copy(&source, &mut target, &[Region { from: 1001, to, len: len + 1 }]).is_err());
-        },
-    );
+    // Each region's start in the source, the gap before it in the destination, and its length.
+    let regions =
+        prop::collection::vec((0..700usize, 0..3usize, prop_oneof![0..6usize, 0..300usize]), 1..300);
+    for_all(100, ([kind(), kind()], regions), |(kinds, regions)| {
+        let mut end = 0;
+        let region = |(from, gap, len)| {
+            end += gap + len;
+            Region { from, to: end - len, len }
+        };
+        let regions: Vec<_> = regions.into_iter().map(region).collect();
+        check_copy(&mut open(on).1, kinds, end + 1001, &regions);
+    });
+}
+
+fn long_copies_arrive_whole(on: &On) {
+    let (_, mut stream) = open(on);
+    let len = (80 << 20) + 3;
+    for from in [MemoryKind::Pinned, MemoryKind::Device] {
+        check_copy(&mut stream, [from, MemoryKind::Device], len, &[Region { from: 2, to: 1, len: len - 5 }]);
+    }
+}
+
+fn a_download_can_be_copied_on_at_once(on: &On) {
+    let (memory, mut first) = open(on);
+    let mut second = Stream::new(&memory).unwrap();
+    for (round, kind) in (1..).zip(MemoryKind::ALL) {
+        let downloaded = filled(&mut first, MemoryKind::Pinned, &[round; 999]);
+        let [own, other] =
+            [&mut first, &mut second].map(|stream| stream.duplicate(&downloaded, kind).unwrap());
+        assert_eq!([read(&mut second, &own), read(&mut first, &other)], [[round; 999]; 2]);
+    }
+}
+
+fn an_event_passes_when_only_asked(on: &On) {
+    let backend = on.device().open().unwrap();
+    let (mut first, mut second) = (backend.queue().unwrap(), backend.queue().unwrap());
+    second.wait(&*first.record().unwrap()).unwrap();
+    for event in [second.record().unwrap(), backend.fence().unwrap()] {
+        while !event.has_passed().unwrap() {
+            std::thread::yield_now();
+        }
+        event.wait().unwrap();
+    }
+}
+
+/// WebGPU allows 65,535 workgroups along a dimension.
+fn every_tile_of_a_large_launch_runs(on: &On) {
+    let bytes = pattern(70_001 * 256 - 3);
+    let builder = Pipeline::builder().device(on.device()).input("x", Spec::new(DType::U8, 1));
+    let pipeline = builder.build(|sample| Ok([("out", sample.field("x")?.apply(Threshold(100))?)])).unwrap();
+    let batch = pipeline.run([("x", TensorList::from_arrays(&[(&[bytes.len()], &bytes)]).unwrap())]).unwrap();
+    let expected = bytes.iter().map(|&byte| if byte >= 100 { 255 } else { 0 });
+    assert!(contents(&batch)[0][0].bytes.iter().copied().eq(expected));
 }
 
 fn streams_follow_each_other(on: &On) {
@@ -74,13 +131,22 @@ fn idle_blocks_are_reused(on: &On) {
 }
 
 fn exported_blocks_wait_for_a_fence(on: &On) {
-    let (memory, mut stream) = open(on);
-    let address = stream.upload(&[1u8; 1000]).unwrap().export().unwrap();
-    let other = stream.allocate(1000).unwrap();
-    assert_ne!(other.allocation().device_address(), Some(address));
+    let (memory, stream) = open(on);
+    let allocate = || memory.allocate(MemoryKind::Pinned, 1000).unwrap();
+    let address = |buffer: &Buffer| buffer.bytes().unwrap().as_ptr().addr() as u64;
+    let on_device = stream.allocate(1000).unwrap();
+    // Only some devices' memory can be exported.
+    let exported = (allocate().export().unwrap(), on_device.export().ok());
+    drop(on_device);
+    let others = (allocate(), stream.allocate(1000).unwrap());
+    assert_ne!(address(&others.0), exported.0);
+    assert!(exported.1.is_none() || others.1.allocation().device_address() != exported.1);
     memory.maintain().unwrap();
     memory.backend().fence().unwrap().wait().unwrap();
-    assert_eq!(stream.allocate(1000).unwrap().allocation().device_address(), Some(address));
+    assert_eq!(
+        (address(&allocate()), stream.allocate(1000).unwrap().allocation().device_address()),
+        exported
+    );
 }
 
 fn running_out_of_memory_is_an_error(on: &On) {

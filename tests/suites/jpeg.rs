@@ -1,11 +1,12 @@
 //! The JPEG decoder. The Python tests compare the CPU with Pillow; these compare it with another
 //! decoder, and every backend with the CPU.
 
-use forebay::ops::{CenterCrop, DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize};
+use forebay::ops::{CenterCrop, DecodeImage};
 use forebay::{Device, Error, Pipeline, Result, Value};
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::{Photo, Sample, file_pipeline, run_files};
-use forebay_tests::harness::{On, corpus, for_all};
+use forebay_tests::harness::{On, for_all};
+use forebay_tests::recipes::{check, decode, read_all, training, validation};
 use proptest::prelude::*;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -14,48 +15,8 @@ forebay_tests::trials! {
     CPU: corpus_photos_equal_the_library_decoder;
     ALL: damage_gets_the_same_verdict_whatever_the_crop, ordinary_oddities_decode, bad_files_are_explained;
     GPUS: kernels_equal_the_cpu, large_and_flat_images_span_many_tiles, other_files_fall_back_within_the_batch,
-        corpus_recipes_equal_the_cpu, corpus_formats_equal_the_cpu;
+        a_twelve_megapixel_photo_is_decoded_by_the_kernels, corpus_recipes_equal_the_cpu, corpus_formats_equal_the_cpu;
     CHECKER: small_bindings_split_the_batch;
-}
-
-fn decode(file: Value) -> Result<Value> {
-    file.apply(DecodeImage::default())
-}
-
-fn training(file: Value) -> Result<Value> {
-    let image = decode(file)?.apply(RandomResizedCrop::new(224))?.apply(RandomHorizontalFlip::default())?;
-    image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
-}
-
-fn validation(file: Value) -> Result<Value> {
-    let image = decode(file)?.apply(Resize::new(256))?.apply(CenterCrop::new(224))?;
-    image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
-}
-
-/// Checks that `device` gives what the CPU gives, and tells how many files its kernels decoded.
-fn check(device: Device, recipe: fn(Value) -> Result<Value>, files: &[Vec<u8>]) -> u64 {
-    let (cpu, other) = (file_pipeline(Device::Cpu, true, recipe), file_pipeline(device, true, recipe));
-    let (expected, got) = (run_files(&cpu, files).unwrap(), run_files(&other, files).unwrap());
-    for (at, (got, expected)) in got.iter().zip(&expected).enumerate() {
-        let wrong = || got.bytes.iter().zip(&expected.bytes).enumerate().filter(|(_, (a, b))| a != b);
-        assert!(
-            got == expected,
-            "file {at}, {expected:?}: {} bytes differ, first {:?}",
-            wrong().count(),
-            wrong().next()
-        );
-    }
-    let stats = other.stats().unwrap();
-    assert_eq!(stats.decoded_on_gpu + stats.decoded_on_cpu, files.len() as u64);
-    stats.decoded_on_gpu
-}
-
-fn read_all(folder: &str) -> Vec<Vec<u8>> {
-    let mut paths: Vec<_> =
-        corpus().join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.sort();
-    let files = paths.into_iter().filter(|path| path.is_file()).map(|path| std::fs::read(path).unwrap());
-    files.filter(|file| file.starts_with(b"\xFF\xD8")).collect()
 }
 
 fn corpus_photos_equal_the_library_decoder(_: &On) {
@@ -109,6 +70,13 @@ fn large_and_flat_images_span_many_tiles(on: &On) {
     let files = photos.map(|photo| photo.encode());
     assert_eq!(check(on.device(), decode, &files), 6);
     assert_eq!(check(on.device(), training, &files), 6);
+}
+
+fn a_twelve_megapixel_photo_is_decoded_by_the_kernels(on: &On) {
+    let file = [Photo { quality: 95, ..Photo::new(3000, 4000, 9) }.encode()];
+    for recipe in [decode, validation] {
+        assert_eq!(check(on.device(), recipe, &file), 1);
+    }
 }
 
 fn other_files_fall_back_within_the_batch(on: &On) {

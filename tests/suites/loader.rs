@@ -136,7 +136,8 @@ fn one_value_as_two_outputs_is_two_buffers(on: &On) {
         .build(|sample| Ok([("a", sample.field("label")?), ("b", sample.field("label")?)]));
     let batch = loader.unwrap().epoch().next().unwrap().unwrap();
     assert_eq!([numbers(&batch, "a"), numbers(&batch, "b")], [[0.0, 1.0, 2.0]; 2]);
-    let [a, b] = ["a", "b"].map(|name| batch.get(name).unwrap().stacked().unwrap().export().unwrap());
+    let [a, b] =
+        ["a", "b"].map(|name| batch.get(name).unwrap().buffers()[0].allocation() as *const _ as *const ());
     assert_ne!(a, b);
 }
 

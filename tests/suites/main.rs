@@ -1,5 +1,6 @@
 //! The suites that cross crates and backends. Each test runs once for each backend that it names.
 
+mod arithmetic;
 mod backend;
 mod checks;
 mod executor;
@@ -9,11 +10,14 @@ mod jpeg;
 mod loader;
 mod sampler;
 mod stored;
+mod wgpu;
 mod wrappers;
 
 fn main() -> std::process::ExitCode {
     let suites = [
         backend::trials(),
+        arithmetic::trials(),
+        wgpu::trials(),
         checks::trials(),
         executor::trials(),
         generated::trials(),

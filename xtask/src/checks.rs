@@ -31,7 +31,7 @@ pub fn all() -> Result<()> {
         cargo(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]);
     clippy.env("PYO3_PYTHON", environment.interpreter()).run()?;
     for package in ["forebay", "forebay-cli"] {
-        for features in ["", "cuda"] {
+        for features in ["", "cuda", "wgpu"] {
             cargo([
                 "check",
                 "--locked",

@@ -15,7 +15,7 @@ use crate::samples;
 pub struct Options {
     /// A folder with JPEGs anywhere below it [default: generated samples]
     dir: Option<PathBuf>,
-    /// auto, cpu, cuda or cuda:N
+    /// auto, cpu, cuda, cuda:N, wgpu or wgpu:N
     #[arg(long, default_value = "auto")]
     device: Device,
     #[arg(long, value_enum, default_value = "train")]

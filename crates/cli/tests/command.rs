@@ -8,10 +8,11 @@ fn forebay(arguments: &[&str]) -> (bool, String) {
 }
 
 #[test]
-fn devices_lists_the_cpu_and_speaks_of_cuda() {
+fn devices_lists_the_cpu_and_speaks_of_each_backend() {
     let (succeeded, text) = forebay(&["devices"]);
     assert!(
-        succeeded && ["cpu ", "cuda"].iter().all(|name| text.lines().any(|line| line.starts_with(name))),
+        succeeded
+            && ["cpu ", "cuda", "wgpu"].iter().all(|name| text.lines().any(|line| line.starts_with(name))),
         "{text}"
     );
 }

@@ -53,6 +53,8 @@ pub enum DeviceKind {
     Cpu,
     /// The NVIDIA GPU with this ordinal.
     Cuda(usize),
+    /// A GPU through Vulkan, Metal or DirectX 12.
+    Wgpu,
     /// A device from another crate that runs kernels.
     Custom,
 }
@@ -92,7 +94,7 @@ pub trait Backend: Any + Send + Sync {
     /// Opens a queue whose work may overlap that of other queues.
     fn queue(&self) -> Result<Box<dyn Queue>>;
 
-    /// Gives an event that follows all work submitted to the device so far, by anyone.
+    /// Gives an event that follows all work that other libraries have submitted to the device so far.
     fn fence(&self) -> Result<Box<dyn Event>>;
 
     /// Wraps another library's memory on this device, as the source of a copy. It is not freed.
@@ -112,6 +114,11 @@ pub trait Backend: Any + Send + Sync {
     /// The most bytes that one kernel binding may cover. Descriptors hold 32-bit offsets.
     fn max_binding(&self) -> usize {
         1 << 31
+    }
+
+    /// The most loop iterations that one thread of a kernel may make in all.
+    fn max_steps(&self) -> usize {
+        usize::MAX
     }
 }
 

@@ -13,10 +13,15 @@ pub enum Access {
 
 /// A GPU kernel: its code for each backend, and the buffers that it may touch.
 ///
-/// It is launched as a row of thread blocks, called tiles. The CUDA entry point takes one pointer
-/// for each binding, then the parameter block by value if that is not empty. Parameters and
-/// descriptors hold offsets into bindings, never addresses, and a kernel must stay within its
-/// bindings whatever the data.
+/// It is launched as a row of thread blocks, called tiles. Parameters and descriptors hold offsets
+/// into bindings, never addresses. A kernel must end, and stay within its bindings, whatever the data.
+///
+/// The CUDA entry point takes one pointer for each binding, then the parameter block by value if that
+/// is not empty.
+///
+/// The WGSL has a plain function of the kernel's name, which takes the tile and the thread in it, both
+/// `u32`. The bindings are storage buffers from `@group(0) @binding(0)` on, each widened to whole words,
+/// and the parameter block is the uniform at `@binding(8)`. Workgroup memory starts undefined.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Kernel {
@@ -30,6 +35,8 @@ pub struct Kernel {
     pub twin: fn(Twin<'_>),
     /// The PTX module that holds the entry point.
     pub ptx: Option<&'static str>,
+    /// The parts of the WGSL module, which are joined.
+    pub wgsl: &'static [&'static str],
 }
 
 impl Kernel {
@@ -44,13 +51,19 @@ impl Kernel {
         twin: fn(Twin<'_>),
     ) -> Self {
         assert!(bindings.len() <= Self::MAX_BINDINGS, "a kernel may have 8 bindings at most");
-        Self { name, threads, bindings, twin, ptx: None }
+        Self { name, threads, bindings, twin, ptx: None, wgsl: &[] }
     }
 
     /// Adds the code for CUDA.
     #[must_use]
     pub const fn with_ptx(self, ptx: &'static str) -> Self {
         Self { ptx: Some(ptx), ..self }
+    }
+
+    /// Adds the code for wgpu.
+    #[must_use]
+    pub const fn with_wgsl(self, wgsl: &'static [&'static str]) -> Self {
+        Self { wgsl, ..self }
     }
 }
 

@@ -23,7 +23,8 @@
 //! # }
 //! ```
 //!
-//! The feature `cuda`, on by default, adds NVIDIA GPUs. Without it this is a pure CPU library.
+//! The feature `cuda` adds NVIDIA GPUs, and `wgpu` all others. Both are on by default, and without
+//! them this is a pure CPU library.
 
 mod device;
 mod engine;
@@ -39,7 +40,12 @@ pub use forebay_core::{
 };
 pub use forebay_data::{Array, Arrays, ImageFolder, LastBatch};
 pub use forebay_exec::{Batch, MapTensors, Prefetch};
+/// The version of wgpu that [`Device::from_wgpu`] and [`wgpu_buffer`] use.
+#[cfg(feature = "wgpu")]
+pub use forebay_wgpu::wgpu;
 
+#[cfg(feature = "wgpu")]
+pub use crate::device::wgpu::wgpu_buffer;
 pub use crate::device::{Device, DeviceList, devices};
 pub use crate::engine::Stats;
 pub use crate::loader::{Epoch, Loader, LoaderBuilder};

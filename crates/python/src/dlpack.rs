@@ -5,7 +5,7 @@ use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLManagedTensor, DLManag
 use dlpark::metadata::Dynamic;
 use dlpark::python::{ExportAbi, ExportRequest};
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
-use forebay::{DType, DeviceKind, MemoryKind, Tensor, TensorList};
+use forebay::{DType, DeviceInfo, DeviceKind, MemoryKind, Tensor, TensorList};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
@@ -14,6 +14,11 @@ use crate::gil::detached;
 
 fn refuse(why: impl ToString) -> PyErr {
     PyBufferError::new_err(why.to_string())
+}
+
+/// Whether other libraries can use the device's memory.
+pub(crate) fn is_cuda(device: &DeviceInfo) -> bool {
+    matches!(device.kind, DeviceKind::Cuda(_))
 }
 
 /// Pinned memory counts as the CPU's, because PyTorch refuses `kDLCUDAHost`.

@@ -9,6 +9,7 @@ use forebay::{Batch, Device, LastBatch, Stats, Usage};
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
+use crate::dlpack::is_cuda;
 use crate::errors::raise;
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
@@ -18,10 +19,19 @@ use crate::tensor::TensorList;
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct Options {
-    pub(crate) device: String,
+    device: String,
     pub(crate) seed: u64,
     pub(crate) threads: Option<usize>,
-    pub(crate) deliver_on_host: bool,
+    deliver_on_host: bool,
+}
+
+impl Options {
+    /// The device, and whether batches go to the host: DLPack can describe no GPU but CUDA's.
+    pub(crate) fn open(&self) -> forebay::Result<(Device, bool)> {
+        let backend = self.device.parse::<Device>()?.open()?;
+        let on_host = self.deliver_on_host || !is_cuda(backend.info());
+        Ok((Device::Custom(backend), on_host))
+    }
 }
 
 #[derive(FromPyObject)]
@@ -74,12 +84,13 @@ impl Loader {
         options: Options,
     ) -> PyResult<Self> {
         let loader = detached(py, || {
+            let (device, on_host) = options.open()?;
             let mut builder = forebay::Loader::builder(dataset.0.clone(), sampling.batch_size)
                 .shuffle(sampling.shuffle)
                 .last_batch(if sampling.drop_last { LastBatch::Drop } else { LastBatch::Partial })
-                .device(options.device.parse::<Device>()?)
+                .device(device)
                 .seed(options.seed)
-                .deliver_on_host(options.deliver_on_host);
+                .deliver_on_host(on_host);
             if let Some(threads) = options.threads {
                 builder = builder.threads(threads);
             }

@@ -4,6 +4,7 @@ use forebay::extend::{self, TensorListMut};
 use forebay::{DType, Device, MemoryKind, Shapes, Spec};
 use pyo3::prelude::*;
 
+use crate::dlpack::is_cuda;
 use crate::gil::detached;
 use crate::import::Importer;
 use crate::tensor::{Tensor, TensorList};
@@ -32,9 +33,17 @@ pub(crate) struct Mover(extend::Mover);
 
 #[pymethods]
 impl Mover {
+    /// Python's tensors are on CUDA or on the host, so any other device stands for the CPU.
     #[new]
     fn new(py: Python<'_>, device: &str) -> PyResult<Self> {
-        detached(py, || Ok(Self(extend::Mover::new(device.parse::<Device>()?.open()?))))
+        detached(py, || {
+            let backend = device.parse::<Device>()?.open()?;
+            Ok(Self(extend::Mover::new(if is_cuda(backend.info()) {
+                backend
+            } else {
+                Device::Cpu.open()?
+            })))
+        })
     }
 
     fn device(&self) -> &str {

@@ -4,6 +4,7 @@ use forebay::extend::{Context, Input, Operator, Placement, Role, Schema, Stream}
 use forebay::{MemoryKind, Result};
 use pyo3::prelude::*;
 
+use crate::dlpack::is_cuda;
 use crate::gil::attached;
 use crate::graph::Spec;
 use crate::import::Importer;
@@ -72,10 +73,10 @@ impl Operator for PythonOperator {
         inputs: &[Input],
         stream: &mut Stream,
     ) -> Result<Vec<forebay::TensorList>> {
-        let copies = inputs
-            .iter()
-            .map(|input| input.samples()?.copy_on(stream, MemoryKind::Device))
-            .collect::<Result<_>>()?;
+        let kind =
+            if is_cuda(context.memory().backend().info()) { MemoryKind::Device } else { MemoryKind::Pinned };
+        let copies =
+            inputs.iter().map(|input| input.samples()?.copy_on(stream, kind)).collect::<Result<_>>()?;
         stream.synchronize()?;
         // A function may also answer with host arrays.
         let upload = |list: forebay::TensorList| {

@@ -2,7 +2,6 @@
 
 use std::task::Poll;
 
-use forebay::Device;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
@@ -20,8 +19,9 @@ impl Pipeline {
     #[new]
     fn new(py: Python<'_>, graph: &Graph, options: Options) -> PyResult<Self> {
         let pipeline = detached(py, || {
-            let builder = forebay::Pipeline::builder().device(options.device.parse::<Device>()?);
-            let builder = builder.seed(options.seed).deliver_on_host(options.deliver_on_host);
+            let (device, on_host) = options.open()?;
+            let builder =
+                forebay::Pipeline::builder().device(device).seed(options.seed).deliver_on_host(on_host);
             options.threads.into_iter().fold(builder, forebay::PipelineBuilder::threads).build_graph(&graph.0)
         })?;
         Ok(Self(DropDetached::new(pipeline)))

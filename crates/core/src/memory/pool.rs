@@ -102,7 +102,8 @@ impl Pool {
     pub(super) fn put_back(&mut self, blocks: Vec<Block>, fence: Option<&Mark>) {
         let Some(fence) = fence else { return self.quarantined.extend(blocks) };
         for block in blocks {
-            block.note(Access::Write, fence);
+            // As a read, so that the block's own queued work is remembered too.
+            block.note(Access::Read, fence);
             self.keep(block);
         }
     }

@@ -12,6 +12,13 @@ use forebay_core::{Binding, Buffer, Result, Stream};
 
 pub(crate) use self::chunks::{Chunk, Footprint, chunks};
 
+/// The parts of WGSL that kernels share.
+pub(crate) mod wgsl {
+    pub(crate) static BYTES: &str = include_str!("bytes.wgsl");
+    pub(crate) static TILES: &str = include_str!("tiles.wgsl");
+    pub(crate) static VOTES: &str = include_str!("votes.wgsl");
+}
+
 /// Gathers an operator's descriptors and lookup tables, so that one copy uploads them all.
 #[derive(Default)]
 pub(crate) struct Tables(Vec<u8>);

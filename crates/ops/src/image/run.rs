@@ -50,6 +50,10 @@ pub(super) fn on_gpu(
     stream: &mut Stream,
 ) -> Result<TensorList> {
     let plan = Plan::new(chain, context, inputs)?;
+    if let Some(row) = plan.jobs.iter().position(|job| job.steps() > stream.memory().backend().max_steps()) {
+        let reason = "the image is shrunk further than this software GPU's loops allow; mark it with .cpu()";
+        return Err(context.sample_error(0, row, reason));
+    }
     let mut output = context.gpu_output(0, plan.shapes(), stream)?;
     let max_binding = stream.memory().backend().max_binding();
     let footprints: Vec<_> =

@@ -1,47 +1,17 @@
 //! Queues the JPEG kernels for a batch.
 
-use forebay_core::Access::{Read, Write};
 use forebay_core::backend::Region;
-use forebay_core::{Binding, Buffer, Kernel, MemoryKind, Result, Stream, TensorList};
+use forebay_core::{Binding, Buffer, MemoryKind, Result, Stream, TensorList};
 
 use super::header::Baseline;
 use super::huffman::{self, MAX_CODES};
 use super::image::Image;
+use super::kernels::{BLOCKS, COLOUR, COUNT, INDEX, STITCH, SYNC, TABLES, UNSTUFF};
 use super::scan::BlockStart;
-use super::sync::{self, Span, TILE_SPANS};
+use super::sync::{Span, TILE_SPANS};
 use super::{blocks, colour, unstuff};
 use crate::decode::View;
 use crate::gpu::{Offsets, Tables};
-
-static PTX: &str = include_str!("jpeg.ptx");
-static TABLES: Kernel =
-    Kernel::new("jpeg_tables", 256, &[Read, Write, Write], huffman::tables_twin).with_ptx(PTX);
-static COUNT: Kernel =
-    Kernel::new("jpeg_count", 256, &[Read, Read, Read, Write], unstuff::count_twin).with_ptx(PTX);
-static UNSTUFF: Kernel =
-    Kernel::new("jpeg_unstuff", 256, &[Read, Read, Read, Read, Write, Write, Write], unstuff::unstuff_twin)
-        .with_ptx(PTX);
-static SYNC: Kernel =
-    Kernel::new("jpeg_sync", TILE_SPANS, &[Read, Read, Read, Read, Read, Read, Write], sync::sync_twin)
-        .with_ptx(PTX);
-static STITCH: Kernel =
-    Kernel::new("jpeg_stitch", 256, &[Read, Read, Read, Read, Write, Write], sync::stitch_twin).with_ptx(PTX);
-static INDEX: Kernel = Kernel::new(
-    "jpeg_index",
-    TILE_SPANS,
-    &[Read, Read, Read, Read, Read, Read, Write, Write],
-    sync::index_twin,
-)
-.with_ptx(PTX);
-static BLOCKS: Kernel = Kernel::new(
-    "jpeg_blocks",
-    blocks::TILE_BLOCKS,
-    &[Read, Read, Read, Read, Read, Read, Write],
-    blocks::blocks_twin,
-)
-.with_ptx(PTX);
-static COLOUR: Kernel =
-    Kernel::new("jpeg_colour", 256, &[Read, Read, Read, Read, Write], colour::colour_twin).with_ptx(PTX);
 
 /// A view of the file that is sample `row`, and the byte offset that its pixels go to.
 pub(crate) struct GpuJob<'a> {
@@ -150,7 +120,7 @@ pub(crate) fn queue(
     let mut index = stream.allocate(index.end() * size_of::<BlockStart>())?;
     let firsts = || walks.firsts.bind(&tables);
     let bindings =
-        [images(), read(&codes), read(&bits), read(&ends), firsts(), read(&status), write(&mut spans)];
+        [images(), read(&codes), read(&bits), read(&ends), firsts(), write(&mut status), write(&mut spans)];
     stream.launch(&SYNC, walks.tiles, &samples, &bindings)?;
     let bindings = [images(), read(&codes), read(&bits), read(&ends), write(&mut spans), write(&mut status)];
     stream.launch(&STITCH, samples, &(), &bindings)?;
@@ -191,6 +161,6 @@ mod tests {
         assert_mirrored::<super::super::scan::Tally>(&source);
         assert_mirrored::<BlockStart>(&source);
         assert_mirrored::<Span>(&source);
-        assert!(source.contains(&format!("SPAN_BITS = {},", sync::SPAN_BITS)));
+        assert!(source.contains(&format!("SPAN_BITS = {},", super::super::sync::SPAN_BITS)));
     }
 }

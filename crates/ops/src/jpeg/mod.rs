@@ -18,6 +18,7 @@ mod gpu;
 mod header;
 mod huffman;
 mod image;
+mod kernels;
 mod library;
 mod scan;
 mod segments;

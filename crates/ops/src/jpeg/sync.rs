@@ -71,7 +71,7 @@ impl<'a> Scans<'a> {
 /// The twin of `jpeg_sync`: makes the spans within each tile agree.
 pub(super) fn sync_twin(mut launch: Twin<'_>) {
     let scans = Scans::bind(&mut launch);
-    let (firsts, status, spans) = (launch.read(), launch.read::<u32>(), launch.write::<Span>());
+    let (firsts, status, spans) = (launch.read(), launch.write::<u32>(), launch.write::<Span>());
     for (sample, (image, tiles)) in
         with_tiles(scans.images, firsts, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
     {

@@ -8,12 +8,13 @@ use forebay_core::{Binding, Kernel, Result, Stream, Twin};
 
 use super::cpu;
 use super::pass::{Encoding, Job, Lowered, Pass};
-use crate::gpu::{Grid, Offsets, Table, Tables, with_tiles};
+use crate::gpu::{Grid, Offsets, Table, Tables, wgsl, with_tiles};
 
 const TILE_PIXELS: usize = 1024;
 
 static RESAMPLE: Kernel = Kernel::new("resample", 256, &[Read, Read, Read, Read, Write], twin)
-    .with_ptx(include_str!("resample.ptx"));
+    .with_ptx(include_str!("resample.ptx"))
+    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, include_str!("resample.wgsl")]);
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

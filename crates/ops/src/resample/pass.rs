@@ -106,6 +106,12 @@ impl Job {
         first.map_or(0, |first| first.pass.elements().next_multiple_of(4)) + 4 * words
     }
 
+    /// A bound on the loop iterations of one GPU thread, which makes four pixels.
+    pub(crate) fn steps(&self) -> usize {
+        let taps = self.geometry.axes.iter().flat_map(|axis| &axis.resize).map(|(weights, _)| weights.stride);
+        4 * self.channels.div_ceil(4) * (taps.max().unwrap_or(0) + 16)
+    }
+
     fn pass(&self, [rows, columns]: [Axis; 2], from_width: usize) -> Lowered {
         let mut pass = Pass {
             from_width: from_width as u32,

@@ -17,6 +17,13 @@ use forebay_core::{Context, Result, Stream, TensorListMut};
 use crate::gpu::{Chunk, Footprint, chunks};
 
 static PTX: &str = include_str!("strided.ptx");
+/// What the WGSL of both kernels starts with.
+static WGSL: &str = concat!(
+    include_str!("wide.wgsl"),
+    include_str!("real.wgsl"),
+    include_str!("lanes.wgsl"),
+    include_str!("sweep.wgsl")
+);
 
 /// The most bytes that a sample may have. Descriptors count in 32 bits, on the CPU too.
 const MAX_SAMPLE: usize = (1 << 31) - 256;

@@ -6,16 +6,17 @@ use forebay_core::{Binding, DType, Kernel, MemoryKind, Result, TensorList, Tenso
 
 use super::lanes::{self, Function, Lane, RUN, Scalar};
 use super::sweep::{OUTPUT, Sweep};
-use super::{On, PTX};
-use crate::gpu::{Footprint, Tables, with_tiles};
+use super::{On, PTX, WGSL};
+use crate::gpu::{Footprint, Tables, wgsl, with_tiles};
 
 const TILE_ELEMENTS: u32 = 1024;
 /// In [`Params::sources`], past the dtypes: the operand is a number, or its own offset.
 const IMMEDIATE: u32 = 100;
 const OFFSET: u32 = 101;
 
-static POINTWISE: Kernel =
-    Kernel::new("pointwise", 256, &[Read, Read, Read, Read, Read, Write, Write], twin).with_ptx(PTX);
+static POINTWISE: Kernel = Kernel::new("pointwise", 256, &[Read, Read, Read, Read, Read, Write, Write], twin)
+    .with_ptx(PTX)
+    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, WGSL, include_str!("pointwise.wgsl")]);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Operand<'a> {
@@ -206,7 +207,7 @@ fn sweep<L: Lane>(params: &Params, sweep: &Sweep, operands: [&[u8]; 3], output: 
     let longest = RUN.min(sweep.shape[0].max(1) as usize);
     let mut values = [0, 1, 2].map(|at| vec![immediate(params.immediates[at]); longest]);
     let (mut results, mut complete) = (values[0].clone(), true);
-    for (starts, len) in sweep.runs(RUN) {
+    for (starts, len) in sweep.runs(0..sweep.len, RUN) {
         for (at, values) in values.iter_mut().enumerate() {
             let (start, stride, values) = (starts[at], sweep.walks[at].strides[0], &mut values[..len]);
             match params.sources[at] {
@@ -281,7 +282,7 @@ mod tests {
         assert_mirrored::<super::super::sweep::Walk>(&source);
         assert_mirrored::<Sweep>(&source);
         assert_mirrored::<Params>(&source);
-        assert_mirrored::<super::super::Reduction>(&source);
+        assert_mirrored::<super::super::reduce::Teams>(&source);
         assert_mirrored::<super::super::reduce::FoldParams>(&source);
         let squeezed: String = source.split_whitespace().collect();
         let functions = (0..).map_while(Function::from_integer).map(|function| format!("{function:?},"));

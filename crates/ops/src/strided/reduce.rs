@@ -2,16 +2,20 @@
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 use forebay_core::Access::{Read, Write};
-use forebay_core::{Binding, Kernel, Result, TensorList, TensorListMut, Twin};
+use forebay_core::{Binding, DType, Kernel, Result, Stream, TensorList, TensorListMut, Twin};
 
 use super::lanes::{self, Function, Lane, RUN};
 use super::sweep::{OUTPUT, Strided, Sweep};
-use super::{On, PTX};
-use crate::gpu::{Footprint, Tables, with_tiles};
+use super::{On, PTX, WGSL};
+use crate::gpu::{Footprint, Offsets, Tables, wgsl, with_tiles};
 
 const THREADS: u32 = 256;
+/// The most inputs that one team folds. An output with more is folded in parts, by a launch before.
+const MAX_PART: u32 = 256 * THREADS;
 
-static REDUCE: Kernel = Kernel::new("reduce", THREADS, &[Read, Read, Read, Write], twin).with_ptx(PTX);
+static REDUCE: Kernel = Kernel::new("reduce", THREADS, &[Read, Read, Read, Read, Write], twin)
+    .with_ptx(PTX)
+    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, WGSL, include_str!("reduce.wgsl")]);
 
 /// How elements are combined.
 #[derive(Clone, Copy)]
@@ -23,15 +27,25 @@ pub(crate) struct Fold {
 }
 
 /// One sample's reduction.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy)]
 pub(crate) struct Reduction {
     /// Over the outputs, and the first input of each.
     kept: Sweep,
     /// Over the inputs of one output, from its first.
     folded: Sweep,
-    /// The threads that share one output: 1, 32 or 256.
-    team: u32,
+    teams: Teams,
+}
+
+/// How the GPU shares a reduction out.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Teams {
+    /// The threads in a team: 1, 32 or 256.
+    size: u32,
+    /// The teams for each output. They write their results side by side.
+    parts: u32,
+    /// What a mean is divided by.
+    divisor: u32,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -42,6 +56,16 @@ pub(super) struct FoldParams {
     mean: u32,
     from: u32,
     to: u32,
+}
+
+impl Teams {
+    fn new(inputs: u32) -> Self {
+        Self {
+            size: [THREADS, 32].into_iter().find(|&size| inputs >= 2 * size).unwrap_or(1),
+            parts: 1,
+            divisor: inputs,
+        }
+    }
 }
 
 impl Reduction {
@@ -58,12 +82,33 @@ impl Reduction {
         let ((kept, from), (folded, inputs)) = (part(false), part(true));
         let to = Strided::dense(&forebay_core::Spec::new(list.spec().dtype, kept.len()), &kept);
         let folded = Sweep::new(&folded, std::slice::from_ref(&inputs), &inputs);
-        let team = [THREADS, 32].into_iter().find(|&team| folded.len >= 2 * team).unwrap_or(1);
-        Self { kept: Sweep::new(&kept, &[from], &to), folded, team }
+        Self { kept: Sweep::new(&kept, &[from], &to), folded, teams: Teams::new(folded.len) }
     }
 
     fn tiles(&self) -> u32 {
-        self.kept.len.div_ceil(THREADS / self.team)
+        (self.kept.len * self.teams.parts).div_ceil(THREADS / self.teams.size)
+    }
+
+    fn parts(&self) -> u32 {
+        self.folded.len.div_ceil(MAX_PART)
+    }
+
+    /// The reduction into parts, which it takes room for in `between`, and that of the parts.
+    fn in_two_steps(self, between: &mut Offsets) -> [Self; 2] {
+        let parts = self.parts();
+        let mut walk = self.kept.walks[OUTPUT];
+        walk.start = between.take((self.kept.len * parts) as usize) as i32;
+        let mut stride = parts;
+        for (to, len) in walk.strides.iter_mut().zip(self.kept.shape) {
+            (*to, stride) = (stride as i32, stride * len);
+        }
+        let along = Strided { start: 0, strides: vec![1] };
+        let folded = Sweep::new(&[parts as usize], std::slice::from_ref(&along), &along);
+        let mut first = Self { teams: Teams { parts, ..self.teams }, ..self };
+        let mut second =
+            Self { folded, teams: Teams { divisor: self.teams.divisor, ..Teams::new(parts) }, ..self };
+        (first.kept.walks[OUTPUT], second.kept.walks[0]) = (walk, walk);
+        [first, second]
     }
 
     fn run(&self, params: &FoldParams, input: &[u8], output: &mut [u8]) {
@@ -78,9 +123,13 @@ impl Reduction {
         let function = Function::from_integer(params.function).unwrap_or(Function::Add);
         let combine = |function, a, b| L::compute(function, a, b, a).unwrap_or(a);
         let mut values = [L::zeroed(); RUN];
-        for places in (0..self.kept.len).map(|index| self.kept.locate(index)) {
-            let mut result = None;
-            for (starts, len) in self.folded.runs(RUN) {
+        let (parts, share) = (self.teams.parts, self.folded.len / self.teams.parts);
+        for (places, part) in
+            (0..self.kept.len * parts).map(|job| (self.kept.locate(job / parts), job % parts))
+        {
+            let (mut result, end) =
+                (None, if part + 1 == parts { self.folded.len } else { share * (part + 1) });
+            for (starts, len) in self.folded.runs(share * part..end, RUN) {
                 lanes::load(
                     lanes::dtype_of(params.from),
                     input,
@@ -95,9 +144,9 @@ impl Reduction {
             }
             let mut result = result.unwrap_or(L::zeroed());
             if params.mean != 0 {
-                result = combine(Function::Divide, result, L::from_int(self.folded.len.into()));
+                result = combine(Function::Divide, result, L::from_int(self.teams.divisor.into()));
             }
-            lanes::store(lanes::dtype_of(params.to), output, places[OUTPUT], 0, &[result]);
+            lanes::store(lanes::dtype_of(params.to), output, places[OUTPUT] + part as i32, 0, &[result]);
         }
     }
 }
@@ -119,7 +168,8 @@ pub(crate) fn reduce(
     };
     let footprints: Vec<_> = (0..input.len())
         .map(|row| {
-            Footprint::new([input.place(row)], output.range(row)).with_scratch(&[size_of::<Reduction>()])
+            Footprint::new([input.place(row)], output.range(row))
+                .with_scratch(&[2 * size_of::<Reduction>() + input.shapes().volume(row) / 2048])
         })
         .collect();
     let chunks = on.chunks(&footprints)?;
@@ -142,36 +192,57 @@ pub(crate) fn reduce(
                 ((footprints[row].output.start - chunk.output.start) / to.size()) as i32;
             reduction
         };
-        let reductions: Vec<Reduction> = chunk.rows.iter().map(placed).collect();
-        let mut tables = Tables::default();
-        let (grid, table) =
-            (tables.push_grid(reductions.iter().map(Reduction::tiles)), tables.push(&reductions));
-        let tables = tables.upload(stream)?;
-        let source = if read.is_empty() {
-            table.bind(&tables)
-        } else {
-            Binding::read(&input.buffers()[buffer]).within(read)
-        };
-        let bindings = [
-            table.bind(&tables),
-            grid.firsts.bind(&tables),
-            source,
-            Binding::write(output.buffer_mut()).within(chunk.output),
-        ];
-        stream.launch(
-            &REDUCE,
-            grid.tiles,
-            &FoldParams { samples: reductions.len() as u32, ..params },
-            &bindings,
+        let (long, only): (Vec<_>, Vec<_>) = chunk.rows.iter().map(placed).partition(|each| each.parts() > 1);
+        let mut between = Offsets::default();
+        let (early, late): (Vec<_>, Vec<_>) =
+            long.into_iter().map(|each| each.in_two_steps(&mut between).into()).unzip();
+        let mut between = stream.allocate(between.end() * 8)?;
+        let lane = lanes::code(if to.is_float() { DType::F64 } else { DType::I64 });
+        let source = || Binding::read(&input.buffers()[buffer]).within(read.clone());
+        let mut output = Binding::write(output.buffer_mut()).within(chunk.output);
+        launch(
+            stream,
+            &early,
+            FoldParams { mean: 0, to: lane, ..params },
+            source(),
+            Binding::write(&mut between),
         )?;
+        launch(
+            stream,
+            &late,
+            FoldParams { from: lane, ..params },
+            Binding::read(&between),
+            output.reborrow(),
+        )?;
+        launch(stream, &only, params, source(), output)?;
     }
     Ok(())
 }
 
+fn launch(
+    stream: &mut Stream,
+    reductions: &[Reduction],
+    params: FoldParams,
+    input: Binding<'_>,
+    output: Binding<'_>,
+) -> Result<()> {
+    if reductions.is_empty() {
+        return Ok(());
+    }
+    let mut tables = Tables::default();
+    let grid = tables.push_grid(reductions.iter().map(Reduction::tiles));
+    let sweeps = tables.push(&Vec::from_iter(reductions.iter().map(|each| [each.kept, each.folded])));
+    let teams = tables.push(&Vec::from_iter(reductions.iter().map(|each| each.teams)));
+    let tables = tables.upload(stream)?;
+    let bindings = [sweeps.bind(&tables), grid.firsts.bind(&tables), teams.bind(&tables), input, output];
+    stream.launch(&REDUCE, grid.tiles, &FoldParams { samples: reductions.len() as u32, ..params }, &bindings)
+}
+
 fn twin(mut launch: Twin<'_>) {
-    let (reductions, firsts, input, output) =
-        (launch.read::<Reduction>(), launch.read(), launch.read(), launch.write());
-    for (reduction, tiles) in with_tiles(reductions, firsts, launch.tiles()) {
+    let (sweeps, firsts, teams) = (launch.read::<[Sweep; 2]>(), launch.read(), launch.read::<Teams>());
+    let (input, output) = (launch.read(), launch.write());
+    for ((&[kept, folded], tiles), &teams) in with_tiles(sweeps, firsts, launch.tiles()).zip(teams) {
+        let reduction = Reduction { kept, folded, teams };
         assert_eq!(tiles.len() as u32, reduction.tiles());
         reduction.run(&launch.params(), input, output);
     }

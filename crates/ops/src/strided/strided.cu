@@ -19,11 +19,10 @@ struct Params {
 };
 static_assert(sizeof(Params) == 80, "as in Rust");
 
-struct Reduction {
-  Sweep kept, folded;
-  u32 team;
+struct Teams {
+  u32 size, parts, divisor;
 };
-static_assert(sizeof(Reduction) == 332, "as in Rust");
+static_assert(sizeof(Teams) == 12, "as in Rust");
 
 struct FoldParams {
   u32 samples, function, mean, from, to;
@@ -90,18 +89,20 @@ INLINE i64 fold(u32 function, i64 a, i64 b) { return function == Add ? (i64)((u6
 INLINE double fold(u32 function, double a, double b) { return function == Add ? a + b : extreme(function, a, b); }
 
 template <typename Lane>
-INLINE void fold_tile(const Reduction& reduction, u32 tile, FoldParams params, const void* __restrict__ input,
-                      void* __restrict__ output) {
+INLINE void fold_tile(const Sweep& kept, const Sweep& folded, Teams teams, u32 tile, FoldParams params,
+                      const void* __restrict__ input, void* __restrict__ output) {
   __shared__ Lane partial[THREADS];
-  u32 team = reduction.team, member = threadIdx.x % team, index = (tile * (THREADS / team)) + threadIdx.x / team;
-  bool inside = index < reduction.kept.len;
-  Places places = locate(reduction.kept, inside ? index : 0);
-  // A team is never larger than the number of inputs, so each member has a first one, or none has.
+  u32 team = teams.size, member = threadIdx.x % team, job = tile * (THREADS / team) + threadIdx.x / team;
+  u32 part = job % teams.parts, share = folded.len / teams.parts;
+  bool inside = job / teams.parts < kept.len;
+  Places places = locate(kept, inside ? job / teams.parts : 0);
+  // A team is never larger than its part, so each member has a first input, or none has.
+  u32 first = share * part + member, end = part + 1 == teams.parts ? folded.len : share * (part + 1);
   Lane result = 0;
 #pragma unroll 1
-  for (u32 step = member; inside && step < reduction.folded.len; step += team) {
-    Lane value = load<Lane>(params.from, input, places.of[0] + locate(reduction.folded, step).of[0]);
-    result = step == member ? value : fold(params.function, result, value);
+  for (u32 step = first; inside && step < end; step += team) {
+    Lane value = load<Lane>(params.from, input, places.of[0] + locate(folded, step).of[0]);
+    result = step == first ? value : fold(params.function, result, value);
   }
   for (u32 half = team / 2; half > 0; half /= 2) {
     partial[threadIdx.x] = result;
@@ -110,14 +111,15 @@ INLINE void fold_tile(const Reduction& reduction, u32 tile, FoldParams params, c
     __syncthreads();
   }
   if (inside && member == 0) {
-    store(params.to, output, places.of[OUTPUT], params.mean ? result / (Lane)reduction.folded.len : result);
+    store(params.to, output, places.of[OUTPUT] + part, params.mean ? result / (Lane)teams.divisor : result);
   }
 }
 
-// A tile is 256 threads in teams, and a team folds the inputs of one output and writes that.
-KERNEL(THREADS) reduce(const Reduction* __restrict__ reductions, const u32* __restrict__ firsts,
+// A tile is 256 threads in teams. A team folds one part of the inputs of one output, and writes that.
+KERNEL(THREADS) reduce(const Sweep* __restrict__ sweeps, const u32* __restrict__ firsts, const Teams* __restrict__ teams,
                        const void* __restrict__ input, void* __restrict__ output, FoldParams params) {
   Tile tile = find_tile(firsts, params.samples);
-  if (is_float(params.to)) fold_tile<double>(reductions[tile.sample], tile.number, params, input, output);
-  else fold_tile<i64>(reductions[tile.sample], tile.number, params, input, output);
+  const Sweep &kept = sweeps[2 * tile.sample], &folded = sweeps[2 * tile.sample + 1];
+  if (is_float(params.to)) fold_tile<double>(kept, folded, teams[tile.sample], tile.number, params, input, output);
+  else fold_tile<i64>(kept, folded, teams[tile.sample], tile.number, params, input, output);
 }

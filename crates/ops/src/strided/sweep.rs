@@ -1,5 +1,7 @@
 //! Walking several strided arrays in step.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use forebay_core::{Spec, TensorList};
 
@@ -99,12 +101,18 @@ impl Sweep {
         places
     }
 
-    /// Runs of at most `longest` steps along the innermost axis: each one's start and its length.
-    pub(super) fn runs(&self, longest: usize) -> impl Iterator<Item = ([i32; WALKS], usize)> {
+    /// Cuts `steps` into runs of at most `longest` along the innermost axis: each one's start and length.
+    pub(super) fn runs(
+        &self,
+        mut steps: Range<u32>,
+        longest: usize,
+    ) -> impl Iterator<Item = ([i32; WALKS], usize)> {
         let row = self.shape[0].max(1);
-        let starts = (0..self.len)
-            .step_by(row as usize)
-            .flat_map(move |first| (0..row).step_by(longest).map(move |at| (first, at)));
-        starts.map(move |(first, at)| (self.locate(first + at), longest.min((row - at) as usize)))
+        std::iter::from_fn(move || {
+            let (first, len) =
+                (steps.start, longest.min(steps.len()).min((row - steps.start % row) as usize));
+            steps.start += len as u32;
+            (len > 0).then(|| (self.locate(first), len))
+        })
     }
 }

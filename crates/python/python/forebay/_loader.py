@@ -22,7 +22,8 @@ class Loader(Runner):
     lists, and batches have the same nest. Without one, a batch is a dict of all fields.
 
     Args:
-        device: "auto", "cpu", "cuda" or "cuda:N". "auto" is LOCAL_RANK's NVIDIA GPU, else the CPU.
+        device: "auto", "cpu", "cuda", "cuda:N", "wgpu" or "wgpu:N". "auto" is LOCAL_RANK's NVIDIA GPU,
+            else another GPU through wgpu, else the CPU. wgpu delivers on the host.
         framework: "torch", "jax", "numpy" (always on the host), or None for `TensorList`.
         shuffle: whether each epoch has a random order of its own.
         seed: decides the order and every random value.

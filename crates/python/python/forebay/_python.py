@@ -170,9 +170,10 @@ def python(
     """Runs `fn(*values)` for each sample, and gives its result, or a tuple of `outputs` results.
 
     On the "cpu" it gets NumPy arrays, `str` and `bytes`. On the "gpu" it gets `Tensor`s for
-    `from_dlpack`, and may return any array that speaks DLPack. With `batched` it is called once for
-    each batch, with stacked arrays, or with lists where shapes differ. Its arguments are its own, and
-    its results are copied. Several batches may be inside `fn` at once, on different threads.
+    `from_dlpack`, which are on the host unless the device is CUDA, and may return any array that speaks
+    DLPack. With `batched` it is called once for each batch, with stacked arrays, or with lists where
+    shapes differ. Its arguments are its own, and its results are copied. Several batches may be inside
+    `fn` at once, on different threads.
 
     The results' dtypes and ranks are found by calling `fn` on the first sample or batch to reach it, and
     are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list of them.

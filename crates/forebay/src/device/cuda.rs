@@ -1,0 +1,16 @@
+//! NVIDIA GPUs.
+
+use forebay_cuda::{CudaBackend, describe, device_count, is_present};
+
+use super::{Family, Found};
+
+pub(super) const CUDA: Family = Family {
+    name: "cuda",
+    list: || {
+        Ok((0..device_count()?)
+            .map(|ordinal| Found { info: describe(ordinal), is_software: false })
+            .collect())
+    },
+    open: |ordinal| Ok(CudaBackend::shared(ordinal)?),
+    is_expected: is_present,
+};

@@ -1,0 +1,173 @@
+//! Finding and choosing a device.
+
+#[cfg(not(all(feature = "cuda", feature = "wgpu")))]
+mod absent;
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(feature = "wgpu")]
+pub(crate) mod wgpu;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use forebay_core::backend::Backend;
+use forebay_core::{DeviceInfo, Error, HostBackend, Result, unknown_name};
+
+/// Where a loader or a pipeline runs. It parses from `auto`, `cpu`, `cuda`, `cuda:N`, `wgpu` and `wgpu:N`.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub enum Device {
+    /// As `Cuda(None)` where there is a usable NVIDIA GPU, else as `Wgpu(None)` where that is hardware,
+    /// and otherwise the CPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// The NVIDIA GPU with this ordinal. Without one, that of the variable `LOCAL_RANK`, else 0.
+    Cuda(Option<usize>),
+    /// The wgpu adapter with this ordinal. Without one, as for CUDA, and software if there is no GPU.
+    Wgpu(Option<usize>),
+    /// A backend from another crate, or one that is already open.
+    Custom(Arc<dyn Backend>),
+}
+
+/// One device of a [`Family`].
+struct Found {
+    info: Result<DeviceInfo>,
+    is_software: bool,
+}
+
+/// The devices of one backend.
+struct Family {
+    name: &'static str,
+    list: fn() -> Result<Vec<Found>>,
+    open: fn(usize) -> Result<Arc<dyn Backend>>,
+    /// Whether the machine has a GPU for it that a user of `auto` would expect to be used.
+    is_expected: fn() -> bool,
+}
+
+#[cfg(feature = "cuda")]
+use self::cuda::CUDA;
+#[cfg(not(feature = "cuda"))]
+const CUDA: Family = absent::family("cuda");
+#[cfg(feature = "wgpu")]
+use self::wgpu::WGPU;
+#[cfg(not(feature = "wgpu"))]
+const WGPU: Family = absent::family("wgpu");
+
+impl Family {
+    fn has_usable_gpu(&self) -> bool {
+        (self.list)().is_ok_and(|found| found.iter().any(|each| each.info.is_ok() && !each.is_software))
+    }
+
+    /// The GPU of this rank. A launcher that shows each rank only its own GPU makes that GPU 0.
+    fn local_ordinal(&self) -> Result<usize> {
+        let gpus = (self.list)()?.iter().filter(|each| !each.is_software).count();
+        let rank = std::env::var("LOCAL_RANK").ok().and_then(|rank| rank.parse().ok());
+        Ok(rank.filter(|_| gpus > 1).unwrap_or(0))
+    }
+
+    /// The name of each device that can be used, or else of what cannot be, with the reason.
+    fn survey(&self) -> Vec<Result<DeviceInfo, (String, String)>> {
+        let named = |(ordinal, each): (usize, Found)| {
+            each.info.map_err(|why| (format!("{}:{ordinal}", self.name), why.to_string()))
+        };
+        match (self.list)() {
+            Ok(found) => found.into_iter().enumerate().map(named).collect(),
+            Err(why) => vec![Err((self.name.into(), why.to_string()))],
+        }
+    }
+
+    /// Why a GPU that the user expects is not used, if so.
+    fn passed_over(&self) -> Option<String> {
+        let (id, why) = self.survey().into_iter().find_map(Result::err)?;
+        ((self.is_expected)() && !self.has_usable_gpu())
+            .then(|| format!("{id} is passed over, because it cannot be used: {why}"))
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let (family, ordinal) =
+            name.split_once(':').map_or((name, None), |(family, ordinal)| (family, Some(ordinal)));
+        match (family, ordinal.map(str::parse).transpose()) {
+            ("auto", Ok(None)) => Ok(Self::Auto),
+            ("cpu", Ok(None)) => Ok(Self::Cpu),
+            ("cuda", Ok(ordinal)) => Ok(Self::Cuda(ordinal)),
+            ("wgpu", Ok(ordinal)) => Ok(Self::Wgpu(ordinal)),
+            _ => Err(Error::Argument(unknown_name(
+                "device",
+                name,
+                ["auto", "cpu", "cuda", "cuda:N", "wgpu", "wgpu:N"],
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, ordinal) = match self {
+            Self::Auto => ("auto", None),
+            Self::Cpu => ("cpu", None),
+            Self::Cuda(ordinal) => (CUDA.name, *ordinal),
+            Self::Wgpu(ordinal) => (WGPU.name, *ordinal),
+            Self::Custom(backend) => (&backend.info().id[..], None),
+        };
+        f.write_str(name)?;
+        ordinal.map_or(Ok(()), |ordinal| write!(f, ":{ordinal}"))
+    }
+}
+
+impl Device {
+    /// Opens the device.
+    pub fn open(&self) -> Result<Arc<dyn Backend>> {
+        let (family, ordinal) = match *self {
+            Self::Custom(ref backend) => return Ok(backend.clone()),
+            Self::Cpu => return Ok(Arc::new(HostBackend::default())),
+            // A usable GPU that then fails to open is an error, not a reason to take another device.
+            Self::Auto if CUDA.has_usable_gpu() => return Self::Cuda(None).open(),
+            Self::Auto => {
+                warning().inspect(|warning| tracing::warn!("{warning}"));
+                return if WGPU.has_usable_gpu() { Self::Wgpu(None) } else { Self::Cpu }.open();
+            }
+            Self::Cuda(ordinal) => (CUDA, ordinal),
+            Self::Wgpu(ordinal) => (WGPU, ordinal),
+        };
+        let opened = ordinal.map_or_else(|| family.local_ordinal(), Ok).and_then(family.open);
+        opened.map_err(|why| {
+            Error::Device(format!("cannot use {self:?}: {why}. The device \"cpu\" needs no GPU"))
+        })
+    }
+}
+
+/// What [`devices`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DeviceList {
+    /// The usable devices, the CPU last.
+    pub usable: Vec<DeviceInfo>,
+    /// The name of each device or backend that cannot be used, and why.
+    pub unusable: Vec<(String, String)>,
+    /// What to tell a user of [`Device::Auto`] when that passes over a GPU.
+    pub warning: Option<String>,
+}
+
+fn warning() -> Option<String> {
+    CUDA.passed_over().or_else(|| WGPU.passed_over().filter(|_| !CUDA.has_usable_gpu()))
+}
+
+/// Lists the devices, without opening any.
+pub fn devices() -> DeviceList {
+    let mut list = DeviceList { warning: warning(), ..DeviceList::default() };
+    for found in [CUDA, WGPU].iter().flat_map(Family::survey) {
+        match found {
+            Ok(info) => list.usable.push(info),
+            Err(why) => list.unusable.push(why),
+        }
+    }
+    list.usable.push(HostBackend::default().info().clone());
+    list
+}

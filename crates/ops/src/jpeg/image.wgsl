@@ -1,0 +1,32 @@
+// The descriptors, which image.rs, huffman.rs and decode/view.rs document. Narrow elements are packed.
+
+const MAX_CODES = 6u;
+const BAD_MARKERS = 1u;
+const BAD_CODE = 2u;
+const BAD_COUNT = 3u;
+const NOT_CONVERGED = 4u;
+
+struct View { top: u32, left: u32, height: u32, width: u32, origin: u32, down: u32, across: u32, channels: u32 }
+
+struct Code { is_ac: u32, counts: array<u32, 4>, symbols: array<u32, 64> }
+
+struct Image {
+  scan_begin: u32, scan_end: u32,
+  bits_at: u32, ends_at: u32, spans_at: u32, index_at: u32, planes_at: u32, pixels_at: u32,
+  height: u32, width: u32, components: u32, luma_down: u32, luma_across: u32, mcu_blocks: u32,
+  mcus_across: u32, blocks: u32, segments: u32, segment_blocks: u32,
+  mcu_top: u32, mcu_left: u32, mcu_rows: u32, mcu_columns: u32,
+  view: View,
+  dc_codes: u32, ac_codes: u32, code_count: u32,
+  codes: array<Code, MAX_CODES>,
+  quantisation: array<array<u32, 32>, 3>,
+}
+
+@group(0) @binding(0) var<storage, read> images: array<Image>;
+@group(0) @binding(8) var<uniform> samples: u32;
+
+// The image that the tile works on.
+var<private> sample: u32;
+
+// Byte `at` of an array, given the word that holds it.
+fn byte_of(word: u32, at: u32) -> u32 { return (word >> (at % 4 * 8)) & 255; }

@@ -1,0 +1,117 @@
+// The walk over entropy-coded bits, as scan.rs documents it, and the spans of sync.rs.
+
+@group(0) @binding(3) var<storage, read> ends: array<u32>;
+
+const RESTARTED = 1u;
+const FLAWED = 2u;
+const MISCOUNTED = 4u;
+const SPAN_BITS = 2048u;
+const TILE_SPANS = 256u;
+
+// What a walk is for. Each does what the one before it does, and more.
+const GUESS = 0u;
+const TALLY = 1u;
+const INDEX = 2u;
+
+// The software driver runs this many threads as one, and counts their loop iterations together. Work
+// that only a few threads do at a time moves on by this many, so that it uses up no one's share.
+const THREAD_GROUP = 8u;
+
+struct State { position: u32, zigzag: u32, slot: u32 }
+struct Tally { blocks: u32, luma: u32, blue: u32, red: u32, flags: u32 }
+struct Span { entry: u32, exit: u32, tally: Tally }
+
+// The tally of one walk followed by the next.
+fn then(first: Tally, next: Tally) -> Tally {
+  let kept = select(0u, 0xFFFFFFFFu, (next.flags & RESTARTED) == 0);
+  return Tally(first.blocks + next.blocks, (first.luma & kept) + next.luma, (first.blue & kept) + next.blue,
+               (first.red & kept) + next.red, first.flags | next.flags);
+}
+
+fn scan_len() -> u32 { return ends[images[sample].ends_at + images[sample].segments - 1]; }
+fn span_count() -> u32 { return (scan_len() + SPAN_BITS - 1) / SPAN_BITS; }
+
+fn pack(state: State, boundary: u32) -> u32 {
+  return ((state.position - boundary) << 16) | (state.slot << 8) | state.zigzag;
+}
+
+// Whether the driver has begun to end this thread's loops early, as Mesa's software one does after
+// 65,535 iterations. The image is then left to the CPU.
+fn loops_are_cut() -> bool {
+  var rest = images[sample].luma_down * 4;
+  while rest > 1 { rest /= 2; }
+  var turns = 0u;
+  for (; turns < rest + 1; turns++) {}
+  return rest != 1 || turns != 2;
+}
+
+// One loop serves all symbols, so that neighbouring threads stay together whatever their blocks. Each
+// step moves on by a bit or a segment, and none reads past the scan's end. The kernel's `enter` gets
+// each block of an INDEX walk.
+fn walk(purpose: u32, start: State, end: u32, tally: ptr<function, Tally>) -> State {
+  let image = &images[sample];
+  let dc_codes = (*image).dc_codes;
+  let ac_codes = (*image).ac_codes;
+  // Slots are counted in fours, which is their shift in the codes.
+  let slots = 4 * (*image).mcu_blocks;
+  let luma_slots = 4 * (*image).luma_down * (*image).luma_across;
+
+  var segment = 0u;
+  for (var high = (*image).segments - 1; segment < high;) {
+    let middle = (segment + high) / 2;
+    if ends[(*image).ends_at + middle] < start.position { segment = middle + 1; } else { high = middle; }
+  }
+  var limit = ends[(*image).ends_at + segment];
+  var zigzag = start.zigzag;
+  var slot = 4 * start.slot;
+  seek(start.position);
+
+  while reader.position < end {
+    let window = next_bits();
+    let entry = decode((select(ac_codes, dc_codes, zigzag == 0) >> slot) & 7, window);
+    let next = reader.position + bits_of(entry);
+    if next > limit {
+      segment++;
+      let clean = zigzag == 0 && slot == 0 && limit - reader.position < 8;
+      var flags = (*tally).flags | select(RESTARTED | FLAWED, RESTARTED, clean);
+      if purpose == INDEX && (*tally).blocks != min(segment * (*image).segment_blocks, (*image).blocks) {
+        flags |= MISCOUNTED;
+      }
+      *tally = Tally((*tally).blocks, 0, 0, 0, flags);
+      seek(limit);
+      zigzag = 0;
+      slot = 0;
+      limit = ends[(*image).ends_at + min(segment, (*image).segments - 1)];
+    } else {
+      if purpose != GUESS && zigzag == 0 {
+        let difference = value_of(entry, window);
+        (*tally).luma += select(0u, difference, slot < luma_slots);
+        (*tally).blue += select(0u, difference, slot == luma_slots);
+        (*tally).red += select(0u, difference, slot > luma_slots);
+        if purpose == INDEX {
+          let chroma = select((*tally).red, (*tally).blue, slot == luma_slots);
+          enter((*tally).blocks, next, select(chroma, (*tally).luma, slot < luma_slots));
+        }
+        (*tally).blocks++;
+      }
+      zigzag += advance_of(entry);
+      if zigzag >= 64 {
+        if purpose == TALLY && advance_of(entry) != END_OF_BLOCK && (zigzag > 64 || value_bits_of(entry) == 0) {
+          (*tally).flags |= FLAWED;
+        }
+        zigzag = 0;
+        slot = select(slot + 4, 0u, slot + 4 == slots);
+      }
+      move_to(next);
+    }
+  }
+  return State(reader.position, zigzag, slot / 4);
+}
+
+fn walk_span(purpose: u32, span: u32, entry: u32, before: Tally) -> Span {
+  let begin = span * SPAN_BITS;
+  let end = min(begin + SPAN_BITS, scan_len());
+  var tally = before;
+  let exit = walk(purpose, State(begin + (entry >> 16), entry & 255, (entry >> 8) & 255), end, &tally);
+  return Span(entry, pack(exit, end), tally);
+}

@@ -1,0 +1,153 @@
+// The pointwise kernel. pointwise.rs documents its parameters, and lanes.rs the functions.
+
+struct Params {
+  samples: u32, function: u32, common_: u32, checked: u32,
+  sources: vec4u, rounded: vec4u,
+  immediates: array<vec4u, 2>,
+}
+
+@group(0) @binding(2) var<storage, read> first_operand: array<u32>;
+@group(0) @binding(3) var<storage, read> second_operand: array<u32>;
+@group(0) @binding(4) var<storage, read> third_operand: array<u32>;
+@group(0) @binding(5) var<storage, read_write> output: array<atomic<u32>>;
+@group(0) @binding(6) var<storage, read_write> status: array<atomic<u32>>;
+@group(0) @binding(8) var<uniform> params: Params;
+
+const TILE_ELEMENTS = 1024u;
+const IMMEDIATE = 100u;
+const OFFSET = 101u;
+
+var<private> failed: bool;
+
+fn operand(which: u32, at: i32, lane: u32) -> Wide {
+  var source = params.sources[which];
+  var value: Wide;
+  if source == IMMEDIATE {
+    let pair = params.immediates[which / 2];
+    value = select(pair.xy, pair.zw, which % 2 == 1);
+    // Zero is the same in every lane, and is what an absent operand holds.
+    source = select(select(F64, I64, lane == I64), lane, is_zero(value));
+  } else if source == OFFSET {
+    value = sign_extended(at);
+    source = I32;
+  } else {
+    let words = words_of(source, at);
+    switch which {
+      case 0u: { value = vec2(first_operand[words.x], first_operand[words.y]); }
+      case 1u: { value = vec2(second_operand[words.x], second_operand[words.y]); }
+      default: { value = vec2(third_operand[words.x], third_operand[words.y]); }
+    }
+    value = element(source, at, value);
+  }
+  return converted_along(value, vec4(source, lane, select(lane, params.common_, params.rounded[which] != 0), lane));
+}
+
+fn integer_power(a: Wide, b: Wide) -> Wide {
+  var power = truth(!is_negative(b) || same(magnitude(a), wide(1)));
+  var base = a;
+  for (var left = magnitude(b); !is_zero(left); left = shifted_right(left, 1)) {
+    if left.x % 2 == 1 { power = times(power, base); }
+    base = times(base, base);
+  }
+  return power;
+}
+
+fn on_integers(function: u32, a: Wide, b: Wide, c: Wide) -> Wide {
+  switch function {
+    case NEGATE: { return negated_if(true, a); }
+    case ABSOLUTE: { return magnitude(a); }
+    case ADD: { return plus(a, b); }
+    case SUBTRACT: { return minus(a, b); }
+    case MULTIPLY: { return times(a, b); }
+    case POWER: { return integer_power(a, b); }
+    case AND: { return a & b; }
+    case OR: { return a | b; }
+    case XOR: { return a ^ b; }
+    case EQUAL: { return truth(same(a, b)); }
+    case NOT_EQUAL: { return truth(!same(a, b)); }
+    case LESS: { return truth(less(a, b)); }
+    case LESS_OR_EQUAL: { return truth(!less(b, a)); }
+    case ONE_HOT: {
+      failed = failed || is_negative(a) || !less(a, c);
+      return truth(same(a, b));
+    }
+    default: {}
+  }
+  failed = failed || is_zero(b);
+  let division = divided(magnitude(a), select(magnitude(b), wide(1), is_zero(b)));
+  let opposed = is_negative(a) != is_negative(b);
+  // Rounding towards zero differs from rounding down.
+  let adjusts = opposed && !is_zero(division.rest);
+  if function == FLOOR_DIVIDE { return minus(negated_if(opposed, division.quotient), truth(adjusts)); }
+  return plus(negated_if(is_negative(a), division.rest), select(Wide(), b, adjusts));
+}
+
+// Python's floor division and remainder, with each step rounded.
+fn floor_division(function: u32, a: Real, b: Real, format: vec2u) -> Real {
+  let rest = left_over(a, b);
+  let adjusts = !is_nought(rest) && rest.negative != b.negative;
+  if function == REMAINDER {
+    if adjusts { return added(rest, b); }
+    return rest;
+  }
+  if is_nought(b) { return multiplied(a, scaled(with_sign(ONE, b.negative), HUGE)); }
+  var exact = rounded(quotient(rounded(added(a, opposite(rest)), format), b, format.x == 23), format);
+  if adjusts { exact = rounded(added(exact, opposite(ONE)), format); }
+  var whole = floored(exact);
+  if is_less(scaled(ONE, -1), added(exact, opposite(whole))) { whole = added(whole, ONE); }
+  return with_sign(whole, select(whole.negative, a.negative != b.negative, is_nought(whole)));
+}
+
+fn on_reals(function: u32, a: Real, b: Real, format: vec2u) -> Real {
+  switch function {
+    case NEGATE: { return opposite(a); }
+    case ABSOLUTE: { return with_sign(a, false); }
+    case ADD, SUBTRACT: { return added(a, with_sign(b, b.negative != (function == SUBTRACT))); }
+    case MULTIPLY: { return multiplied(a, b); }
+    case DIVIDE: { return quotient(a, b, format.x == 23); }
+    case POWER: { return power_of(a, b, format.x == 23); }
+    case FLOOR_DIVIDE, REMAINDER: { return floor_division(function, a, b, format); }
+    default: {}
+  }
+  let holds = (is_less(a, b) && function >= LESS) || (is_equal(a, b) && function != LESS);
+  return from_integer(truth(holds != (function == NOT_EQUAL)));
+}
+
+// Whether an f32 is one that the hardware adds and multiplies without overflow or underflow.
+fn is_moderate(bits: u32) -> bool { return bits == 0 || ((bits >> 23) & 255) - 65 < 125; }
+
+fn compute(function: u32, lane: u32, a: Wide, b: Wide, c: Wide) -> Wide {
+  if function == COPY { return a; }
+  if function == WHERE { return select(a, b, is_zero(c)); }
+  if function == MINIMUM || function == MAXIMUM { return select(a, b, takes_second(function, lane, a, b)); }
+  if lane == I64 { return on_integers(function, a, b, c); }
+  if lane == F32 && function >= ADD && function <= MULTIPLY && is_moderate(a.x) && is_moderate(b.x) {
+    let x = bitcast<f32>(a.x);
+    let y = bitcast<f32>(b.x);
+    return wide(bitcast<u32>(select(select(x + y, x - y, function == SUBTRACT), x * y, function == MULTIPLY)));
+  }
+  let format = format_of(lane);
+  return encoded(on_reals(function, decoded(a, format), decoded(b, format), format), format);
+}
+
+// A tile is 1024 consecutive steps of one sample's sweep, and a thread takes four in a row. It reads
+// those elements of the operands, writes those of the output, and may flag its sample.
+fn pointwise(launched: u32, me: u32) {
+  let tile = find_tile(launched, params.samples);
+  let lane = select(select(I64, F32, is_float(params.common_)), F64, params.common_ == F64);
+  let first = tile.number * TILE_ELEMENTS + 4 * me;
+  for (var index = first; index < min(first + 4, sweeps[tile.sample].len); index++) {
+    let places = locate(tile.sample, index);
+    var a = Wide();
+    var b = Wide();
+    var c = Wide();
+    for (var which = 0u; which < 3; which++) {
+      a = b;
+      b = c;
+      c = operand(which, places[which], lane);
+    }
+    store(params.sources.w, places.w, lane, compute(params.function, lane, a, b, c));
+  }
+  flush();
+  if failed && params.checked != 0 { atomicStore(&status[tile.sample], 1u); }
+}
