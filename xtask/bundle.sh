@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Tests and benchmarks Forebay on a machine with an NVIDIA GPU and no Rust.
+# Tests and benchmarks Forebay on a machine with a GPU and no Rust.
 #
 #   run.sh [rust] [python] [memcheck] [bench]      (all four by default)
 #
 # It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision and JAX; compute-sanitizer
 # for memcheck; and nvcc for the benchmark's yardstick. It installs nothing outside a temporary folder.
+# FOREBAY_REQUIRE names the backends to test and measure: cuda,wgpu by default.
 # FOREBAY_CORPUS names a folder whose photos/ holds real JPEGs, for the tests and the comparison.
 set -uo pipefail
 [ -n "${FOREBAY_CORPUS:-}" ] && FOREBAY_CORPUS=$(realpath "$FOREBAY_CORPUS")
@@ -13,11 +14,14 @@ cd "$(dirname "$0")" || exit
 site=$(mktemp -d)
 trap 'rm -rf "$site"' EXIT
 python3 -m zipfile --extract forebay-*.whl "$site" || exit
-export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}" FOREBAY_REQUIRE=cuda PYTHONUNBUFFERED=1
+export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}" FOREBAY_REQUIRE=${FOREBAY_REQUIRE:-cuda,wgpu} PYTHONUNBUFFERED=1
+backends=${FOREBAY_REQUIRE//,/ }
 
-run_rust() { ./suites --format terse ::cuda; }
+run_rust() {
+  for backend in $backends; do ./suites --format terse "::$backend" || return; done
+}
 
-run_python() { python3 -m pytest -p no:cacheprovider -k cuda; }
+run_python() { python3 -m pytest -p no:cacheprovider -k "${backends// / or }"; }
 
 run_memcheck() {
   FOREBAY_TIGHT=1 FOREBAY_EFFORT=${FOREBAY_EFFORT:-0.5} \
@@ -26,7 +30,7 @@ run_memcheck() {
 
 run_bench() {
   ./scheduler-cost || return
-  ./forebay bench --device cuda || return
+  for backend in $backends; do ./forebay bench --device "$backend" || return; done
   [ -z "${FOREBAY_CORPUS:-}" ] || python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos"
 }
 

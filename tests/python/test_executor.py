@@ -29,19 +29,21 @@ def test_values_are_delivered_where_they_live(device):
     x = np.arange(18).reshape(6, 3)
     for output, expected in zip(outputs, [x + 1, 2 * x + 2, 2 * x + 1, x, x, [[3]] * 6], strict=True):
         assert_array_equal(output, expected)
-    kinds = (
-        ["device", "pinned", "device", "device", "pinned", "device"] if device == "cuda" else ["pageable"] * 6
-    )
+    kinds = {
+        "cpu": ["pageable"] * 6,
+        "cuda": ["device", "pinned", "device", "device", "pinned", "device"],
+        "wgpu": ["pinned"] * 5 + ["pageable"],
+    }[device]
     assert [output.memory for output in outputs] == kinds
     assert [output.device == "cpu" for output in outputs] == [kind != "device" for kind in kinds]
 
 
-def test_a_mark_keeps_images_on_the_host(folder, cuda):
+def test_a_mark_keeps_images_on_the_host(folder, gpu):
     def transform(sample):
         return fb.center_crop(fb.resize(fb.decode_image(sample["image"].cpu()), 20).gpu(), 8)
 
-    loader = fb.Loader(fb.image_folder(folder), transform, batch_size=4, device=cuda)
-    assert (next(iter(loader)).layout, loader.stats()["decoded"]) == ("HWC", {"gpu": 0, "cpu": 4})
+    loader = fb.Loader(fb.image_folder(folder), transform, batch_size=4, device=gpu, framework="numpy")
+    assert (next(iter(loader)).shape, loader.stats()["decoded"]) == ((4, 8, 8, 3), {"gpu": 0, "cpu": 4})
     assert [line[:3] for line in loader.explain().splitlines()[1:]] == [
         "cpu",
         "cpu",

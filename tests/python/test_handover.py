@@ -13,6 +13,8 @@ from support import training
 
 import forebay as fb
 
+MEMORY = {"cpu": "pageable", "cuda": "device", "wgpu": "pinned"}
+
 
 def make(folder, device, framework, size=32, **options):
     options = {"batch_size": 6, "shuffle": True, **options}
@@ -29,12 +31,12 @@ def expected(folder, count, size=32):
     return [torch.from_numpy(x) for x in itertools.islice(images(make(folder, "cpu", "numpy", size)), count)]
 
 
-def test_torch_gets_the_executors_own_buffer(folder, device):
+def test_torch_gets_the_executors_own_buffer(folder, device, place):
     samples = next(images(make(folder, device, None)))
     tensor = torch.from_dlpack(samples)
     assert (samples.shape, samples.dtype, samples.layout) == ((6, 3, 32, 32), "float32", "CHW")
     assert (tensor.data_ptr(), str(tensor.device)) == (samples.data_ptr(), samples.device)
-    assert (tensor.device.type, samples.memory) == (device, "pageable" if device == "cpu" else "device")
+    assert (tensor.device.type, samples.memory) == (place, MEMORY[device])
     assert_array_equal(np.asarray(samples), tensor.cpu(), strict=True)
     assert torch.from_dlpack(samples[-1]).data_ptr() == tensor[5].data_ptr()
 
@@ -43,8 +45,7 @@ def test_a_delivered_tensor_holds_the_loaders_memory_until_it_is_dropped(folder,
     loader = make(folder, device, "torch")
     tensor = next(images(loader))
     loader.close()
-    kind = "pageable" if device == "cpu" else "device"
-    assert tensor.nbytes <= loader.stats()["memory"][kind]["in_use"] <= 2 * tensor.nbytes
+    assert tensor.nbytes <= loader.stats()["memory"][MEMORY[device]]["in_use"] <= 2 * tensor.nbytes
     assert torch.equal(tensor.cpu(), expected(folder, 1)[0])
     del tensor
     assert [usage["reserved"] for usage in loader.stats()["memory"].values()] == [0, 0, 0]
@@ -55,7 +56,7 @@ def test_jax_gets_the_executors_own_buffer(folder, device):
     assert jax.numpy.from_dlpack(samples).unsafe_buffer_pointer() == samples.data_ptr()
     batch = next(iter(make(folder, device, "jax")))
     assert isinstance(batch["label"], jax.Array)
-    assert batch["image"].device.platform == ("cpu" if device == "cpu" else "gpu")
+    assert batch["image"].device.platform == ("gpu" if device == "cuda" else "cpu")
     assert_array_equal(batch["image"], expected(folder, 1)[0])
 
 
@@ -79,17 +80,17 @@ def test_a_held_epoch_stays_unchanged(folder, device, framework):
         assert torch.equal(torch.as_tensor(tensor).cpu(), then)
 
 
-def test_dlpack_copies_only_when_asked(folder, device):
+def test_dlpack_copies_only_when_asked(folder, device, place):
     samples = next(images(make(folder, device, None)))
     copy = torch.from_dlpack(samples.__dlpack__(copy=True, max_version=(1, 0)))
-    assert (copy.data_ptr() != samples.data_ptr(), copy.device.type) == (True, device)
+    assert (copy.data_ptr() != samples.data_ptr(), copy.device.type) == (True, place)
     assert "dltensor_versioned" in repr(samples.__dlpack__(max_version=(1, 0)))
     assert "dltensor_versioned" not in repr(samples.__dlpack__(copy=False))
     on_host = torch.from_dlpack(samples.__dlpack__(dl_device=(1, 0)))
     assert torch.equal(on_host, copy.cpu()) and torch.equal(on_host, expected(folder, 1)[0])
 
     refused = [{"stream": 0}, {"dl_device": (2, 99)}]
-    refused.append({"stream": 1} if device == "cpu" else {"dl_device": (1, 0), "copy": False})
+    refused.append({"stream": 1} if place == "cpu" else {"dl_device": (1, 0), "copy": False})
     for options in refused:
         with pytest.raises(BufferError):
             samples.__dlpack__(**options)

@@ -117,14 +117,14 @@ def test_batches_have_the_nest_of_the_transform(folder, device):
     assert (fields[3][0].dtype, pair.valid.dtype, pair.valid.tolist()) == (np.int64, bool, [True, True])
 
 
-def test_every_device_gives_the_same_batches(folder, cuda):
+def test_every_device_gives_the_same_batches(folder, gpu):
     def epoch(**options):
         loader = fb.Loader(
             fb.image_folder(folder), training, shuffle=True, seed=3, framework="numpy", **options
         )
         return np.concatenate([batch["image"] for batch in loader])
 
-    assert_array_equal(epoch(device=cuda, batch_size=5), epoch(device="cpu", batch_size=42))
+    assert_array_equal(epoch(device=gpu, batch_size=5), epoch(device="cpu", batch_size=42))
 
 
 @pytest.mark.parametrize(
@@ -165,19 +165,22 @@ def test_an_error_names_the_line_that_made_the_node():
         pipeline.run({"image": [jpeg(8, 8)] * 2, "size": [4, -4]})
 
 
-def test_without_a_driver_auto_is_the_cpu_and_cuda_is_an_error(folder):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Vulkan's drivers can be hidden")
+@pytest.mark.parametrize("backend", ["cuda", "wgpu"])
+def test_without_a_driver_auto_is_the_cpu_and_a_gpu_is_an_error(folder, backend):
     printed = script(
         """
         import os, sys
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ.update(CUDA_VISIBLE_DEVICES="", VK_DRIVER_FILES="/none", VK_ICD_FILENAMES="/none")
         import forebay as fb
         dataset = fb.image_folder(sys.argv[1])
         print(fb.Loader(dataset, batch_size=1).device, *fb.devices())
         try:
-            fb.Loader(dataset, batch_size=1, device="cuda")
+            fb.Loader(dataset, batch_size=1, device=sys.argv[2])
         except fb.DeviceError as error:
             print(error)
         """,
         folder,
+        backend,
     )
-    assert printed.startswith("cpu cpu\ncannot use cuda: ")
+    assert printed.startswith(f"cpu cpu\ncannot use {backend}: ")

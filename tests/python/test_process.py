@@ -5,6 +5,8 @@ import sys
 import pytest
 from support import script
 
+import forebay as fb
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and named pipes")
 
 LOADER = """
@@ -122,3 +124,26 @@ def test_closed_and_abandoned_loaders_leave_nothing(folder, device):
         print(counts()[1] <= before[1])
     """
     assert script(LOADER + code, folder, device) == "True"
+
+
+def test_running_out_of_software_gpu_memory_is_an_error():
+    software = [found.id for found in fb.devices() if ", software," in found.description]
+    if not software:
+        pytest.skip("only a software adapter's memory can be limited")
+    code = """
+        import resource, sys
+        import forebay as fb, numpy as np
+        inputs = {"x": fb.Spec("uint8", 3), "side": fb.Spec("int64", 0)}
+        pipeline = fb.Pipeline(lambda s: fb.center_crop(s["x"], s["side"])[0, 0], inputs, device=sys.argv[1])
+        def run(side):
+            return pipeline.run({"x": np.ones((4, 2, 2, 3), np.uint8), "side": [side] * 4})
+        for _ in range(8):
+            run(2)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**28, resource.RLIM_INFINITY))
+        try:
+            run(6000)
+        except fb.OutOfMemoryError as error:
+            print(str(error)[:20], np.asarray(run(2)).sum())
+    """
+    assert script(code, software[0]) == "out of device memory 12"

@@ -359,7 +359,7 @@ def test_given_types_need_no_extra_call():
 
 
 @pytest.mark.parametrize("batched", [False, True])
-def test_python_on_the_gpu(device, batched):
+def test_python_on_the_gpu(device, place, batched):
     places = set()
 
     def brighten(x):
@@ -380,15 +380,15 @@ def test_python_on_the_gpu(device, batched):
         assert_array_equal(
             pipeline.run({"x": images}), (images.swapaxes(-1, -2) + np.float32(1)) * 2, strict=True
         )
-    assert places == {device}
+    assert places == {place}
 
 
-def test_inputs_from_any_library_are_copied(device):
+def test_inputs_from_any_library_are_copied(device, place):
     pipeline = fb.Pipeline(
         lambda s: (s["x"], s["x"] + 1), {"x": fb.Spec("float32", 2)}, device=device, framework="torch"
     )
     expected = torch.arange(24.0).reshape(2, 3, 4)
-    there = expected.to(device, copy=True)
+    there = expected.to(place, copy=True)
     made = fb.Pipeline(lambda s: s["x"], {"x": fb.Spec("float32", 2)}, device=device).run({"x": there})
     strided = there.transpose(0, 2).contiguous().transpose(0, 2)
     for given in (

@@ -162,12 +162,12 @@ def test_a_wait_can_be_interrupted_and_a_stuck_source_does_not_block_the_exit():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_over_a_dataloader(device):
+def test_over_a_dataloader(device, place):
     data = TensorDataset(torch.arange(20.0).reshape(10, 2), torch.arange(10))
     loader = fb.to_device(fb.pin_memory(fb.prefetch(DataLoader(data, 4, num_workers=1))), device)
     for _ in range(2):
         x, y = (torch.cat(parts) for parts in zip(*loader, strict=True))
-        assert (len(loader), x.device.type) == (3, device)
+        assert (len(loader), x.device.type) == (3, place)
         assert torch.equal(x.cpu(), data.tensors[0]) and torch.equal(y.cpu(), data.tensors[1])
 
 
@@ -259,27 +259,25 @@ def test_pin_memory_refuses_a_dataloader_worker():
         list(DataLoader(Wrapping(), num_workers=1, multiprocessing_context="fork"))
 
 
-def test_to_device_keeps_the_nest_and_the_strides(device):
+def test_to_device_keeps_the_nest_and_the_strides(device, place):
     image = torch.arange(120.0).reshape(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     [moved] = fb.to_device([nested(image)], device)
     for leaf in leaves_of_nested(moved):
-        assert (leaf.device.type, leaf.stride()) == (device, image.stride()) and torch.equal(
-            leaf.cpu(), image
-        )
+        assert (leaf.device.type, leaf.stride()) == (place, image.stride()) and torch.equal(leaf.cpu(), image)
     [(array, odd)] = fb.to_device(
         [(np.arange(3), [image[:, 1:, ::2] > 9, torch.ones(0), torch.tensor(2j)])], device, framework="torch"
     )
     assert (array.device.type, array.tolist(), {each.device.type for each in odd}) == (
-        device,
+        place,
         [0, 1, 2],
-        {device},
+        {place},
     )
     assert torch.equal(odd[0].cpu(), image[:, 1:, ::2] > 9) and odd[2].item() == 2j
 
 
-def test_to_device_takes_expanded_tensors_and_names_what_it_cannot_move(device):
+def test_to_device_takes_expanded_tensors_and_names_what_it_cannot_move(device, place):
     [moved] = fb.to_device([torch.arange(3).expand(2, 3)], device)
-    assert (moved.device.type, moved.tolist()) == (device, [[0, 1, 2]] * 2)
+    assert (moved.device.type, moved.tolist()) == (place, [[0, 1, 2]] * 2)
     with pytest.raises(fb.ArgumentError, match="array of complex128"):
         list(fb.to_device([np.ones(1, complex)], device, framework="torch"))
 

@@ -67,7 +67,11 @@ class Runner:
         self._settings, self._traced = settings, traced
         self._engine = start(traced.graph, options)
         _open.add(self._engine)
-        if options["device"] == "auto" and not self.device.startswith("cuda") and (why := _native.device_warning()):
+        if (
+            options["device"] == "auto"
+            and not self.device.startswith("cuda")
+            and (why := _native.device_warning())
+        ):
             warnings.warn(f"running on {self.device}: {why}", stacklevel=3)
         if options["deliver_on_host"] and options["device"].startswith("cuda") and framework.name != "numpy":
             self.close()
