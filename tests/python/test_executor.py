@@ -44,15 +44,8 @@ def test_a_mark_keeps_images_on_the_host(folder, gpu):
 
     loader = fb.Loader(fb.image_folder(folder), transform, batch_size=4, device=gpu, framework="numpy")
     assert (next(iter(loader)).shape, loader.stats()["decoded"]) == ((4, 8, 8, 3), {"gpu": 0, "cpu": 4})
-    assert [line[:3] for line in loader.explain().splitlines()[1:]] == [
-        "cpu",
-        "cpu",
-        "cpu",
-        "bus",
-        "gpu",
-        "gpu",
-        "out",
-    ]
+    places = [line[:3] for line in loader.explain().splitlines()[1:]]
+    assert places == ["cpu", "cpu", "cpu", "bus", "gpu", "gpu", "bus", "out"]
 
 
 def test_conditionals_on_images(device):

@@ -1,14 +1,16 @@
 //! `forebay bench`.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use forebay::ops::{CenterCrop, DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize};
-use forebay::{Dataset, Device, ImageFolder, Loader, Sample, Value};
+use forebay::{Dataset, Device, ImageFolder, Loader, Sample, Timeline, Value};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::report::Report;
 use crate::samples;
 
 #[derive(clap::Args)]
@@ -31,6 +33,12 @@ pub struct Options {
     /// Batches made ahead [default: 4 on a GPU, 2 on the CPU]
     #[arg(long)]
     prefetch: Option<usize>,
+    /// Print one JSON object instead of text
+    #[arg(long)]
+    json: bool,
+    /// Write a timeline of the measurement, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -85,17 +93,15 @@ fn measure(
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let device = options.device.open()?;
-    writeln!(out, "device       {} ({})", device.info().id, device.info().description)?;
-    let generated;
-    let (dataset, origin) = match &options.dir {
-        Some(dir) => (ImageFolder::unlabelled(dir)?, format!("in {}", dir.display())),
-        None => {
-            generated = samples::generate()?;
-            (ImageFolder::unlabelled(&generated)?, "generated".into())
-        }
+    let create = |path: &PathBuf| {
+        File::create(path).map_err(|error| anyhow!("cannot write {}: {error}", path.display()))
     };
-    writeln!(out, "files        {} {origin}", dataset.len())?;
+    let timeline_file = options.timeline.as_ref().map(create).transpose()?;
+    let device = options.device.open()?;
+    let generated = options.dir.is_none().then(samples::generate).transpose()?;
+    let folder = options.dir.as_deref().or(generated.as_ref().map(AsRef::as_ref)).context("no samples")?;
+    let dataset = ImageFolder::unlabelled(folder)?;
+    let (info, files) = (device.info().clone(), dataset.len());
 
     let start = Instant::now();
     let mut builder =
@@ -109,15 +115,23 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let loader = builder.build(|sample| transform(options.recipe, sample))?;
     let mut batches = std::iter::repeat_with(|| loader.epoch()).flatten().map(|batch| Ok(batch?.len()));
     batches.next().transpose()?;
-    writeln!(out, "first batch  {:.2} s", start.elapsed().as_secs_f64())?;
+    let first_batch = start.elapsed();
 
     measure("warming up", &mut batches, options.seconds / 3)?;
+    loader.reset_stats()?;
+    let timeline =
+        timeline_file.map(|file| Timeline::start().map(|timeline| (timeline, file))).transpose()?;
     let rate = measure("measuring", &mut batches, options.seconds)?;
-    let stats = loader.stats()?;
-    let [device, pinned, pageable] =
-        [stats.device, stats.pinned, stats.pageable].map(|usage| usage.reserved >> 20);
-    writeln!(out, "decoded      {} on the GPU, {} on the CPU", stats.decoded_on_gpu, stats.decoded_on_cpu)?;
-    writeln!(out, "memory       {device} MiB device, {pinned} MiB pinned, {pageable} MiB pageable")?;
-    writeln!(out, "throughput   {rate:.0} images/s in batches of {}", options.batch_size)?;
-    Ok(())
+    timeline.map(|(timeline, file)| timeline.write(file)).transpose()?;
+
+    let report = Report {
+        info,
+        files,
+        dir: options.dir.as_deref(),
+        batch_size: options.batch_size,
+        first_batch,
+        rate,
+        stats: loader.stats()?,
+    };
+    if options.json { report.write_json(out) } else { Ok(report.write_text(out)?) }
 }

@@ -1,6 +1,7 @@
 //! The `forebay` command.
 
 mod bench;
+mod report;
 mod samples;
 
 use std::io::{self, Write};

@@ -27,6 +27,20 @@ fn bench_runs_on_generated_samples() {
 }
 
 #[test]
+fn bench_gives_json_and_a_timeline() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("timeline.json");
+    let options = ["--device", "cpu", "--seconds", "0.2", "--batch-size", "8", "--json", "--timeline"];
+    let (succeeded, text) = forebay(&[&["bench"], &options[..], &[path.to_str().unwrap()]].concat());
+    assert!(succeeded, "{text}");
+    let report: serde_json::Value = serde_json::from_str(&text).unwrap();
+    assert!(report["images_per_second"].as_f64().unwrap() > 0.0);
+    assert_eq!(report["stats"]["operators"][0]["name"], "read");
+    let timeline: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert!(timeline["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == "read"));
+}
+
+#[test]
 fn bench_explains_what_is_wrong() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().to_str().unwrap();

@@ -8,6 +8,7 @@ use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use crate::{Access, Error, Kernel, Result};
 
@@ -167,6 +168,17 @@ pub struct Launch<'a> {
     pub bindings: &'a [(&'a dyn Allocation, Range<usize>)],
 }
 
+/// How long the device took for one launch or copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// What [`Queue::time_as`] was given.
+    pub tag: usize,
+    /// The kernel's name, or "copy".
+    pub what: &'static str,
+    /// The time from its start to its end. Other queues' work may have shared the device meanwhile.
+    pub took: Duration,
+}
+
 /// Work that runs in the order given, asynchronously to the host.
 #[allow(unsafe_code)]
 pub trait Queue: Any + Send {
@@ -190,6 +202,14 @@ pub trait Queue: Any + Send {
 
     /// Makes later work on this queue follow an event of this backend. The host does not wait.
     fn wait(&mut self, event: &dyn Event) -> Result<()>;
+
+    /// Measures the work that is queued from now on, as far as the device can, or stops doing so.
+    fn time_as(&mut self, _tag: Option<usize>) {}
+
+    /// Sleeps until the measured work has finished, and gives its times.
+    fn take_timings(&mut self) -> Result<Vec<Timing>> {
+        Ok(Vec::new())
+    }
 
     /// The handle that other libraries know the queue by, if there is one.
     fn handle(&self) -> Option<u64> {

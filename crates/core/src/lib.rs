@@ -17,6 +17,7 @@ mod stream;
 pub mod sync;
 mod tensor;
 mod upkeep;
+mod waits;
 
 pub use crate::backend::{DeviceInfo, DeviceKind, MemoryKind};
 pub use crate::context::{BatchState, Context};
@@ -33,3 +34,4 @@ pub use crate::spec::{Content, Spec};
 pub use crate::stream::{Binding, Stream};
 pub use crate::tensor::{HostSamples, Shapes, Tensor, TensorList, TensorListMut};
 pub use crate::upkeep::Upkeep;
+pub use crate::waits::Waits;

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 use bytemuck::Pod;
 
-use crate::backend::{ALIGNMENT, Event, Launch, Queue, Region};
+use crate::backend::{ALIGNMENT, Event, Launch, Queue, Region, Timing};
 use crate::memory::Mark;
 use crate::{Access, Buffer, Error, Kernel, Memory, MemoryKind, Result};
 
@@ -171,6 +171,18 @@ impl Stream {
         let launch = Launch { kernel, tiles, params: bytemuck::bytes_of(params), bindings: &bindings };
         // SAFETY: the bindings were checked, and `submit` does the rest as in `copy`.
         self.submit(&uses, |queue| unsafe { queue.launch(&launch) })
+    }
+
+    /// See [`Queue::time_as`].
+    #[doc(hidden)]
+    pub fn time_as(&mut self, tag: Option<usize>) {
+        self.queue.time_as(tag);
+    }
+
+    /// See [`Queue::take_timings`].
+    #[doc(hidden)]
+    pub fn take_timings(&mut self) -> Result<Vec<Timing>> {
+        self.queue.take_timings()
     }
 
     /// Sleeps until everything queued has finished.

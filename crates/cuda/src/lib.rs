@@ -9,6 +9,7 @@ mod driver;
 mod event;
 mod memory;
 mod queue;
+mod timer;
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;

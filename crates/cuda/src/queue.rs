@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use cudarc::driver::result::{self, stream::StreamKind};
 use cudarc::driver::sys;
-use forebay_core::backend::{Allocation, Event, Launch, Queue, Region};
+use forebay_core::backend::{Allocation, Event, Launch, Queue, Region, Timing};
 use forebay_core::{Access, Error, Result};
 
 use crate::context::{Context, Handle};
 use crate::driver::Check;
 use crate::event::CudaEvent;
+use crate::timer::Timer;
 
 pub(crate) struct CudaQueue {
     raw: Handle<sys::CUstream>,
     context: Arc<Context>,
+    timer: Timer,
 }
 
 impl CudaQueue {
@@ -23,7 +25,7 @@ impl CudaQueue {
         let _current = context.enter()?;
         // Non-blocking, or it would take turns with the default stream, where training runs.
         let raw = result::stream::create(StreamKind::NonBlocking).check("create a stream")?;
-        Ok(Self { raw: Handle(raw), context: context.clone() })
+        Ok(Self { raw: Handle(raw), context: context.clone(), timer: Timer::default() })
     }
 }
 
@@ -36,20 +38,22 @@ fn address(allocation: &dyn Allocation, access: Access) -> Result<u64> {
 
 impl Queue for CudaQueue {
     unsafe fn copy(&mut self, from: &dyn Allocation, to: &dyn Allocation, regions: &[Region]) -> Result<()> {
-        let _current = self.context.enter()?;
+        let current = self.context.enter()?;
         let on_host = from.device_address().is_none() && to.device_address().is_none();
         let (from, to) = (address(from, Access::Read)?, address(to, Access::Write)?);
         if on_host {
             // The driver may make a copy between host buffers at once, ahead of queued work.
             self.record()?.wait()?;
         }
-        regions.iter().try_for_each(|region| {
+        let stream = self.raw.0;
+        let copy = |region: &Region| {
             // SAFETY: the caller vouches for the regions and for the order of accesses.
             unsafe {
-                sys::cuMemcpyAsync(to + region.to as u64, from + region.from as u64, region.len, self.raw.0)
+                sys::cuMemcpyAsync(to + region.to as u64, from + region.from as u64, region.len, stream)
             }
             .check("queue a copy")
-        })
+        };
+        self.timer.around(&current, stream, "copy", || regions.iter().try_for_each(copy))
     }
 
     unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<()> {
@@ -62,10 +66,20 @@ impl Queue for CudaQueue {
         let mut arguments: Vec<*mut c_void> =
             addresses.iter().map(|at| std::ptr::from_ref(at).cast_mut().cast()).collect();
         arguments.push(launch.params.as_ptr().cast_mut().cast());
-        let (grid, block) = ((launch.tiles, 1, 1), (launch.kernel.threads, 1, 1));
-        // SAFETY: the arguments follow the convention of `Kernel`, and the driver copies them now.
-        unsafe { result::launch_kernel(function, grid, block, 0, self.raw.0, &mut arguments) }
-            .check("launch a kernel")
+        let (grid, block, stream) = ((launch.tiles, 1, 1), (launch.kernel.threads, 1, 1), self.raw.0);
+        self.timer.around(&current, stream, launch.kernel.name, || {
+            // SAFETY: the arguments follow the convention of `Kernel`, and the driver copies them now.
+            unsafe { result::launch_kernel(function, grid, block, 0, stream, &mut arguments) }
+                .check("launch a kernel")
+        })
+    }
+
+    fn time_as(&mut self, tag: Option<usize>) {
+        self.timer.tag = tag;
+    }
+
+    fn take_timings(&mut self) -> Result<Vec<Timing>> {
+        self.timer.take(&self.context.enter()?)
     }
 
     fn handle(&self) -> Option<u64> {
@@ -90,7 +104,8 @@ impl Queue for CudaQueue {
 
 impl Drop for CudaQueue {
     fn drop(&mut self) {
-        if let Ok(_current) = self.context.enter() {
+        if let Ok(current) = self.context.enter() {
+            self.timer.close(&current);
             // SAFETY: the stream is not used again. The driver lets its queued work finish.
             unsafe { sys::cuStreamDestroy_v2(self.raw.0) };
         }

@@ -1,18 +1,19 @@
 //! What a lane hands to the consumer.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use forebay_core::{Error, Result, TensorList, unknown_name};
 
+use crate::profile::Record;
+
 /// The finished outputs of one batch. Their memory is the holder's: it is never overwritten, and no
 /// two outputs share any.
-#[derive(Debug)]
 pub struct Batch {
     pub(crate) names: Arc<[String]>,
     pub(crate) outputs: Vec<TensorList>,
     pub(crate) rows: usize,
-    pub(crate) counters: BTreeMap<&'static str, u64>,
+    pub(crate) record: Record,
 }
 
 impl Batch {
@@ -43,10 +44,10 @@ impl Batch {
     pub fn into_outputs(self) -> Vec<TensorList> {
         self.outputs
     }
+}
 
-    /// What operators counted while making this batch.
-    #[doc(hidden)]
-    pub fn counters(&self) -> &BTreeMap<&'static str, u64> {
-        &self.counters
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }

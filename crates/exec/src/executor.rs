@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
-use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, Upkeep, catch_panic};
+use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, Upkeep, Waits, catch_panic};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::run::Run;
@@ -13,6 +13,9 @@ use crate::{Batch, Plan};
 
 /// How long closing waits for lanes. One that is stuck in a read ends by itself later.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A lane has the device time one batch in this many, as that costs a little.
+const MEASURE_EVERY: u64 = 16;
 
 /// How many threads of each kind an [`Executor`] has.
 #[derive(Clone, Copy, Debug)]
@@ -186,11 +189,16 @@ impl Drop for Executor {
     }
 }
 
+/// Finishes what the last batch left on a stream. One that was cancelled or failed also leaves timings.
+fn drain(stream: &mut Stream) -> Result<()> {
+    stream.synchronize().and_then(|()| stream.take_timings()).map(drop)
+}
+
 fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
     // Operators may call back into Forebay, but this is not the user's thread.
     Upkeep::default().adopt_thread();
     let mut stream: Option<Stream> = None;
-    loop {
+    for turn in 0u64.. {
         let mut queue = shared
             .job_added
             .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.closing.is_none());
@@ -206,11 +214,15 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             counters: Mutex::default(),
         };
         let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
+        let span = tracing::debug_span!("batch", epoch, position = samples[0].position).entered();
         let result = catch_panic(|| {
             // A batch waits only for its outputs. This keeps any other work from piling up.
-            stream.as_ref().map_or(Ok(()), Stream::synchronize).inspect_err(|_| stream = None)?;
-            Run::new(&plan, &state, &pools.readers, &mut stream, samples).finish(wanted)
+            stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
+            Waits::take();
+            Run::new(&plan, &state, &pools.readers, &mut stream, samples)
+                .finish(turn % MEASURE_EVERY == 0, wanted)
         });
+        drop(span);
         slot.fill(result.and_then(|batch| batch.ok_or(Error::Closed)));
     }
 }

@@ -7,6 +7,7 @@ mod executor;
 mod mover;
 mod plan;
 mod prefetch;
+mod profile;
 mod run;
 
 pub use crate::batch::Batch;
@@ -14,3 +15,4 @@ pub use crate::executor::{Executor, Job, Pending, Threads};
 pub use crate::mover::{MapTensors, Mover};
 pub use crate::plan::{Plan, Target};
 pub use crate::prefetch::Prefetch;
+pub use crate::profile::{OperatorStats, Profile};

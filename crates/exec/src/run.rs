@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use forebay_core::{
     Arm, BatchState, Context, Error, Input, Memory, MemoryKind, Operator, Request, Result, Role, SampleId,
-    Shapes, Side, Stream, TensorList, catch_panic,
+    Shapes, Side, Stream, TensorList, Waits, catch_panic,
 };
 use rayon::ThreadPool;
 
 use crate::Batch;
 use crate::plan::{Edge, Plan, Step, Work};
+use crate::profile::Record;
 
 /// The samples of one arm.
 struct Rows {
@@ -31,6 +33,9 @@ pub(crate) struct Run<'a> {
     data: Vec<Option<TensorList>>,
     /// These outlive the data.
     shapes: Vec<Option<Arc<Shapes>>>,
+    /// The running step, if the device is to measure it.
+    tag: Option<usize>,
+    times: Vec<(usize, Duration, Waits)>,
 }
 
 impl<'a> Run<'a> {
@@ -43,17 +48,20 @@ impl<'a> Run<'a> {
     ) -> Self {
         let arms = HashMap::from([(None, Rows { rows: (0..samples.len()).collect(), samples })]);
         let values = plan.values.len();
-        Self { plan, state, readers, stream, arms, data: vec![None; values], shapes: vec![None; values] }
+        let (data, shapes) = (vec![None; values], vec![None; values]);
+        Self { plan, state, readers, stream, arms, data, shapes, tag: None, times: Vec::new() }
     }
 
-    /// Gives the finished batch, or `None` as soon as `wanted` says that nobody waits for it.
-    pub(crate) fn finish(mut self, wanted: impl Fn() -> bool) -> Result<Option<Batch>> {
-        for step in &self.plan.steps {
+    /// Gives the finished batch, or `None` as soon as `wanted` says that nobody waits for it. With
+    /// `measured`, the device times its work.
+    pub(crate) fn finish(mut self, measured: bool, wanted: impl Fn() -> bool) -> Result<Option<Batch>> {
+        let plan = self.plan;
+        for (at, step) in plan.steps.iter().enumerate() {
             if !wanted() {
                 return Ok(None);
             }
             if self.arms.contains_key(&step.arm) {
-                let outputs = catch_panic(|| self.run_step(step));
+                let outputs = self.timed(at, measured, |run| catch_panic(|| run.run_step(step)));
                 let outputs =
                     outputs.map_err(|error| step.parts.iter().take(1).fold(error, Error::during))?;
                 for (&value, list) in step.outputs.iter().zip(outputs) {
@@ -63,7 +71,22 @@ impl<'a> Run<'a> {
             }
             step.frees.iter().for_each(|&value| self.data[value] = None);
         }
-        self.deliver().map(Some)
+        let outputs = self.timed(plan.steps.len(), measured, Self::deliver)?;
+        let record = Record {
+            labels: plan.labels.clone(),
+            steps: self.times,
+            timings: self.stream.as_mut().filter(|_| measured).map(Stream::take_timings).transpose()?,
+            counters: std::mem::take(&mut *self.state.counters.lock()),
+        };
+        Ok(Some(Batch { names: plan.names.clone(), outputs, rows: self.arms[&None].rows.len(), record }))
+    }
+
+    fn timed<T>(&mut self, at: usize, measured: bool, step: impl FnOnce(&mut Self) -> T) -> T {
+        let _span = tracing::debug_span!("step", name = self.plan.labels[at].name).entered();
+        self.tag = measured.then_some(at);
+        let (start, outcome) = (Instant::now(), step(self));
+        self.times.push((at, start.elapsed(), Waits::take()));
+        outcome
     }
 
     fn run_step(&mut self, step: &Step) -> Result<Vec<TensorList>> {
@@ -109,7 +132,7 @@ impl<'a> Run<'a> {
     }
 
     fn stream(&mut self) -> Result<&mut Stream> {
-        open(self.stream, self.state.memory)
+        tagged(self.stream, self.state.memory, self.tag)
     }
 
     /// The rows that `edge` reads within its value; `None` for all of them.
@@ -169,7 +192,7 @@ impl<'a> Run<'a> {
         let outputs: Vec<_> = outputs.map(|value| (value.spec.clone(), value.memory)).collect();
         let context = Context::new(self.state, &self.arms[&step.arm].samples, &step.parts, &outputs);
         if step.side == Side::Gpu && !step.passes_through() {
-            operator.run_gpu(&context, &inputs, open(self.stream, self.state.memory)?)
+            operator.run_gpu(&context, &inputs, tagged(self.stream, self.state.memory, self.tag)?)
         } else {
             operator.run_host(&context, &inputs)
         }
@@ -201,7 +224,7 @@ impl<'a> Run<'a> {
     }
 
     /// Makes each output packed and the only user of its memory, and waits for it to be finished.
-    fn deliver(mut self) -> Result<Batch> {
+    fn deliver(&mut self) -> Result<Vec<TensorList>> {
         let plan = self.plan;
         let lists = plan.outputs.iter().map(|output| self.data[output.value].clone().ok_or_else(missing));
         let lists = lists.collect::<Result<Vec<_>>>()?;
@@ -228,9 +251,14 @@ impl<'a> Run<'a> {
             });
         }
         outputs.iter().try_for_each(TensorList::wait)?;
-        let counters = std::mem::take(&mut *self.state.counters.lock());
-        Ok(Batch { names: plan.names.clone(), outputs, rows: self.arms[&None].rows.len(), counters })
+        Ok(outputs)
     }
+}
+
+fn tagged<'a>(stream: &'a mut Option<Stream>, memory: &Memory, tag: Option<usize>) -> Result<&'a mut Stream> {
+    let stream = open(stream, memory)?;
+    stream.time_as(tag);
+    Ok(stream)
 }
 
 /// The stream, which is opened on first use.

@@ -1,16 +1,12 @@
 //! What a loader and a pipeline share: an executor on a device, and the counts of what it delivered.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forebay_core::sync::Mutex;
-use forebay_core::{
-    DeviceInfo, Error, Graph, Memory, MemoryKind, Result, Usage, available_cores, free_orphans,
-};
-use forebay_exec::{Batch, Executor, Plan, Target, Threads};
-use forebay_ops::{DECODED_ON_CPU, DECODED_ON_GPU};
+use forebay_core::{DeviceInfo, Error, Graph, Memory, Result, available_cores, free_orphans};
+use forebay_exec::{Executor, Plan, Target, Threads};
 
-use crate::Device;
+use crate::stats::Ledger;
+use crate::{Device, Stats};
 
 /// The most threads of one kind, and the most batches in flight.
 pub(crate) const MAX_THREADS: usize = 1024;
@@ -67,39 +63,11 @@ macro_rules! common_setters {
 }
 pub(crate) use common_setters;
 
-/// Memory use now, and counts over the batches delivered so far.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Ordinary host memory.
-    pub pageable: Usage,
-    /// Page-locked host memory.
-    pub pinned: Usage,
-    /// GPU memory.
-    pub device: Usage,
-    /// Images that the GPU kernels decoded.
-    pub decoded_on_gpu: u64,
-    /// Images that the CPU decoded.
-    pub decoded_on_cpu: u64,
-}
-
 pub(crate) struct Engine {
     pub(crate) executor: Executor,
     pub(crate) lanes: usize,
     target: Target,
-    pub(crate) counters: Counters,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Counters(Arc<Mutex<BTreeMap<&'static str, u64>>>);
-
-impl Counters {
-    /// Adds a batch's counts as it is delivered.
-    pub(crate) fn count(&self, batch: Batch) -> Batch {
-        let mut counters = self.0.lock();
-        batch.counters().iter().for_each(|(name, amount)| *counters.entry(name).or_default() += amount);
-        batch
-    }
+    pub(crate) ledger: Ledger,
 }
 
 pub(crate) fn within_limits(name: &str, count: usize) -> Result<usize> {
@@ -123,7 +91,7 @@ impl Engine {
         let target =
             Target { gpu, deliver_on_host: options.deliver_on_host, gpu_fields: Vec::new(), rewrites };
         let executor = Executor::new(Memory::new(backend), Threads { lanes, workers, readers })?;
-        Ok(Self { executor, lanes, target, counters: Counters::default() })
+        Ok(Self { executor, lanes, target, ledger: Ledger::default() })
     }
 
     pub(crate) fn plan(&self, graph: &Graph, gpu_fields: &[String]) -> Result<Arc<Plan>> {
@@ -149,10 +117,7 @@ impl Engine {
             return Err(Error::Forked);
         }
         free_orphans();
-        let [pageable, pinned, device] = MemoryKind::ALL.map(|kind| self.executor.memory().usage(kind));
-        let [decoded_on_gpu, decoded_on_cpu] = [DECODED_ON_GPU, DECODED_ON_CPU]
-            .map(|name| self.counters.0.lock().get(name).copied().unwrap_or(0));
-        Ok(Stats { pageable, pinned, device, decoded_on_gpu, decoded_on_cpu })
+        Ok(self.ledger.stats(self.executor.memory()))
     }
 
     pub(crate) fn close(&self) {

@@ -30,7 +30,9 @@ mod device;
 mod engine;
 mod loader;
 mod pipeline;
+mod stats;
 mod stored;
+mod timeline;
 mod trace;
 mod wrappers;
 
@@ -39,7 +41,7 @@ pub use forebay_core::{
     SampleError, Shapes, Side, Spec, Tensor, TensorList, Usage,
 };
 pub use forebay_data::{Array, Arrays, ImageFolder, LastBatch};
-pub use forebay_exec::{Batch, MapTensors, Prefetch};
+pub use forebay_exec::{Batch, MapTensors, OperatorStats, Prefetch};
 /// The version of wgpu that [`Device::from_wgpu`] and [`wgpu_buffer`] use.
 #[cfg(feature = "wgpu")]
 pub use forebay_wgpu::wgpu;
@@ -47,9 +49,10 @@ pub use forebay_wgpu::wgpu;
 #[cfg(feature = "wgpu")]
 pub use crate::device::wgpu::wgpu_buffer;
 pub use crate::device::{Device, DeviceList, devices};
-pub use crate::engine::Stats;
 pub use crate::loader::{Epoch, Loader, LoaderBuilder};
 pub use crate::pipeline::{Pipeline, PipelineBuilder, Running};
+pub use crate::stats::Stats;
+pub use crate::timeline::Timeline;
 pub use crate::trace::{Sample, Value};
 pub use crate::wrappers::{pin_memory, prefetch, to_device};
 

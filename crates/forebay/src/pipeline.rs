@@ -12,7 +12,8 @@ use forebay_core::{
 };
 use forebay_exec::{Batch, Job, Pending, Plan};
 
-use crate::engine::{Counters, Engine, Options, common_setters};
+use crate::engine::{Engine, Options, common_setters};
+use crate::stats::Ledger;
 use crate::stored::StoredPipeline;
 use crate::trace::trace;
 use crate::{Device, Sample, Stats, Value};
@@ -181,7 +182,7 @@ impl Pipeline {
         self.plans.lock().insert(on_gpu, plan.clone());
         *self.plan.lock() = plan.clone();
         let job = Job { plan, source: Arc::new(given), samples, seed: self.seed, epoch };
-        Ok(Running { counters: self.engine.counters.clone(), pending: self.engine.executor.submit(job)? })
+        Ok(Running { ledger: self.engine.ledger.clone(), pending: self.engine.executor.submit(job)? })
     }
 
     /// The graph and the seed as versioned JSON, for [`PipelineBuilder::deserialize`] on any device.
@@ -209,7 +210,7 @@ impl Pipeline {
 
 /// A batch that a [`Pipeline`] is making. Dropping it cancels the work.
 pub struct Running {
-    counters: Counters,
+    ledger: Ledger,
     pending: Pending,
 }
 
@@ -221,6 +222,6 @@ impl Running {
 
     /// Sleeps until the batch is finished.
     pub fn wait(self) -> Result<Batch> {
-        self.pending.wait().map(|batch| self.counters.count(batch))
+        self.pending.wait().map(|batch| self.ledger.count(batch))
     }
 }

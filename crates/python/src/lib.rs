@@ -12,6 +12,7 @@ mod mover;
 mod operator;
 mod pipeline;
 mod tensor;
+mod timeline;
 
 #[pyo3::pymodule]
 mod _native {
@@ -29,6 +30,8 @@ mod _native {
     use crate::pipeline::{Pipeline, Running};
     #[pymodule_export]
     use crate::tensor::{Tensor, TensorList};
+    #[pymodule_export]
+    use crate::timeline::Timeline;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,11 +1,10 @@
 //! Loaders and their iterators.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
 
 use forebay::extend::sync::Mutex;
-use forebay::{Batch, Device, LastBatch, Stats, Usage};
+use forebay::{Batch, Device, LastBatch};
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
@@ -41,29 +40,6 @@ struct Sampling {
     shuffle: bool,
     drop_last: bool,
     prefetch: Option<usize>,
-}
-
-type Counts = HashMap<&'static str, u64>;
-
-#[derive(IntoPyObject)]
-pub(crate) struct StatsDict {
-    memory: HashMap<&'static str, Counts>,
-    decoded: Counts,
-}
-
-impl From<Stats> for StatsDict {
-    fn from(stats: Stats) -> Self {
-        let bytes = |usage: Usage| {
-            [("in_use", usage.in_use), ("reserved", usage.reserved), ("peak", usage.peak)]
-                .map(|(name, bytes)| (name, bytes as u64))
-        };
-        let memory = [("pageable", stats.pageable), ("pinned", stats.pinned), ("device", stats.device)];
-        let decoded = [("gpu", stats.decoded_on_gpu), ("cpu", stats.decoded_on_cpu)];
-        Self {
-            memory: memory.map(|(kind, usage)| (kind, bytes(usage).into())).into(),
-            decoded: decoded.into(),
-        }
-    }
 }
 
 pub(crate) fn outputs(batch: Batch) -> Vec<TensorList> {
@@ -123,8 +99,8 @@ impl Loader {
         self.0.explain()
     }
 
-    fn stats(&self, py: Python<'_>) -> PyResult<StatsDict> {
-        detached(py, || self.0.stats().map(StatsDict::from))
+    fn stats(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.0.stats().map(|stats| stats.to_json()))
     }
 
     fn close(&self, py: Python<'_>) {

@@ -15,6 +15,7 @@ use crate::tensor::TensorList;
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct PythonOperator {
+    name: String,
     run: Py<PyAny>,
     inputs: usize,
     outputs: Vec<Spec>,
@@ -44,7 +45,7 @@ impl PythonOperator {
 
 impl Operator for PythonOperator {
     fn name(&self) -> &str {
-        "python"
+        &self.name
     }
 
     fn schema(&self) -> Schema {

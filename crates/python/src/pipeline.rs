@@ -8,7 +8,7 @@ use crate::errors::raise;
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::{Graph, Spec, named_specs};
 use crate::import::Importer;
-use crate::loader::{Options, StatsDict, outputs};
+use crate::loader::{Options, outputs};
 use crate::tensor::TensorList;
 
 #[pyclass(frozen, weakref, module = "forebay._native")]
@@ -62,8 +62,8 @@ impl Pipeline {
         self.0.explain()
     }
 
-    fn stats(&self, py: Python<'_>) -> PyResult<StatsDict> {
-        detached(py, || self.0.stats().map(StatsDict::from))
+    fn stats(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.0.stats().map(|stats| stats.to_json()))
     }
 
     fn close(&self, py: Python<'_>) {

@@ -12,6 +12,7 @@ mod programs;
 mod queue;
 mod recorder;
 mod staging;
+mod timer;
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;

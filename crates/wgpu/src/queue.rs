@@ -5,7 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use forebay_core::backend::{Allocation, Event, Launch, Queue, Region};
+use forebay_core::backend::{Allocation, Event, Launch, Queue, Region, Timing};
 use forebay_core::sync::Mutex;
 use forebay_core::{Access, Error, Result};
 
@@ -78,6 +78,14 @@ impl Queue for WgpuQueue {
             launch.bindings.iter().map(|(allocation, range)| Some((buffer_of(*allocation)?, range.clone())));
         let bindings = bound.collect::<Option<Vec<_>>>().ok_or_else(foreign)?;
         self.timeline.recorder.lock().launch(launch.kernel, launch.tiles, launch.params, &bindings)
+    }
+
+    fn time_as(&mut self, tag: Option<usize>) {
+        self.timeline.recorder.lock().timer.tag = tag;
+    }
+
+    fn take_timings(&mut self) -> Result<Vec<Timing>> {
+        self.timeline.recorder.lock().take_timings()
     }
 
     fn record(&mut self) -> Result<Box<dyn Event>> {

@@ -11,6 +11,7 @@ use wgpu::{BufferUsages, MapMode, SubmissionIndex};
 use crate::gpu::Gpu;
 use crate::programs::PARAMS_BINDING;
 use crate::staging::{Landing, Ring};
+use crate::timer::Timer;
 
 /// The room for the parameter blocks of one submission.
 const UNIFORM_BYTES: usize = 64 << 10;
@@ -25,6 +26,7 @@ pub(crate) struct Recorder {
     submitted: u64,
     running: VecDeque<SubmissionIndex>,
     ring: Ring,
+    pub(crate) timer: Timer,
     /// Once a submission has failed, no later one counts as passed: it may have read what is missing.
     failure: Option<String>,
 }
@@ -42,6 +44,7 @@ impl Recorder {
             submitted: 0,
             running: VecDeque::new(),
             ring: Ring::default(),
+            timer: Timer::default(),
             failure: None,
         })
     }
@@ -174,11 +177,16 @@ impl Recorder {
         };
         let group = gpu.checked("launch a kernel", || gpu.device.create_bind_group(&options))?;
 
-        let rows = tiles.div_ceil(gpu.limits.max_compute_workgroups_per_dimension);
-        let mut pass = self.encoder()?.begin_compute_pass(&wgpu::ComputePassDescriptor {
-            label: Some(kernel.name),
-            timestamp_writes: None,
+        let queries = self.timer.next(&gpu, kernel.name)?;
+        let timestamp_writes = queries.as_ref().map(|(query_set, first)| wgpu::ComputePassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index: Some(*first),
+            end_of_pass_write_index: Some(first + 1),
         });
+        let rows = tiles.div_ceil(gpu.limits.max_compute_workgroups_per_dimension);
+        let mut pass = self
+            .encoder()?
+            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: Some(kernel.name), timestamp_writes });
         pass.set_pipeline(&program.pipeline);
         pass.set_bind_group(0, &group, &[]);
         pass.dispatch_workgroups(tiles.div_ceil(rows), rows, 1);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::Mutex;
 
 use crate::backend::{Allocation, Event};
-use crate::{Access, Result};
+use crate::{Access, Result, Waits};
 
 /// A recorded event, and its place among those of its stream.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Mark {
 
     pub(crate) fn wait(&self) -> Result<()> {
         if !self.is_known_passed() {
-            self.event.wait()?;
+            Waits::for_device(|| self.event.wait())?;
             self.progress.fetch_max(self.sequence, Ordering::AcqRel);
         }
         Ok(())

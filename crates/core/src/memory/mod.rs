@@ -21,7 +21,7 @@ pub use self::pool::Usage;
 use self::block::Block;
 use self::pool::{Pool, Take};
 use crate::backend::Backend;
-use crate::{Error, HostBackend, MemoryKind, Result, Upkeep};
+use crate::{Error, HostBackend, MemoryKind, Result, Upkeep, Waits};
 
 /// How long an allocation waits for the user's GPU work to release a block before it grows the
 /// pool. Bounded, because that work may in turn be waiting for the batch.
@@ -77,7 +77,7 @@ impl Memory {
                 }
                 // Events cannot be waited on with a time limit, so this rare path polls.
                 Take::Backlog if waiting_since.get_or_insert_with(Instant::now).elapsed() < BACK_PRESSURE => {
-                    std::thread::sleep(Duration::from_millis(1));
+                    Waits::for_consumer(|| std::thread::sleep(Duration::from_millis(1)));
                 }
                 Take::Backlog | Take::Nothing => break self.grow(kind, capacity)?,
             }

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
 use forebay_core::{Role, Side};
 
 use super::{Edge, Id, Plan, Step, Work};
+use crate::profile::Label;
 
 fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
     items.into_iter().map(show).collect::<Vec<_>>().join(", ")
@@ -77,6 +79,22 @@ impl fmt::Display for Plan {
         }
         Ok(())
     }
+}
+
+pub(super) fn labels(plan: &Plan) -> Arc<[Label]> {
+    let of_step = |step: &Step| {
+        let (name, place) = label(step);
+        Label {
+            name: name.into(),
+            place,
+            location: step.parts.first().map(|part| part.location.clone()).unwrap_or_default(),
+        }
+    };
+    plan.steps
+        .iter()
+        .map(of_step)
+        .chain([Label { name: "deliver".into(), place: "cpu", location: String::new() }])
+        .collect()
 }
 
 fn label(step: &Step) -> (&str, &'static str) {

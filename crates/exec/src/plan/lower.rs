@@ -62,5 +62,5 @@ pub(super) fn lower(graph: &Graph) -> Result<Plan> {
         .iter()
         .map(|out| Delivery { value: first_value[out.value.node] + out.value.port, ragged: out.ragged });
     let names = graph.outputs().iter().map(|output| output.name.clone()).collect();
-    Ok(Plan { values, steps, outputs: outputs.collect(), names })
+    Ok(Plan { values, steps, outputs: outputs.collect(), names, labels: Default::default() })
 }

@@ -14,6 +14,8 @@ use std::sync::Arc;
 
 use forebay_core::{Arm, Graph, MemoryKind, Operator, Origin, Result, Rewrite, Role, Schema, Side, Spec};
 
+use crate::profile::Label;
+
 /// What a graph is planned for.
 #[derive(Clone, Default)]
 pub struct Target {
@@ -101,6 +103,7 @@ pub struct Plan {
     pub(crate) steps: Vec<Step>,
     pub(crate) outputs: Vec<Delivery>,
     pub(crate) names: Arc<[String]>,
+    pub(crate) labels: Arc<[Label]>,
 }
 
 impl Plan {
@@ -115,6 +118,7 @@ impl Plan {
                 error => error,
             })?;
         }
+        plan.labels = explain::labels(&plan);
         Ok(plan)
     }
 

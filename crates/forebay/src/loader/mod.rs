@@ -6,7 +6,7 @@ mod source;
 use std::collections::VecDeque;
 use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, DeviceInfo, Error, Result};
@@ -87,6 +87,11 @@ impl Loader {
         self.engine.stats()
     }
 
+    /// Starts the sums of [`stats`](Self::stats) anew, as after a warm-up.
+    pub fn reset_stats(&self) -> Result<()> {
+        self.state().map(|_| self.engine.ledger.clear())
+    }
+
     /// Ends the threads and frees all memory but that of batches still held. Dropping does too.
     pub fn close(&self) {
         // First, as it wakes a thread that waits for a batch while holding the state.
@@ -149,7 +154,7 @@ impl Loader {
             state.next_epoch = epoch.wrapping_add(1);
         }
         self.prefetch_from(state, self.after((epoch, step)), epoch)?;
-        Ok(Poll::Ready(Some(pending.wait().map(|batch| self.engine.counters.count(batch)))))
+        Ok(Poll::Ready(Some(pending.wait().map(|batch| self.engine.ledger.count(batch)))))
     }
 }
 
@@ -165,8 +170,9 @@ impl Drop for Loader {
 pub struct Epoch<L> {
     loader: L,
     pass: u64,
-    /// Whether the wait for the next batch has begun.
-    waiting: bool,
+    /// When the last batch was given, and when the wait for the next began.
+    given: Option<Instant>,
+    asked: Option<Instant>,
     ended: bool,
 }
 
@@ -177,7 +183,7 @@ impl<L: std::ops::Deref<Target = Loader>> Epoch<L> {
             (state.pass, state.cursor) = (state.pass + 1, None);
             state.pass
         });
-        Self { loader, pass, waiting: false, ended: false }
+        Self { loader, pass, given: None, asked: None, ended: false }
     }
 
     /// As `next`, but gives up after `timeout`. The call can be repeated, and loses nothing.
@@ -185,11 +191,20 @@ impl<L: std::ops::Deref<Target = Loader>> Epoch<L> {
         if self.ended {
             return Poll::Ready(None);
         }
-        let polled = self.loader.poll(self.pass, timeout, !self.waiting).unwrap_or_else(|error| {
+        let _span = tracing::debug_span!("wait for a batch").entered();
+        let (is_new, asked) = (self.asked.is_none(), *self.asked.get_or_insert_with(Instant::now));
+        let polled = self.loader.poll(self.pass, timeout, is_new).unwrap_or_else(|error| {
             self.ended = true;
             Poll::Ready(Some(Err(error)))
         });
-        self.waiting = polled.is_pending();
+        if polled.is_ready() {
+            self.asked = None;
+        }
+        if let Poll::Ready(Some(Ok(_))) = polled
+            && let Some(given) = self.given.replace(Instant::now())
+        {
+            self.loader.engine.ledger.count_consumer(asked - given, asked.elapsed());
+        }
         polled
     }
 }

@@ -39,6 +39,7 @@ from ._python import python
 from ._runner import Device, devices
 from ._sources import arrays, from_python
 from ._spec import Spec
+from ._timeline import timeline
 from ._trace import Sample
 from ._value import Value
 
@@ -92,6 +93,7 @@ __all__ = [
     "shape",
     "stack",
     "sum",
+    "timeline",
     "to_device",
     "where",
 ]

@@ -80,6 +80,12 @@ class Loader(Runner):
         """Chooses the epoch that the next `for` runs."""
         self._epochs.set_epoch(_checks.integer("epoch", epoch, 0))
 
+    def stats(self) -> dict[str, Any]:
+        stats = super().stats()
+        if isinstance(self._epochs, _streaming.Epochs):
+            self._epochs.amend(stats)
+        return stats
+
     def close(self) -> None:
         self._epochs.stop()
         super().close()

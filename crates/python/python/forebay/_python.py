@@ -145,7 +145,9 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
 
     graph = tracer.graph.copy()
     value = graph.call(
-        {"run": learn, "inputs": len(inputs), "outputs": [flag], "gpu": call.gpu}, inputs, location
+        {"name": "python", "run": learn, "inputs": len(inputs), "outputs": [flag], "gpu": call.gpu},
+        inputs,
+        location,
     )[0]
     # Through the open conditionals, so that the function never sees a sample of another branch.
     for depth, (branch, when) in reversed(list(enumerate(tracer.arms))):
@@ -205,8 +207,15 @@ def python(
             _native.Spec("int64", 0, None)
         ]
         call.specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
+    name = _checks.printable(f"python[{getattr(fn, '__name__', type(fn).__name__)}]")
     ids = tracer.graph.call(
-        {"run": tracer.lend(call.run), "inputs": len(inputs), "outputs": call.specs, "gpu": call.gpu},
+        {
+            "name": name,
+            "run": tracer.lend(call.run),
+            "inputs": len(inputs),
+            "outputs": call.specs,
+            "gpu": call.gpu,
+        },
         inputs,
         location,
     )

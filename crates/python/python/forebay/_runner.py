@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import json
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -94,9 +95,15 @@ class Runner:
         return self._engine.explain()
 
     def stats(self) -> dict[str, Any]:
-        """`["memory"][kind]` has the bytes `in_use`, `reserved` and at their `peak`, for "pageable",
-        "pinned" and "device". `["decoded"]` counts the delivered images by "gpu" and "cpu"."""
-        return self._engine.stats()
+        """Memory use now, and sums over the delivered batches.
+
+        `["bottleneck"]` is one sentence on what limits the rate. `["operators"]` has the host and GPU
+        seconds of each step, and `["consumer"]` the seconds that it waited and was busy. `["decoded"]`
+        counts images by "gpu" and "cpu". `["memory"][kind]` has the bytes `in_use`, `reserved` and at
+        their `peak`, for "pageable", "pinned" and "device".
+        """
+        stats: dict[str, Any] = json.loads(self._engine.stats())
+        return stats
 
     def close(self) -> None:
         """Ends the threads and frees all memory but that of batches which are still held."""

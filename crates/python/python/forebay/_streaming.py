@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from . import _native
 from ._errors import ArgumentError, StateError
@@ -53,6 +55,8 @@ class Epochs:
         self._feed: Feed | None = None
         self._awaited: _native.Running | None = None  # Kept, so that Ctrl-C loses no batch.
         self._closed = False
+        self._given: float | None = None  # When this pass gave its last batch.
+        self._seconds = {"busy": 0.0, "source": 0.0, "pipeline": 0.0}
 
     def fields(self) -> Fields:
         return [*self._dataset._fields(), *_ADDED]
@@ -76,7 +80,7 @@ class Epochs:
         self._next_epoch = epoch
 
     def begin(self) -> Callable[[], list[_native.TensorList] | None]:
-        self._passes += 1
+        self._passes, self._given = self._passes + 1, None
         # An iterator cannot start again, so it goes on, and loses nothing that was read ahead.
         if not self._dataset.is_one_shot:
             self._end_pass()
@@ -93,16 +97,39 @@ class Epochs:
             )
             self._feed = Feed(opener, self._sampling["prefetch"] or 2)
             self._next_epoch = (self._next_epoch + 1) % 2**64
+        asked = time.perf_counter()
         try:
             running = self._awaited = self._awaited or self._feed.take()
         except StopIteration:
             self._passes += 1
             self._end_pass()
             return None
+        started = time.perf_counter()
         try:
-            return running.wait()
+            lists = running.wait()
         finally:
             self._awaited = running if running.is_pending() else None
+        given, self._given = self._given, time.perf_counter()
+        if given is not None:
+            self._seconds["busy"] += asked - given
+            self._seconds["source"] += started - asked
+            self._seconds["pipeline"] += self._given - started
+        return lists
+
+    def amend(self, stats: dict[str, Any]) -> None:
+        """Adds what the pipeline cannot see: the source and the consumer."""
+        busy, source, pipeline = self._seconds.values()
+        stats["consumer"] = {"waited_seconds": source + pipeline, "busy_seconds": busy}
+        total = busy + source + pipeline
+        if source + pipeline < 0.1 * total:
+            share = (source + pipeline) / total
+            stats["bottleneck"] = (
+                f"The bottleneck is the consumer, which waited for batches {share:.0%} of the time."
+            )
+        elif source > pipeline:
+            stats["bottleneck"] = (
+                f"The bottleneck is storage: waiting for samples takes {source / total:.0%} of the time."
+            )
 
     def _end_pass(self, wait: bool = True) -> None:
         feed, self._feed, self._awaited = self._feed, None, None

@@ -1,0 +1,42 @@
+//! What each thread has slept for, so that statistics can tell waiting from working.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+thread_local! {
+    static WAITS: Cell<Waits> = const { Cell::new(Waits { device: Duration::ZERO, consumer: Duration::ZERO }) };
+}
+
+/// Time spent asleep.
+#[doc(hidden)]
+#[derive(Clone, Copy, Default)]
+pub struct Waits {
+    /// For queued work.
+    pub device: Duration,
+    /// For the user's own GPU work to release memory.
+    pub consumer: Duration,
+}
+
+impl Waits {
+    /// Those of this thread since the last call.
+    pub fn take() -> Self {
+        WAITS.take()
+    }
+
+    pub(crate) fn for_device<T>(sleep: impl FnOnce() -> T) -> T {
+        let _span = tracing::debug_span!("wait for the device").entered();
+        Self::count(sleep, |waits| &mut waits.device)
+    }
+
+    pub(crate) fn for_consumer(sleep: impl FnOnce()) {
+        Self::count(sleep, |waits| &mut waits.consumer);
+    }
+
+    fn count<T>(sleep: impl FnOnce() -> T, kind: fn(&mut Self) -> &mut Duration) -> T {
+        let (start, outcome) = (Instant::now(), sleep());
+        let mut waits = WAITS.get();
+        *kind(&mut waits) += start.elapsed();
+        WAITS.set(waits);
+        outcome
+    }
+}

@@ -1,0 +1,151 @@
+//! Statistics, and the naming of a job's bottleneck.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use forebay_core::sync::Mutex;
+use forebay_core::{Memory, MemoryKind, Usage};
+use forebay_exec::{Batch, OperatorStats, Profile};
+use forebay_ops::{DECODED_ON_CPU, DECODED_ON_GPU};
+use serde_json::{Map, json};
+
+/// A consumer that waits for less than this share of its time is kept fed.
+const FED: f64 = 0.1;
+
+/// Memory use now, and sums over the batches delivered so far.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Ordinary host memory.
+    pub pageable: Usage,
+    /// Page-locked host memory.
+    pub pinned: Usage,
+    /// GPU memory.
+    pub device: Usage,
+    /// Images that the GPU kernels decoded.
+    pub decoded_on_gpu: u64,
+    /// Images that the CPU decoded.
+    pub decoded_on_cpu: u64,
+    /// The time of each step of the plan.
+    pub operators: Vec<OperatorStats>,
+    /// The time that a loader's consumer waited for batches, leaving out the first of each epoch.
+    pub consumer_waited: Duration,
+    /// The time that it took between getting a batch and asking for the next.
+    pub consumer_busy: Duration,
+    /// One sentence on what limits the rate.
+    pub bottleneck: String,
+}
+
+#[derive(Default)]
+struct Sums {
+    profile: Profile,
+    waited: Duration,
+    busy: Duration,
+}
+
+impl Stats {
+    /// As JSON, with times in seconds and memory in bytes. docs/performance.md has the keys.
+    pub fn to_json(&self) -> String {
+        let usage =
+            |usage: Usage| json!({"in_use": usage.in_use, "reserved": usage.reserved, "peak": usage.peak});
+        let operator = |step: &OperatorStats| {
+            let kernels: Map<_, _> = step
+                .kernels
+                .iter()
+                .map(|(name, took)| (name.to_string(), took.as_secs_f64().into()))
+                .collect();
+            json!({
+                "name": step.name, "location": step.location, "place": step.place, "batches": step.batches,
+                "host_seconds": step.host.as_secs_f64(), "wait_seconds": step.wait.as_secs_f64(),
+                "gpu_seconds": step.gpu().as_secs_f64(), "kernels": kernels,
+            })
+        };
+        let stats = json!({
+            "memory": {"pageable": usage(self.pageable), "pinned": usage(self.pinned), "device": usage(self.device)},
+            "decoded": {"gpu": self.decoded_on_gpu, "cpu": self.decoded_on_cpu},
+            "operators": Vec::from_iter(self.operators.iter().map(operator)),
+            "consumer": {"waited_seconds": self.consumer_waited.as_secs_f64(), "busy_seconds": self.consumer_busy.as_secs_f64()},
+            "bottleneck": self.bottleneck,
+        });
+        stats.to_string()
+    }
+}
+
+/// What has been delivered. Clones share it.
+#[derive(Clone, Default)]
+pub(crate) struct Ledger(Arc<Mutex<Sums>>);
+
+impl Ledger {
+    /// Adds a batch as it is delivered.
+    pub(crate) fn count(&self, batch: Batch) -> Batch {
+        self.0.lock().profile.add(&batch);
+        batch
+    }
+
+    pub(crate) fn clear(&self) {
+        *self.0.lock() = Sums::default();
+    }
+
+    pub(crate) fn count_consumer(&self, busy: Duration, waited: Duration) {
+        let sums = &mut *self.0.lock();
+        sums.busy += busy;
+        sums.waited += waited;
+    }
+
+    pub(crate) fn stats(&self, memory: &Memory) -> Stats {
+        let Sums { profile, waited, busy } = &*self.0.lock();
+        let [pageable, pinned, device] = MemoryKind::ALL.map(|kind| memory.usage(kind));
+        let [decoded_on_gpu, decoded_on_cpu] =
+            [DECODED_ON_GPU, DECODED_ON_CPU].map(|name| profile.counters.get(name).copied().unwrap_or(0));
+        let operators = profile.operators();
+        let waiting = (!(*waited + *busy).is_zero()).then(|| waited.div_duration_f64(*waited + *busy));
+        let bottleneck = bottleneck(&operators, waiting, profile.held_back);
+        Stats {
+            pageable,
+            pinned,
+            device,
+            decoded_on_gpu,
+            decoded_on_cpu,
+            operators,
+            consumer_waited: *waited,
+            consumer_busy: *busy,
+            bottleneck,
+        }
+    }
+}
+
+/// `waiting` is the share of its time that the consumer waited.
+fn bottleneck(operators: &[OperatorStats], waiting: Option<f64>, held_back: Duration) -> String {
+    // A wait for the GPU is charged to the steps that gave it the work, wherever the lane slept.
+    let (wait, gpu): (Duration, Duration) =
+        (operators.iter().map(|step| step.wait).sum(), operators.iter().map(OperatorStats::gpu).sum());
+    let cost = |step: &OperatorStats| {
+        step.host + if gpu.is_zero() { step.wait } else { wait.mul_f64(step.gpu().div_duration_f64(gpu)) }
+    };
+    let Some(slowest) = operators.iter().max_by_key(|step| cost(step)) else {
+        return "No batch has been delivered yet.".into();
+    };
+    let percent = |share: f64| format!("{:.0}%", 100.0 * share);
+    if let Some(waiting) = waiting.filter(|&waiting| waiting < FED) {
+        return format!(
+            "The bottleneck is the consumer, which waited for batches {} of the time.",
+            percent(waiting)
+        );
+    }
+    if held_back > cost(slowest) {
+        return "The bottleneck is the consumer, whose GPU work lags behind the batches that it has taken."
+            .into();
+    }
+    let OperatorStats { name, location, place, .. } = slowest;
+    let at = if location.is_empty() { String::new() } else { format!(" (at {location})") };
+    let what = match &name[..] {
+        "read" => "storage: reading samples takes".into(),
+        _ if name.starts_with("decode_image") => format!("decoding: {name}{at} takes"),
+        _ if name.starts_with("python") => format!("the Python operator {name}{at}, which takes"),
+        _ if *place == "bus" || name == "deliver" => "copying and queued GPU work, which take".into(),
+        _ => format!("the operator {name}{at}, which takes"),
+    };
+    let share = cost(slowest)
+        .div_duration_f64(operators.iter().map(cost).sum::<Duration>().max(Duration::from_nanos(1)));
+    format!("The bottleneck is {what} {} of a batch's time.", percent(share))
+}
