@@ -1,10 +1,11 @@
 """Fixtures. A test whose backend is absent is skipped, unless FOREBAY_REQUIRE names that backend."""
 
 import os
+import uuid
 from pathlib import Path
 
 import pytest
-from support import jpeg
+from support import absent, photo_folder
 
 import forebay as fb
 
@@ -14,10 +15,16 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 def present(backend):
     if not any(found.id.startswith(backend) for found in fb.devices()):
-        if backend in os.environ.get("FOREBAY_REQUIRE", "").replace(" ", "").split(","):
-            pytest.fail(f"FOREBAY_REQUIRE names {backend}, but there is no such device")
-        pytest.skip(f"no {backend}")
+        absent(backend)
     return backend
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Keeps shards' indexes out of the user's own cache."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4()}"
+    monkeypatch.setenv("FOREBAY_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture(params=["cuda"])
@@ -50,9 +57,4 @@ def corpus():
 
 @pytest.fixture
 def folder(tmp_path):
-    """42 photos of differing sizes in three classes."""
-    for index in range(42):
-        path = tmp_path / "train" / f"class{index // 14}" / f"{index:02}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(jpeg(40 + index, 90 - index, seed=index))
-    return tmp_path / "train"
+    return photo_folder(tmp_path)

@@ -1,9 +1,12 @@
 """Generated images, and the recipes that several test files use."""
 
 import io
+import os
 import subprocess
 import sys
+import tarfile
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import PIL
@@ -22,6 +25,12 @@ needs_pillow_13 = pytest.mark.skipif(
 )
 
 
+def absent(what):
+    if what in os.environ.get("FOREBAY_REQUIRE", "").replace(" ", "").split(","):
+        pytest.fail(f"FOREBAY_REQUIRE names {what}, but there is none")
+    pytest.skip(f"no {what}")
+
+
 def pixels(height, width, seed=0, channels=3):
     y, x, c = np.ogrid[:height, :width, :channels]
     noise = np.random.default_rng(seed).integers(0, 90, (height, width, channels))
@@ -32,6 +41,57 @@ def jpeg(height, width, seed=0, mode="RGB", **options):
     file = io.BytesIO()
     Image.fromarray(pixels(height, width, seed)).convert(mode).save(file, "JPEG", **options)
     return file.getvalue()
+
+
+def photo_folder(parent):
+    """42 photos of differing sizes in three classes."""
+    for index in range(42):
+        path = parent / "train" / f"class{index // 14}" / f"{index:02}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(jpeg(40 + index, 90 - index, seed=index))
+    return parent / "train"
+
+
+def example(name, *arguments, launcher=(), **environment):
+    """Runs an example, and gives what it printed."""
+    command = [sys.executable, *launcher, Path(__file__).parents[2] / "examples/python" / name, *arguments]
+    environment |= {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    done = subprocess.run(
+        list(map(str, command)), env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def encoded(image, format, **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def tar(members, mode="w", **options):
+    """An archive of these names and contents."""
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode=mode, **options) as archive:
+        for name, content in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return file.getvalue()
+
+
+def columns(dataset, *names, batch_size=7, **options):
+    """Each named field as a list over one epoch, or all but `image`."""
+    names = names or [name for name in dataset.fields if name != "image"]
+    options = {"batch_size": batch_size, "device": "cpu", "framework": "numpy", **options}
+    with fb.Loader(dataset, lambda s: {name: fb.ragged(s[name]) for name in names}, **options) as loader:
+        batches = list(loader)
+    return {
+        name: [
+            item.tolist() if hasattr(item, "tolist") else item for batch in batches for item in batch[name]
+        ]
+        for name in names
+    }
 
 
 def opened(file, mode="RGB"):

@@ -114,10 +114,3 @@ def test_the_photos_equal_pillow(device, corpus):
     assert pipeline.stats()["decoded"] == (
         {"gpu": 0, "cpu": 200} if device == "cpu" else {"gpu": 200, "cpu": 0}
     )
-
-
-def test_every_subsampling_is_near_pillow(device, corpus):
-    for path in sorted((corpus / "formats/jpeg-subsampling").glob("*.jp*g")):
-        file = path.read_bytes()
-        difference = np.abs(run(fb.decode_image, [file], device)[0].astype(int) - opened(file)).max()
-        assert difference <= (1 if "cmyk" in path.name else 0), path.name

@@ -2,6 +2,7 @@
 //! that checks for races.
 
 pub mod checker;
+pub mod damage;
 pub mod fixtures;
 pub mod harness;
 pub mod operators;

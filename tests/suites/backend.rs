@@ -153,7 +153,7 @@ fn running_out_of_memory_is_an_error(on: &On) {
     let memory = Memory::new(on.checker(Settings { device_memory: Some(3 << 20), ..Settings::default() }));
     let held = memory.allocate(MemoryKind::Device, 2 << 20).unwrap();
     let error = memory.allocate(MemoryKind::Device, 2 << 20).unwrap_err();
-    assert!(matches!(error, Error::OutOfMemory { requested: 0x20_0000, in_use: 0x20_0000, .. }), "{error}");
+    assert!(matches!(error, Error::OutOfMemory(shortage) if shortage.needed == 0x40_0000), "{error}");
     // An idle block that is too small gives way.
     drop(held);
     memory.allocate(MemoryKind::Device, 3 << 20).unwrap();

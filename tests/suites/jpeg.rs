@@ -2,9 +2,10 @@
 //! decoder, and every backend with the CPU.
 
 use forebay::ops::{CenterCrop, DecodeImage};
-use forebay::{Device, Error, Pipeline, Result, Value};
+use forebay::{Device, Value};
 use forebay_tests::checker::Settings;
-use forebay_tests::fixtures::{Photo, Sample, file_pipeline, run_files};
+use forebay_tests::damage::{damaged, verdict};
+use forebay_tests::fixtures::{Photo, file_pipeline, run_files};
 use forebay_tests::harness::{On, for_all};
 use forebay_tests::recipes::{check, decode, read_all, training, validation};
 use proptest::prelude::*;
@@ -101,52 +102,14 @@ fn small_bindings_split_the_batch(on: &On) {
     }
 }
 
-/// The pixels, or the reason for refusing the file.
-fn verdict(pipeline: &Pipeline, file: &[u8]) -> Result<Sample, String> {
-    match run_files(pipeline, &[file]) {
-        Ok(mut images) => Ok(images.remove(0)),
-        Err(Error::Sample(error)) => Err(error.reason),
-        Err(error) => panic!("not a sample error: {error}"),
-    }
-}
-
-#[derive(Clone, Debug)]
-enum Damage {
-    Set(u8),
-    Flip(u8),
-    Insert(Vec<u8>),
-    Remove(usize),
-    Truncate,
-    /// Keeps the end marker, so that the file reaches the kernels.
-    TruncateAndEnd,
-}
-
 fn damaged_file() -> impl Strategy<Value = Vec<u8>> {
-    let damage = prop_oneof![
-        3 => prop::sample::select(vec![0, 1, 0x11, 0xFF, 0xD0, 0xD9]).prop_map(Damage::Set),
-        6 => (0..8u8).prop_map(Damage::Flip),
-        2 => prop::collection::vec(prop::sample::select(vec![0, 0xFF, 0xD1, 0x5A]), 1..6).prop_map(Damage::Insert),
-        2 => (1..200usize).prop_map(Damage::Remove),
-        1 => Just(Damage::Truncate),
-        1 => Just(Damage::TruncateAndEnd),
-    ];
-    let damages = prop::collection::vec((any::<prop::sample::Index>(), damage), 1..3);
-    (Photo::any(400), prop::bool::weighted(0.1), damages).prop_map(|(photo, progressive, damages)| {
-        let mut file = Photo { progressive, ..photo }.encode();
-        for (at, damage) in damages {
-            let at = at.index(file.len().max(1));
-            match damage {
-                _ if file.is_empty() => {}
-                Damage::Set(byte) => file[at] = byte,
-                Damage::Flip(bit) => file[at] ^= 1 << bit,
-                Damage::Insert(bytes) => drop(file.splice(at..at, bytes)),
-                Damage::Remove(len) => drop(file.drain(at..(at + len).min(file.len()))),
-                Damage::Truncate => file.truncate(at),
-                Damage::TruncateAndEnd => drop(file.splice(at.., *b"\xFF\xD9")),
-            }
-        }
-        file
-    })
+    let photo = (Photo::any(400), prop::bool::weighted(0.1));
+    // With the end marker, a file that was cut reaches the kernels.
+    damaged(
+        photo.prop_map(|(photo, progressive)| Photo { progressive, ..photo }.encode()),
+        b"\0\x01\x11\xFF\xD0\xD1\xD9",
+        b"\xFF\xD9",
+    )
 }
 
 fn damage_gets_the_same_verdict_whatever_the_crop(on: &On) {

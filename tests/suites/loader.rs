@@ -89,7 +89,7 @@ fn errors_come_after_the_good_batches(on: &On) {
     );
     assert_eq!(
         second.to_string(),
-        format!("cannot read {} (sample 8): the file no longer exists", gone.display())
+        format!("cannot read {} (sample 8): the file does not exist", gone.display())
     );
 }
 

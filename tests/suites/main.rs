@@ -8,6 +8,10 @@ mod fusion;
 mod generated;
 mod jpeg;
 mod loader;
+mod memory;
+mod parsers;
+mod replace;
+mod resume;
 mod sampler;
 mod stored;
 mod wgpu;
@@ -26,6 +30,10 @@ fn main() -> std::process::ExitCode {
         fusion::trials(),
         jpeg::trials(),
         loader::trials(),
+        memory::trials(),
+        parsers::trials(),
+        replace::trials(),
+        resume::trials(),
         sampler::trials(),
     ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suites.into_iter().flatten().collect())

@@ -3,17 +3,85 @@
 use forebay::LastBatch;
 use forebay::extend::Rng;
 use forebay::extend::random::key_of;
-use forebay_data::Sampler;
+use forebay_data::{Dealing, Order, Sampler, Weights};
 use forebay_tests::harness::{On, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
-    CPU: an_epoch_is_a_permutation, shuffles_are_well_mixed, small_shuffles_are_uniform, order_and_draws_are_frozen;
+    CPU: an_epoch_is_a_permutation, shuffles_are_well_mixed, small_shuffles_are_uniform, order_and_draws_are_frozen,
+        ranks_take_equal_steps_and_share_the_epoch, weights_decide_how_often;
 }
 
 fn order(len: u64, batch_size: usize, seed: u64, epoch: u64) -> Vec<u64> {
-    let sampler = Sampler::new(len, batch_size, LastBatch::Partial, Some(seed)).unwrap();
-    (0..sampler.steps()).flat_map(|step| sampler.batch(epoch, step)).map(|sample| sample.index).collect()
+    let sampler = alone(len, Order::Shuffled, batch_size);
+    (0..len)
+        .step_by(batch_size)
+        .flat_map(|at| sampler.batch(seed, epoch, at))
+        .map(|sample| sample.index)
+        .collect()
+}
+
+fn alone(len: u64, order: Order, batch_size: usize) -> Sampler {
+    Sampler::new(len, order, Dealing { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::Partial })
+        .unwrap()
+}
+
+fn ranks_take_equal_steps_and_share_the_epoch(_: &On) {
+    let policies = prop::sample::select(vec![LastBatch::Partial, LastBatch::Drop, LastBatch::Pad]);
+    for_all(
+        1500,
+        (1..120u64, 1..9usize, 1..7usize, policies),
+        |(len, batch_size, world_size, last_batch)| {
+            let stride = (batch_size * world_size) as u64;
+            let ranks = (0..world_size).map(|rank| {
+                Sampler::new(len, Order::Shuffled, Dealing { batch_size, rank, world_size, last_batch })
+            });
+            let Ok(ranks) = ranks.collect::<forebay::Result<Vec<_>>>() else {
+                return assert!(last_batch == LastBatch::Drop && len < stride);
+            };
+            let kept = if last_batch == LastBatch::Drop { len - len % stride } else { len };
+            assert!(ranks.iter().all(|rank| rank.steps() == kept.div_ceil(stride)));
+            assert_eq!(ranks.iter().map(Sampler::samples).sum::<u64>(), kept);
+
+            let mut seen = Vec::new();
+            for position in (0..kept).step_by(stride as usize) {
+                let batches = Vec::from_iter(ranks.iter().map(|rank| rank.batch(3, 1, position)));
+                let valid = Vec::from_iter(
+                    batches.iter().map(|batch| batch.iter().filter(|sample| sample.valid).count()),
+                );
+                assert!(valid.iter().max().unwrap() - valid.iter().min().unwrap() <= 1, "{valid:?}");
+                for (batch, valid) in batches.iter().zip(valid) {
+                    assert_eq!(
+                        batch.len(),
+                        if last_batch == LastBatch::Partial { valid.max(1) } else { batch_size }
+                    );
+                }
+                let samples = batches.concat();
+                assert_eq!(
+                    std::collections::HashSet::<_>::from_iter(samples.iter().map(|sample| sample.position))
+                        .len(),
+                    samples.len()
+                );
+                seen.extend(samples.iter().filter(|sample| sample.valid).map(|sample| sample.index));
+            }
+            assert_eq!(seen, order(len, 1, 3, 1)[..kept as usize]);
+        },
+    );
+}
+
+fn weights_decide_how_often(_: &On) {
+    let weights = [0.0, 1.0, 1.0, 0.0, 1.0, 5.0, 2.0, 0.0];
+    let sampler = alone(8, Order::Weighted(Weights::new(weights).unwrap()), 8);
+    let mut counts = [0.0f64; 8];
+    for epoch in 0..5000 {
+        sampler.batch(1, epoch, 0).iter().for_each(|sample| counts[sample.index as usize] += 1.0);
+        assert!(weights[sampler.stand_in(1, epoch, 0, 0) as usize] > 0.0);
+    }
+    let terms = counts.iter().zip(weights).filter(|(count, _)| **count > 0.0);
+    let chi_squared: f64 =
+        terms.map(|(count, weight)| (count - 4000.0 * weight).powi(2) / (4000.0 * weight)).sum();
+    // The 99.9th percentile with 4 degrees of freedom.
+    assert!(chi_squared < 18.47, "{counts:?}");
 }
 
 fn an_epoch_is_a_permutation(_: &On) {
@@ -46,9 +114,9 @@ fn small_shuffles_are_uniform(_: &On) {
 /// A resumed run depends on these never changing.
 fn order_and_draws_are_frozen(_: &On) {
     assert_eq!(order(10, 10, 0, 0), [7, 4, 6, 5, 2, 9, 8, 3, 0, 1]);
-    let imagenet = Sampler::new(1_281_167, 4, LastBatch::Drop, Some(42)).unwrap();
+    let imagenet = alone(1_281_167, Order::Shuffled, 4);
     assert_eq!(
-        imagenet.batch(89, 300_000).iter().map(|sample| sample.index).collect::<Vec<_>>(),
+        imagenet.batch(42, 89, 1_200_000).iter().map(|sample| sample.index).collect::<Vec<_>>(),
         [816979, 1278129, 135460, 1045492]
     );
     let mut rng = Rng::new(42, 89, 1_200_000, key_of("random_resized_crop#0"));

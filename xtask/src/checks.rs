@@ -9,13 +9,22 @@ use crate::shell::{Run, cargo};
 pub fn test() -> Result<()> {
     // The extension module has no Rust tests, and could only link them against libpython.
     cargo(["test", "--locked", "--workspace", "--exclude", "forebay-python", "--exclude", "xtask"]).run()?;
-    let environment = Environment::with(Needs::Tests)?;
+    pytest(Needs::Tests, "tests/python")
+}
+
+/// The checks that are too slow for CI, or need too much.
+pub fn release() -> Result<()> {
+    pytest(Needs::Release, "tests/release")
+}
+
+fn pytest(needs: Needs, folder: &str) -> Result<()> {
+    let environment = Environment::with(needs)?;
     let wheel = environment.wheel("dev")?;
     environment
         .python(["-m", "pip", "install", "--quiet", "--force-reinstall", "--no-deps"])
         .arg(wheel)
         .run()?;
-    environment.python(["-m", "pytest"]).run()
+    environment.python(["-m", "pytest", folder]).run()
 }
 
 /// The quick checks come first.
@@ -31,7 +40,7 @@ pub fn all() -> Result<()> {
         cargo(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]);
     clippy.env("PYO3_PYTHON", environment.interpreter()).run()?;
     for package in ["forebay", "forebay-cli"] {
-        for features in ["", "cuda", "wgpu"] {
+        for features in ["", "cloud", "cuda", "wgpu"] {
             cargo([
                 "check",
                 "--locked",

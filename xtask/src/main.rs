@@ -20,6 +20,8 @@ enum Task {
     Test,
     /// Runs the tests, the linters, the stale-PTX check and the feature combinations
     Ci,
+    /// Runs the checks that are too slow for CI: the examples with heavy dependencies
+    ReleaseCheck,
     /// Compiles the CUDA kernels to the PTX that is committed beside them
     Kernels {
         /// Fail if the committed PTX is stale, instead of writing it
@@ -42,6 +44,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => checks::test(),
         Task::Ci => checks::all(),
+        Task::ReleaseCheck => checks::release(),
         Task::Kernels { check } => kernels::compile_all(check),
         Task::Wheel => Environment::with(Needs::Tools)?.wheel("release").map(drop),
         Task::Bench { arguments } => {

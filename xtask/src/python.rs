@@ -15,6 +15,8 @@ pub enum Needs {
     Tools,
     /// Also pytest, and the frameworks that the tests compare with and hand over to.
     Tests,
+    /// Also what the heavy examples use.
+    Release,
 }
 
 pub struct Environment {
@@ -33,6 +35,7 @@ impl Environment {
         let group = match needs {
             Needs::Tools => "tools",
             Needs::Tests => "tests",
+            Needs::Release => "release",
         };
         let (stamp, wanted) =
             (environment.folder.join(format!("{group}.installed")), fs::read(root().join("pyproject.toml"))?);

@@ -42,10 +42,10 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Recipe {
-    /// Random resized crop to 224, random flip, normalize
+pub enum Recipe {
+    /// Random resized crop to 224, random flip
     Train,
-    /// Resize to 256, centre crop to 224, normalize
+    /// Resize to 256, centre crop to 224
     Validation,
 }
 
@@ -54,13 +54,24 @@ fn seconds(text: &str) -> Result<Duration, String> {
     seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.001 to 10000000".into())
 }
 
+impl Recipe {
+    /// The height and width of its images.
+    pub const SIDE: usize = 224;
+
+    /// A sample's image, before it is normalized.
+    pub fn image(self, sample: &Sample) -> forebay::Result<Value> {
+        let image = sample.field("image")?.apply(DecodeImage::default())?;
+        match self {
+            Self::Train => {
+                image.apply(RandomResizedCrop::new(Self::SIDE))?.apply(RandomHorizontalFlip::default())
+            }
+            Self::Validation => image.apply(Resize::new(256))?.apply(CenterCrop::new(Self::SIDE)),
+        }
+    }
+}
+
 fn transform(recipe: Recipe, sample: &Sample) -> forebay::Result<[(&'static str, Value); 2]> {
-    let image = sample.field("image")?.apply(DecodeImage::default())?;
-    let image = match recipe {
-        Recipe::Train => image.apply(RandomResizedCrop::new(224))?.apply(RandomHorizontalFlip::default())?,
-        Recipe::Validation => image.apply(Resize::new(256))?.apply(CenterCrop::new(224))?,
-    };
-    let image = image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
+    let image = recipe.image(sample)?.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
     Ok([("image", image), ("label", sample.field("label")?)])
 }
 

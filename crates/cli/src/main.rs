@@ -1,6 +1,9 @@
 //! The `forebay` command.
 
 mod bench;
+mod check;
+mod dataset;
+mod preview;
 mod report;
 mod samples;
 
@@ -16,6 +19,10 @@ enum Command {
     Devices,
     /// Measures the ImageNet recipe, from files to normalized batches on the device
     Bench(bench::Options),
+    /// Lists every sample that cannot be used, with its cause, and sums up the others
+    Check(check::Options),
+    /// Draws augmented samples as a grid
+    Preview(preview::Options),
 }
 
 fn devices(out: &mut impl Write) -> anyhow::Result<()> {
@@ -34,6 +41,8 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Devices => devices(out),
         Command::Bench(options) => bench::run(&options, out),
+        Command::Check(options) => check::run(&options, out),
+        Command::Preview(options) => preview::run(&options, out),
     };
     match outcome {
         // A reader such as `head` has seen enough.
@@ -42,7 +51,7 @@ fn main() -> ExitCode {
                 .downcast_ref::<io::Error>()
                 .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
         {
-            eprintln!("forebay: {error}");
+            eprintln!("forebay: {}", dataset::printable(&error.to_string()));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

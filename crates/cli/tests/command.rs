@@ -54,3 +54,64 @@ fn bench_explains_what_is_wrong() {
     std::fs::write(folder.path().join("page.jpg"), "<html>").unwrap();
     fails_with(&["bench", path], "page.jpg (sample 0): the file is HTML");
 }
+
+/// Five usable files in two classes, one of them a PNG, and two that are not usable.
+fn dataset() -> tempfile::TempDir {
+    let (folder, mut jpeg, mut png) = (tempfile::tempdir().unwrap(), Vec::new(), Vec::new());
+    jpeg_encoder::Encoder::new(&mut jpeg, 90)
+        .encode(&[200; 1800], 30, 20, jpeg_encoder::ColorType::Rgb)
+        .unwrap();
+    png::Encoder::new(&mut png, 7, 5).write_header().unwrap().write_image_data(&[200; 35]).unwrap();
+    let files = [
+        ("cat/0", &jpeg[..]),
+        ("cat/1", &jpeg),
+        ("cat/2", &jpeg[..jpeg.len() - 9]),
+        ("cat/3", &png),
+        ("cat/4", &jpeg),
+        ("dog/0", &jpeg),
+        ("dog/1", b"<html>"),
+    ];
+    for (name, content) in files {
+        std::fs::create_dir_all(folder.path().join(&name[..3])).unwrap();
+        std::fs::write(folder.path().join(format!("{name}.jpg")), content).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn check_lists_unusable_files_and_sums_up() {
+    let folder = dataset();
+    let (succeeded, text) = forebay(&["check", folder.path().to_str().unwrap()]);
+    let expected = [
+        "2.jpg: the JPEG is truncated",
+        "1.jpg: the file is HTML",
+        "samples  7, of which 2 unusable",
+        "classes  2, with from 1 (dog) to 4 (cat) usable samples",
+        "formats  4 JPEG, 1 PNG",
+        "width    7 to 30, median 30",
+    ];
+    assert!(!succeeded && expected.iter().all(|line| text.contains(line)), "{text}");
+
+    let manifest = folder.path().join("list.csv");
+    std::fs::write(&manifest, "path,label\ncat/0.jpg,4\ndog/0.jpg,9\n").unwrap();
+    let (succeeded, text) = forebay(&["check", manifest.to_str().unwrap()]);
+    assert!(succeeded && text.contains("samples  2, of which 0 unusable"), "{text}");
+
+    std::fs::write(&manifest, "path,label\n\x1b[2Jgone.jpg,4\n").unwrap();
+    let (succeeded, text) = forebay(&["check", manifest.to_str().unwrap()]);
+    assert!(!succeeded && text.contains("\\u{1b}[2Jgone.jpg: the file does not exist"), "{text}");
+}
+
+#[test]
+fn preview_draws_a_grid() {
+    let folder = dataset();
+    let grid = folder.path().join("grid.png");
+    let (succeeded, text) =
+        forebay(&["preview", folder.path().to_str().unwrap(), "-o", grid.to_str().unwrap()]);
+    assert!(succeeded && text.contains("wrote 7 samples") && text.contains("left out"), "{text}");
+    let mut reader =
+        png::Decoder::new(std::io::Cursor::new(std::fs::read(grid).unwrap())).read_info().unwrap();
+    assert_eq!(reader.info().size(), (4 * 224 + 12, 2 * 224 + 4));
+    let row = reader.next_row().unwrap().unwrap().data();
+    assert_eq!([row[0], row[224 * 3], row[228 * 3]], [200, 255, 200]);
+}

@@ -7,8 +7,8 @@ use crate::sync::Mutex;
 use rayon::ThreadPool;
 
 use crate::{
-    Error, Memory, MemoryKind, Origin, Result, Rng, SampleError, SampleId, Shapes, Source, Spec, Stream,
-    TensorListMut,
+    Error, Memory, MemoryKind, Origin, Rejections, Result, Rng, SampleError, SampleId, Shapes, Source, Spec,
+    Stream, TensorListMut,
 };
 
 /// What all operators of one batch share. The executor makes it.
@@ -20,6 +20,7 @@ pub struct BatchState<'a> {
     pub seed: u64,
     pub epoch: u64,
     pub counters: Mutex<BTreeMap<&'static str, u64>>,
+    pub rejections: Option<Rejections>,
 }
 
 /// One operator's view of one batch.
@@ -103,10 +104,22 @@ impl<'a> Context<'a> {
 
     /// The error for sample `row` failing in `part` (see [`rng`](Self::rng)).
     pub fn sample_error(&self, part: usize, row: usize, reason: impl Into<String>) -> Error {
-        let index = self.samples[row].index;
-        let origin = Some(self.parts[part].clone());
-        Box::new(SampleError { index, path: self.batch.source.path(index), reason: reason.into(), origin })
-            .into()
+        let sample = self.samples[row];
+        let error = SampleError::new(sample, self.batch.source.path(sample.index), reason);
+        Box::new(SampleError { origin: Some(self.parts[part].clone()), ..error }).into()
+    }
+
+    /// Whether bad samples are replaced.
+    pub fn replaces(&self) -> bool {
+        self.batch.rejections.is_some()
+    }
+
+    /// Where bad samples are replaced, notes the failure of one and lets the operator go on, with
+    /// anything at all in that row. Otherwise, and for any other error, gives it back.
+    ///
+    /// Returning the error is correct too, but the operator then runs again on the other samples.
+    pub fn reject(&self, error: Error) -> Result<()> {
+        Rejections::note(self.batch.rejections.as_ref(), error)
     }
 
     /// Adds to a statistic. It is counted when the batch is delivered.

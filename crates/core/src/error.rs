@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::{MemoryKind, Origin};
+use crate::{MemoryKind, Origin, SampleId};
 
 /// A result whose error is Forebay's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -33,18 +33,8 @@ pub enum Error {
     #[error("{0}")]
     Device(String),
     /// An allocation failed even after every idle block was freed.
-    #[error(
-        "out of {kind} memory: {requested} more bytes are needed while {in_use} are in use. \
-         Drop batches that you hold, or lower batch_size or prefetch"
-    )]
-    OutOfMemory {
-        /// The kind of memory that ran out.
-        kind: MemoryKind,
-        /// The size of the allocation that failed.
-        requested: usize,
-        /// The bytes in use, batches that the user holds included.
-        in_use: usize,
-    },
+    #[error(transparent)]
+    OutOfMemory(#[from] Shortage),
     /// The loader or pipeline was used after `close`.
     #[error("this loader or pipeline is closed; make a new one")]
     Closed,
@@ -61,6 +51,8 @@ pub enum Error {
         place: String,
         /// What the code raised.
         source: Box<dyn std::error::Error + Send + Sync>,
+        /// The sample that it ran on, if it was one. A loader may then replace that sample.
+        sample: Option<SampleId>,
     },
     /// A panic or a broken invariant: a bug in Forebay or in a custom operator.
     #[error("internal error: {0}")]
@@ -68,6 +60,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The position in its epoch of the one sample that failed, if that is what happened.
+    #[doc(hidden)]
+    pub fn position(&self) -> Option<u64> {
+        match self {
+            Self::Sample(error) => Some(error.position),
+            Self::External { sample, .. } => sample.map(|sample| sample.position),
+            _ => None,
+        }
+    }
+
     /// Names the operator that was running, unless the error already does or has no use for it.
     #[must_use]
     pub fn during(self, origin: &Origin) -> Self {
@@ -89,18 +91,68 @@ pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+/// How much memory was needed, and what stood in the way.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub struct Shortage {
+    /// The kind of memory that ran out.
+    pub kind: MemoryKind,
+    /// The bytes in use when the allocation failed, and those that it asked for.
+    pub needed: usize,
+    /// The part of them that delivered batches take, where a loader has found that out.
+    pub held: Option<usize>,
+    /// The `memory_limit`, if it was that and not the system which refused.
+    pub limit: Option<usize>,
+}
+
+impl Shortage {
+    /// Whether dropping batches cannot help.
+    pub fn is_hopeless(&self) -> bool {
+        self.held.zip(self.limit).is_some_and(|(held, limit)| self.needed.saturating_sub(held) > limit)
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "out of {} memory: ", self.kind)?;
+        match self.held {
+            Some(held) => write!(
+                f,
+                "one batch needs at least {} bytes, and batches that you hold take {held}",
+                self.needed.saturating_sub(held)
+            )?,
+            None => write!(f, "at least {} bytes are needed, with batches that you hold", self.needed)?,
+        }
+        self.limit.map_or(Ok(()), |limit| write!(f, ", but memory_limit is {limit}"))?;
+        f.write_str(match (self.is_hopeless(), self.limit) {
+            (true, _) => ". Raise memory_limit or lower batch_size",
+            (_, Some(_)) => ". Drop some and ask again, or raise memory_limit",
+            (_, None) => ". Free some memory and ask again, or lower batch_size",
+        })
+    }
+}
+
 /// Which sample failed, where, and why.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub struct SampleError {
     /// The sample's index in its dataset; in a pipeline, its place in the batch.
     pub index: u64,
+    /// Its position in the epoch.
+    pub position: u64,
     /// The file that the sample comes from, if there is one.
     pub path: Option<PathBuf>,
     /// The cause alone, such as "the file is empty".
     pub reason: String,
     /// The operator that failed, or `None` when the sample could not be read.
     pub origin: Option<Origin>,
+}
+
+impl SampleError {
+    /// The error of a sample that cannot be read.
+    pub fn new(sample: SampleId, path: Option<PathBuf>, reason: impl Into<String>) -> Self {
+        Self { index: sample.index, position: sample.position, path, reason: reason.into(), origin: None }
+    }
 }
 
 impl fmt::Display for SampleError {

@@ -17,12 +17,43 @@ pub struct SampleId {
     pub index: u64,
     /// Its global position in the epoch, which keys its random values.
     pub position: u64,
+    /// False if it only pads a batch, or stands in for a bad sample.
+    pub valid: bool,
 }
 
 impl SampleId {
     /// Sample `index`, at `position` of its epoch.
     pub fn new(index: u64, position: u64) -> Self {
-        Self { index, position }
+        Self { index, position, valid: true }
+    }
+
+    /// Another sample in the same place.
+    #[must_use]
+    pub fn with_index(self, index: u64) -> Self {
+        Self { index, ..self }
+    }
+
+    /// The same, marked as padding or as a stand-in.
+    #[must_use]
+    pub fn invalid(self) -> Self {
+        Self { valid: false, ..self }
+    }
+}
+
+/// The failures of single samples in a running step, where such samples are replaced.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Rejections(Mutex<Vec<Error>>);
+
+impl Rejections {
+    pub fn note(rejections: Option<&Self>, error: Error) -> Result<()> {
+        let Some(rejections) = rejections.filter(|_| error.position().is_some()) else { return Err(error) };
+        rejections.0.lock().push(error);
+        Ok(())
+    }
+
+    pub fn take(&self) -> Vec<Error> {
+        std::mem::take(&mut *self.0.lock())
     }
 }
 
@@ -55,6 +86,8 @@ pub struct Request<'a> {
     pub memory: &'a Memory,
     /// Threads that may block on storage.
     pub readers: &'a ThreadPool,
+    #[doc(hidden)]
+    pub rejections: Option<&'a Rejections>,
 }
 
 impl<'a> Request<'a> {
@@ -65,15 +98,23 @@ impl<'a> Request<'a> {
         memory: &'a Memory,
         readers: &'a ThreadPool,
     ) -> Self {
-        Self { samples, fields, memory, readers }
+        Self { samples, fields, memory, readers, rejections: None }
+    }
+
+    /// As [`Context::reject`](crate::Context::reject).
+    pub fn reject(&self, error: Error) -> Result<()> {
+        Rejections::note(self.rejections, error)
     }
 
     /// Calls `read` with each row and its sample on the readers. Gives the results, or the error of
-    /// the first row that has one.
+    /// the first row that has one. A row that is [rejected](Self::reject) gets the default.
     ///
     /// Not a parallel iterator, whose threads take on other batches' work while they wait: a sample
     /// that blocks would then hold back an earlier batch.
-    pub fn read_each<T: Send>(&self, read: impl Fn(usize, SampleId) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub fn read_each<T: Default + Send>(
+        &self,
+        read: impl Fn(usize, SampleId) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(self.samples.len())));
         let read_some = || {
             let rows = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -86,7 +127,10 @@ impl<'a> Request<'a> {
         });
         let mut results = std::mem::take(&mut *results.lock());
         results.sort_unstable_by_key(|(row, _)| *row);
-        results.into_iter().map(|(_, result)| result).collect()
+        results
+            .into_iter()
+            .map(|(_, result)| result.or_else(|error| self.reject(error).map(|()| T::default())))
+            .collect()
     }
 }
 
@@ -101,8 +145,8 @@ pub trait Source: Send + Sync + 'static {
     }
 
     /// The error for a sample that cannot be read.
-    fn sample_error(&self, index: u64, reason: String) -> Error {
-        Box::new(SampleError { index, path: self.path(index), reason, origin: None }).into()
+    fn sample_error(&self, sample: SampleId, reason: String) -> Error {
+        Box::new(SampleError::new(sample, self.path(sample.index), reason)).into()
     }
 }
 
@@ -123,6 +167,12 @@ pub trait Dataset: Source {
     /// has begun.
     fn is_pure(&self) -> bool {
         true
+    }
+
+    /// For a dataset that is drawn from with replacement: how often sample `index` comes, where 1 is
+    /// once an epoch. It is given for all samples or for none.
+    fn weight(&self, _index: u64) -> Option<f64> {
+        None
     }
 }
 
@@ -148,5 +198,9 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn is_pure(&self) -> bool {
         (**self).is_pure()
+    }
+
+    fn weight(&self, index: u64) -> Option<f64> {
+        (**self).weight(index)
     }
 }

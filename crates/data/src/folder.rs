@@ -1,6 +1,6 @@
 //! A folder with one subfolder of images for each class.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -9,40 +9,97 @@ use forebay_core::{
 };
 use rayon::prelude::*;
 
-use crate::files::{PathList, read_files};
-use crate::listing::{EXTENSIONS, images_below, subfolders, unlistable};
-
-/// Listing waits on storage more than it computes.
-const LISTING_THREADS: usize = 16;
+use crate::Storage;
+use crate::listing::{self, EXTENSIONS, images_below, is_image, is_litter, subfolders};
+use crate::storage::{Location, Remote, in_parallel, read_files};
+use crate::strings::{Strings, os_string};
 
 /// Images in one folder for each class, in the order of torchvision's `ImageFolder`.
 ///
 /// Its fields are `image` (the encoded file), `label` (`int64`) and `path`. Names that start with a
 /// dot, and `__MACOSX`, are neither classes nor samples.
 pub struct ImageFolder {
-    /// As the user gave it, for `path` and errors.
-    root: PathBuf,
-    /// What is read, so that changing the working folder does no harm.
-    absolute_root: PathBuf,
+    storage: Storage,
+    root: Location,
     classes: Vec<OsString>,
     /// The index after each class's last sample.
     class_ends: Vec<usize>,
     /// Relative to their class's folder.
-    files: PathList,
+    files: Strings,
+}
+
+/// A folder's subfolders, and a way to the images in each.
+enum Tree {
+    Local(PathBuf),
+    /// One listing gives it all.
+    Remote(HashMap<OsString, Strings>),
+}
+
+impl Tree {
+    /// With `flat`, the folder itself is the only subfolder, and has the empty name.
+    fn new(root: &Location, flat: bool) -> Result<Self> {
+        match root {
+            Location::Local { shown, .. } => Ok(Self::Local(shown.clone())),
+            Location::Remote(remote) => Self::of_remote(remote, flat).map_err(|error| root.unlistable(error)),
+        }
+    }
+
+    fn of_remote(remote: &Remote, flat: bool) -> std::io::Result<Self> {
+        let mut classes = HashMap::<OsString, Strings>::new();
+        for path in remote.list()?.iter().filter(|path| !is_litter(path)) {
+            let slash = path.iter().position(|&byte| byte == b'/');
+            let split =
+                if flat { Some((&[][..], path)) } else { slash.map(|at| (&path[..at], &path[at + 1..])) };
+            if let Some((class, name)) = split {
+                classes.entry(os_string(class)).or_default().extend(is_image(name).then_some(name));
+            }
+        }
+        Ok(Self::Remote(classes))
+    }
+
+    fn subfolders(&self) -> Result<Vec<OsString>> {
+        match self {
+            Self::Local(root) => subfolders(root),
+            Self::Remote(classes) => {
+                let mut names = Vec::from_iter(classes.keys().cloned());
+                names.sort();
+                Ok(names)
+            }
+        }
+    }
+
+    fn images(&self, class: &OsString) -> Result<Strings> {
+        match self {
+            Self::Local(root) => images_below(&root.join(class)),
+            Self::Remote(classes) => Ok(classes.get(class).map(listing::sorted).unwrap_or_default()),
+        }
+    }
+}
+
+/// Refuses a class that is named twice, or that looks misspelt.
+fn check_classes(root: &Location, classes: &[OsString], folders: &[OsString]) -> Result<()> {
+    let mut named = HashSet::new();
+    if let Some(twice) = classes.iter().find(|class| !named.insert(*class)) {
+        return Err(Error::Argument(format!("classes names {twice:?} twice")));
+    }
+    let unnamed = Vec::from_iter(
+        folders.iter().filter(|folder| !named.contains(folder)).map(|name| name.to_string_lossy()),
+    );
+    let folders: HashSet<&OsString> = folders.iter().collect();
+    match classes.iter().find(|class| !folders.contains(class)).filter(|_| !unnamed.is_empty()) {
+        Some(class) => {
+            let why =
+                unknown_name("class folder", &class.to_string_lossy(), unnamed.iter().map(AsRef::as_ref));
+            Err(Error::Argument(format!("in {}, {why}", root.shown().display())))
+        }
+        None => Ok(()),
+    }
 }
 
 impl ImageFolder {
-    /// Lists `root`. Its subfolders, sorted, are the classes.
+    /// Lists `root`, a path or a URL. Its subfolders, sorted, are the classes.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
-        let root = root.as_ref();
-        let classes = subfolders(root)?;
-        if classes.is_empty() {
-            let root = root.display();
-            return Err(Error::Argument(format!(
-                "{root} has no class folders; images belong in {root}/<class>/"
-            )));
-        }
-        Self::list(root, classes, |_| true)
+        Self::open_in(Storage::default(), root, None)
     }
 
     /// Lists the subfolders of `root` that `classes` names, and labels them in that order. A class
@@ -52,56 +109,57 @@ impl ImageFolder {
         root: impl AsRef<Path>,
         classes: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Self> {
-        let (root, classes) = (root.as_ref(), classes.into_iter().map(Into::into).collect::<Vec<OsString>>());
-        let mut named = HashSet::new();
-        if let Some(twice) = classes.iter().find(|class| !named.insert(*class)) {
-            return Err(Error::Argument(format!("classes names {twice:?} twice")));
+        Self::open_in(Storage::default(), root, Some(classes.into_iter().map(Into::into).collect()))
+    }
+
+    /// As [`open`](Self::open) or [`with_classes`](Self::with_classes), through `storage`.
+    pub fn open_in(storage: Storage, root: impl AsRef<Path>, classes: Option<Vec<OsString>>) -> Result<Self> {
+        let root = storage.locate(root.as_ref())?;
+        let tree = Tree::new(&root, false)?;
+        let folders = tree.subfolders()?;
+        let classes = classes.unwrap_or_else(|| folders.clone());
+        if folders.is_empty() {
+            let root = root.shown();
+            let root = root.display();
+            return Err(Error::Argument(format!(
+                "{root} has no class folders; images belong in {root}/<class>/"
+            )));
         }
-        let folders = subfolders(root)?;
-        let unnamed: Vec<_> = folders
-            .iter()
-            .filter(|folder| !named.contains(folder))
-            .map(|name| name.to_string_lossy())
-            .collect();
-        let folders: HashSet<&OsString> = folders.iter().collect();
-        if let Some(class) =
-            classes.iter().find(|class| !folders.contains(class)).filter(|_| !unnamed.is_empty())
-        {
-            let why =
-                unknown_name("class folder", &class.to_string_lossy(), unnamed.iter().map(AsRef::as_ref));
-            return Err(Error::Argument(format!("in {}, {why}", root.display())));
-        }
-        Self::list(root, classes, |class| folders.contains(class))
+        check_classes(&root, &classes, &folders)?;
+        let folders: HashSet<OsString> = folders.into_iter().collect();
+        Self::list(storage, root, classes, |class| {
+            if folders.contains(class) { tree.images(class) } else { Ok(Strings::default()) }
+        })
     }
 
     /// Lists all images below `root` as one class, whose name is empty.
     pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
-        Self::list(root.as_ref(), vec![OsString::new()], |_| true)
+        let storage = Storage::default();
+        let root = storage.locate(root.as_ref())?;
+        let tree = Tree::new(&root, true)?;
+        Self::list(storage, root, vec![OsString::new()], |class| tree.images(class))
     }
 
-    fn list(root: &Path, classes: Vec<OsString>, exists: impl Fn(&OsString) -> bool + Sync) -> Result<Self> {
-        let absolute_root = std::path::absolute(root).map_err(|error| unlistable(root, error))?;
-        // Not rayon's global pool: its threads would outlive this call, and not survive a fork.
-        let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(classes.len().clamp(1, LISTING_THREADS)).build();
-        let pool = pool.map_err(|error| unlistable(root, std::io::Error::other(error)))?;
-        let list =
-            |class| if exists(class) { images_below(&root.join(class)) } else { Ok(PathList::default()) };
-        let lists: Vec<_> = pool.install(|| classes.par_iter().map(list).collect());
-
-        let (mut files, mut class_ends) = (PathList::default(), Vec::new());
+    fn list(
+        storage: Storage,
+        root: Location,
+        classes: Vec<OsString>,
+        images: impl Fn(&OsString) -> Result<Strings> + Sync,
+    ) -> Result<Self> {
+        let lists: Vec<_> = in_parallel(classes.len(), || classes.par_iter().map(&images).collect())?;
+        let (mut files, mut class_ends) = (Strings::default(), Vec::new());
         for list in lists {
-            files.append(&list?);
+            files.extend(list?.iter());
             class_ends.push(files.len());
         }
         if files.len() == 0 {
             let extensions = EXTENSIONS.join(", .");
             return Err(Error::Argument(format!(
                 "found no images in {}; their names must end in .{extensions}",
-                root.display()
+                root.shown().display()
             )));
         }
-        Ok(Self { root: root.to_owned(), absolute_root, classes, class_ends, files })
+        Ok(Self { storage, root, classes, class_ends, files })
     }
 
     /// The name of each label.
@@ -113,35 +171,45 @@ impl ImageFolder {
         self.class_ends.partition_point(|&end| end as u64 <= index)
     }
 
-    fn path_below(&self, root: &Path, index: u64) -> PathBuf {
-        let mut path = root.join(&self.classes[self.label(index)]);
-        path.push(self.files.get(index as usize));
-        path
+    fn locate(&self, index: u64) -> Location {
+        let (class, file) =
+            (self.classes[self.label(index)].as_encoded_bytes(), self.files.get(index as usize));
+        let separator = if class.is_empty() {
+            ""
+        } else if matches!(self.root, Location::Remote(_)) {
+            "/"
+        } else {
+            std::path::MAIN_SEPARATOR_STR
+        };
+        self.root.join(&[class, separator.as_bytes(), file].concat())
     }
+}
+
+/// The field `path` of a source's samples.
+pub(crate) fn read_paths(
+    source: &dyn Source,
+    request: &Request<'_>,
+    kind: forebay_core::MemoryKind,
+) -> Result<TensorList> {
+    let path = |index| source.path(index).unwrap_or_default().into_os_string().into_encoded_bytes();
+    let paths = Vec::from_iter(request.samples.iter().map(|sample| path(sample.index)));
+    TensorListMut::from_strings(request.memory, kind, Spec::text(), &paths)
 }
 
 impl Source for ImageFolder {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
-        let indices = || request.samples.iter().map(|sample| sample.index);
+        let labels = || request.samples.iter().map(|sample| self.label(sample.index) as i64);
         let read = |&(name, kind)| match name {
-            "image" => read_files(self, request, kind, |index| self.path_below(&self.absolute_root, index)),
-            "label" => TensorListMut::from_scalars(
-                request.memory,
-                kind,
-                indices().map(|index| self.label(index) as i64),
-            ),
-            "path" => {
-                let paths = indices()
-                    .map(|index| self.path_below(&self.root, index).into_os_string().into_encoded_bytes());
-                TensorListMut::from_strings(request.memory, kind, Spec::text(), &paths.collect::<Vec<_>>())
-            }
+            "image" => read_files(self, request, &self.storage, kind, |index| Ok(self.locate(index))),
+            "label" => TensorListMut::from_scalars(request.memory, kind, labels()),
+            "path" => read_paths(self, request, kind),
             _ => Err(Error::Graph(unknown_name("field", name, ["image", "label", "path"]))),
         };
         request.fields.iter().map(read).collect()
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {
-        (index < self.len()).then(|| self.path_below(&self.root, index))
+        (index < self.len()).then(|| self.locate(index).shown())
     }
 }
 

@@ -1,12 +1,23 @@
-//! Forebay's datasets, and the sampler that orders them.
+//! Forebay's datasets, their storage, and the sampler that orders them.
 
 mod arrays;
-mod files;
+mod combine;
 mod folder;
 mod listing;
+mod manifest;
 mod permutation;
 mod sampler;
+mod shards;
+mod storage;
+mod strings;
+mod text;
+mod weights;
 
 pub use crate::arrays::{Array, Arrays};
+pub use crate::combine::{Concat, Subset};
 pub use crate::folder::ImageFolder;
-pub use crate::sampler::{LastBatch, Sampler};
+pub use crate::manifest::{FileList, FileListOptions};
+pub use crate::sampler::{Dealing, LastBatch, Order, Sampler};
+pub use crate::shards::{WebDataset, WebDatasetOptions};
+pub use crate::storage::Storage;
+pub use crate::weights::Weights;

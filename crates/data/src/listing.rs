@@ -1,32 +1,48 @@
 //! Finds class folders and image files, in torchvision's order.
 
 use std::cmp::Ordering;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path};
 
-use forebay_core::{Error, Result};
+use forebay_core::Result;
 use walkdir::WalkDir;
 
-use crate::files::PathList;
+use crate::storage::unlistable;
+use crate::strings::Strings;
 
 /// The same as torchvision's, so that both see the same samples.
 pub(crate) const EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
 
-/// What notebooks, archivers and file managers leave behind.
-fn is_litter(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
+fn is_separator(byte: &u8) -> bool {
+    [b'/', MAIN_SEPARATOR as u8].contains(byte)
 }
 
-fn is_image(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+/// Whether a relative path leads to or through what notebooks, archivers and file managers leave behind.
+pub(crate) fn is_litter(path: &[u8]) -> bool {
+    let is_litter = |name: &[u8]| {
+        (name.starts_with(b".") && name != b"." && name != b"..")
+            || name == b"__MACOSX"
+            || name.eq_ignore_ascii_case(b"Thumbs.db")
+    };
+    path.split(is_separator).any(is_litter)
+}
+
+pub(crate) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
+    let extension = name.iter().rposition(|&byte| byte == b'.').map(|dot| &name[dot + 1..]);
+    extension.is_some_and(|extension| {
+        extensions.iter().any(|known| extension.eq_ignore_ascii_case(known.as_bytes()))
+    })
+}
+
+pub(crate) fn is_image(path: &[u8]) -> bool {
+    has_extension(path, EXTENSIONS) && !is_litter(path)
 }
 
 /// Python's order of file names: by code point, where a byte that is not UTF-8 is a surrogate.
-fn compare(a: &OsStr, b: &OsStr) -> Ordering {
-    fn code_points(name: &OsStr) -> impl Iterator<Item = u32> {
-        name.as_encoded_bytes().utf8_chunks().flat_map(|chunk| {
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    fn code_points(name: &[u8]) -> impl Iterator<Item = u32> {
+        name.utf8_chunks().flat_map(|chunk| {
             chunk
                 .valid()
                 .chars()
@@ -37,8 +53,14 @@ fn compare(a: &OsStr, b: &OsStr) -> Ordering {
     if a.is_ascii() || b.is_ascii() { a.cmp(b) } else { code_points(a).cmp(code_points(b)) }
 }
 
-pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
-    Error::Listing { path: path.to_owned(), source }
+/// Sorted by their folder, and then by their name.
+pub(crate) fn sorted(paths: &Strings) -> Strings {
+    let key = |at: usize| paths.get(at).split_at(paths.get(at).iter().rposition(is_separator).unwrap_or(0));
+    let mut order = Vec::from_iter(0..paths.len());
+    order.sort_unstable_by(|&a, &b| compare(key(a).0, key(b).0).then_with(|| compare(key(a).1, key(b).1)));
+    let mut sorted = Strings::default();
+    sorted.extend(order.into_iter().map(|at| paths.get(at)));
+    sorted
 }
 
 /// The names of the folders in `root`, sorted.
@@ -46,11 +68,11 @@ pub(crate) fn subfolders(root: &Path) -> Result<Vec<OsString>> {
     let mut names = Vec::new();
     for entry in root.read_dir().map_err(|error| unlistable(root, error))? {
         let entry = entry.map_err(|error| unlistable(root, error))?;
-        if !is_litter(&entry.file_name()) && entry.path().is_dir() {
+        if !is_litter(entry.file_name().as_encoded_bytes()) && entry.path().is_dir() {
             names.push(entry.file_name());
         }
     }
-    names.sort_by(|a, b| compare(a, b));
+    names.sort_by(|a, b| compare(a.as_encoded_bytes(), b.as_encoded_bytes()));
     Ok(names)
 }
 
@@ -58,10 +80,12 @@ pub(crate) fn subfolders(root: &Path) -> Result<Vec<OsString>> {
 ///
 /// Links are followed, except into a loop. A dangling link with an image's name is listed, so that
 /// it is reported when it is read, and does not shift the other samples.
-pub(crate) fn images_below(folder: &Path) -> Result<PathList> {
-    let mut found: Vec<PathBuf> = Vec::new();
+pub(crate) fn images_below(folder: &Path) -> Result<Strings> {
+    let mut found = Strings::default();
     let walk = WalkDir::new(folder).follow_links(true).into_iter();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name())) {
+    for entry in
+        walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name().as_encoded_bytes()))
+    {
         let path = match entry {
             Ok(entry) if entry.file_type().is_file() => entry.into_path(),
             Ok(_) => continue,
@@ -77,16 +101,8 @@ pub(crate) fn images_below(folder: &Path) -> Result<PathList> {
                 path
             }
         };
-        if is_image(&path) && !path.file_name().is_some_and(is_litter) {
-            found.extend(path.strip_prefix(folder).map(Path::to_owned));
-        }
+        let relative = path.strip_prefix(folder).map(|relative| relative.as_os_str().as_encoded_bytes());
+        found.extend(relative.ok().filter(|relative| is_image(relative)));
     }
-    fn key(path: &Path) -> [&OsStr; 2] {
-        [path.parent().map(Path::as_os_str), path.file_name()].map(Option::unwrap_or_default)
-    }
-    let mut keyed: Vec<_> = found.iter().map(|path| (key(path), path)).collect();
-    keyed.sort_unstable_by(|(a, _), (b, _)| compare(a[0], b[0]).then_with(|| compare(a[1], b[1])));
-    let mut list = PathList::default();
-    keyed.into_iter().for_each(|(_, path)| list.push(path));
-    Ok(list)
+    Ok(sorted(&found))
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use forebay_core::{Error, Result, TensorList, unknown_name};
+use forebay_core::{Error, Result, SampleError, SampleId, TensorList, unknown_name};
 
 use crate::profile::Record;
 
@@ -12,19 +12,32 @@ use crate::profile::Record;
 pub struct Batch {
     pub(crate) names: Arc<[String]>,
     pub(crate) outputs: Vec<TensorList>,
-    pub(crate) rows: usize,
+    pub(crate) samples: Vec<SampleId>,
+    pub(crate) failures: Vec<SampleError>,
+    pub(crate) replaced: usize,
     pub(crate) record: Record,
 }
 
 impl Batch {
     /// The number of samples.
     pub fn len(&self) -> usize {
-        self.rows
+        self.samples.len()
     }
 
     /// Whether there are no samples, which is never so.
     pub fn is_empty(&self) -> bool {
-        self.rows == 0
+        self.samples.is_empty()
+    }
+
+    /// Which sample each row holds, and whether it is valid.
+    pub fn samples(&self) -> &[SampleId] {
+        &self.samples
+    }
+
+    /// The bad samples that were met in making the batch, and how many of its own were among them.
+    #[doc(hidden)]
+    pub fn failures(&self) -> (&[SampleError], usize) {
+        (&self.failures, self.replaced)
     }
 
     /// The output called `name`.

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
-use forebay_core::{BatchState, Error, Memory, Result, SampleId, Source, Stream, Upkeep, Waits, catch_panic};
+use forebay_core::{
+    BatchState, Error, Memory, Rejections, Result, SampleId, Source, Stream, Upkeep, Waits, catch_panic,
+};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::run::Run;
-use crate::{Batch, Plan};
+use crate::{Batch, Plan, StandIns, replace};
 
 /// How long closing waits for lanes. One that is stuck in a read ends by itself later.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
@@ -40,6 +42,8 @@ pub struct Job {
     pub seed: u64,
     /// The epoch.
     pub epoch: u64,
+    /// Without these, a bad sample fails its batch.
+    pub stand_ins: Option<StandIns>,
 }
 
 #[derive(Default)]
@@ -80,12 +84,15 @@ struct Queue {
     /// Once closed: until when lanes are waited for.
     closing: Option<Instant>,
     running_lanes: usize,
+    /// The lanes that have a job.
+    busy_lanes: usize,
 }
 
 #[derive(Default)]
 struct Shared {
     queue: Mutex<Queue>,
     job_added: Condvar,
+    /// A lane has finished a job, or ended.
     lane_ended: Condvar,
 }
 
@@ -162,6 +169,12 @@ impl Executor {
         Ok(Pending(slot))
     }
 
+    /// Sleeps until no job is left, cancelled ones included, or `timeout` has passed. Tells which.
+    pub fn wait_until_idle(&self, timeout: Duration) -> bool {
+        let is_busy = |queue: &mut Queue| queue.busy_lanes > 0 || !queue.jobs.is_empty();
+        !is_busy(&mut self.shared.lane_ended.wait_while_for(self.shared.queue.lock(), timeout, is_busy))
+    }
+
     /// Fails the unfinished jobs, ends the threads, and frees all memory that is not held.
     pub fn close(&self) {
         if self.memory.is_inherited() {
@@ -202,7 +215,11 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         let mut queue = shared
             .job_added
             .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.closing.is_none());
-        let Some((Job { plan, source, samples, seed, epoch }, slot)) = queue.jobs.pop_front() else { return };
+        let Some((Job { plan, source, samples, seed, epoch, stand_ins }, slot)) = queue.jobs.pop_front()
+        else {
+            return;
+        };
+        queue.busy_lanes += 1;
         drop(queue);
 
         let state = BatchState {
@@ -212,6 +229,7 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             seed,
             epoch,
             counters: Mutex::default(),
+            rejections: stand_ins.as_ref().map(|_| Rejections::default()),
         };
         let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
         let span = tracing::debug_span!("batch", epoch, position = samples[0].position).entered();
@@ -219,10 +237,13 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             // A batch waits only for its outputs. This keeps any other work from piling up.
             stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
             Waits::take();
-            Run::new(&plan, &state, &pools.readers, &mut stream, samples)
-                .finish(turn % MEASURE_EVERY == 0, wanted)
+            let run = Run::new(&plan, &state, &pools.readers, &mut stream, turn % MEASURE_EVERY == 0);
+            replace::make(run, samples, stand_ins.as_ref(), wanted)
         });
         drop(span);
         slot.fill(result.and_then(|batch| batch.ok_or(Error::Closed)));
+        drop(slot);
+        shared.queue.lock().busy_lanes -= 1;
+        shared.lane_ended.notify_all();
     }
 }

@@ -8,6 +8,7 @@ mod mover;
 mod plan;
 mod prefetch;
 mod profile;
+mod replace;
 mod run;
 
 pub use crate::batch::Batch;
@@ -16,3 +17,4 @@ pub use crate::mover::{MapTensors, Mover};
 pub use crate::plan::{Plan, Target};
 pub use crate::prefetch::Prefetch;
 pub use crate::profile::{OperatorStats, Profile};
+pub use crate::replace::StandIns;

@@ -86,9 +86,11 @@ impl Profile {
         let plan = &mut self.plans[at];
         plan.batches += 1;
         plan.measured += u64::from(timings.is_some());
+        // Stand-ins take the steps again, for the same batch.
+        let mut ran = vec![false; labels.len()];
         for &(at, took, Waits { device, consumer }) in steps {
             let step = &mut plan.steps[at];
-            step.batches += 1;
+            step.batches += u64::from(!std::mem::replace(&mut ran[at], true));
             step.host += took.saturating_sub(device + consumer);
             step.wait += device;
             self.held_back += consumer;

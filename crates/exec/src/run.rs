@@ -1,12 +1,12 @@
 //! Runs one batch through a plan, on the calling thread and one stream.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forebay_core::{
-    Arm, BatchState, Context, Error, Input, Memory, MemoryKind, Operator, Request, Result, Role, SampleId,
-    Shapes, Side, Stream, TensorList, Waits, catch_panic,
+    Arm, BatchState, Context, Error, Input, Memory, MemoryKind, Operator, Rejections, Request, Result, Role,
+    SampleError, SampleId, Shapes, Side, Stream, TensorList, Waits, catch_panic,
 };
 use rayon::ThreadPool;
 
@@ -21,6 +21,14 @@ struct Rows {
     samples: Vec<SampleId>,
 }
 
+/// What one pass through the plan made.
+pub(crate) struct Pass {
+    /// The outputs of the samples that came through, if any did.
+    pub(crate) outputs: Option<Vec<TensorList>>,
+    /// The rows of the others, rising.
+    pub(crate) failures: Vec<(usize, SampleError)>,
+}
+
 /// One batch on its way through a plan.
 pub(crate) struct Run<'a> {
     plan: &'a Plan,
@@ -28,12 +36,15 @@ pub(crate) struct Run<'a> {
     readers: &'a ThreadPool,
     /// Opened by the first step that needs it, and kept by the lane.
     stream: &'a mut Option<Stream>,
+    /// Only those that have samples.
     arms: HashMap<Option<Arm>, Rows>,
     /// A value is absent until it is made, after its last use, and when its arm has no samples.
     data: Vec<Option<TensorList>>,
     /// These outlive the data.
     shapes: Vec<Option<Arc<Shapes>>>,
-    /// The running step, if the device is to measure it.
+    failures: Vec<(usize, SampleError)>,
+    /// Whether the device times its work, and if so, for which step.
+    measured: bool,
     tag: Option<usize>,
     times: Vec<(usize, Duration, Waits)>,
 }
@@ -44,49 +55,112 @@ impl<'a> Run<'a> {
         state: &'a BatchState<'a>,
         readers: &'a ThreadPool,
         stream: &'a mut Option<Stream>,
-        samples: Vec<SampleId>,
+        measured: bool,
     ) -> Self {
-        let arms = HashMap::from([(None, Rows { rows: (0..samples.len()).collect(), samples })]);
-        let values = plan.values.len();
-        let (data, shapes) = (vec![None; values], vec![None; values]);
-        Self { plan, state, readers, stream, arms, data, shapes, tag: None, times: Vec::new() }
+        let (arms, data, shapes, failures, times) = Default::default();
+        Self { plan, state, readers, stream, arms, data, shapes, failures, measured, tag: None, times }
     }
 
-    /// Gives the finished batch, or `None` as soon as `wanted` says that nobody waits for it. With
-    /// `measured`, the device times its work.
-    pub(crate) fn finish(mut self, measured: bool, wanted: impl Fn() -> bool) -> Result<Option<Batch>> {
+    /// Takes these rows of `samples` through all steps. `None` if `wanted` stops it.
+    pub(crate) fn pass(
+        &mut self,
+        rows: &[usize],
+        samples: &[SampleId],
+        wanted: impl Fn() -> bool,
+    ) -> Result<Option<Pass>> {
         let plan = self.plan;
+        let all = Rows { rows: rows.to_vec(), samples: rows.iter().map(|&row| samples[row]).collect() };
+        self.arms = HashMap::from([(None, all)]);
+        (self.data, self.shapes) = (vec![None; plan.values.len()], vec![None; plan.values.len()]);
         for (at, step) in plan.steps.iter().enumerate() {
             if !wanted() {
                 return Ok(None);
             }
             if self.arms.contains_key(&step.arm) {
-                let outputs = self.timed(at, measured, |run| catch_panic(|| run.run_step(step)));
-                let outputs =
-                    outputs.map_err(|error| step.parts.iter().take(1).fold(error, Error::during))?;
-                for (&value, list) in step.outputs.iter().zip(outputs) {
-                    self.shapes[value] = Some(list.shapes().clone());
-                    self.data[value] = Some(list);
-                }
+                self.timed(at, |run| run.complete(step))
+                    .map_err(|error| step.parts.iter().take(1).fold(error, Error::during))?;
             }
             step.frees.iter().for_each(|&value| self.data[value] = None);
         }
-        let outputs = self.timed(plan.steps.len(), measured, Self::deliver)?;
-        let record = Record {
-            labels: plan.labels.clone(),
-            steps: self.times,
-            timings: self.stream.as_mut().filter(|_| measured).map(Stream::take_timings).transpose()?,
-            counters: std::mem::take(&mut *self.state.counters.lock()),
-        };
-        Ok(Some(Batch { names: plan.names.clone(), outputs, rows: self.arms[&None].rows.len(), record }))
+        let data = std::mem::take(&mut self.data);
+        let outputs =
+            || plan.outputs.iter().map(|output| data[output.value].clone().ok_or_else(missing)).collect();
+        self.failures.sort_by_key(|(row, _)| *row);
+        let outputs = self.arms.contains_key(&None).then(outputs).transpose()?;
+        Ok(Some(Pass { outputs, failures: std::mem::take(&mut self.failures) }))
     }
 
-    fn timed<T>(&mut self, at: usize, measured: bool, step: impl FnOnce(&mut Self) -> T) -> T {
+    fn timed<T>(&mut self, at: usize, step: impl FnOnce(&mut Self) -> T) -> T {
         let _span = tracing::debug_span!("step", name = self.plan.labels[at].name).entered();
-        self.tag = measured.then_some(at);
+        self.tag = self.measured.then_some(at);
         let (start, outcome) = (Instant::now(), step(self));
         self.times.push((at, start.elapsed(), Waits::take()));
         outcome
+    }
+
+    /// Runs a step, and again without the samples that stopped it, where those are replaced.
+    fn complete(&mut self, step: &Step) -> Result<()> {
+        let rejections = self.state.rejections.as_ref();
+        let mut is_done = false;
+        while !is_done && self.arms.contains_key(&step.arm) {
+            match catch_panic(|| self.run_step(step)) {
+                Ok(outputs) => {
+                    is_done = true;
+                    for (&value, list) in step.outputs.iter().zip(outputs) {
+                        self.shapes[value] = Some(list.shapes().clone());
+                        self.data[value] = Some(list);
+                    }
+                }
+                Err(error) => Rejections::note(rejections, self.with_own_index(error))?,
+            }
+            if let Some(errors) = rejections.map(Rejections::take).filter(|errors| !errors.is_empty()) {
+                self.remove(errors)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The row of the sample that an error is about, and that sample.
+    fn culprit(&self, error: &Error) -> Option<(usize, SampleId)> {
+        let (Rows { rows, samples }, position) = (self.arms.get(&None)?, error.position()?);
+        samples.iter().position(|sample| sample.position == position).map(|at| (rows[at], samples[at]))
+    }
+
+    /// A part of a dataset knows a sample only by its index in that part.
+    fn with_own_index(&self, error: Error) -> Error {
+        match (self.culprit(&error), error) {
+            (Some((_, sample)), Error::Sample(mut error)) => {
+                error.index = sample.index;
+                Error::Sample(error)
+            }
+            (_, error) => error,
+        }
+    }
+
+    /// Takes the samples that failed out of every arm and every value.
+    fn remove(&mut self, errors: Vec<Error>) -> Result<()> {
+        let mut failed = HashSet::new();
+        for error in errors {
+            let Some((row, sample)) = self.culprit(&error) else { return Err(error) };
+            let error = match self.with_own_index(error) {
+                Error::Sample(error) => *error,
+                error => SampleError::new(sample, self.state.source.path(sample.index), error.to_string()),
+            };
+            self.failures.extend(failed.insert(row).then_some((row, error)));
+        }
+        let mut kept = HashMap::new();
+        self.arms.retain(|&arm, Rows { rows, samples }| {
+            let stay = Vec::from_iter((0..rows.len()).filter(|&at| !failed.contains(&rows[at])));
+            (*rows, *samples) = stay.iter().map(|&at| (rows[at], samples[at])).unzip();
+            kept.extend((!stay.is_empty()).then_some((arm, stay)));
+            !rows.is_empty()
+        });
+        for ((value, data), shapes) in self.plan.values.iter().zip(&mut self.data).zip(&mut self.shapes) {
+            let stay = kept.get(&value.arm);
+            *data = data.as_ref().zip(stay).map(|(list, stay)| list.select(stay));
+            *shapes = shapes.as_ref().zip(stay).map(|(shapes, stay)| Arc::new(shapes.select(stay)));
+        }
+        Ok(())
     }
 
     fn run_step(&mut self, step: &Step) -> Result<Vec<TensorList>> {
@@ -165,12 +239,9 @@ impl<'a> Run<'a> {
             .zip(&step.outputs)
             .map(|(name, &value)| (&name[..], self.plan.values[value].memory))
             .collect();
-        let mut lists = self.state.source.read(&Request::new(
-            &self.arms[&None].samples,
-            &fields,
-            memory,
-            self.readers,
-        ))?;
+        let mut request = Request::new(&self.arms[&None].samples, &fields, memory, self.readers);
+        request.rejections = self.state.rejections.as_ref();
+        let mut lists = self.state.source.read(&request)?;
         for (list, (_, kind)) in lists.iter_mut().zip(&fields) {
             // A source may hand over memory of its own, which the GPU cannot copy from.
             if *kind == MemoryKind::Pinned && !(list.is_on_device_of(memory) && list.memory_kind() == *kind) {
@@ -223,17 +294,31 @@ impl<'a> Run<'a> {
         Ok(TensorList::merge(spec, &lists.iter().collect::<Vec<_>>(), &choices))
     }
 
-    /// Makes each output packed and the only user of its memory, and waits for it to be finished.
-    fn deliver(&mut self) -> Result<Vec<TensorList>> {
-        let plan = self.plan;
-        let lists = plan.outputs.iter().map(|output| self.data[output.value].clone().ok_or_else(missing));
-        let lists = lists.collect::<Result<Vec<_>>>()?;
-        self.data.clear();
+    /// The batch with these outputs.
+    pub(crate) fn deliver(mut self, lists: Vec<TensorList>, samples: Vec<SampleId>) -> Result<Batch> {
+        let outputs = self.timed(self.plan.steps.len(), |run| run.finish(lists, &samples))?;
+        let record = Record {
+            labels: self.plan.labels.clone(),
+            steps: self.times,
+            timings: self.stream.as_mut().filter(|_| self.measured).map(Stream::take_timings).transpose()?,
+            counters: std::mem::take(&mut *self.state.counters.lock()),
+        };
+        Ok(Batch {
+            names: self.plan.names.clone(),
+            outputs,
+            samples,
+            failures: Vec::new(),
+            replaced: 0,
+            record,
+        })
+    }
 
+    /// Makes each output packed and the only user of its memory, and waits for it to be finished.
+    fn finish(&mut self, lists: Vec<TensorList>, samples: &[SampleId]) -> Result<Vec<TensorList>> {
+        let plan = self.plan;
         let mut outputs = Vec::with_capacity(lists.len());
         for ((list, output), name) in lists.into_iter().zip(&plan.outputs).zip(&*plan.names) {
             if let Some(row) = list.shapes().first_different().filter(|_| !output.ragged) {
-                let samples = &self.arms[&None].samples;
                 return Err(Error::Graph(format!(
                     "the output {name} cannot be stacked: sample {} has shape {:?} and sample {} has {:?}. Give all samples one \
                      size with resize or a crop, or mark the value as ragged to get a list",

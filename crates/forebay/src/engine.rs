@@ -19,6 +19,7 @@ pub(crate) struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) deliver_on_host: bool,
     pub(crate) unfused: bool,
+    pub(crate) memory_limit: Option<usize>,
 }
 
 /// Gives a builder the setters of its `options`.
@@ -42,6 +43,13 @@ macro_rules! common_setters {
         #[must_use]
         pub fn threads(mut self, threads: usize) -> Self {
             self.options.threads = Some(threads);
+            self
+        }
+
+        /// Caps the bytes of device memory, and those of pinned memory, batches that you hold included.
+        #[must_use]
+        pub fn memory_limit(mut self, bytes: usize) -> Self {
+            self.options.memory_limit = Some(bytes);
             self
         }
 
@@ -90,7 +98,10 @@ impl Engine {
         let rewrites = if options.unfused { Vec::new() } else { forebay_ops::rewrites() };
         let target =
             Target { gpu, deliver_on_host: options.deliver_on_host, gpu_fields: Vec::new(), rewrites };
-        let executor = Executor::new(Memory::new(backend), Threads { lanes, workers, readers })?;
+        let executor = Executor::new(
+            Memory::with_limit(backend, options.memory_limit),
+            Threads { lanes, workers, readers },
+        )?;
         Ok(Self { executor, lanes, target, ledger: Ledger::default() })
     }
 

@@ -24,7 +24,7 @@
 //! ```
 //!
 //! The feature `cuda` adds NVIDIA GPUs, and `wgpu` all others. Both are on by default, and without
-//! them this is a pure CPU library.
+//! them this is a pure CPU library. The feature `cloud` adds datasets at `s3://` and `http(s)://` URLs.
 
 mod device;
 mod engine;
@@ -38,9 +38,12 @@ mod wrappers;
 
 pub use forebay_core::{
     Content, DType, Dataset, DeviceInfo, DeviceKind, Element, Error, Field, HostSamples, MemoryKind, Result,
-    SampleError, Shapes, Side, Spec, Tensor, TensorList, Usage,
+    SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
 };
-pub use forebay_data::{Array, Arrays, ImageFolder, LastBatch};
+pub use forebay_data::{
+    Array, Arrays, Concat, FileList, FileListOptions, ImageFolder, LastBatch, Storage, Subset, WebDataset,
+    WebDatasetOptions,
+};
 pub use forebay_exec::{Batch, MapTensors, OperatorStats, Prefetch};
 /// The version of wgpu that [`Device::from_wgpu`] and [`wgpu_buffer`] use.
 #[cfg(feature = "wgpu")]
@@ -49,7 +52,7 @@ pub use forebay_wgpu::wgpu;
 #[cfg(feature = "wgpu")]
 pub use crate::device::wgpu::wgpu_buffer;
 pub use crate::device::{Device, DeviceList, devices};
-pub use crate::loader::{Epoch, Loader, LoaderBuilder};
+pub use crate::loader::{Epoch, Loader, LoaderBuilder, OnError};
 pub use crate::pipeline::{Pipeline, PipelineBuilder, Running};
 pub use crate::stats::Stats;
 pub use crate::timeline::Timeline;

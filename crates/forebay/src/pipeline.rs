@@ -181,7 +181,7 @@ impl Pipeline {
         let plan = known.map_or_else(|| self.engine.plan(&self.graph, &on_gpu), Ok)?;
         self.plans.lock().insert(on_gpu, plan.clone());
         *self.plan.lock() = plan.clone();
-        let job = Job { plan, source: Arc::new(given), samples, seed: self.seed, epoch };
+        let job = Job { plan, source: Arc::new(given), samples, seed: self.seed, epoch, stand_ins: None };
         Ok(Running { ledger: self.engine.ledger.clone(), pending: self.engine.executor.submit(job)? })
     }
 
@@ -208,10 +208,10 @@ impl Pipeline {
     }
 }
 
-/// A batch that a [`Pipeline`] is making. Dropping it cancels the work.
+/// A batch that is being made. Dropping it cancels the work.
 pub struct Running {
-    ledger: Ledger,
-    pending: Pending,
+    pub(crate) ledger: Ledger,
+    pub(crate) pending: Pending,
 }
 
 impl Running {

@@ -182,24 +182,7 @@ impl StoredPipeline {
 
     fn parse(text: &str) -> Result<Self> {
         check_length(text)?;
-        let header: Header = serde_json::from_str(text)
-            .map_err(|error| invalid(format!("the text is not a JSON object: {error}")))?;
-        if header.format.is_none_or(|format| format != FORMAT) {
-            return Err(invalid(format!(
-                "the text is not from serialize(): it lacks \"format\": {FORMAT:?}"
-            )));
-        }
-        match header.version.unwrap_or_default() {
-            version if version == VERSION => {}
-            version if !version.is_u64() => {
-                return Err(invalid(format!("its version must be an integer, not {version}")));
-            }
-            version => {
-                return Err(invalid(format!(
-                    "it has version {version}, and this Forebay reads version {VERSION}; upgrade Forebay"
-                )));
-            }
-        }
+        check_version(text, FORMAT, VERSION, "from serialize()").map_err(invalid)?;
         let Document { seed, nodes, outputs, nest, .. } = serde_json::from_str(text).map_err(invalid)?;
         let mut graph = Graph::default();
         for (at, node) in nodes.into_iter().enumerate() {
@@ -210,6 +193,22 @@ impl StoredPipeline {
             .into_iter()
             .try_for_each(|output| graph.output(output.name, value(output.value), output.ragged))?;
         Ok(Self { graph, seed, nest: nest.map(|nest| nest.to_string()) })
+    }
+}
+
+/// Refuses a text that is not a JSON object of this format and version. `what` says what it should be.
+pub(crate) fn check_version(text: &str, format: &str, version: u64, what: &str) -> Result<(), String> {
+    let header: Header =
+        serde_json::from_str(text).map_err(|error| format!("the text is not a JSON object: {error}"))?;
+    if header.format.is_none_or(|found| found != format) {
+        return Err(format!("the text is not {what}: it lacks \"format\": {format:?}"));
+    }
+    match header.version.unwrap_or_default() {
+        found if found == version => Ok(()),
+        found if !found.is_u64() => Err(format!("its version must be an integer, not {found}")),
+        found => {
+            Err(format!("it has version {found}, and this Forebay reads version {version}; upgrade Forebay"))
+        }
     }
 }
 

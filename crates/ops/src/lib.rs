@@ -4,6 +4,7 @@
 
 mod arg;
 mod decode;
+mod formats;
 mod general;
 mod gpu;
 mod image;
@@ -13,7 +14,7 @@ mod resample;
 mod strided;
 
 pub use crate::arg::Arg;
-pub use crate::decode::{DECODED_ON_CPU, DECODED_ON_GPU, DecodeImage, Mode};
+pub use crate::decode::{DECODED_ON_CPU, DECODED_ON_GPU, DecodeImage, ImageFormat, Mode};
 pub use crate::general::{
     Binary, BinaryOp, Cast, Cat, Constant, Contiguous, Index, OneHot, PeekImageShape, Permute, Random,
     Reduce, ReduceOp, Reshape, Shape, Squeeze, Stack, Subscript, Unary, UnaryOp, Unsqueeze, Where,

@@ -1,14 +1,13 @@
 //! Datasets.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay::extend::{Request, Source, TensorListMut};
-use forebay::{Array, Arrays, Field, ImageFolder, Loader, TensorList};
+use forebay::{Array, Arrays, Concat, Field, Loader, Subset, TensorList};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
-use crate::errors::guarded;
+use crate::errors::{blame, guarded};
 use crate::gil::{attached, detached};
 use crate::graph::{Spec, named_specs};
 use crate::import::HostSample;
@@ -32,19 +31,31 @@ impl Dataset {
     }
 }
 
-/// Gives the dataset and its classes.
 #[pyfunction]
-pub(crate) fn image_folder(
+pub(crate) fn subset(py: Python<'_>, dataset: &Dataset, indices: PyBackedBytes) -> PyResult<Dataset> {
+    detached(py, || {
+        Ok(Dataset(Arc::new(Subset::new(dataset.0.clone(), elements(&indices, u64::from_ne_bytes))?)))
+    })
+}
+
+/// With `weights`, a mix.
+#[pyfunction]
+pub(crate) fn concat(
     py: Python<'_>,
-    root: PathBuf,
-    classes: Option<Vec<OsString>>,
-) -> PyResult<(Dataset, Vec<OsString>)> {
-    let folder = detached(py, || match classes {
-        Some(classes) => ImageFolder::with_classes(root, classes),
-        None => ImageFolder::open(root),
+    parts: Vec<PyRef<'_, Dataset>>,
+    weights: Option<Vec<f64>>,
+) -> PyResult<Dataset> {
+    let parts = Vec::from_iter(parts.iter().map(|part| part.0.clone()));
+    let whole = detached(py, || match weights {
+        Some(weights) => Concat::mix(parts, &weights),
+        None => Concat::new(parts),
     })?;
-    let classes = folder.classes().to_vec();
-    Ok((Dataset(Arc::new(folder)), classes))
+    Ok(Dataset(Arc::new(whole)))
+}
+
+/// The elements of a NumPy array from its bytes, which is quicker than one by one.
+pub(crate) fn elements<T>(bytes: &[u8], read: fn([u8; 8]) -> T) -> Vec<T> {
+    bytes.as_chunks().0.iter().map(|&element| read(element)).collect()
 }
 
 /// The bytes under a NumPy array, which is kept alive with them.
@@ -93,14 +104,18 @@ impl Source for PythonDataset {
         let names: Vec<&str> = request.fields.iter().map(|(name, _)| *name).collect();
         let samples = request.read_each(|_, sample| {
             attached("from_python", |py| {
-                self.read.bind(py).call1((sample.index, &names))?.extract::<Vec<HostSample>>()
-            })
+                let read = self.read.bind(py).call1((sample.index, &names));
+                let fields = read.and_then(|fields| fields.extract::<Vec<HostSample>>());
+                Ok(fields.map_err(|error| blame(py, "from_python", error, sample)))
+            })?
         })?;
         let field = |(at, &(name, kind)): (usize, &(&str, _))| {
-            let spec = self.fields.iter().find(|field| field.name == name).map(|field| field.spec.clone());
-            let samples: Vec<_> =
-                samples.iter().map(|sample| (&sample[at].0[..], &sample[at].1[..])).collect();
-            Some(TensorListMut::from_samples(request.memory, kind, spec?, &samples))
+            let spec = self.fields.iter().find(|field| field.name == name)?.spec.clone();
+            // What a rejected sample, which has no fields, holds.
+            let blank = (&[1; forebay::Spec::MAX_NDIM][..spec.ndim], &[0; 8][..spec.dtype.size()]);
+            let samples =
+                samples.iter().map(|sample| sample.get(at).map_or(blank, |(shape, bytes)| (shape, bytes)));
+            Some(TensorListMut::from_samples(request.memory, kind, spec, &Vec::from_iter(samples)))
         };
         request.fields.iter().enumerate().filter_map(field).collect()
     }

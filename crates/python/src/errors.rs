@@ -1,8 +1,9 @@
 //! From Rust errors to the exceptions of `forebay._errors`.
 
-use forebay::Error;
 use forebay::extend::catch_panic;
+use forebay::{Error, SampleId};
 use pyo3::call::PyCallArgs;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 fn exception<'py>(py: Python<'py>, class: &str, arguments: impl PyCallArgs<'py>) -> PyErr {
@@ -33,7 +34,7 @@ pub(crate) fn raise(py: Python<'_>, error: Error) -> PyErr {
         }
         Error::Listing { .. } => "DatasetError",
         Error::Device(_) => "DeviceError",
-        Error::OutOfMemory { .. } => "OutOfMemoryError",
+        Error::OutOfMemory(_) => "OutOfMemoryError",
         Error::Closed | Error::Forked => "StateError",
         _ => "InternalError",
     };
@@ -47,5 +48,12 @@ pub(crate) fn guarded<T>(py: Python<'_>, work: impl FnOnce() -> forebay::Result<
 
 /// Carries a Python exception through the executor.
 pub(crate) fn external(place: impl ToString, error: PyErr) -> Error {
-    Error::External { place: place.to_string(), source: Box::new(error) }
+    Error::External { place: place.to_string(), source: Box::new(error), sample: None }
+}
+
+/// Lays an exception to one sample, which a loader may then replace. One that asks to stop, such as
+/// `SystemExit`, is not the sample's fault.
+pub(crate) fn blame(py: Python<'_>, place: impl ToString, error: PyErr, sample: SampleId) -> Error {
+    let sample = error.is_instance_of::<PyException>(py).then_some(sample);
+    Error::External { place: place.to_string(), source: Box::new(error), sample }
 }

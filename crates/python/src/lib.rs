@@ -4,6 +4,7 @@
 mod dataset;
 mod dlpack;
 mod errors;
+mod files;
 mod gil;
 mod graph;
 mod import;
@@ -17,7 +18,9 @@ mod timeline;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::dataset::{Dataset, arrays, from_python, image_folder};
+    use crate::dataset::{Dataset, arrays, concat, from_python, subset};
+    #[pymodule_export]
+    use crate::files::{file_list, image_folder, webdataset};
     #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]

@@ -1,17 +1,20 @@
 //! Loaders and their iterators.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::task::Poll;
 
 use forebay::extend::sync::Mutex;
-use forebay::{Batch, Device, LastBatch};
+use forebay::{Batch, Device, LastBatch, LoaderBuilder, OnError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, elements};
 use crate::dlpack::is_cuda;
-use crate::errors::raise;
+use crate::errors::{guarded, raise};
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
+use crate::pipeline::Running;
 use crate::tensor::TensorList;
 
 /// The options of both loaders and pipelines, as a dict.
@@ -21,6 +24,7 @@ pub(crate) struct Options {
     device: String,
     pub(crate) seed: u64,
     pub(crate) threads: Option<usize>,
+    pub(crate) memory_limit: Option<usize>,
     deliver_on_host: bool,
 }
 
@@ -38,7 +42,13 @@ impl Options {
 struct Sampling {
     batch_size: usize,
     shuffle: bool,
-    drop_last: bool,
+    last_batch: String,
+    rank: usize,
+    world_size: usize,
+    /// The bytes of an array of `f64`.
+    weights: Option<PyBackedBytes>,
+    replace: bool,
+    max_error_rate: f64,
     prefetch: Option<usize>,
 }
 
@@ -63,15 +73,22 @@ impl Loader {
             let (device, on_host) = options.open()?;
             let mut builder = forebay::Loader::builder(dataset.0.clone(), sampling.batch_size)
                 .shuffle(sampling.shuffle)
-                .last_batch(if sampling.drop_last { LastBatch::Drop } else { LastBatch::Partial })
+                .last_batch(match &sampling.last_batch[..] {
+                    "drop" => LastBatch::Drop,
+                    "pad" => LastBatch::Pad,
+                    _ => LastBatch::Partial,
+                })
+                .rank(sampling.rank, sampling.world_size)
+                .on_error(if sampling.replace { OnError::Replace } else { OnError::Raise })
+                .max_error_rate(sampling.max_error_rate)
                 .device(device)
                 .seed(options.seed)
                 .deliver_on_host(on_host);
-            if let Some(threads) = options.threads {
-                builder = builder.threads(threads);
-            }
-            if let Some(prefetch) = sampling.prefetch {
-                builder = builder.prefetch(prefetch);
+            builder = options.threads.into_iter().fold(builder, LoaderBuilder::threads);
+            builder = options.memory_limit.into_iter().fold(builder, LoaderBuilder::memory_limit);
+            builder = sampling.prefetch.into_iter().fold(builder, LoaderBuilder::prefetch);
+            if let Some(weights) = &sampling.weights {
+                builder = builder.weights(elements(weights, f64::from_ne_bytes));
             }
             builder.build_graph(&graph.0)
         })?;
@@ -95,6 +112,30 @@ impl Loader {
         detached(py, || self.0.set_epoch(epoch))
     }
 
+    fn save_state(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.0.save_state())
+    }
+
+    fn load_state(&self, py: Python<'_>, text: &str) -> PyResult<()> {
+        detached(py, || self.0.load_state(text))
+    }
+
+    /// The index, the path, the reason and the whole message of each, from the `skip`-th on.
+    fn errors(&self, py: Python<'_>, skip: usize) -> PyResult<Vec<(u64, Option<OsString>, String, String)>> {
+        let errors = guarded(py, || self.0.errors(skip))?.into_iter().map(|error| (error.to_string(), error));
+        Ok(errors
+            .map(|(message, error)| (error.index, error.path.map(Into::into), error.reason, message))
+            .collect())
+    }
+
+    fn reads(&self, field: &str) -> bool {
+        self.0.reads(field)
+    }
+
+    fn start(&self, py: Python<'_>, indices: PyBackedBytes, seed: u64, first: u64) -> PyResult<Running> {
+        detached(py, || self.0.start(&elements(&indices, u64::from_ne_bytes), seed, first)).map(Running::new)
+    }
+
     fn explain(&self) -> String {
         self.0.explain()
     }
@@ -116,14 +157,17 @@ pub(crate) struct Epoch {
 
 #[pymethods]
 impl Epoch {
-    /// The outputs of the next batch, or None at the end.
-    fn next(&self, py: Python<'_>) -> PyResult<Option<Vec<TensorList>>> {
+    /// The outputs of the next batch and whether all of its samples are valid, or None at the end.
+    fn next(&self, py: Python<'_>) -> PyResult<Option<(Vec<TensorList>, bool)>> {
         // Before the lock, which a fork may have left locked.
         if self.process != std::process::id() {
             return Err(raise(py, forebay::Error::Forked));
         }
         interruptibly(py, |timeout| match self.epoch.lock().next_within(timeout) {
-            Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(outputs))),
+            Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(|batch| {
+                let is_valid = batch.samples().iter().all(|sample| sample.valid);
+                (outputs(batch), is_valid)
+            }))),
             Poll::Pending => Ok(Poll::Pending),
         })
     }

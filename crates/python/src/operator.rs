@@ -3,15 +3,18 @@
 use forebay::extend::{Context, Input, Operator, Placement, Role, Schema, Stream};
 use forebay::{MemoryKind, Result};
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::dlpack::is_cuda;
+use crate::errors::blame;
 use crate::gil::attached;
 use crate::graph::Spec;
 use crate::import::Importer;
 use crate::tensor::TensorList;
 
-/// Calls `run(inputs, importers, indices)` for each batch, on its lane's thread. That gives a list
+/// Calls `run(inputs, importers, indices, failures)` for each batch, on its lane's thread. That gives a list
 /// for each output, made by that output's importer. The inputs are its own to change and to keep.
+/// Where bad samples are replaced, `failures` is a list for their rows and exceptions.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct PythonOperator {
@@ -37,8 +40,18 @@ impl PythonOperator {
         let indices: Vec<u64> = context.samples().iter().map(|sample| sample.index).collect();
         let inputs: Vec<_> = inputs.into_iter().map(TensorList).collect();
         let outputs: Vec<TensorList> = attached(context.origin(), |py| {
-            self.run.bind(py).call1((inputs, importers, indices))?.extract()
-        })?;
+            let failures = context.replaces().then(|| PyList::empty(py));
+            let outputs =
+                self.run.bind(py).call1((inputs, importers, indices, &failures))?.extract::<Option<_>>()?;
+            let failures: Vec<(usize, Bound<'_, PyAny>)> =
+                failures.map_or(Ok(Vec::new()), |list| list.extract())?;
+            let mut errors = failures.into_iter().map(|(row, error)| {
+                blame(py, context.origin(), PyErr::from_value(error), context.samples()[row])
+            });
+            // Without a sample to stand in the rows that failed, there are no outputs.
+            let outputs = outputs.ok_or_else(|| errors.next().unwrap_or(forebay::Error::Closed));
+            Ok(errors.try_for_each(|error| context.reject(error)).and(outputs))
+        })??;
         Ok(outputs.into_iter().map(|list| list.0).collect())
     }
 }

@@ -22,6 +22,8 @@ impl Pipeline {
             let (device, on_host) = options.open()?;
             let builder =
                 forebay::Pipeline::builder().device(device).seed(options.seed).deliver_on_host(on_host);
+            let builder =
+                options.memory_limit.into_iter().fold(builder, forebay::PipelineBuilder::memory_limit);
             options.threads.into_iter().fold(builder, forebay::PipelineBuilder::threads).build_graph(&graph.0)
         })?;
         Ok(Self(DropDetached::new(pipeline)))
@@ -55,7 +57,7 @@ impl Pipeline {
             Some((epoch, first)) => self.0.start_at(inputs, epoch, first),
             None => self.0.start(inputs),
         })?;
-        Ok(Running(Some(running)))
+        Ok(Running::new(running))
     }
 
     fn explain(&self) -> String {
@@ -73,6 +75,12 @@ impl Pipeline {
 
 #[pyclass(module = "forebay._native")]
 pub(crate) struct Running(Option<forebay::Running>);
+
+impl Running {
+    pub(crate) fn new(running: forebay::Running) -> Self {
+        Self(Some(running))
+    }
+}
 
 #[pymethods]
 impl Running {

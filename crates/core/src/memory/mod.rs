@@ -21,7 +21,7 @@ pub use self::pool::Usage;
 use self::block::Block;
 use self::pool::{Pool, Take};
 use crate::backend::Backend;
-use crate::{Error, HostBackend, MemoryKind, Result, Upkeep, Waits};
+use crate::{Error, HostBackend, MemoryKind, Result, Shortage, Upkeep, Waits};
 
 /// How long an allocation waits for the user's GPU work to release a block before it grows the
 /// pool. Bounded, because that work may in turn be waiting for the batch.
@@ -38,12 +38,21 @@ struct Shared {
     pools: [Mutex<Pool>; 3],
     backend: Arc<dyn Backend>,
     process: u32,
+    limit: Option<usize>,
+    /// Held from making room under the limit until that room is taken.
+    growing: Mutex<()>,
 }
 
 impl Memory {
     /// Empty pools over `backend`.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
-        Self(Arc::new(Shared { pools: Default::default(), backend, process: std::process::id() }))
+        Self::with_limit(backend, None)
+    }
+
+    /// Empty pools that take at most `limit` bytes of device memory, and as many of pinned memory.
+    pub fn with_limit(backend: Arc<dyn Backend>, limit: Option<usize>) -> Self {
+        let (pools, growing) = Default::default();
+        Self(Arc::new(Shared { pools, backend, process: std::process::id(), limit, growing }))
     }
 
     /// Pageable memory that is not pooled: for values made outside any loader.
@@ -66,7 +75,7 @@ impl Memory {
 
     /// As [`allocate`](Self::allocate), but work on `stream` may still be pending.
     pub(crate) fn allocate_for(&self, kind: MemoryKind, len: usize, stream: Option<u64>) -> Result<Buffer> {
-        let capacity = pool::size_class(len).ok_or_else(|| self.out_of_memory(kind, len))?;
+        let capacity = pool::size_class(len).ok_or_else(|| self.out_of_memory(kind, len, None))?;
         let mut waiting_since = None;
         let block = loop {
             let taken = self.pool(kind).take(len, stream)?;
@@ -86,19 +95,34 @@ impl Memory {
     }
 
     fn grow(&self, kind: MemoryKind, capacity: usize) -> Result<Block> {
+        let limit = self.0.limit.filter(|_| kind != MemoryKind::Pageable);
+        let _growing = limit.map(|_| self.0.growing.lock());
+        if let Some(limit) = limit {
+            let surplus = self.pool(kind).make_room(capacity, limit);
+            block::free(surplus.ok_or_else(|| self.out_of_memory(kind, capacity, Some(limit)))?);
+        }
         let mut allocation = self.0.backend.allocate(kind, capacity)?;
         if allocation.is_none() {
             let idle = self.pool(kind).remove_idle();
             block::free(idle);
             allocation = self.0.backend.allocate(kind, capacity)?;
         }
-        let allocation = allocation.ok_or_else(|| self.out_of_memory(kind, capacity))?;
+        let allocation = allocation.ok_or_else(|| self.out_of_memory(kind, capacity, None))?;
         self.pool(kind).add_new(capacity);
         Ok(Block::new(allocation, capacity))
     }
 
-    fn out_of_memory(&self, kind: MemoryKind, requested: usize) -> Error {
-        Error::OutOfMemory { kind, requested, in_use: self.usage(kind).in_use }
+    fn out_of_memory(&self, kind: MemoryKind, requested: usize, limit: Option<usize>) -> Error {
+        Shortage { kind, needed: self.usage(kind).in_use.saturating_add(requested), held: None, limit }.into()
+    }
+
+    /// Frees all idle blocks.
+    pub fn trim(&self) {
+        let _growing = self.0.growing.lock();
+        for kind in MemoryKind::ALL {
+            let idle = self.pool(kind).remove_idle();
+            block::free(idle);
+        }
     }
 
     /// How much of `kind` is in use and reserved.

@@ -120,6 +120,20 @@ impl Pool {
         self.remove_idle_before(cutoff)
     }
 
+    /// Removes the idle blocks that have to go, the longest idle first, for a new one to fit in `limit`.
+    /// `None` if it would not fit even so.
+    pub(super) fn make_room(&mut self, capacity: usize, limit: usize) -> Option<Vec<Block>> {
+        let idle: usize = self.idle.iter().map(|(block, _)| block.capacity).sum();
+        let most = limit.checked_sub(capacity).filter(|&most| self.usage.reserved - idle <= most)?;
+        let mut removed = Vec::new();
+        while self.usage.reserved > most {
+            let oldest = (0..self.idle.len()).rev().min_by_key(|&at| self.idle[at].1)?;
+            self.usage.reserved -= self.idle[oldest].0.capacity;
+            removed.push(self.idle.remove(oldest).0);
+        }
+        Some(removed)
+    }
+
     pub(super) fn remove_idle(&mut self) -> Vec<Block> {
         self.remove_idle_before(u64::MAX)
     }

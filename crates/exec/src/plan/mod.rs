@@ -127,6 +127,13 @@ impl Plan {
         self.steps.iter().all(|step| !matches!(&step.work, Work::Apply(_, schema) if !schema.pure))
     }
 
+    /// Whether any output depends on the source's field called `name`.
+    pub fn reads(&self, name: &str) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(&step.work, Work::Read(names) if names.iter().any(|read| read == name)))
+    }
+
     /// The arm around `arm`.
     pub(crate) fn parent(&self, arm: Arm) -> Option<Arm> {
         self.values[arm.branch].arm

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, Error, Field, Graph, Result, unknown_name};
-use forebay_data::{LastBatch, Sampler};
+use forebay_data::{Dealing, LastBatch, Order, Sampler, Weights};
 
-use super::Loader;
+use super::depth::Depth;
+use super::errors::{ErrorLog, OnError};
 use super::source::WithIndex;
+use super::{Loader, State};
 use crate::engine::{Engine, Options, common_setters};
 use crate::trace::trace;
 use crate::{Device, Sample, Value};
@@ -14,9 +17,11 @@ use crate::{Device, Sample, Value};
 /// Makes a [`Loader`]; see [`Loader::builder`].
 pub struct LoaderBuilder {
     dataset: Arc<WithIndex>,
-    batch_size: usize,
+    dealing: Dealing,
     shuffle: bool,
-    last_batch: LastBatch,
+    weights: Option<Vec<f64>>,
+    on_error: OnError,
+    max_error_rate: f64,
     prefetch: Option<usize>,
     options: Options,
 }
@@ -26,9 +31,11 @@ impl LoaderBuilder {
         let dataset = Arc::new(WithIndex(Box::new(dataset)));
         Self {
             dataset,
-            batch_size,
+            dealing: Dealing { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::default() },
             shuffle: false,
-            last_batch: LastBatch::default(),
+            weights: None,
+            on_error: OnError::default(),
+            max_error_rate: 0.05,
             prefetch: None,
             options: Options::default(),
         }
@@ -45,7 +52,47 @@ impl LoaderBuilder {
     /// Sets what becomes of an epoch's remainder; by default it is a smaller batch.
     #[must_use]
     pub fn last_batch(self, last_batch: LastBatch) -> Self {
-        Self { last_batch, ..self }
+        Self { dealing: Dealing { last_batch, ..self.dealing }, ..self }
+    }
+
+    /// Makes this loader one of `world_size` that share each epoch; by default it is the only one.
+    #[must_use]
+    pub fn rank(self, rank: usize, world_size: usize) -> Self {
+        Self { dealing: Dealing { rank, world_size, ..self.dealing }, ..self }
+    }
+
+    /// Draws each epoch's samples with replacement, in proportion to one weight for each.
+    #[must_use]
+    pub fn weights(self, weights: impl Into<Vec<f64>>) -> Self {
+        Self { weights: Some(weights.into()), ..self }
+    }
+
+    /// Sets what becomes of a bad sample; by default it fails its batch.
+    #[must_use]
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// Sets the share of this rank's epoch that may be replaced, which is at least one sample; 0.05
+    /// by default.
+    #[must_use]
+    pub fn max_error_rate(self, max_error_rate: f64) -> Self {
+        Self { max_error_rate, ..self }
+    }
+
+    fn order(&self) -> Result<Order> {
+        let (len, own) = (self.dataset.len(), |index| self.dataset.weight(index));
+        match &self.weights {
+            Some(given) if given.len() as u64 != len => {
+                Err(Error::Argument(format!("there are {} weights for {len} samples", given.len())))
+            }
+            Some(given) => Weights::new((0..).zip(given).map(|(at, weight)| weight * own(at).unwrap_or(1.0)))
+                .map(Order::Weighted),
+            None if len > 0 && own(0).is_some() => {
+                Weights::new((0..len).map(|at| own(at).unwrap_or(1.0))).map(Order::Weighted)
+            }
+            None => Ok(if self.shuffle { Order::Shuffled } else { Order::Sequential }),
+        }
     }
 
     /// Sets how many batches are made ahead; by default 4 on a GPU and 2 on the CPU.
@@ -87,17 +134,25 @@ impl LoaderBuilder {
                 )));
             }
         }
-        let seed = self.options.seed.unwrap_or_default();
-        let sampler =
-            Sampler::new(self.dataset.len(), self.batch_size, self.last_batch, self.shuffle.then_some(seed))?;
+        if !(0.0..=1.0).contains(&self.max_error_rate) {
+            return Err(Error::Argument(format!(
+                "max_error_rate must be from 0 to 1, not {}",
+                self.max_error_rate
+            )));
+        }
+        let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.dealing)?);
+        // The nudge keeps a product such as 0.29 * 100 from rounding down.
+        let allowance = ((self.max_error_rate * sampler.samples() as f64 + 1e-9) as usize).max(1);
         let engine = Engine::start(&self.options, self.prefetch, true)?;
+        let state = State::new(self.options.seed.unwrap_or_default(), Depth::new(engine.lanes));
         Ok(Loader {
             plan: engine.plan(graph, &[])?,
             engine,
             dataset: self.dataset,
             sampler,
-            seed,
-            state: Default::default(),
+            allowance: (self.on_error == OnError::Replace).then_some(allowance),
+            errors: ErrorLog::default(),
+            state: Mutex::new(state),
         })
     }
 }

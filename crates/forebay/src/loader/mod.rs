@@ -1,22 +1,30 @@
 //! Epochs of batches from a dataset.
 
 mod builder;
+mod depth;
+mod epoch;
+mod errors;
+mod resume;
 mod source;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use forebay_core::sync::Mutex;
-use forebay_core::{Dataset, DeviceInfo, Error, Result};
+use forebay_core::{Dataset, DeviceInfo, Error, Result, SampleError, SampleId};
 use forebay_data::Sampler;
-use forebay_exec::{Batch, Job, Pending, Plan};
+use forebay_exec::{Batch, Job, Pending, Plan, StandIns};
 
 pub use self::builder::LoaderBuilder;
+use self::depth::Depth;
+pub use self::epoch::Epoch;
+use self::errors::ErrorLog;
+pub use self::errors::OnError;
 use self::source::WithIndex;
-use crate::Stats;
 use crate::engine::Engine;
+use crate::{Running, Stats};
 
 /// Reads a dataset through a transform, one epoch at a time.
 ///
@@ -28,23 +36,63 @@ pub struct Loader {
     engine: Engine,
     plan: Arc<Plan>,
     dataset: Arc<WithIndex>,
-    sampler: Sampler,
-    seed: u64,
+    sampler: Arc<Sampler>,
+    /// How many samples may be replaced in an epoch, if any.
+    allowance: Option<usize>,
+    errors: ErrorLog,
 }
 
-/// An epoch, and a step in it.
-type Cursor = (u64, u64);
+/// Where a step starts.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Cursor {
+    epoch: u64,
+    position: u64,
+}
 
-#[derive(Default)]
+impl Cursor {
+    fn next_epoch(self) -> Self {
+        Self { epoch: self.epoch.wrapping_add(1), position: 0 }
+    }
+}
+
+/// How far a batch that ran out of memory has come towards its second try, which it gets alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Retry {
+    Draining,
+    Alone,
+}
+
 struct State {
-    /// The epoch that the next pass runs. A pass takes it at its first batch.
-    next_epoch: u64,
+    seed: u64,
+    /// Where the next pass starts. A pass takes it at its first batch.
+    start: Cursor,
+    /// Where a resumed loader would go on.
+    saved: Cursor,
     /// Numbers the passes. Only the newest one gets batches.
     pass: u64,
-    /// The next batch of that pass, once it has begun.
-    cursor: Option<Cursor>,
+    /// Once that pass has begun: its epoch, and its next batch, which at its end is in another epoch.
+    begun: Option<(u64, Cursor)>,
+    /// The samples that were replaced in that pass.
+    replaced: usize,
     /// Consecutive batches, which run on into the next epoch so that it starts without a pause.
     prefetched: VecDeque<(Cursor, Pending)>,
+    depth: Depth,
+    retry: Option<Retry>,
+}
+
+impl State {
+    fn new(seed: u64, depth: Depth) -> Self {
+        let (start, saved, prefetched) = Default::default();
+        Self { seed, start, saved, pass: 0, begun: None, replaced: 0, prefetched, depth, retry: None }
+    }
+
+    fn start_at(&mut self, cursor: Cursor) {
+        (self.start, self.saved) = (cursor, cursor);
+    }
+
+    fn end_pass(&mut self) {
+        (self.pass, self.begun, self.replaced, self.saved) = (self.pass + 1, None, 0, self.start);
+    }
 }
 
 impl Loader {
@@ -53,7 +101,7 @@ impl Loader {
         LoaderBuilder::new(dataset, batch_size)
     }
 
-    /// The batches in an epoch.
+    /// The batches in a whole epoch, which are the same on every rank.
     pub fn steps(&self) -> u64 {
         self.sampler.steps()
     }
@@ -66,15 +114,52 @@ impl Loader {
     /// Iterates over the next epoch, and ends any earlier iterator. An epoch counts as begun at its
     /// first batch, so after leaving one early the next call gives a whole new one.
     ///
-    /// A batch that fails is an `Err` in its place, and the iterator goes on after it.
+    /// A batch that fails is an `Err` in its place, and the iterator goes on after it. One that
+    /// fails for want of memory is tried again by the next call, unless it can never fit.
     pub fn epoch(&self) -> Epoch<&Self> {
         Epoch::new(self)
     }
 
-    /// Chooses the epoch that the next iterator runs.
+    /// Chooses the epoch that the next iterator runs. If a state of that epoch was just loaded, its
+    /// position is kept.
     pub fn set_epoch(&self, epoch: u64) -> Result<()> {
-        self.state()?.next_epoch = epoch;
+        let state = &mut *self.state()?;
+        state.start_at(if epoch == state.start.epoch { state.start } else { Cursor { epoch, position: 0 } });
         Ok(())
+    }
+
+    /// The bad samples that were replaced in delivered batches: each once, from the `skip`-th on.
+    pub fn errors(&self, skip: usize) -> Result<Vec<SampleError>> {
+        self.check_process().map(|()| self.errors.since(skip))
+    }
+
+    /// Whether any output depends on the field called `name`.
+    pub fn reads(&self, name: &str) -> bool {
+        self.plan.reads(name)
+    }
+
+    /// Starts a batch of the samples with these indices, for a caller with a sampler of its own. Their
+    /// random values are those of the positions from `first` on, in epoch 0 of `seed`. None is replaced.
+    pub fn start(&self, indices: &[u64], seed: u64, first: u64) -> Result<Running> {
+        self.engine.maintain()?;
+        let len = self.dataset.len();
+        if let Some(index) = indices.iter().find(|&&index| index >= len) {
+            return Err(Error::Argument(format!("there is no sample {index} among {len}")));
+        }
+        if indices.is_empty() {
+            return Err(Error::Argument("a batch needs at least one sample".into()));
+        }
+        let samples =
+            (0..).zip(indices).map(|(row, &index)| SampleId::new(index, first.wrapping_add(row))).collect();
+        let job = Job {
+            plan: self.plan.clone(),
+            source: self.dataset.clone(),
+            samples,
+            seed,
+            epoch: 0,
+            stand_ins: None,
+        };
+        Ok(Running { ledger: self.engine.ledger.clone(), pending: self.engine.executor.submit(job)? })
     }
 
     /// The plan: what runs where, in which memory, and what was fused.
@@ -102,9 +187,19 @@ impl Loader {
         }
     }
 
+    /// It comes before any lock, which a fork may have left locked.
+    fn check_process(&self) -> Result<()> {
+        if self.engine.executor.memory().is_inherited() { Err(Error::Forked) } else { Ok(()) }
+    }
+
     fn state(&self) -> Result<MutexGuard<'_, State>> {
-        // Checked first, because a fork may have left the lock locked.
-        if self.engine.executor.memory().is_inherited() { Err(Error::Forked) } else { Ok(self.state.lock()) }
+        self.check_process().map(|()| self.state.lock())
+    }
+
+    fn stand_ins(&self, seed: u64, epoch: u64) -> Option<StandIns> {
+        let sampler = self.sampler.clone();
+        let choose = move |position, attempt| sampler.stand_in(seed, epoch, position, attempt);
+        self.allowance.map(|most| StandIns { choose: Arc::new(choose), most })
     }
 
     /// Makes `cursor` the first of the prefetched batches, and fills up behind it.
@@ -112,111 +207,117 @@ impl Loader {
         if state.prefetched.front().is_some_and(|(first, _)| *first != cursor) {
             state.prefetched.clear();
         }
-        while state.prefetched.len() < self.engine.lanes {
-            let (epoch, step) = state.prefetched.back().map_or(cursor, |(last, _)| self.after(*last));
+        while state.prefetched.len() < if state.retry.is_some() { 1 } else { state.depth.get() } {
+            let next @ Cursor { epoch, position } =
+                state.prefetched.back().map_or(cursor, |(last, _)| self.after(*last));
             // The user's code may depend on what the user changes between epochs.
             if epoch != begun && !(self.plan.is_pure() && self.dataset.is_pure()) {
                 break;
             }
-            let samples = self.sampler.batch(epoch, step);
             let job = Job {
                 plan: self.plan.clone(),
                 source: self.dataset.clone(),
-                samples,
-                seed: self.seed,
+                samples: self.sampler.batch(state.seed, epoch, position),
+                seed: state.seed,
                 epoch,
+                stand_ins: self.stand_ins(state.seed, epoch),
             };
-            state.prefetched.push_back(((epoch, step), self.engine.executor.submit(job)?));
+            state.prefetched.push_back((next, self.engine.executor.submit(job)?));
         }
         Ok(())
     }
 
-    fn after(&self, (epoch, step): Cursor) -> Cursor {
-        if step + 1 < self.steps() { (epoch, step + 1) } else { (epoch.wrapping_add(1), 0) }
+    fn after(&self, cursor: Cursor) -> Cursor {
+        let end = self.sampler.end_of(cursor.position).filter(|&end| self.sampler.end_of(end).is_some());
+        end.map_or(cursor.next_epoch(), |position| Cursor { position, ..cursor })
     }
 
     /// The next batch of `pass`. An `Err` around it means that the loader itself cannot go on.
     fn poll(&self, pass: u64, timeout: Duration, maintain: bool) -> Result<Poll<Option<Result<Batch>>>> {
         let state = &mut *self.state()?;
-        if state.pass != pass || state.cursor.is_some_and(|(_, step)| step == self.steps()) {
+        let (epoch, cursor) = state.begun.unwrap_or((state.start.epoch, state.start));
+        if state.pass != pass || cursor.epoch != epoch {
+            return Ok(Poll::Ready(None));
+        }
+        // A resumed epoch whose remainder is dropped.
+        if self.sampler.end_of(cursor.position).is_none() {
+            state.start_at(cursor.next_epoch());
+            state.end_pass();
             return Ok(Poll::Ready(None));
         }
         if maintain {
             self.engine.maintain()?;
         }
-        let (epoch, step) = state.cursor.unwrap_or((state.next_epoch, 0));
-        self.prefetch_from(state, (epoch, step), epoch)?;
+        let Some(outcome) = self.wait_for(state, cursor, timeout)? else { return Ok(Poll::Pending) };
+        if matches!(outcome, Err(Error::OutOfMemory(shortage)) if !shortage.is_hopeless()) {
+            return Ok(Poll::Ready(Some(outcome)));
+        }
+        state.saved = self.after(cursor);
+        if state.begun.replace((epoch, state.saved)).is_none() {
+            state.start = cursor.next_epoch();
+        }
+        state.depth.delivered();
+        self.prefetch_from(state, state.saved, epoch)?;
+        Ok(Poll::Ready(Some(outcome.and_then(|batch| self.admit(state, epoch, batch)))))
+    }
+
+    /// The batch at `cursor`, unless it needs longer. If it runs out of memory, the batches behind it are
+    /// cancelled and it is made again alone; only if that fails too is the shortage its outcome.
+    fn wait_for(
+        &self,
+        state: &mut State,
+        cursor: Cursor,
+        timeout: Duration,
+    ) -> Result<Option<Result<Batch>>> {
+        let executor = &self.engine.executor;
+        if state.retry == Some(Retry::Draining) {
+            if !executor.wait_until_idle(timeout) {
+                return Ok(None);
+            }
+            self.engine.maintain()?;
+            executor.memory().trim();
+            state.retry = Some(Retry::Alone);
+        }
+        self.prefetch_from(state, cursor, cursor.epoch)?;
         let Some((_, pending)) = state.prefetched.pop_front_if(|(_, pending)| pending.wait_for(timeout))
         else {
-            return Ok(Poll::Pending);
+            return Ok(None);
         };
-        if state.cursor.replace((epoch, step + 1)).is_none() {
-            state.next_epoch = epoch.wrapping_add(1);
+        Ok(match (pending.wait(), state.retry.take()) {
+            (Err(Error::OutOfMemory(mut shortage)), Some(Retry::Alone)) => {
+                shortage.held = Some(executor.memory().usage(shortage.kind).in_use);
+                state.retry = Some(Retry::Draining).filter(|_| !shortage.is_hopeless());
+                Some(Err(shortage.into()))
+            }
+            (Err(Error::OutOfMemory(_)), _) => {
+                state.prefetched.clear();
+                state.depth.ran_out();
+                state.retry = Some(Retry::Draining);
+                None
+            }
+            (outcome, _) => Some(outcome),
+        })
+    }
+
+    /// Counts a batch and its bad samples, which may be too many.
+    fn admit(&self, state: &mut State, epoch: u64, batch: Batch) -> Result<Batch> {
+        if let ([first, ..], replaced) = batch.failures()
+            && let Some(stand_ins) = self.stand_ins(state.seed, epoch)
+        {
+            self.errors.add(batch.failures().0);
+            state.replaced += replaced;
+            if replaced > 0 && state.replaced > stand_ins.most {
+                return Err(stand_ins.too_many(first.clone()));
+            }
         }
-        self.prefetch_from(state, self.after((epoch, step)), epoch)?;
-        Ok(Poll::Ready(Some(pending.wait().map(|batch| self.engine.ledger.count(batch)))))
+        Ok(self.engine.ledger.count(batch))
     }
 }
 
 impl Drop for Loader {
     fn drop(&mut self) {
         if self.engine.executor.memory().is_inherited() {
-            std::mem::forget(std::mem::take(self.state.get_mut()));
-        }
-    }
-}
-
-/// One pass over a [`Loader`], which it borrows or shares.
-pub struct Epoch<L> {
-    loader: L,
-    pass: u64,
-    /// When the last batch was given, and when the wait for the next began.
-    given: Option<Instant>,
-    asked: Option<Instant>,
-    ended: bool,
-}
-
-impl<L: std::ops::Deref<Target = Loader>> Epoch<L> {
-    /// As [`Loader::epoch`], for any pointer to a loader, such as an `Arc`.
-    pub fn new(loader: L) -> Self {
-        let pass = loader.state().map_or(0, |mut state| {
-            (state.pass, state.cursor) = (state.pass + 1, None);
-            state.pass
-        });
-        Self { loader, pass, given: None, asked: None, ended: false }
-    }
-
-    /// As `next`, but gives up after `timeout`. The call can be repeated, and loses nothing.
-    pub fn next_within(&mut self, timeout: Duration) -> Poll<Option<Result<Batch>>> {
-        if self.ended {
-            return Poll::Ready(None);
-        }
-        let _span = tracing::debug_span!("wait for a batch").entered();
-        let (is_new, asked) = (self.asked.is_none(), *self.asked.get_or_insert_with(Instant::now));
-        let polled = self.loader.poll(self.pass, timeout, is_new).unwrap_or_else(|error| {
-            self.ended = true;
-            Poll::Ready(Some(Err(error)))
-        });
-        if polled.is_ready() {
-            self.asked = None;
-        }
-        if let Poll::Ready(Some(Ok(_))) = polled
-            && let Some(given) = self.given.replace(Instant::now())
-        {
-            self.loader.engine.ledger.count_consumer(asked - given, asked.elapsed());
-        }
-        polled
-    }
-}
-
-impl<L: std::ops::Deref<Target = Loader>> Iterator for Epoch<L> {
-    type Item = Result<Batch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            if let Poll::Ready(item) = self.next_within(Duration::from_millis(100)) {
-                return item;
-            }
+            std::mem::forget(std::mem::take(&mut self.state.get_mut().prefetched));
         }
     }
 }

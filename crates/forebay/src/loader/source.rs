@@ -26,7 +26,7 @@ impl Source for WithIndex {
                 let shapes = Shapes::uniform(samples.len(), &[]);
                 let valid =
                     TensorListMut::new(Spec::new(DType::Bool, 0), shapes, |len| memory.allocate(kind, len))?;
-                valid.fill(samples.iter().map(|_| 1u8))
+                valid.fill(samples.iter().map(|sample| u8::from(sample.valid)))
             }
             _ => lists
                 .next()
@@ -56,5 +56,9 @@ impl Dataset for WithIndex {
 
     fn is_pure(&self) -> bool {
         self.0.is_pure()
+    }
+
+    fn weight(&self, index: u64) -> Option<f64> {
+        self.0.weight(index)
     }
 }

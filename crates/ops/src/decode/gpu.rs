@@ -35,8 +35,8 @@ pub(crate) fn decode_on_gpu(
     let max_binding = stream.memory().backend().max_binding();
     let (mut for_cpu, mut for_gpu, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
     for sample @ &Wanted { row, file, window, to } in wanted {
-        match file.jpeg.baseline.as_ref().filter(|_| file.gpu_scratch(window, max_binding).is_some()) {
-            Some(baseline) => {
+        match file.for_gpu(window, max_binding) {
+            Some((baseline, _)) => {
                 jobs.push(jpeg::GpuJob { baseline, view: file.view(window), row, to });
                 for_gpu.push(sample);
             }
@@ -57,7 +57,8 @@ pub(crate) fn decode_on_gpu(
     }
 
     for_cpu.sort_by_key(|sample| sample.row);
-    let shapes = Shapes::new(3, for_cpu.iter().map(|w| [w.window.height, w.window.width, w.file.channels]));
+    let shapes =
+        Shapes::new(3, for_cpu.iter().map(|w| [w.window.height, w.window.width, w.file.mode.channels()]));
     let mut staged =
         TensorListMut::new(Spec::image(), shapes, |len| context.memory().allocate(MemoryKind::Pinned, len))?;
     let decode = |(w, out): (&&Wanted<'_>, &mut [u8])| {
@@ -66,7 +67,7 @@ pub(crate) fn decode_on_gpu(
     let outputs = staged.samples_mut()?;
     let outcomes: Vec<_> =
         context.parallel(|| for_cpu.par_iter().zip(outputs).with_max_len(1).map(decode).collect());
-    outcomes.into_iter().collect::<Result<()>>()?;
+    outcomes.into_iter().try_for_each(|outcome| outcome.or_else(|error| context.reject(error)))?;
     let region = |(at, sample): (usize, &&Wanted<'_>)| {
         let from = staged.range(at);
         Region { from: from.start, to: within.start + sample.to as usize, len: from.len() }

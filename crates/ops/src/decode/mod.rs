@@ -7,9 +7,11 @@ mod view;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gpu::{Wanted, decode_on_gpu};
-pub(crate) use self::view::View;
+pub use self::sniff::ImageFormat;
+pub(crate) use self::view::{View, luminance, orientation};
 
-use crate::jpeg::Jpeg;
+use crate::formats;
+use crate::jpeg::{Baseline, Jpeg};
 use crate::resample::Rect;
 
 /// The counter of images that GPU kernels decoded.
@@ -27,6 +29,24 @@ pub enum Mode {
     Rgb,
     /// One channel of luminance.
     L,
+    /// Red, green, blue and alpha.
+    #[serde(rename = "RGBA")]
+    Rgba,
+    /// One channel with a palette image's indices, or a grey image's levels: for masks.
+    P,
+}
+
+impl Mode {
+    pub(crate) const NO_INDICES: &str =
+        "mode P takes a palette or a grey image, and this one has several channels";
+
+    fn channels(self) -> usize {
+        match self {
+            Self::L | Self::P => 1,
+            Self::Rgb => 3,
+            Self::Rgba => 4,
+        }
+    }
 }
 
 /// Decodes a file into a `uint8` HWC image.
@@ -36,11 +56,14 @@ pub struct DecodeImage {
     mode: Mode,
     exif_transpose: bool,
     max_pixels: u64,
+    /// Turns TIFF files upright in any case, as Pillow's loading does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    tiff_transpose: bool,
 }
 
 impl Default for DecodeImage {
     fn default() -> Self {
-        Self { mode: Mode::Rgb, exif_transpose: true, max_pixels: 1 << 28 }
+        Self { mode: Mode::Rgb, exif_transpose: true, max_pixels: 1 << 28, tiff_transpose: false }
     }
 }
 
@@ -65,46 +88,70 @@ impl DecodeImage {
 
     /// Reads a file's header. Nothing is allocated for its pixels.
     pub(crate) fn parse<'a>(&self, file: &'a [u8]) -> Result<Encoded<'a>, String> {
-        sniff::expect_jpeg(file)?;
-        let jpeg = Jpeg::parse(file)?;
-        let [height, width] = jpeg.size;
+        let format = ImageFormat::of(file)?;
+        let is_turned = self.exif_transpose || (self.tiff_transpose && format == ImageFormat::Tiff);
+        let (size @ [height, width], orientation, coding) = if format == ImageFormat::Jpeg {
+            let jpeg = Jpeg::parse(file)?;
+            if self.mode == Mode::P && jpeg.components > 1 {
+                return Err(Mode::NO_INDICES.into());
+            }
+            (jpeg.size, if is_turned { orientation(jpeg.exif, jpeg.xmp) } else { 1 }, Coding::Jpeg(jpeg))
+        } else {
+            let header = formats::header(format, file)?;
+            let orientation = Some(header.orientation).filter(|value| is_turned && (1..=8).contains(value));
+            (header.size, orientation.unwrap_or(1), Coding::Other(format, file))
+        };
         if height as u64 * width as u64 > self.max_pixels {
             return Err(format!(
                 "the file claims {height} x {width} pixels, above the limit of {}; raise max_pixels of decode_image if that is real",
                 self.max_pixels
             ));
         }
-        let orientation = if self.exif_transpose { view::orientation(jpeg.exif, jpeg.xmp) } else { 1 };
-        Ok(Encoded { jpeg, orientation, channels: if self.mode == Mode::L { 1 } else { 3 } })
+        Ok(Encoded { coding, size, orientation, mode: self.mode })
     }
+}
+
+// Not boxed, as nearly every file is a JPEG.
+#[allow(clippy::large_enum_variant)]
+enum Coding<'a> {
+    Jpeg(Jpeg<'a>),
+    Other(ImageFormat, &'a [u8]),
 }
 
 /// A file whose header has been read.
 pub(crate) struct Encoded<'a> {
-    jpeg: Jpeg<'a>,
+    coding: Coding<'a>,
+    /// The stored height and width.
+    size: [usize; 2],
     orientation: u32,
-    channels: usize,
+    mode: Mode,
 }
 
 impl Encoded<'_> {
     /// The height, width and channels of the upright image.
     pub(crate) fn shape(&self) -> [usize; 3] {
-        let [height, width] = view::upright_size(self.jpeg.size, self.orientation);
-        [height, width, self.channels]
+        let [height, width] = view::upright_size(self.size, self.orientation);
+        [height, width, self.mode.channels()]
     }
 
     fn view(&self, window: Rect) -> View {
-        View::new(self.jpeg.size, self.orientation, window, self.channels)
+        View::new(self.size, self.orientation, window, self.mode.channels())
     }
 
     /// Decodes a window of the upright image on the CPU. This verdict on a file is final.
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
-        self.jpeg.decode(self.view(window), pixels)
+        match self.coding {
+            Coding::Jpeg(ref jpeg) => jpeg.decode(self.view(window), pixels),
+            Coding::Other(format, file) => {
+                formats::decode(format, file, self.size)?.convert(self.mode, self.view(window), pixels)
+            }
+        }
     }
 
-    /// The scratch bytes that the kernels need for a window, if they can decode this file.
-    pub(crate) fn gpu_scratch(&self, window: Rect, max_binding: usize) -> Option<usize> {
-        let scratch = self.jpeg.baseline.as_ref()?.gpu_scratch(&self.view(window));
-        (scratch <= max_binding).then_some(scratch)
+    /// The scan, if the kernels can decode this file, and the scratch bytes that they need for a window.
+    pub(crate) fn for_gpu(&self, window: Rect, max_binding: usize) -> Option<(&Baseline<'_>, usize)> {
+        let Coding::Jpeg(Jpeg { baseline: Some(baseline), .. }) = &self.coding else { return None };
+        let scratch = baseline.gpu_scratch(&self.view(window));
+        (self.mode != Mode::Rgba && scratch <= max_binding).then_some((baseline, scratch))
     }
 }

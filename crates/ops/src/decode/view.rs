@@ -6,9 +6,11 @@ use crate::resample::Rect;
 
 /// The orientation from 1 to 8, as Pillow finds it: in the EXIF block, or else in the XMP packet. A
 /// missing or invalid one counts as 1.
-pub(super) fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> u32 {
+pub(crate) fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> u32 {
     let in_exif = || {
-        let read = exif::Reader::new().continue_on_error(true).read_raw(exif?.to_vec());
+        let read = exif::Reader::new()
+            .continue_on_error(true)
+            .read_raw(exif?.strip_prefix(b"Exif\0\0").unwrap_or(exif?).to_vec());
         let fields = read.or_else(|error| error.distill_partial_result(drop)).ok()?;
         fields.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0)
     };
@@ -20,6 +22,12 @@ pub(super) fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> u32 {
         }
     };
     in_exif().or_else(in_xmp).filter(|value| (1..=8).contains(value)).unwrap_or(1)
+}
+
+/// Pillow's grey level of a colour.
+pub(crate) fn luminance(rgb: [u8; 3]) -> u8 {
+    let [red, green, blue] = rgb.map(u32::from);
+    ((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16) as u8
 }
 
 pub(super) fn upright_size([height, width]: [usize; 2], orientation: u32) -> [usize; 2] {
@@ -38,7 +46,7 @@ pub(crate) struct View {
     origin: u32,
     down: i32,
     across: i32,
-    /// 3 for RGB, or 1 for Pillow's luminance of it.
+    /// 3 for RGB, or 1 for Pillow's luminance of it. Only the CPU takes 4, for RGBA.
     channels: u32,
 }
 
@@ -64,26 +72,45 @@ impl View {
         self.height as usize * self.width as usize
     }
 
-    /// Fills `output` from `read_row`, which gives the RGB of the rectangle's part of a stored row.
+    /// Fills `output` from `read_row`, which gives the rectangle's part of a stored row in its channels.
     #[inline(always)]
-    pub(crate) fn fill(&self, output: &mut [u8], mut read_row: impl FnMut(usize, &mut [u8])) {
-        let mut row = vec![0; self.width as usize * 3];
+    pub(crate) fn write_rows(&self, output: &mut [u8], mut read_row: impl FnMut(usize, &mut [u8])) {
+        let channels = self.channels as usize;
+        let mut row = vec![0; self.width as usize * channels];
         for y in 0..self.height as usize {
             let first = self.origin as isize + y as isize * self.down as isize;
-            if (self.across, self.channels) == (1, 3) {
-                read_row(self.top as usize + y, &mut output[first as usize * 3..][..row.len()]);
+            if self.across == 1 {
+                read_row(self.top as usize + y, &mut output[first as usize * channels..][..row.len()]);
                 continue;
             }
             read_row(self.top as usize + y, &mut row);
-            for (x, rgb) in row.as_chunks::<3>().0.iter().enumerate() {
+            for (x, pixel) in row.chunks_exact(channels).enumerate() {
                 let at = (first + x as isize * self.across as isize) as usize;
-                if self.channels == 3 {
-                    output[at * 3..][..3].copy_from_slice(rgb);
-                } else {
-                    let [red, green, blue] = rgb.map(u32::from);
-                    output[at] = ((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16) as u8;
-                }
+                output[at * channels..][..channels].copy_from_slice(pixel);
             }
         }
+    }
+
+    /// As [`write_rows`](Self::write_rows), from rows of RGB.
+    #[inline(always)]
+    pub(crate) fn fill(&self, output: &mut [u8], mut read_rgb: impl FnMut(usize, &mut [u8])) {
+        let mut rgb = vec![[0; 3]; self.width as usize];
+        self.write_rows(
+            output,
+            #[inline(always)]
+            |y, row| {
+                read_rgb(y, if self.channels == 3 { row } else { rgb.as_flattened_mut() });
+                match self.channels {
+                    1 => row.iter_mut().zip(&rgb).for_each(|(to, &rgb)| *to = luminance(rgb)),
+                    4 => row
+                        .as_chunks_mut()
+                        .0
+                        .iter_mut()
+                        .zip(&rgb)
+                        .for_each(|(to, &[r, g, b])| *to = [r, g, b, 255]),
+                    _ => {}
+                }
+            },
+        );
     }
 }

@@ -48,6 +48,12 @@ impl<'a> Plan<'a> {
         let encoding = chain.normalize().map_or(Encoding::LEVELS, |step| step.encoding());
         let mut plan = Self { input, files: Vec::new(), jobs: Vec::new(), encoding };
         let mut previous = None;
+        // All are rejected at once, so that the batch is planned again only once.
+        for (row, sample) in samples.iter().enumerate().skip_while(|(_, sample)| sample.is_ok()).skip(1) {
+            if let Err((part, why)) = sample {
+                drop(context.reject(context.sample_error(*part, row, why)));
+            }
+        }
         for (row, sample) in samples.into_iter().enumerate() {
             let Planned { file, mut job, moments } =
                 sample.map_err(|(part, why)| context.sample_error(part, row, why))?;

@@ -38,7 +38,7 @@ pub(super) fn on_host(chain: &Chain, context: &Context<'_>, inputs: &[Input]) ->
     let samples = output.samples_mut()?;
     let outcomes: Vec<_> =
         context.parallel(|| samples.into_par_iter().enumerate().with_max_len(1).map(run).collect());
-    outcomes.into_iter().collect::<Result<()>>()?;
+    outcomes.into_iter().try_for_each(|outcome| outcome.or_else(|error| context.reject(error)))?;
     context.count(DECODED_ON_CPU, plan.files.len());
     Ok(output.finish())
 }
@@ -111,7 +111,7 @@ fn footprint(
     let Some(file) = plan.files.get(row) else {
         return Footprint::new([plan.input.place(row)], output).with_scratch(&[job.scratch()]);
     };
-    let decoder = file.gpu_scratch(job.source, max_binding).unwrap_or(0);
+    let decoder = file.for_gpu(job.source, max_binding).map_or(0, |(_, scratch)| scratch);
     Footprint::new([(0, 0..0)], output).with_scratch(&[
         job.scratch(),
         source_len(job).next_multiple_of(4),

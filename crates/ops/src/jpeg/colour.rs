@@ -8,6 +8,13 @@ use crate::gpu::with_tiles;
 
 pub(super) const TILE_PIXELS: usize = 1024;
 
+#[inline(always)]
+pub(crate) fn from_ycbcr([luma, blue, red]: [u8; 3]) -> [u8; 3] {
+    let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
+    let level = |offset: i32| (i32::from(luma) + ((offset + 32768) >> 16)).clamp(0, 255) as u8;
+    [level(91881 * red), level(-22554 * blue - 46802 * red), level(116130 * blue)]
+}
+
 /// Writes the image's view from its planes.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn convert(image: &Image, planes: &[u8], pixels: &mut [u8]) {
@@ -28,9 +35,7 @@ pub(super) fn convert(image: &Image, planes: &[u8], pixels: &mut [u8]) {
             upsample_row(image, &planes[image.plane(1).at..], y, &mut sums, &mut blue);
             upsample_row(image, &planes[image.plane(2).at..], y, &mut sums, &mut red);
             for ((rgb, &luma), (&blue, &red)) in rgb.iter_mut().zip(luma).zip(blue.iter().zip(&red)) {
-                let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
-                let level = |offset: i32| (i32::from(luma) + ((offset + 32768) >> 16)).clamp(0, 255) as u8;
-                *rgb = [level(91881 * red), level(-22554 * blue - 46802 * red), level(116130 * blue)];
+                *rgb = from_ycbcr([luma, blue, red]);
             }
         },
     );

@@ -8,6 +8,9 @@ use super::segments::{EOI, SOS, Segment, Segments, be16};
 const SOF_BASELINE: u8 = 0xC0;
 const SOF_EXTENDED: u8 = 0xC1;
 const SOF_PROGRESSIVE: u8 = 0xC2;
+const SOF_ARITHMETIC: u8 = 0xC9;
+const SOF_PROGRESSIVE_ARITHMETIC: u8 = 0xCA;
+const DAC: u8 = 0xCC;
 const DHT: u8 = 0xC4;
 const DQT: u8 = 0xDB;
 const DRI: u8 = 0xDD;
@@ -21,14 +24,15 @@ const MAX_SCAN: usize = 256 << 20;
 
 /// A JPEG file whose header has been read.
 pub(crate) struct Jpeg<'a> {
-    pub(super) file: &'a [u8],
+    pub(crate) file: &'a [u8],
     /// The stored height and width.
     pub(crate) size: [usize; 2],
-    pub(super) components: usize,
+    pub(crate) components: usize,
     /// The EXIF block, from its TIFF header on.
     pub(crate) exif: Option<&'a [u8]>,
     pub(crate) xmp: Option<&'a [u8]>,
     pub(super) progressive: bool,
+    pub(super) arithmetic: bool,
     /// Present when our own stages can decode the file.
     pub(crate) baseline: Option<Baseline<'a>>,
     /// The segments that decide the pixels, and where the first scan's data starts.
@@ -89,13 +93,16 @@ impl<'a> Jpeg<'a> {
         };
         let (process, frame) = seen.frame.ok_or("the JPEG is damaged: it has no frame header")?;
         let size = [be16(&frame[1..]), be16(&frame[3..])];
+        if size[0] == 0 && size[1] > 0 {
+            return Err("the file is a JPEG that gives its height after its data (in a DNL marker), which cannot be decoded; convert it".into());
+        }
         if size.contains(&0) {
             return Err(format!("the JPEG's header gives its size as {} x {} pixels", size[0], size[1]));
         }
         // A file that was cut short has no end marker, so it never reaches the kernels.
         let end = memchr::memrchr_iter(EOI, &file[at..]).find(|&end| end > 0 && file[at + end - 1] == 0xFF);
-        let scan =
-            end.filter(|&end| end < MAX_SCAN && process != SOF_PROGRESSIVE).map(|end| at..at + end + 1);
+        let is_sequential_huffman = matches!(process, SOF_BASELINE | SOF_EXTENDED);
+        let scan = end.filter(|&end| end < MAX_SCAN && is_sequential_huffman).map(|end| at..at + end + 1);
         let baseline = scan.and_then(|scan| seen.baseline(size, frame, scan_header, scan));
         Ok(Self {
             file,
@@ -103,7 +110,8 @@ impl<'a> Jpeg<'a> {
             components: frame[5].into(),
             exif: seen.exif,
             xmp: seen.xmp,
-            progressive: process == SOF_PROGRESSIVE,
+            progressive: matches!(process, SOF_PROGRESSIVE | SOF_PROGRESSIVE_ARITHMETIC),
+            arithmetic: matches!(process, SOF_ARITHMETIC | SOF_PROGRESSIVE_ARITHMETIC),
             baseline,
             segments,
             scan_start: at,
@@ -118,23 +126,24 @@ impl<'a> Seen<'a> {
             Err(format!("the file is {what}, which cannot be decoded; convert it to baseline JPEG"))
         };
         match marker {
-            SOF_BASELINE | SOF_EXTENDED | SOF_PROGRESSIVE => match body {
-                _ if self.frame.is_some() => {
-                    return Err("the JPEG is damaged: it has two frame headers".into());
+            SOF_BASELINE | SOF_EXTENDED | SOF_PROGRESSIVE | SOF_ARITHMETIC | SOF_PROGRESSIVE_ARITHMETIC => {
+                match body {
+                    _ if self.frame.is_some() => {
+                        return Err("the JPEG is damaged: it has two frame headers".into());
+                    }
+                    [8, _, _, _, _, _, ..] => self.frame = Some((marker, body)),
+                    [bits, _, _, _, _, _, ..] => return unsupported(&format!("a {bits}-bit JPEG")),
+                    _ => return Err("the JPEG is damaged: its frame header is too short".into()),
                 }
-                [8, _, _, _, _, _, ..] => self.frame = Some((marker, body)),
-                [bits, _, _, _, _, _, ..] => return unsupported(&format!("a {bits}-bit JPEG")),
-                _ => return Err("the JPEG is damaged: its frame header is too short".into()),
-            },
+            }
             0xC3 | 0xCB => return unsupported("a lossless JPEG"),
             0xC5..=0xC7 | 0xCD..=0xCF => return unsupported("a hierarchical JPEG"),
-            0xC9 | 0xCA => return unsupported("an arithmetic-coded JPEG"),
             SOF_LS => return unsupported("a JPEG-LS image"),
             DQT => self.irregular |= self.read_quantisation(body).is_none(),
             DHT => self.irregular |= self.read_codes(body).is_none(),
             DRI if body.len() == 2 => self.restart_interval = be16(body) as u32,
             DRI => self.irregular = true,
-            SOS => {}
+            SOS | DAC => {}
             APP0 if body.len() >= 14 && body.starts_with(b"JFIF\0") => self.jfif = true,
             APP14 if body.len() >= 12 && body.starts_with(b"Adobe") => self.adobe_transform = Some(body[11]),
             APP1 => {

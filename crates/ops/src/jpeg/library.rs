@@ -30,6 +30,9 @@ pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(
     let data = &data[..data.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1)];
     let padded = |ones: usize| strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size);
     let rgb = match end {
+        // Arithmetic decoding reads zeros past the data by design, so only the marker shows its end.
+        Some(_) if jpeg.arithmetic => padded(0)?,
+        None if jpeg.arithmetic => return Err(truncated()),
         Some(_) => padded(if jpeg.progressive { 8 } else { 0 })?,
         // It lacks nothing but the marker if no padding is read at all, not even as a value's bits.
         None => padded(0).ok().filter(|rgb| padded(8).as_ref() == Ok(rgb)).ok_or_else(truncated)?,

@@ -25,10 +25,10 @@ mod segments;
 mod sync;
 mod unstuff;
 
+pub(crate) use self::colour::from_ycbcr;
 pub(crate) use self::gpu::{GpuJob, queue};
-pub(crate) use self::header::Jpeg;
+pub(crate) use self::header::{Baseline, Jpeg};
 
-use self::header::Baseline;
 use crate::decode::View;
 
 impl Jpeg<'_> {

@@ -6,7 +6,7 @@ without a copy. Importing it starts no thread, touches no GPU and imports no fra
 
 from . import random
 from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
-from ._datasets import Dataset, ImageFolder, image_folder
+from ._datasets import Dataset, concat, mix
 from ._errors import (
     ArgumentError,
     DatasetError,
@@ -18,6 +18,7 @@ from ._errors import (
     SampleError,
     StateError,
 )
+from ._files import ImageFolder, file_list, image_folder, webdataset
 from ._image import (
     center_crop,
     decode_image,
@@ -29,7 +30,7 @@ from ._image import (
     resize,
     resized_crop,
 )
-from ._loader import Loader
+from ._loader import BadSample, Loader
 from ._moving import pin_memory, to_device
 from ._native import VERSION as _VERSION
 from ._native import Tensor, TensorList
@@ -47,6 +48,7 @@ __version__: str = _VERSION
 
 __all__ = [
     "ArgumentError",
+    "BadSample",
     "Dataset",
     "DatasetError",
     "Device",
@@ -69,15 +71,18 @@ __all__ = [
     "arrays",
     "cat",
     "center_crop",
+    "concat",
     "cond",
     "decode_image",
     "devices",
+    "file_list",
     "from_python",
     "horizontal_flip",
     "image_folder",
     "max",
     "mean",
     "min",
+    "mix",
     "normalize",
     "one_hot",
     "peek_image_shape",
@@ -95,5 +100,6 @@ __all__ = [
     "sum",
     "timeline",
     "to_device",
+    "webdataset",
     "where",
 ]

@@ -1,8 +1,10 @@
 """Checks of users' arguments, so that none reaches Rust in a form that it cannot name."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
+
+import numpy as np
 
 from . import _native
 from ._errors import ArgumentError, Error
@@ -39,3 +41,15 @@ def choice(name: str, value: object, choices: Collection[str], error: type[Error
     if not isinstance(value, str) or value not in choices:
         raise error(unknown_name(name, value, choices))
     return value
+
+
+def vector(name: str, given: Any, kinds: str, what: str) -> Any:
+    """A one-dimensional NumPy array whose dtype is of one of these kinds."""
+    try:
+        given = given.detach().cpu() if hasattr(given, "detach") else given
+        array = np.asarray(list(given) if isinstance(given, Iterator) else given)
+    except (TypeError, ValueError):
+        array = np.asarray(None)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in kinds):
+        raise ArgumentError(f"{name} must be a sequence of {what}, not {given!r:.80}")
+    return array

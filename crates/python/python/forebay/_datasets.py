@@ -1,15 +1,21 @@
-"""Datasets."""
+"""Datasets, and those that are made of others."""
 
-import os
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from . import _native, _spec
+import numpy as np
+
+from . import _checks, _native, _spec
 from ._errors import ArgumentError
 
 
 class Dataset:
     """Samples with named fields. Every sample also has `index` and `valid`."""
+
+    classes: list[str] | None = None
+    """The name of each label, where labels have names."""
 
     def __init__(self, native: _native.Dataset, lent: object = None) -> None:
         self._native = native
@@ -32,35 +38,43 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<forebay.{type(self).__name__} with {', '.join(self.fields)}>"
 
+    def _indexable(self) -> _native.Dataset:
+        return self._native
 
-class ImageFolder(Dataset):
-    """What `image_folder` gives."""
+    def subset(self, indices: Iterable[int] | slice) -> Dataset:
+        """The samples with these indices, in that order. A mask of booleans works too."""
+        native, count = self._indexable(), len(self)
+        chosen = np.arange(count)[indices] if isinstance(indices, slice) else indices
+        array = _checks.vector("indices", chosen, "iub", "integers")
+        if array.dtype.kind == "b":
+            if len(array) != count:
+                raise ArgumentError(f"the mask has {len(array)} values for {count} samples")
+            array = np.flatnonzero(array)
+        outside = array[(array < -count) | (array >= count)]
+        if outside.size:
+            raise ArgumentError(f"there is no sample {outside[0]} among {count}")
+        array = array.astype(np.int64)
+        return _made_of([self], _native.subset(native, np.where(array < 0, array + count, array).tobytes()))
 
-    classes: list[str]
-    """The name of each label."""
+
+def _made_of(parts: Sequence[Dataset], native: _native.Dataset) -> Dataset:
+    whole = Dataset(native, lent=parts)
+    whole.classes = parts[0].classes if all(part.classes == parts[0].classes for part in parts) else None
+    return whole
 
 
-def _file_name(name: str, given: Any) -> str:
-    try:
-        text = os.fsdecode(given)
-        os.fsencode(text)
-    except (TypeError, ValueError):
-        raise ArgumentError(f"{name} must be a file name, not {given!r}") from None
-    return text
+def _combine(datasets: Iterable[Dataset], weights: list[float] | None) -> Dataset:
+    parts = list(datasets) if isinstance(datasets, Iterable) else [datasets]
+    if not isinstance(datasets, Iterable) or not all(isinstance(part, Dataset) for part in parts):
+        raise ArgumentError(f"expected a list of Forebay's datasets, not {datasets!r:.80}")
+    return _made_of(parts, _native.concat([part._indexable() for part in parts], weights))
 
 
-def image_folder(root: str | bytes | os.PathLike[Any], classes: Iterable[str] | None = None) -> ImageFolder:
-    """The images in `root/<class>/`, at any depth, in the order of torchvision's ImageFolder.
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """The datasets one after the other, with the fields that all of them have. Labels stay as they are."""
+    return _combine(datasets, None)
 
-    The fields are `image` (the encoded file), `label` and `path`. `classes` chooses the subfolders
-    and their labels; by default it is all of them, sorted.
-    """
-    if classes is not None and (
-        isinstance(classes, (str, bytes, set, frozenset)) or not isinstance(classes, Iterable)
-    ):
-        raise ArgumentError(f"classes must be a list of folder names, not {classes!r}")
-    names = None if classes is None else [_file_name("a class", name) for name in classes]
-    native, names = _native.image_folder(os.path.expanduser(_file_name("root", root)), names)
-    folder = ImageFolder(native)
-    folder.classes = names
-    return folder
+
+def mix(datasets: Iterable[Dataset], weights: Any) -> Dataset:
+    """As `concat`, but an epoch is drawn with replacement: from each dataset in proportion to its weight."""
+    return _combine(datasets, _checks.vector("weights", weights, "iuf", "numbers").tolist())

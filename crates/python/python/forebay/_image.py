@@ -10,6 +10,7 @@ from ._errors import GraphError
 from ._spec import dtype_name
 from ._value import Number, Numbers, Value, apply
 
+_TORCHVISION_MODES = {"GRAY": "L", "RGB_ALPHA": "RGBA"}
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
@@ -25,8 +26,14 @@ def _filter(interpolation: Any, antialias: bool | None) -> str:
 
 
 def _decoder(mode: Any, exif_transpose: bool, max_pixels: int) -> dict[str, Any]:
+    name = getattr(mode, "name", mode)
     return {
-        "mode": _checks.choice("mode", getattr(mode, "name", mode), ("RGB", "L"), GraphError),
+        "mode": _checks.choice(
+            "mode",
+            _TORCHVISION_MODES.get(name, name) if isinstance(name, str) else name,
+            ("RGB", "RGBA", "L", "P"),
+            GraphError,
+        ),
         "exif_transpose": _checks.boolean("exif_transpose", exif_transpose, GraphError),
         "max_pixels": _checks.integer("max_pixels", max_pixels, 1, error=GraphError),
     }
@@ -35,10 +42,10 @@ def _decoder(mode: Any, exif_transpose: bool, max_pixels: int) -> dict[str, Any]
 def decode_image(
     x: Value, mode: str = "RGB", exif_transpose: bool = True, *, max_pixels: int = 2**28
 ) -> Value:
-    """Decodes a JPEG file into a uint8 HWC image, on the loader's device.
+    """Decodes a JPEG, PNG, WebP, GIF, BMP, TIFF or PNM file into a uint8 HWC image on the loader's device.
 
-    `mode` is "RGB" or "L". `exif_transpose` turns the image upright. A file that claims more than
-    `max_pixels` is refused before anything is allocated.
+    `mode` is "RGB", "RGBA", "L", or "P" for a mask's indices. `exif_transpose` turns the image upright.
+    A file that claims more than `max_pixels` is refused before anything is allocated.
     """
     return apply("decode_image", [x], **_decoder(mode, exif_transpose, max_pixels))
 

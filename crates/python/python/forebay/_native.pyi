@@ -7,17 +7,45 @@ class _Options(TypedDict):
     device: str
     seed: int
     threads: int | None
+    memory_limit: int | None
     deliver_on_host: bool
 
 class _Sampling(TypedDict):
     batch_size: int
     shuffle: bool
-    drop_last: bool
+    last_batch: str
+    rank: int
+    world_size: int
+    weights: bytes | None
+    replace: bool
+    max_error_rate: float
     prefetch: int | None
+
+class _Storage(TypedDict):
+    options: list[tuple[str, str]]
+    max_file_size: int
+
+class _Manifest(TypedDict):
+    root: str | None
+    path_column: str | None
+    label_column: str | None
+    unlabelled: bool
+    classes: list[str] | None
+    types: list[tuple[str, Spec]]
+    max_line_length: int
+
+class _Shards(TypedDict):
+    cache_dir: str | None
+    max_shard_size: int
+    aliases: list[tuple[str, list[str]]]
+    types: list[tuple[str, Spec]]
 
 class _PythonOperator(TypedDict):
     name: str
-    run: Callable[[list[TensorList], list[Importer], list[int]], list[TensorList]]
+    run: Callable[
+        [list[TensorList], list[Importer], list[int], list[tuple[int, Exception]] | None],
+        list[TensorList] | None,
+    ]
     inputs: int
     outputs: list[Spec]
     gpu: bool
@@ -107,7 +135,7 @@ class Dataset:
 
 @final
 class Epoch:
-    def next(self) -> list[TensorList] | None: ...
+    def next(self) -> tuple[list[TensorList], bool] | None: ...
 
 class _Runner:
     def device(self) -> str: ...
@@ -121,6 +149,11 @@ class Loader(_Runner):
     def steps(self) -> int: ...
     def epoch(self) -> Epoch: ...
     def set_epoch(self, epoch: int) -> None: ...
+    def save_state(self) -> str: ...
+    def load_state(self, text: str) -> None: ...
+    def errors(self, skip: int) -> list[tuple[int, str | None, str, str]]: ...
+    def reads(self, field: str) -> bool: ...
+    def start(self, indices: bytes, seed: int, first: int) -> Running: ...
 
 @final
 class Pipeline(_Runner):
@@ -162,11 +195,17 @@ class Upkeep:
     def run(self) -> None: ...
 
 def arrays(columns: Sequence[tuple[str, _NumpyBytes, str, Sequence[int], int, Sequence[int]]]) -> Dataset: ...
+def concat(parts: Sequence[Dataset], weights: Sequence[float] | None) -> Dataset: ...
 def device_warning() -> str | None: ...
 def devices() -> list[tuple[str, str]]: ...
+def file_list(path: str, given: _Manifest, storage: _Storage) -> tuple[Dataset, list[str] | None]: ...
 def from_python(
     read: Callable[[int, list[str]], list[HostSample]], len: int, fields: Sequence[tuple[str, Spec]]
 ) -> Dataset: ...
 def inspect_capsule(capsule: object) -> tuple[str, int]: ...
-def image_folder(root: str, classes: Sequence[str] | None) -> tuple[Dataset, list[str]]: ...
+def image_folder(
+    root: str, classes: Sequence[str] | None, storage: _Storage
+) -> tuple[Dataset, list[str]]: ...
+def subset(dataset: Dataset, indices: bytes) -> Dataset: ...
 def unknown_name(what: str, name: str, known: Sequence[str]) -> str: ...
+def webdataset(patterns: Sequence[str], given: _Shards, storage: _Storage) -> Dataset: ...

@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from . import _checks, _frameworks, _inputs, _native, _spec
 from ._errors import ArgumentError, GraphError, SampleError
 from ._trace import Output
 from ._tracer import Rehearsal, Tracer, current, user_location
 from ._value import Value, id_of
+
+Failures: TypeAlias = list[tuple[int, Exception]] | None
+"""Where bad samples are replaced: for the row and the exception of each."""
 
 _REHEARSALS = 64
 """The most samples or batches that are tried, to find one that reaches the function and succeeds."""
@@ -83,12 +86,16 @@ class _Call:
             raise GraphError(f"{self.name} must return numbers, arrays, str or bytes, but {error}") from None
 
     def run(
-        self, lists: list[_native.TensorList], importers: list[_native.Importer], indices: list[int]
-    ) -> list[_native.TensorList]:
+        self,
+        lists: list[_native.TensorList],
+        importers: list[_native.Importer],
+        indices: list[int],
+        failures: Failures,
+    ) -> list[_native.TensorList] | None:
         assert self.specs is not None
         arguments = self.arguments(lists)
         if not self.batched:
-            return self.run_each(self.specs, arguments, importers, indices)
+            return self.run_each(self.specs, arguments, importers, indices, failures)
         outputs = []
         results = self.results(arguments, f"the batch that starts with sample {indices[0]}")
         for at, (result, spec, importer) in enumerate(zip(results, self.specs, importers, strict=True)):
@@ -104,28 +111,46 @@ class _Call:
                 )
         return outputs
 
+    def run_one(
+        self, specs: list[_native.Spec], arguments: list[Any], importers: list[_native.Importer], index: int
+    ) -> list[Any]:
+        """Copies of one sample's results, made at once, as the function may reuse its buffer."""
+        copies = []
+        results = self.results(arguments, f"sample {index}")
+        for at, (result, spec, importer) in enumerate(zip(results, specs, importers, strict=True)):
+            try:
+                copies.append(_inputs.own_sample(importer, spec, result, gpu=self.gpu))
+            except (TypeError, ValueError) as error:
+                reason = f"result {at} must be {spec}, but {error}. {_ADVICE}"
+                raise SampleError(
+                    f"{self.name} failed on sample {index}: {reason}", index, None, reason
+                ) from None
+        return copies
+
     def run_each(
         self,
         specs: list[_native.Spec],
         arguments: list[Any],
         importers: list[_native.Importer],
         indices: list[int],
-    ) -> list[_native.TensorList]:
-        copies: list[list[Any]] = [[] for _ in specs]
+        failures: Failures,
+    ) -> list[_native.TensorList] | None:
+        rows: list[list[Any]] = []
         for row, index in enumerate(indices):
-            results = self.results([given[row] for given in arguments], f"sample {index}")
-            # Copied at once, as the function may reuse its buffer.
-            for at, (result, spec, importer) in enumerate(zip(results, specs, importers, strict=True)):
-                try:
-                    copies[at].append(_inputs.own_sample(importer, spec, result, gpu=self.gpu))
-                except (TypeError, ValueError) as error:
-                    reason = f"result {at} must be {spec}, but {error}. {_ADVICE}"
-                    raise SampleError(
-                        f"{self.name} failed on sample {index}: {reason}", index, None, reason
-                    ) from None
+            try:
+                rows.append(self.run_one(specs, [given[row] for given in arguments], importers, index))
+            except Exception as error:
+                if failures is None:
+                    raise
+                failures.append((row, error))
+                rows.append([])
+        # A row that failed is left out later, so any other may fill it.
+        filler = next(filter(None, rows), None)
+        if filler is None:
+            return None
         return [
-            importer.gather(spec, samples)
-            for importer, spec, samples in zip(importers, specs, copies, strict=True)
+            importer.gather(spec, [(row or filler)[at] for row in rows])
+            for at, (importer, spec) in enumerate(zip(importers, specs, strict=True))
         ]
 
 
@@ -137,7 +162,7 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
     flag = _native.Spec("bool", 0, None)
 
     def learn(
-        lists: list[_native.TensorList], importers: list[_native.Importer], indices: list[int]
+        lists: list[_native.TensorList], importers: list[_native.Importer], indices: list[int], _: Failures
     ) -> list[_native.TensorList]:
         if call.specs is None:
             call.learn(lists, indices[0])

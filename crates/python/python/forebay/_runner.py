@@ -46,13 +46,23 @@ def devices() -> list[Device]:
 class Settings:
     """The checked options that loaders and pipelines share."""
 
-    def __init__(self, device: object, framework: str | None, seed: int, threads: int | None) -> None:
+    def __init__(
+        self,
+        device: object,
+        framework: str | None,
+        seed: int,
+        threads: int | None,
+        memory_limit: int | None = None,
+    ) -> None:
         self.framework = _frameworks.load(framework)
         device = _checks.printable(device)
         self.options: _native._Options = {
             "device": device,
             "seed": _checks.integer("seed", seed, 0),
             "threads": None if threads is None else _checks.integer("threads", threads, 1, 1024),
+            "memory_limit": None
+            if memory_limit is None
+            else _checks.integer("memory_limit", memory_limit, 1),
             "deliver_on_host": device == "cpu" or not self.framework.takes_gpu_tensors(),
         }
 

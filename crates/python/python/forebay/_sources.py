@@ -124,6 +124,11 @@ class IterableDataset(Dataset):
     def __len__(self) -> int:
         raise ArgumentError("an iterable source has no length")
 
+    def _indexable(self) -> _native.Dataset:
+        raise ArgumentError(
+            "an iterable source can only be read whole and in order; give it len and indexing"
+        )
+
     def _copies(self, samples: Iterable[Any], first: int) -> Iterator[list[_native.HostSample]]:
         return (copy_fields(sample, index, self._specs) for index, sample in enumerate(samples, first))
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _native
 from ._errors import ArgumentError, StateError
@@ -20,12 +20,17 @@ _ADDED = [("index", _native.Spec("int64", 0, None)), ("valid", _native.Spec("boo
 
 
 def _start(
-    pipeline: _native.Pipeline, samples: Sequence[list[_native.HostSample]], epoch: int, first: int
+    pipeline: _native.Pipeline,
+    samples: Sequence[list[_native.HostSample]],
+    epoch: int,
+    first: int,
+    pad_to: int = 0,
 ) -> _native.Running:
     rows = [
         [*sample, ((), (first + row).to_bytes(8, "little")), ((), b"\1")]
         for row, sample in enumerate(samples)
     ]
+    rows += [[*rows[at % len(rows)][:-1], ((), b"\0")] for at in range(pad_to - len(rows))]
     importer, columns = pipeline.importer(), zip(pipeline.inputs(), zip(*rows, strict=True), strict=True)
     return pipeline.start(
         [(name, importer.copy_host(spec, column)) for (name, spec), column in columns], (epoch, first)
@@ -38,16 +43,21 @@ def _started(
     samples, size = dataset.samples(), sampling["batch_size"]
     for first in itertools.count(0, size):
         batch = list(itertools.islice(samples, size))
-        if len(batch) < (size if sampling["drop_last"] else 1):
+        if len(batch) < (size if sampling["last_batch"] == "drop" else 1):
             return
-        yield _start(pipeline, batch, epoch, first)
+        yield _start(pipeline, batch, epoch, first, size if sampling["last_batch"] == "pad" else 0)
 
 
 class Epochs:
     def __init__(self, dataset: IterableDataset, sampling: _native._Sampling) -> None:
-        if sampling["shuffle"]:
+        refused = {
+            "shuffle": sampling["shuffle"] or sampling["weights"] is not None,
+            "shard": sampling["world_size"] > 1,
+            "skip bad samples": sampling["replace"],
+        }
+        for what in filter(refused.get, refused):
             raise ArgumentError(
-                "an iterable source is read in order; shuffle it inside, or give it len and indexing"
+                f"an iterable source is read in order; {what} inside it, or give it len and indexing"
             )
         self._dataset = dataset
         self._sampling = sampling
@@ -75,6 +85,9 @@ class Epochs:
 
     def steps(self) -> int:
         return len(self._dataset)
+
+    def resumable(self) -> NoReturn:
+        raise ArgumentError("an iterable source has no state to save or load; give it len and indexing")
 
     def set_epoch(self, epoch: int) -> None:
         self._next_epoch = epoch

@@ -1,0 +1,59 @@
+//! `forebay preview`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use forebay::{Device, Loader, OnError};
+
+use crate::bench::Recipe;
+use crate::dataset::{self, printable};
+
+/// The pixels between two samples.
+const GAP: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    dataset: dataset::Options,
+    /// The PNG file to write
+    #[arg(short, long, default_value = "grid.png")]
+    output: PathBuf,
+    /// How many samples to draw
+    #[arg(long, default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    count: u16,
+    #[arg(long, value_enum, default_value = "train")]
+    recipe: Recipe,
+    /// Chooses the samples and their augmentations
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+}
+
+pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
+    let builder = Loader::builder(options.dataset.open()?.dataset, options.count.into());
+    let builder = builder.device(Device::Cpu).shuffle(true).seed(options.seed).prefetch(1);
+    let builder = builder.on_error(OnError::Replace).max_error_rate(1.0);
+    let loader = builder.build(|sample| Ok([("image", options.recipe.image(sample)?)]))?;
+    let batch = loader.epoch().next().context("there are no samples")??;
+    for error in loader.errors(0)? {
+        eprintln!("left out: {}", printable(&error.to_string()));
+    }
+
+    let (images, side) = (batch.get("image")?.host()?, Recipe::SIDE);
+    let columns = (2.0 * batch.len() as f64).sqrt().ceil().min(batch.len() as f64) as usize;
+    let [height, width] = [batch.len().div_ceil(columns), columns].map(|cells| cells * (side + GAP) - GAP);
+    let mut grid = vec![255; height * width * 3];
+    for (at, image) in images.iter().enumerate() {
+        let [top, left] = [at / columns, at % columns].map(|cell| cell * (side + GAP));
+        for (y, row) in (top..).zip(image.chunks_exact(side * 3)) {
+            grid[(y * width + left) * 3..][..row.len()].copy_from_slice(row);
+        }
+    }
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width as u32, height as u32);
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.write_header()?.write_image_data(&grid)?;
+    let path = options.output.display();
+    std::fs::write(&options.output, file).map_err(|error| anyhow::anyhow!("cannot write {path}: {error}"))?;
+    Ok(writeln!(out, "wrote {} samples to {path}", batch.len())?)
+}

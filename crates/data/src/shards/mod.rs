@@ -1,0 +1,237 @@
+//! Tar shards in the WebDataset layout, read in any order through an index.
+
+mod cache;
+mod members;
+mod pattern;
+mod shard;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use forebay_core::{
+    DType, Dataset, Error, Field, MemoryKind, Request, Result, Source, Spec, TensorList, unknown_name,
+};
+use rayon::prelude::*;
+
+use self::shard::Shard;
+use crate::storage::{Wanted, in_parallel, read_parts};
+use crate::strings::os_string;
+use crate::{Storage, text};
+
+/// How [`WebDataset::open_with`] reads shards.
+#[derive(Clone)]
+pub struct WebDatasetOptions {
+    storage: Storage,
+    cache_dir: Option<PathBuf>,
+    max_shard_size: u64,
+    aliases: Vec<(String, Vec<String>)>,
+    types: Vec<(String, Spec)>,
+}
+
+impl Default for WebDatasetOptions {
+    fn default() -> Self {
+        Self {
+            storage: Storage::default(),
+            cache_dir: None,
+            max_shard_size: 64 << 30,
+            aliases: Vec::new(),
+            types: Vec::new(),
+        }
+    }
+}
+
+impl WebDatasetOptions {
+    /// Sets how the shards are reached.
+    #[must_use]
+    pub fn storage(self, storage: Storage) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Sets the folder of indexes and inflated shards; by default `FOREBAY_CACHE`, else the user's cache.
+    #[must_use]
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// Sets the most bytes that a gzip shard may inflate to; 64 GiB by default.
+    #[must_use]
+    pub fn max_shard_size(self, max_shard_size: u64) -> Self {
+        Self { max_shard_size, ..self }
+    }
+
+    /// Adds a field that is the first of these extensions which a sample has.
+    #[must_use]
+    pub fn alias(
+        mut self,
+        name: impl Into<String>,
+        extensions: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.aliases
+            .push((name.into(), extensions.into_iter().map(|each| each.as_ref().to_lowercase()).collect()));
+        self
+    }
+
+    /// Reads a field as bytes, text, or numbers that are stored as text.
+    #[must_use]
+    pub fn field_type(mut self, name: impl Into<String>, spec: Spec) -> Self {
+        self.types.push((name.into(), spec));
+        self
+    }
+}
+
+/// Samples whose files share a name up to its first dot, in tar archives.
+///
+/// Its fields are `key` and one for each extension. Those that end in `cls` and the like are `int64`,
+/// those in `txt` or `json` are text, and the others are encoded files.
+pub struct WebDataset {
+    storage: Storage,
+    shards: Vec<Shard>,
+    /// The index after each shard's last sample.
+    ends: Vec<u64>,
+    /// Each with the extensions that it may come from.
+    fields: Vec<(Field, Vec<String>)>,
+}
+
+fn default_type(extension: &str) -> Spec {
+    match extension.rsplit('.').next().unwrap_or_default() {
+        "cls" | "cls2" | "class" | "count" | "index" | "inx" | "id" => Spec::new(DType::I64, 0),
+        "txt" | "text" | "transcript" | "json" | "jsn" => Spec::text(),
+        _ => Spec::bytes(),
+    }
+}
+
+fn fields(extensions: &BTreeSet<&str>, options: &WebDatasetOptions) -> Result<Vec<(Field, Vec<String>)>> {
+    let own = |&extension: &&str| {
+        (
+            Field::new(text::field_name(extension, &["key"]), default_type(extension)),
+            vec![extension.to_owned()],
+        )
+    };
+    let mut fields = Vec::from_iter(extensions.iter().map(own));
+    for (name, choices) in &options.aliases {
+        let found = choices.iter().find(|choice| extensions.contains(&choice[..]));
+        let found = found.ok_or_else(|| {
+            Error::Argument(unknown_name("extension", &choices.join(";"), extensions.iter().copied()))
+        })?;
+        if text::field_name(name, &["key"]) != *name {
+            return Err(Error::Argument(format!(
+                "every sample already has a field {name:?}; call yours something else"
+            )));
+        }
+        fields.retain(|(field, _)| field.name != *name);
+        fields.push((Field::new(name, default_type(found)), choices.clone()));
+    }
+    text::set_types(&mut fields, &options.types).map(|()| fields)
+}
+
+impl WebDataset {
+    /// Opens the shards that a path, a URL, a brace pattern, a glob or a folder names.
+    pub fn open(shards: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with([shards], &WebDatasetOptions::default())
+    }
+
+    /// As [`open`](Self::open), for several patterns. Shards without a current index are indexed in parallel.
+    pub fn open_with(
+        patterns: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: &WebDatasetOptions,
+    ) -> Result<Self> {
+        let mut locations = Vec::new();
+        for pattern in patterns {
+            locations.extend(pattern::shards(&options.storage, pattern.as_ref())?);
+        }
+        let folder = options.cache_dir.clone().unwrap_or_else(cache::default_folder);
+        let open = |location| {
+            let indexed =
+                cache::Entry::new(&folder, location, options.max_shard_size).and_then(|entry| entry.index());
+            indexed
+                .and_then(|indexed| Shard::new(location, indexed))
+                .map_err(|error| location.unlistable(error))
+        };
+        let shards: Vec<Shard> = in_parallel(locations.len(), || {
+            locations.par_iter().with_max_len(1).map(open).collect::<Result<_>>()
+        })??;
+
+        let mut ends = Vec::from_iter(shards.iter().map(|shard| shard.keys.len() as u64));
+        (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
+        if ends.last().is_none_or(|&len| len == 0) {
+            let count = shards.len();
+            return Err(Error::Argument(format!(
+                "found no samples in {count} shard(s); members are named KEY.EXTENSION"
+            )));
+        }
+        let fields = fields(
+            &shards.iter().flat_map(|shard| &shard.extensions).map(String::as_str).collect(),
+            options,
+        )?;
+        Ok(Self { storage: options.storage.clone(), shards, ends, fields })
+    }
+
+    /// The shard that has a sample, and its number there.
+    fn find(&self, index: u64) -> (&Shard, usize) {
+        let at = self.ends.partition_point(|&end| end <= index);
+        (&self.shards[at], (index - at.checked_sub(1).map_or(0, |before| self.ends[before])) as usize)
+    }
+
+    fn want(&self, index: u64, fields: &[&(Field, Vec<String>)]) -> Result<Wanted<'_>, String> {
+        let (shard, sample) = self.find(index);
+        let members = shard.members(sample);
+        let part = |(field, choices): &&(Field, Vec<String>)| {
+            let found =
+                choices.iter().find_map(|choice| members.clone().find(|(extension, _)| extension == choice));
+            found.map(|(_, range)| range).ok_or_else(|| {
+                let present = Vec::from_iter(members.clone().map(|(extension, _)| extension));
+                format!("it has no {:?}; its fields are {present:?}", field.name)
+            })
+        };
+        Ok(Wanted {
+            location: shard.data.clone(),
+            parts: Some((fields.iter().map(part).collect::<Result<_, _>>()?, &shard.stamp)),
+        })
+    }
+}
+
+impl Source for WebDataset {
+    fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
+        let (mut stored, mut kinds) = (Vec::new(), Vec::new());
+        for &(name, kind) in request.fields.iter().filter(|(name, _)| *name != "key") {
+            let field = self.fields.iter().find(|(field, _)| field.name == name);
+            let field = field.ok_or_else(|| {
+                Error::Graph(unknown_name(
+                    "field",
+                    name,
+                    self.fields.iter().map(|(field, _)| &field.name[..]),
+                ))
+            })?;
+            stored.push(field);
+            kinds.push(if field.0.spec == Spec::bytes() { kind } else { MemoryKind::Pageable });
+        }
+        let read = || read_parts(self, request, &self.storage, &kinds, |index| self.want(index, &stored));
+        let mut lists = if stored.is_empty() { Vec::new() } else { read()? }.into_iter().zip(&stored);
+        let keys = || {
+            request.samples.iter().map(|sample| self.find(sample.index)).map(|(shard, at)| shard.keys.get(at))
+        };
+        let convert = |&wanted: &(&str, MemoryKind)| match (wanted.0 != "key").then(|| lists.next()).flatten()
+        {
+            None => text::read(self, request, wanted, &Spec::text(), keys()),
+            Some((list, (field, _))) if field.spec == Spec::bytes() => Ok(list),
+            Some((list, (field, _))) => text::read(self, request, wanted, &field.spec, list.host()?.iter()),
+        };
+        request.fields.iter().map(convert).collect()
+    }
+
+    /// The shard, with the sample's key as if it were a file in it.
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        let (shard, sample) = (index < self.len()).then(|| self.find(index))?;
+        Some(shard.location.shown().join(os_string(shard.keys.get(sample))))
+    }
+}
+
+impl Dataset for WebDataset {
+    fn len(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.fields.iter().map(|(field, _)| field.clone()).chain([Field::new("key", Spec::text())]).collect()
+    }
+}

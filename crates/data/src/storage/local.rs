@@ -1,0 +1,36 @@
+//! Files on a disk.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use super::Stamp;
+
+/// Opens a regular file.
+pub(super) fn open(path: &Path) -> io::Result<(File, Metadata)> {
+    let mut options = File::options();
+    // Opening a named pipe would otherwise wait for a writer.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    let file = options.read(true).open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+pub(super) fn stamp(metadata: &Metadata) -> Stamp {
+    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Stamp { size: metadata.len(), version: modified.unwrap_or_default().as_nanos().to_string() }
+}
+
+/// Why a sample's file could not be read.
+pub(super) fn explain(path: &Path, error: &io::Error) -> String {
+    match (error.kind(), path.read_link()) {
+        (io::ErrorKind::NotFound, Ok(target)) => {
+            format!("it is a link to {}, which does not exist", target.display())
+        }
+        (io::ErrorKind::NotFound, _) => "the file does not exist".into(),
+        (io::ErrorKind::UnexpectedEof, _) => "the file shrank while it was being read".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,185 @@
+//! Where files are, and the reading of them: on a disk, or with the feature `cloud` behind a URL.
+
+#[cfg(feature = "cloud")]
+mod cloud;
+#[cfg(not(feature = "cloud"))]
+#[path = "no_cloud.rs"]
+mod cloud;
+mod local;
+mod read;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forebay_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::cloud::Remote;
+pub(crate) use self::read::{Wanted, read_files, read_parts};
+use crate::strings::os_string;
+
+/// How a dataset's files are reached. It does not print, as it may hold credentials.
+#[derive(Clone)]
+pub struct Storage {
+    options: Vec<(String, String)>,
+    max_file_size: u64,
+    connections: Arc<cloud::Connections>,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self { options: Vec::new(), max_file_size: 1 << 30, connections: Arc::default() }
+    }
+}
+
+impl Storage {
+    /// Sets an option for URLs, such as `endpoint`, `region`, `access_key_id` or `timeout`. It takes
+    /// the place of the `AWS_` variable of that name.
+    #[must_use]
+    pub fn option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.push((name.into(), value.into()));
+        Self { connections: Arc::default(), ..self }
+    }
+
+    /// Sets the most bytes that a file, or a shard's member, may have; 1 GiB by default.
+    #[must_use]
+    pub fn max_file_size(self, max_file_size: u64) -> Self {
+        Self { max_file_size, ..self }
+    }
+
+    /// Takes a path, or an `s3://`, `http://` or `https://` URL.
+    pub(crate) fn locate(&self, given: &Path) -> Result<Location> {
+        match url_in(given.as_os_str().as_encoded_bytes()) {
+            Some(url) => Remote::new(self, url).map(Location::Remote).map_err(Error::Argument),
+            None => {
+                let absolute = std::path::absolute(Path::new(".").join(given))
+                    .map_err(|error| unlistable(given, error))?;
+                Ok(Location::Local { shown: given.to_owned(), absolute })
+            }
+        }
+    }
+
+    /// Refuses a file that is too large, before anything is allocated for it.
+    fn admit(&self, size: u64) -> io::Result<usize> {
+        let limit = self.max_file_size;
+        usize::try_from(size).ok().filter(|_| size <= limit).ok_or_else(|| {
+            io::Error::other(format!(
+                "it has {size} bytes, above the limit of {limit}; raise max_file_size if that is real"
+            ))
+        })
+    }
+}
+
+/// The text, if it starts with a URL's scheme.
+pub(crate) fn url_in(text: &[u8]) -> Option<&str> {
+    let scheme = text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    (scheme > 1 && text[scheme..].starts_with(b"://")).then(|| str::from_utf8(text).ok())?
+}
+
+pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
+    Error::Listing { path: path.to_owned(), source }
+}
+
+/// Runs `work` with threads for `jobs` that wait on storage more than they compute. Not rayon's global
+/// ones, which would outlive the call and not survive a fork.
+pub(crate) fn in_parallel<T: Send>(jobs: usize, work: impl FnOnce() -> T + Send) -> Result<T> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.clamp(1, 16)).build();
+    Ok(pool.map_err(|error| Error::Argument(format!("cannot start a thread: {error}")))?.install(work))
+}
+
+/// What tells one version of a file from another.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub(crate) size: u64,
+    /// Its times of change, or its entity tag.
+    version: String,
+}
+
+pub(crate) trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
+
+/// A file or a folder.
+#[derive(Clone)]
+pub(crate) enum Location {
+    /// As the user gave it, and as it is read, so that changing the working folder does no harm.
+    Local {
+        shown: PathBuf,
+        absolute: PathBuf,
+    },
+    Remote(Remote),
+}
+
+impl Location {
+    /// For `path` and errors. It holds no credentials.
+    pub(crate) fn shown(&self) -> PathBuf {
+        match self {
+            Self::Local { shown, .. } => shown.clone(),
+            Self::Remote(remote) => remote.shown().into(),
+        }
+    }
+
+    /// The same whatever the working folder, and for no other file.
+    pub(crate) fn identity(&self) -> Vec<u8> {
+        match self {
+            Self::Local { absolute, .. } => absolute.as_os_str().as_encoded_bytes().to_vec(),
+            Self::Remote(remote) => remote.identity().into(),
+        }
+    }
+
+    pub(crate) fn unlistable(&self, source: io::Error) -> Error {
+        unlistable(&self.shown(), source)
+    }
+
+    /// What lies at `relative`, whose parts are separated by slashes, in this folder.
+    pub(crate) fn join(&self, relative: &[u8]) -> Self {
+        match self {
+            Self::Local { shown, absolute } => {
+                let relative = os_string(relative);
+                Self::Local { shown: shown.join(&relative), absolute: absolute.join(relative) }
+            }
+            Self::Remote(remote) => Self::Remote(remote.join(&String::from_utf8_lossy(relative))),
+        }
+    }
+
+    pub(crate) fn parent(&self) -> Self {
+        let parent = |path: &Path| path.parent().unwrap_or(path).to_owned();
+        match self {
+            Self::Local { shown, absolute } => {
+                Self::Local { shown: parent(shown), absolute: parent(absolute) }
+            }
+            Self::Remote(remote) => Self::Remote(remote.parent()),
+        }
+    }
+
+    pub(crate) fn is_local_file(&self) -> bool {
+        matches!(self, Self::Local { absolute, .. } if absolute.is_file())
+    }
+
+    pub(crate) fn stamp(&self) -> io::Result<Stamp> {
+        match self {
+            Self::Local { absolute, .. } => {
+                local::open(absolute).map(|(_, metadata)| local::stamp(&metadata))
+            }
+            Self::Remote(remote) => remote.stamp(),
+        }
+    }
+
+    /// For reading once from start to end.
+    pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
+        Ok(match self {
+            Self::Local { absolute, .. } => Box::new(File::open(absolute)?),
+            Self::Remote(remote) => Box::new(io::Cursor::new(remote.get(None, None, u64::MAX).wait()?)),
+        })
+    }
+
+    /// For reading here and there in the version with this stamp.
+    pub(crate) fn open_seekable(&self, stamp: &Stamp) -> io::Result<Box<dyn Seekable>> {
+        Ok(match self {
+            Self::Local { absolute, .. } => Box::new(BufReader::with_capacity(4096, File::open(absolute)?)),
+            Self::Remote(remote) => Box::new(read::Windows::new(remote.clone(), stamp.clone())),
+        })
+    }
+}

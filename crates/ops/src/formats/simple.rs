@@ -1,0 +1,117 @@
+//! WebP, GIF, BMP and PNM, whose libraries need little help.
+
+use std::io::Cursor;
+
+use image::codecs::bmp::BmpDecoder;
+use image::codecs::pnm::PnmDecoder;
+use image::{ColorType, ImageDecoder};
+use image_webp::WebPDecoder;
+
+use super::raster::{Colours, Decoded, all_opaque_but, narrowed};
+use super::{Failure, Header, Outcome, zeroed};
+use crate::decode::orientation;
+
+fn webp_decoder(file: &[u8]) -> Outcome<WebPDecoder<Cursor<&[u8]>>> {
+    let mut decoder = WebPDecoder::new(Cursor::new(file))?;
+    // It bounds the chunks that are read, none of which can be longer than the file.
+    decoder.set_memory_limit(file.len());
+    Ok(decoder)
+}
+
+pub(super) fn webp_header(file: &[u8]) -> Outcome<Header> {
+    let mut decoder = webp_decoder(file)?;
+    let (exif, xmp) = (decoder.exif_metadata().ok().flatten(), decoder.xmp_metadata().ok().flatten());
+    let (width, height) = decoder.dimensions();
+    Ok(Header { orientation: orientation(exif.as_deref(), xmp.as_deref()), ..Header::new(height, width) })
+}
+
+pub(super) fn webp(file: &[u8]) -> Outcome<Decoded> {
+    let mut decoder = WebPDecoder::new(Cursor::new(file))?;
+    let mut samples = zeroed(decoder.output_buffer_size())?;
+    decoder.read_image(&mut samples)?;
+    Ok((if decoder.has_alpha() { Colours::Rgba } else { Colours::Rgb }, samples))
+}
+
+/// The decoder at the first frame's data, and that frame.
+fn gif_decoder(file: &[u8]) -> Outcome<(gif::Decoder<&[u8]>, gif::Frame<'static>)> {
+    let mut options = gif::DecodeOptions::new();
+    options.set_color_output(gif::ColorOutput::Indexed);
+    options.allow_unknown_blocks(true);
+    let mut decoder = options.read_info(file)?;
+    let frame = decoder.next_frame_info()?.cloned().ok_or(Failure::Damaged("it has no frame".into()))?;
+    Ok((decoder, frame))
+}
+
+/// As in Pillow, a frame that reaches outside the screen enlarges it.
+pub(super) fn gif_header(file: &[u8]) -> Outcome<Header> {
+    let (decoder, frame) = gif_decoder(file)?;
+    let reach = |screen: u16, start: u16, len: u16| u32::from(screen).max(u32::from(start) + u32::from(len));
+    Ok(Header::new(
+        reach(decoder.height(), frame.top, frame.height),
+        reach(decoder.width(), frame.left, frame.width),
+    ))
+}
+
+pub(super) fn gif(file: &[u8], [height, width]: [usize; 2]) -> Outcome<Decoded> {
+    let (mut decoder, frame) = gif_decoder(file)?;
+    let colours = Colours::palette(
+        decoder.palette()?.as_chunks().0.iter().copied(),
+        &all_opaque_but(frame.transparent),
+    );
+    let mut indices = zeroed(Some(decoder.buffer_size()))?;
+    decoder.read_into_buffer(&mut indices)?;
+    let mut screen = zeroed(height.checked_mul(width))?;
+    screen.fill(frame.transparent.unwrap_or(0));
+    let rows = screen.chunks_exact_mut(width).skip(frame.top.into());
+    for (to, from) in rows.zip(indices.chunks_exact(frame.width.max(1).into())) {
+        to[frame.left.into()..][..from.len()].copy_from_slice(from);
+    }
+    Ok((colours, screen))
+}
+
+fn header_of(decoder: &impl ImageDecoder) -> Header {
+    let (width, height) = decoder.dimensions();
+    Header::new(height, width)
+}
+
+fn read(decoder: impl ImageDecoder) -> Outcome<Decoded> {
+    let kind = decoder.color_type();
+    let mut samples = zeroed(decoder.total_bytes().try_into().ok())?;
+    decoder.read_image(&mut samples)?;
+    let colours = match kind {
+        ColorType::L8 | ColorType::L16 => Colours::Grey,
+        ColorType::La8 | ColorType::La16 => Colours::GreyAlpha,
+        ColorType::Rgb8 | ColorType::Rgb16 => Colours::Rgb,
+        _ => Colours::Rgba,
+    };
+    let is_wide = kind.bytes_per_pixel() > kind.channel_count();
+    Ok((colours, if is_wide { narrowed(&samples, u16::from_ne_bytes) } else { samples }))
+}
+
+pub(super) fn bmp_header(file: &[u8]) -> Outcome<Header> {
+    Ok(header_of(&BmpDecoder::new(Cursor::new(file))?))
+}
+
+pub(super) fn bmp(file: &[u8]) -> Outcome<Decoded> {
+    let mut decoder = BmpDecoder::new(Cursor::new(file))?;
+    let Some(palette) = decoder.get_palette().map(<[_]>::to_vec) else { return read(decoder) };
+    // The library gives indices only for plain 8-bit rows. For the others it gets a copy in which each
+    // colour is its own index.
+    let word = |at: usize| {
+        file.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&bytes| u32::from_le_bytes(bytes) as usize)
+    };
+    let (entry, mut copy) = (if word(14) == 12 { 3 } else { 4 }, file.to_vec());
+    let stored = copy.get_mut(14 + word(14)..word(10)).unwrap_or_default();
+    stored.chunks_exact_mut(entry).zip(0..=255).for_each(|(colour, index)| colour.fill(index));
+    decoder = BmpDecoder::new(Cursor::new(&copy[..]))?;
+    let (colours, samples) = read(decoder)?;
+    Ok((Colours::palette(palette, &[]), samples.into_iter().step_by(colours.channels()).collect()))
+}
+
+pub(super) fn pnm_header(file: &[u8]) -> Outcome<Header> {
+    Ok(header_of(&PnmDecoder::new(file)?))
+}
+
+pub(super) fn pnm(file: &[u8]) -> Outcome<Decoded> {
+    read(PnmDecoder::new(file)?)
+}

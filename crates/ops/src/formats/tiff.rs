@@ -1,0 +1,112 @@
+//! TIFF.
+
+use std::io::Cursor;
+
+use tiff::decoder::Decoder;
+use tiff::tags::{SampleFormat, Tag};
+use tiff::{ColorType, TiffError};
+
+use super::raster::{Colours, Decoded, narrowed, unpacked};
+use super::{Failure, Header, Outcome, zeroed};
+use crate::jpeg::from_ycbcr;
+
+const BLACK_IS_ZERO: u8 = 1;
+const PALETTE: u16 = 3;
+const JPEG_COMPRESSION: u16 = 7;
+
+fn judged(error: TiffError) -> Failure {
+    match error {
+        TiffError::UnsupportedError(what) => Failure::Unsupported(format!("an unusual TIFF ({what})")),
+        error => error.into(),
+    }
+}
+
+pub(super) fn header(file: &[u8]) -> Outcome<Header> {
+    let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
+    let (width, height) = decoder.dimensions()?;
+    let orientation = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten().unwrap_or(1);
+    Ok(Header { orientation, ..Header::new(height, width) })
+}
+
+/// A copy of a palette file that claims to be grey. The library refuses palettes, but reads this.
+fn relabelled(file: &[u8], directory: usize) -> Option<Vec<u8>> {
+    let (is_little, is_big_tiff) = (file[0] == b'I', file[2..4].contains(&43));
+    let (count_len, entry_len, value_at) = if is_big_tiff { (8, 20, 12) } else { (2, 12, 8) };
+    let short = |value: u16| if is_little { value.to_le_bytes() } else { value.to_be_bytes() };
+    let mut copy = file.to_vec();
+    let mut entries = copy.get_mut(directory + count_len..)?.chunks_exact_mut(entry_len);
+    let entry = entries.find(|entry| entry[..2] == short(Tag::PhotometricInterpretation.to_u16()))?;
+    *entry[value_at..].iter_mut().find(|byte| **byte != 0)? = BLACK_IS_ZERO;
+    Some(copy)
+}
+
+pub(super) fn decode(file: &[u8]) -> Outcome<Decoded> {
+    let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
+    if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? != Some(PALETTE) {
+        return read(decoder, None);
+    }
+    let map = decoder.get_tag_u16_vec(Tag::ColorMap)?;
+    let entry = |index| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + index] >> 8) as u8);
+    let palette = Colours::palette((0..map.len() / 3).map(entry), &[]);
+    let copy = decoder.ifd_pointer().and_then(|at| relabelled(file, at.0.try_into().ok()?));
+    let copy = copy.ok_or(Failure::Damaged("its directory cannot be read".into()))?;
+    read(Decoder::new(Cursor::new(&copy[..])).map_err(judged)?, Some(palette))
+}
+
+fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colours>) -> Outcome<Decoded> {
+    let mut limits = tiff::decoder::Limits::default();
+    // The size was checked against the user's limit, and one strip may hold the whole image.
+    (limits.decoding_buffer_size, limits.intermediate_buffer_size) =
+        (isize::MAX as usize, isize::MAX as usize);
+    let mut decoder = decoder.with_limits(limits);
+    let (kind, layout) =
+        (decoder.colortype().map_err(judged)?, decoder.image_buffer_layout().map_err(judged)?);
+    let is_jpeg = decoder.find_tag_unsigned(Tag::Compression)? == Some(JPEG_COMPRESSION);
+    let is_premultiplied =
+        decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?.is_some_and(|extra| extra == [1]);
+    let unsupported =
+        || Failure::Unsupported(format!("a TIFF of {:?} samples in {kind:?}", layout.sample_format));
+    let (colours, bits) = match (kind, palette) {
+        _ if layout.sample_format != SampleFormat::Uint => return Err(unsupported()),
+        (ColorType::Gray(bits @ (1 | 2 | 4 | 8)), Some(palette)) => (palette, bits),
+        (ColorType::Gray(bits @ (1 | 2 | 4 | 8 | 16)), None) => (Colours::Grey, bits),
+        (ColorType::Multiband { bit_depth: bits @ (8 | 16), num_samples: 2 }, None) => {
+            (Colours::GreyAlpha, bits)
+        }
+        (ColorType::RGB(bits @ (8 | 16)), None) => (Colours::Rgb, bits),
+        (ColorType::YCbCr(8), None) if is_jpeg => (Colours::Rgb, 8),
+        (ColorType::RGBA(bits @ (8 | 16)), None) => (Colours::Rgba, bits),
+        (ColorType::CMYK(bits @ (8 | 16)), None) => (Colours::Cmyk, bits),
+        _ => return Err(unsupported()),
+    };
+    if layout.planes > 8 {
+        return Err(unsupported());
+    }
+
+    let mut samples = zeroed(Some(layout.complete_len))?;
+    decoder.read_image_bytes(&mut samples).map_err(judged)?;
+    samples = match bits {
+        16 => narrowed(&samples, u16::from_ne_bytes),
+        _ => unpacked(samples, bits.into(), decoder.dimensions()?.0 as usize),
+    };
+    if layout.planes > 1 {
+        let (area, channels) = (samples.len() / layout.planes, colours.channels());
+        samples = (0..area * channels).map(|at| samples[at % channels * area + at / channels]).collect();
+    }
+    match colours {
+        Colours::Grey if bits < 8 => samples.iter_mut().for_each(|level| *level *= 255 / ((1 << bits) - 1)),
+        Colours::Rgb if kind == ColorType::YCbCr(8) => {
+            samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = from_ycbcr(*pixel));
+        }
+        Colours::Rgba if is_premultiplied => {
+            for [colour @ .., alpha] in samples.as_chunks_mut::<4>().0.iter_mut().filter(|pixel| pixel[3] > 0)
+            {
+                colour
+                    .iter_mut()
+                    .for_each(|level| *level = (u32::from(*level) * 255 / u32::from(*alpha)).min(255) as u8);
+            }
+        }
+        _ => {}
+    }
+    Ok((colours, samples))
+}

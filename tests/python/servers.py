@@ -1,0 +1,131 @@
+"""A real S3 server, and a proxy that delays and fails. All of them stay on loopback."""
+
+import contextlib
+import json
+import shutil
+import socket
+import socketserver
+import subprocess
+import threading
+import time
+import urllib.error
+import urllib.request
+
+HOST = "127.0.0.1"
+KEYS = {"access_key_id": "test-identity", "secret_access_key": "test-very-secret"}
+PORTS = ["master.port", "volume.port", "filer.port", "s3.port"]
+PORTS += [f"{name}.grpc" for name in PORTS]
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Seaweed:
+    def __init__(self, folder):
+        with contextlib.ExitStack() as stack:
+            self.ports = {
+                name: stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for name in PORTS
+            }
+        credentials = [{"accessKey": KEYS["access_key_id"], "secretKey": KEYS["secret_access_key"]}]
+        identity = {"name": "test", "credentials": credentials, "actions": ["Read", "List"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        options = {
+            **self.ports,
+            "dir": folder,
+            "ip": HOST,
+            "ip.bind": HOST,
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 1024,
+            "master.raftHashicorp": "true",
+            "volume.max": 100,
+            "s3": "true",
+            "s3.config": folder / "s3.json",
+            "s3.port.iceberg": 0,
+        }
+        command = [shutil.which("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
+        with (folder / "log").open("w") as log:
+            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+
+    def url(self, service):
+        return f"http://{HOST}:{self.ports[f'{service}.port']}"
+
+    def wait(self):
+        for _ in range(600):
+            with contextlib.suppress(OSError):
+                self.put("ready", b"1" * 5000)
+                socket.create_connection((HOST, self.ports["s3.port"])).close()
+                return
+            time.sleep(0.1)
+        raise TimeoutError("the S3 server did not start")
+
+    def put(self, key, content):
+        url = f"{self.url('filer')}/buckets/data/{urllib.request.quote(key)}"
+        DIRECT.open(
+            urllib.request.Request(url, content, {"Content-Type": "application/octet-stream"}, method="PUT")
+        ).close()
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Proxy(socketserver.ThreadingTCPServer):
+    """Passes requests on to a port. `fault(number)` gives None, "503", "reset", "cut" or "hang"."""
+
+    daemon_threads, request_queue_size = True, 512
+
+    def __init__(self, port, delay=0.0):
+        super().__init__((HOST, 0), Relay)
+        self.url = f"http://{HOST}:{self.server_address[1]}"
+        self.target, self.delay, self.fault = port, delay, lambda _: None
+        self.requests, self.waiting, self.most_waiting, self.lock = [], 0, 0, threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Relay(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+
+    def head(self, stream):
+        lines = []
+        while (line := stream.readline()) not in (b"", b"\r\n"):
+            lines.append(line)
+        return b"".join(lines) + line
+
+    def body(self, head, stream):
+        if b"transfer-encoding: chunked" not in head.lower():
+            return stream.read(int(head.lower().partition(b"content-length:")[2].partition(b"\r")[0] or 0))
+        parts = []
+        while not parts or int(parts[-2], 16):
+            parts += [line := stream.readline(), stream.read(int(line, 16) + 2)]
+        return b"".join(parts)
+
+    def handle(self):
+        proxy = self.server
+        with contextlib.suppress(OSError), socket.create_connection((HOST, proxy.target)) as target:
+            answers = target.makefile("rb")
+            while request := self.head(self.rfile):
+                with proxy.lock:
+                    fault = proxy.fault(len(proxy.requests))
+                    proxy.requests.append(request)
+                    proxy.waiting += 1
+                    proxy.most_waiting = max(proxy.most_waiting, proxy.waiting)
+                time.sleep(proxy.delay)
+                with proxy.lock:
+                    proxy.waiting -= 1
+                if fault == "hang":
+                    self.rfile.read()
+                if fault in ("reset", "hang"):
+                    return
+                if fault == "503":
+                    # Like S3's own errors, it repeats the request.
+                    self.wfile.write(
+                        b"HTTP/1.1 503 Slow Down\r\nContent-Length: %d\r\n\r\n%s" % (len(request), request)
+                    )
+                    continue
+                target.sendall(request)
+                body = self.body(head := self.head(answers), answers)
+                self.wfile.write(head + (body[: len(body) // 2] if fault == "cut" else body))
+                if fault == "cut":
+                    return

@@ -1,0 +1,184 @@
+"""file_list."""
+
+import os
+import sys
+
+import pytest
+from support import columns, script
+
+import forebay as fb
+
+PATHS, LABELS = ["cat/a 1.jpg", "dog/é,2.JPG", "cat/3.png"], [0, 1, 0]
+CSV = 'path,label\ncat/a 1.jpg,0\n"dog/é,2.JPG",1\ncat/3.png,0\n'
+TEXT = "cat/a 1.jpg 0\ndog/é,2.JPG 1\ncat/3.png 0\n"
+TSV = "cat/a 1.jpg\t0\ndog/é,2.JPG\t1\ncat/3.png\t0\n"
+SEMICOLONS = "File name;Class\ncat/a 1.jpg;0\ndog/é,2.JPG;1\ncat/3.png;0\n"
+JSON = "".join(
+    f'{{"image": "{path}", "label": {label}}}\n' for path, label in zip(PATHS, LABELS, strict=True)
+)
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    def write(content, **options):
+        (tmp_path / "list").write_bytes(content.encode() if isinstance(content, str) else content)
+        return fb.file_list(tmp_path / "list", **options)
+
+    return write
+
+
+CHANGES = {
+    "clean": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: "\ufeff" + text,
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n \n\n"),
+    "no last newline": lambda text: text[:-1],
+    "backslashes": lambda text: text.replace("/", "\\\\" if text[0] == "{" else "\\"),
+    "floats": lambda text: text.replace("0", "0.0").replace("1\n", "1.0\n"),
+    "names": lambda text: (
+        text.replace("0}", '"a b"}').replace("1}", '"c"}').replace("0", "a b").replace("1\n", "c\n")
+    ),
+    "title": lambda text: text if text[0] == "{" else "Image list of 2026\n\n" + text,
+    "spaces": lambda text: text.replace("\n", "  \n"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("text", [CSV, TEXT, TSV, SEMICOLONS, JSON], ids=["csv", "text", "tsv", ";", "json"])
+def test_every_spelling_gives_the_same_dataset(manifest, tmp_path, text, change):
+    dataset = manifest(CHANGES[change](text))
+    assert columns(dataset) == {"label": LABELS, "path": [f"{tmp_path}{os.sep}{path}" for path in PATHS]}
+    assert dataset.classes == (["a b", "c"] if change == "names" else None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.jpg,3\nb.jpg,4\n",
+        "a.jpg, 3\n b.jpg , 4\n,,\n",
+        '"a.jpg" 3\n# a comment\n./b.jpg 4\n',
+        "label,path\n3,a.jpg\nlabel,path\n4,b.jpg\n",
+        "path label\na.jpg 3\nb.jpg 4\n",
+        "sep=;\npath;label\na.jpg;3,0\nb.jpg;4\n",
+        "Export,\n,\n,path,label\n0,a.jpg,3\n1,b.jpg,4\n",
+        "photo,target\na.jpg,3\nb.jpg,4\n",
+    ],
+)
+def test_other_forms(manifest, text):
+    assert columns(manifest(text, root="r")) == {
+        "label": [3, 4],
+        "path": [f"r{os.sep}a.jpg", f"r{os.sep}b.jpg"],
+    }
+
+
+def test_files_are_read_relative_to_the_manifest_or_the_root(folder, manifest, monkeypatch):
+    expected = columns(fb.image_folder(folder), "image", "label")
+    names = [f"class{index // 14}/{index:02}.jpg" for index in range(42)]
+    monkeypatch.chdir(folder.parent)
+    datasets = [
+        manifest("".join(f"train/{name} {name[5]}\n" for name in names)),
+        manifest("".join(f"{name},{name[:6]}\n" for name in names), root="train"),
+        manifest("".join(f"{folder / name}\t{name[5]}\n" for name in names), root="elsewhere"),
+    ]
+    monkeypatch.chdir(folder)
+    assert all(columns(dataset, "image", "label") == expected for dataset in datasets)
+
+
+def test_other_columns_have_the_type_of_their_cells(manifest):
+    text = (
+        'path,n,x,ok,zip,caption,index\na.jpg,1,0.5,True,007,"=1, ""q""\n two ",8\nb.jpg,-2,,false,12,NA,9\n'
+    )
+    found = columns(manifest(text))
+    assert str(found.pop("x")) == "[0.5, nan]" and found.pop("path")
+    assert found == {
+        "n": [1, -2],
+        "ok": [True, False],
+        "zip": ["007", "12"],
+        "caption": ['=1, "q"\n two ', "NA"],
+        "index_": [8, 9],
+    }
+    assert columns(manifest(text, types={"n": "text", "zip": "int64"}), "n", "zip") == {
+        "n": ["1", "-2"],
+        "zip": [7, 12],
+    }
+    lines = '{"path": "a.jpg", "id": "1", "box": [1, 2.5]}\n'
+    lines += '{"path": "b.jpg", "id": "2", "box": [], "more": {"a": 1}}'
+    assert columns(manifest(lines), "id", "box", "more") == {
+        "id": ["1", "2"],
+        "box": [[1, 2.5], []],
+        "more": ["", '{"a":1}'],
+    }
+
+
+def test_columns_and_classes_can_be_chosen(manifest):
+    text = "left,right,kind,label\na.jpg,b.jpg,747,0.5\nc.jpg,d.jpg,boat,1\n"
+    dataset = manifest(text, path_column="right", label_column="kind", classes=["boat", "747"], root="")
+    assert columns(dataset) == {
+        "label": [1, 0],
+        "path": ["b.jpg", "d.jpg"],
+        "left": ["a.jpg", "c.jpg"],
+        "label_": [0.5, 1],
+    }
+    assert columns(manifest(text, path_column="left", label_column=None), "label") == {"label": [0.5, 1]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a.jpg 1\n\nb.jpg\n", "line 3: it has 1 cell"),
+        ("path,label\na.jpg,1\nb,c.jpg,2\n", "line 3: it has 3 cell"),
+        ("path,label\na.jpg,1\nb.jpg,\n", "line 3: its label is missing"),
+        ("path,label\n,1\n", "line 2: its path is missing"),
+        ("a.jpg 1\nb.jpg cat\n", "line 2: .* is a name, but that in line 1 is a number"),
+        ("a.jpg 1.5\n", "line 1: .* neither a whole number nor a name"),
+        ("a.jpg 1 2\n", "line 1: .* neither a whole number nor a name"),
+        ("3,a.jpg\n", "line 1: cannot tell where the path"),
+        ("a.jpg,1,x\n", "line 1: .*add a header"),
+        ("photo,animal\na.jpg,cat\n", "line 1: cannot tell whether"),
+        ("path,class,target\na.jpg,1,2\n", "line 2: .*label_column"),
+        ("path,x,x\na.jpg,1,2\n", "line 1: two columns"),
+        ('path,text\na.jpg,"open\nb.jpg,x\nc.jpg,"y"\n', "line 2: a quote is not closed"),
+        ('{"path": "a.jpg"}\n{"path": \n', "line 2: it is not one JSON object"),
+        ('{"path": "a.jpg"}\n{"path": "b.jpg", "label": 1}\n', "line 2: .*the rows before it have none"),
+        ('[\n{"path": "a.jpg"}]', "line 1: this is a JSON array"),
+        ("a.jpg 1\n".encode("utf-16-le"), "line 1: the file is not text"),
+        ("path,label\n", "lists no files"),
+        ("", "lists no files"),
+    ],
+)
+def test_ambiguity_is_an_error_with_the_line(manifest, text, cause):
+    with pytest.raises(fb.DatasetError, match=cause):
+        manifest(text)
+
+
+def test_limits(manifest, tmp_path):
+    with pytest.raises(fb.DatasetError, match=r"line 2: .*more than 20 bytes.*max_line_length"):
+        manifest("a.jpg 1\n" + "b" * 30 + ".jpg 1\n", max_line_length=20)
+    (tmp_path / "a.jpg").write_bytes(bytes(100))
+    with pytest.raises(fb.SampleError, match=r"100 bytes, above the limit of 99; raise max_file_size"):
+        columns(manifest("a.jpg\n", max_file_size=99), "image")
+    with pytest.raises(FileNotFoundError):
+        fb.file_list(tmp_path / "absent.csv")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_and_files_that_are_not_files(manifest, tmp_path):
+    (tmp_path / os.fsdecode(b"\xe9.jpg")).write_bytes(b"content")
+    assert columns(manifest(b"\xe9.jpg 1\n"), "image") == {"image": [b"content"]}
+    os.mkfifo(tmp_path / "pipe.jpg")
+    with pytest.raises(fb.SampleError, match="not a regular file"):
+        columns(manifest("pipe.jpg\n"), "image")
+
+
+def test_a_manifest_may_be_piped():
+    code = """
+        import os, forebay as fb
+        reader, writer = os.pipe()
+        os.write(writer, b"a.jpg 1\\nb.jpg 2\\n")
+        os.close(writer)
+        print(len(fb.file_list(f"/dev/fd/{reader}", root=".")))
+    """
+    assert sys.platform == "win32" or script(code) == "2"

@@ -1,0 +1,179 @@
+"""webdataset."""
+
+import gzip
+import io
+import os
+import tarfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import columns, tar
+
+import forebay as fb
+
+LONG = "v1.2/" + "deep/" * 25 + "b"
+MEMBERS = [
+    ("./a.JPG", b"A"),
+    ("._a.jpg", b"litter"),
+    (f"{LONG}.jpg", b"BB"),
+    ("__MACOSX/x.jpg", b"litter"),
+    (f"{LONG}.seg.png", b""),
+    (f"{LONG}.cls", b"7\n"),
+    ("README", b"no key"),
+    ("Thumbs.db", b"litter"),
+    (".ipynb_checkpoints/a.jpg", b"litter"),
+    ("a.cls", b"3"),
+    ("a.seg.png", b"mask"),
+    ("a.txt", "é".encode()),
+    (f"{LONG}.txt", b"12"),
+]
+EXPECTED = {
+    "cls": [3, 7],
+    "jpg": [b"A", b"BB"],
+    "seg.png": [b"mask", b""],
+    "txt": ["é", "12"],
+    "key": ["a", LONG],
+}
+
+
+@pytest.fixture
+def shard(tmp_path):
+    def write(content, name="shard.tar"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else tar(content))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_every_kind_of_archive_gives_the_same_samples(shard, tmp_path, device, format, mode):
+    path = shard(tar(MEMBERS, mode, format=format))
+    for _ in "built", "cached":
+        assert columns(fb.webdataset(path), device=device) == EXPECTED
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_patterns(shard, tmp_path):
+    for number in 8, 9, 10:
+        shard([("same.cls", b"%d" % number)], f"data/s-{number:03}.tar")
+    shard(b"litter", "data/._s-008.tar")
+    data = tmp_path / "data"
+    for pattern, expected in [
+        (f"{data}/s-{{008..010}}.tar", [8, 9, 10]),
+        (f"{data}/s-0{{10,{{08..09}}}}.tar", [10, 8, 9]),
+        (f"{data}/*.tar", [8, 9, 10]),
+        (f"{tmp_path}/**/s-00?.tar", [8, 9]),
+        (data, [8, 9, 10]),
+        ([data / "s-010.tar", f"{data}/s-00[8].tar"], [10, 8]),
+    ]:
+        assert columns(fb.webdataset(pattern), "cls")["cls"] == expected, pattern
+    for pattern, missing in [("s-{008..011}.tar", "s-011.tar"), ("x*.tar", "no shard matches")]:
+        with pytest.raises(FileNotFoundError, match=missing):
+            fb.webdataset(f"{data}/{pattern}")
+    with pytest.raises(fb.ArgumentError, match="more than"):
+        fb.webdataset("{0..99999999999}.tar")
+
+
+def test_the_index_is_kept_and_rebuilt_when_stale(shard, cache):
+    path = shard(gzip.compress(tar([("a.cls", b"1")])))
+    fb.webdataset(path)
+    times = {file: file.stat().st_mtime_ns for file in cache.iterdir()}
+    fb.webdataset(path)
+    assert {file: file.stat().st_mtime_ns for file in cache.iterdir()} == times
+    next(cache.glob("*.tar")).unlink()
+    assert columns(fb.webdataset(path), "cls") == {"cls": [1]}
+
+    old = fb.webdataset(shard([("a.cls", b"2")]))
+    os.utime(shard([("b.cls", b"3")]), ns=(1, 1))
+    assert columns(fb.webdataset(path)) == {"cls": [3], "key": ["b"]}
+    with pytest.raises(fb.SampleError, match="has changed since it was indexed"):
+        columns(old)
+
+
+def test_a_cache_that_cannot_be_written(shard):
+    blocked = shard(b"", "file") / "cache"
+    assert columns(fb.webdataset(shard(MEMBERS), cache_dir=blocked)) == EXPECTED
+    with pytest.raises(fb.DatasetError, match="FOREBAY_CACHE"):
+        fb.webdataset(shard(tar(MEMBERS, "w:gz")), cache_dir=blocked)
+
+
+def test_missing_fields_aliases_and_types(shard):
+    path = shard(
+        [("a.jpg", b"A"), ("a.cls", b"cat"), ("a.box", b"[1, 2.5]"), ("b.png", b"B"), ("b.cls", b"2")]
+    )
+    with pytest.raises(
+        fb.SampleError, match=r'shard.tar.b \(sample 1\): it has no "jpg"; its fields are \["cls", "png"\]'
+    ):
+        columns(fb.webdataset(path), "jpg")
+    with pytest.raises(fb.SampleError, match=r'"cat", which is no int64.*types='):
+        columns(fb.webdataset(path), "cls")
+    dataset = fb.webdataset(
+        path, aliases={"image": "jpg;png"}, types={"cls": "text", "box": fb.Spec("float32", 1)}
+    )
+    assert columns(dataset, "image", "cls") == {"image": [b"A", b"B"], "cls": ["cat", "2"]}
+    assert columns(dataset.subset([0]), "box") == {"box": [[1, 2.5]]}
+
+
+def test_links_and_joined_archives(shard):
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, kind, target in [
+            ("b.cls", tarfile.LNKTYPE, "a.cls"),
+            ("d/c.cls", tarfile.SYMTYPE, "../b.cls"),
+        ]:
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname = kind, target
+            archive.addfile(info)
+    joined = shard(tar([("a.cls", b"5")]) + file.getvalue())
+    assert columns(fb.webdataset(joined)) == {"cls": [5, 5, 5], "key": ["a", "b", "d/c"]}
+    with pytest.raises(fb.DatasetError, match="not in the shard"):
+        fb.webdataset(shard(file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"<html>" * 200, "not a tar archive"),
+        (tar([("a.jpg", bytes(5000))])[:3000], 'truncated within "a.jpg"'),
+        (tar([("a.jpg", b"1"), ("b.jpg", b"2")])[:1100], 'truncated or damaged after "a.jpg"'),
+        (tar([("a.jpg", os.urandom(5000))], "w:gz")[:3000], "cannot inflate"),
+        (tar([("a.jpg", b"1")], "w:xz"), "xz data"),
+        (tar([("a.jpg", b"1"), ("a.JPG", b"2")]), "two members"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_shard_is_named(shard, content, cause):
+    with pytest.raises(fb.DatasetError, match=f"shard.tar: .*{cause}"):
+        fb.webdataset(shard(content))
+
+
+def test_limits(shard, cache):
+    path = shard(tar([("a.jpg", bytes(100_000))], "w:gz"))
+    with pytest.raises(fb.DatasetError, match="more than 50000 bytes; raise max_shard_size"):
+        fb.webdataset(path, max_shard_size=50_000)
+    assert [file.suffix for file in cache.iterdir()] == [".lock"]
+    with pytest.raises(fb.SampleError, match="raise max_file_size"):
+        columns(fb.webdataset(path, max_file_size=99_999))
+
+
+def test_real_shards(corpus):
+    for path in sorted((corpus / "formats/webdataset").glob("*.t*")):
+        with tarfile.open(path) as archive:
+            expected = {
+                member.name: archive.extractfile(member).read() for member in archive if member.isfile()
+            }
+        fields = [name for name in fb.webdataset(path).fields if name != "key"]
+        found = columns(fb.webdataset(path, types=dict.fromkeys(fields, "bytes")))
+        assert {
+            f"{key}.{name}": found[name][at] for at, key in enumerate(found["key"]) for name in fields
+        } == expected
+    dataset = fb.webdataset(corpus / "formats/webdataset/sample.tgz")
+    loader = fb.Loader(
+        dataset, lambda s: (s["png"], fb.decode_image(s["png"])), batch_size=90, framework="numpy"
+    )
+    for file, image in zip(*next(iter(loader)), strict=True):
+        assert np.array_equal(image, Image.open(io.BytesIO(file)).convert("RGB"))
