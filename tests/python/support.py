@@ -128,3 +128,33 @@ def script(code, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def coco_folder(parent, count=6):
+    """Images with random polygons. Gives their folder, and the annotations as a dict."""
+    rng, images, annotations = np.random.default_rng(0), [], []
+    (parent / "images").mkdir()
+    for at in range(count):
+        height, width, id = 50 + 3 * at, 80 - 2 * at, 100 - 7 * at
+        (parent / "images" / f"{id}.jpg").write_bytes(jpeg(height, width, at))
+        images.append({"id": id, "file_name": f"{id}.jpg", "height": height, "width": width})
+        for _ in range(at % 4):
+            polygons = [
+                rng.uniform(-3, [width + 3, height + 3], (rng.integers(3, 9), 2)).round(2)
+                for _ in range(rng.integers(1, 3))
+            ]
+            corner, size = rng.uniform(0, 25, 2).round(2), rng.uniform(6, 25, 2).round(2)
+            points = np.c_[rng.integers(1, 45, (4, 2)), [2, 1, 0, 2]]
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": id,
+                    "category_id": int(rng.choice([1, 18, 90])),
+                    "iscrowd": 0,
+                    "bbox": [*corner.tolist(), *size.tolist()],
+                    "keypoints": points.ravel().tolist(),
+                    "segmentation": [polygon.ravel().tolist() for polygon in polygons],
+                }
+            )
+    categories = [{"id": id, "name": name} for id, name in [(1, "person"), (18, "dog"), (90, "toothbrush")]]
+    return parent / "images", {"images": images, "annotations": annotations, "categories": categories}

@@ -186,3 +186,30 @@ def test_the_png_suite(corpus, mode):
         if np.abs(decoded(file, mode) - expected.astype(float)).max() > (file[24] == 16):
             wrong.append(path.name)
     assert len(paths) > 150 and wrong == []
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
+def test_a_mask_of_16_bits_keeps_its_ids(format):
+    ids = np.arange(12, dtype=np.uint16).reshape(3, 4, 1)
+    files = [encoded(Image.fromarray(ids[..., 0] * factor), format) for factor in (1, 100)]
+    np.testing.assert_array_equal(run(lambda x: fb.decode_image(x, "P"), files[:1], "cpu")[0], ids)
+    with pytest.raises(fb.SampleError, match="above 255"):
+        run(lambda x: fb.decode_image(x, "P"), files[1:], "cpu")
+
+
+def test_a_tiff_with_the_lowest_bit_first():
+    file = encoded(Image.fromarray(pixels(9, 11)), "TIFF", tiffinfo={266: 2})
+    np.testing.assert_array_equal(run(fb.decode_image, [file], "cpu")[0], Image.open(io.BytesIO(file)))
+
+
+def test_parts_of_a_tiff_that_dwarf_it_are_refused():
+    image = Image.fromarray(pixels(16, 16))
+    tiled = encoded(image, "TIFF", tiffinfo={400: 2**32 - 16}).replace(
+        b"\x90\x01\x04\x00", b"\x42\x01\x04\x00"
+    )
+    framed = encoded(image, "TIFF", compression="jpeg").replace(
+        b"\x08\x00\x10\x00\x10", b"\x08\x3e\x80\x3e\x80"
+    )
+    for file in tiled, framed:
+        with pytest.raises(fb.SampleError, match="but a part of"):
+            run(fb.decode_image, [file], "cpu")

@@ -182,3 +182,66 @@ def test_a_manifest_may_be_piped():
         print(len(fb.file_list(f"/dev/fd/{reader}", root=".")))
     """
     assert sys.platform == "win32" or script(code) == "2"
+
+
+URLS = [f"http://127.0.0.1/{name}" for name in ("i/1", "i/2", "c.jpg", "i/4")]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("\n".join(URLS), 4),
+        ("gone/a.raw\nb.raw\nc.jpg\n", 3),
+        ("caption,path\n# 1 fan,a.jpg\n# a comment\nplain,b.jpg\n", 2),
+        (f"caption\turl\n#sunset\t{URLS[0]}\n", 1),
+    ],
+)
+def test_no_row_is_taken_for_a_title_or_a_comment(manifest, text, count):
+    assert len(manifest(text)) == count
+
+
+@pytest.mark.parametrize(
+    "above", ["File,train.csv", "# label, path", "# format: path, label", "Category,Animals"]
+)
+def test_the_header_wins_over_what_is_above_it(manifest, above):
+    assert columns(manifest(f"{above}\n{CSV}"), "label") == {"label": LABELS}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path label split\na.jpg 0 train\nb c.jpg  1 val\n",
+        "path, label, split\na.jpg, 0, train\nb c.jpg, 1, val\n",
+        '// a note\n```\n{"path":"a.jpg","label":0,"split":"train"}\n'
+        '{"path":"b.jpg","label":1,"split":"val"}\n```',
+    ],
+)
+def test_a_third_column(manifest, text):
+    assert columns(manifest(text), "label", "split") == {"label": [0, 1], "split": ["train", "val"]}
+
+
+def test_one_column_that_is_chosen_by_name(manifest):
+    assert len(manifest("file\na.jpg\n", path_column="file")) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a.jpg 0 train\nb.jpg 0 val\n", "more than a label"),
+        ('{"path": "a.jpg", "label": ["cat", "dog"]}\n', "not one name"),
+        ('path\tcaption\none\t"big dog\ntwo\tcat\n', "quote is not closed"),
+        ("0,http://me:hunter2@127.0.0.1:9/c.jpg?sig=hunter2\n", "cannot tell where"),
+    ],
+)
+def test_what_would_give_wrong_rows_is_refused(manifest, text, cause):
+    with pytest.raises(fb.DatasetError, match=cause) as caught:
+        manifest(text)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("url", [" http://me:hunter2@127.0.0.1/a", "http:/me:hunter2@127.0.0.1/a"])
+def test_a_mangled_url_is_not_shown(url):
+    for function in fb.file_list, fb.webdataset, fb.image_folder:
+        with pytest.raises(fb.ArgumentError, match="URL") as caught:
+            function(url)
+        assert "hunter2" not in str(caught.value)

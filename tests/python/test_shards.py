@@ -177,3 +177,20 @@ def test_real_shards(corpus):
     )
     for file, image in zip(*next(iter(loader)), strict=True):
         assert np.array_equal(image, Image.open(io.BytesIO(file)).convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: whole[: 4 * 4608],
+        lambda whole: whole[: 4 * 4608 - 20],
+        lambda whole: whole[:17000].ljust(len(whole), b"\0"),
+        lambda whole: whole[: 2 * 4608] + bytes(4608) + whole[3 * 4608 :],
+        lambda whole: bytes(len(whole)),
+    ],
+    ids=["cut at a member", "cut in padding", "zero tail", "hole", "all zeros"],
+)
+def test_an_unfinished_download_does_not_pass_for_a_smaller_shard(shard, damage):
+    whole = tar([(f"{at}.jpg", b"x" * 4000) for at in range(10)])
+    with pytest.raises(fb.DatasetError, match="truncated or damaged"):
+        fb.webdataset([shard(whole, "good.tar"), shard(damage(whole))])

@@ -14,6 +14,7 @@ const IMAGES: &[&str] = &["jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "ti
 const MANIFESTS: &[&str] = &[".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".lst", ".list"];
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// A folder of images, a manifest, or tar shards as a brace pattern, a glob or a folder; or a URL of those
     dataset: PathBuf,
@@ -26,6 +27,12 @@ pub struct Options {
     /// A manifest's column of labels, where its name is not a usual one
     #[arg(long, value_name = "NAME")]
     label_column: Option<String>,
+    /// Takes no column of a manifest as its labels
+    #[arg(long, conflicts_with = "label_column")]
+    unlabelled: bool,
+    /// The names of a manifest's labels, in order
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    classes: Option<Vec<OsString>>,
     /// The extension of the images in shards [default: jpg, png and the like]
     #[arg(long, value_name = "EXTENSION")]
     field: Option<String>,
@@ -55,9 +62,10 @@ impl Options {
         let is_shard = |name: &str| {
             [".tar", ".tgz", ".tar.gz"].iter().any(|end| name.trim_end_matches('}').ends_with(end))
         };
-        let mut entries = self.dataset.read_dir().into_iter().flatten().flatten();
+        let entries = Vec::from_iter(self.dataset.read_dir().into_iter().flatten().flatten());
+        let has_shards = entries.iter().any(|entry| is_shard(&entry.file_name().to_string_lossy()));
         let is_pattern = !self.dataset.exists() && name.contains(['*', '{']);
-        if is_shard(name) || is_pattern || entries.any(|entry| is_shard(&entry.file_name().to_string_lossy()))
+        if is_shard(name) || is_pattern || (has_shards && !entries.iter().any(|entry| entry.path().is_dir()))
         {
             self.shards()
         } else if self.dataset.is_file()
@@ -66,6 +74,7 @@ impl Options {
             self.manifest()
         } else {
             self.folder()
+                .or_else(|error| self.shards().map_err(|other| if has_shards { other } else { error }))
         }
     }
 
@@ -87,6 +96,8 @@ impl Options {
         let mut options = self.root.iter().fold(FileListOptions::default(), FileListOptions::root);
         options = self.path_column.iter().fold(options, FileListOptions::path_column);
         options = self.label_column.iter().fold(options, |options, name| options.label_column(Some(name)));
+        options = self.classes.iter().fold(options, FileListOptions::classes);
+        options = if self.unlabelled { options.label_column(None) } else { options };
         let list = FileList::open_with(&self.dataset, &options)?;
         let classes = list.classes().map(<[_]>::to_vec);
         Ok(Opened::new(list, classes))

@@ -109,6 +109,11 @@ impl<'a> Context<'a> {
         Box::new(SampleError { origin: Some(self.parts[part].clone()), ..error }).into()
     }
 
+    /// See [`Source::stated_size`].
+    pub fn stated_size(&self, row: usize) -> Option<[usize; 2]> {
+        self.batch.source.stated_size(self.samples[row].index)
+    }
+
     /// Whether bad samples are replaced.
     pub fn replaces(&self) -> bool {
         self.batch.rejections.is_some()

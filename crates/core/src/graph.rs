@@ -35,7 +35,7 @@ impl Origin {
     }
 
     pub(crate) fn random_key(&self) -> u64 {
-        key_of(&self.key)
+        key_of(self.explicit_key().filter(|key| key.contains('#')).unwrap_or(&self.key))
     }
 }
 
@@ -52,7 +52,8 @@ impl fmt::Display for Origin {
 pub struct Call {
     /// The file and line of the call.
     pub location: String,
-    /// A key for the node's random values. Nodes with the same key draw the same values.
+    /// A key for the node's random values. Nodes with the same key draw the same values, and a key such
+    /// as `resize#0` is that of the node which has it by default.
     pub key: Option<String>,
 }
 
@@ -307,10 +308,10 @@ impl Graph {
         node.ok_or_else(|| Error::Graph(format!("node {at} is not an earlier conditional")))
     }
 
-    /// Delivers `value` under `name`. Its samples must have one shape, unless it is `ragged`, text
-    /// or encoded files.
+    /// Delivers `value` under `name`. Its samples must have one shape, unless it is `ragged`, text,
+    /// encoded files or an annotation.
     pub fn output(&mut self, name: impl Into<String>, value: ValueId, ragged: bool) -> Result<()> {
-        let (name, ragged) = (name.into(), ragged | !self.spec_in(value, None)?.is_numeric());
+        let (name, ragged) = (name.into(), ragged | self.spec_in(value, None)?.is_listed());
         if self.outputs.iter().any(|output| output.name == name) {
             return Err(Error::Graph(format!("two outputs are named {name:?}")));
         }

@@ -144,6 +144,11 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// The height and width that a sample's annotations are for. Decoding an image of another size fails.
+    fn stated_size(&self, _index: u64) -> Option<[usize; 2]> {
+        None
+    }
+
     /// The error for a sample that cannot be read.
     fn sample_error(&self, sample: SampleId, reason: String) -> Error {
         Box::new(SampleError::new(sample, self.path(sample.index), reason)).into()
@@ -183,6 +188,10 @@ impl<T: Source + ?Sized> Source for Arc<T> {
 
     fn path(&self, index: u64) -> Option<PathBuf> {
         (**self).path(index)
+    }
+
+    fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
+        (**self).stated_size(index)
     }
 }
 

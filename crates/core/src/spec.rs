@@ -36,6 +36,26 @@ impl Spec {
     /// The most axes that a sample may have.
     pub const MAX_NDIM: usize = 7;
 
+    /// The layout of an image's boxes: `float32`, each a left, a top, a right and a bottom in pixels.
+    pub const BOXES: &str = "NB";
+    /// The layout of its masks, which are `uint8`.
+    pub const MASKS: &str = "NHW";
+    /// The layout of its keypoints: `float32`, each an x, a y and perhaps a visibility.
+    pub const KEYPOINTS: &str = "NKP";
+    /// The layout of the labels of its boxes.
+    pub const LABELS: &str = "N";
+
+    /// Whether the axes have exactly these names.
+    pub fn is(&self, layout: &str) -> bool {
+        self.layout.as_deref() == Some(layout)
+    }
+
+    /// Whether a batch always holds the value as a list.
+    pub(crate) fn is_listed(&self) -> bool {
+        !self.is_numeric()
+            || [Self::BOXES, Self::MASKS, Self::KEYPOINTS, Self::LABELS].iter().any(|layout| self.is(layout))
+    }
+
     /// Arrays of `dtype` with `ndim` unnamed axes.
     pub fn new(dtype: DType, ndim: usize) -> Self {
         Self { content: Content::Numbers, dtype, ndim, layout: None, channels_last: false }

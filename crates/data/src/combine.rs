@@ -39,6 +39,10 @@ impl Source for Subset {
     fn path(&self, index: u64) -> Option<PathBuf> {
         self.dataset.path(*self.indices.get(index as usize)?)
     }
+
+    fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
+        self.dataset.stated_size(*self.indices.get(index as usize)?)
+    }
 }
 
 impl Dataset for Subset {
@@ -160,6 +164,11 @@ impl Source for Concat {
     fn path(&self, index: u64) -> Option<PathBuf> {
         let (part, index) = self.find(index);
         self.parts.get(part)?.path(index)
+    }
+
+    fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
+        let (part, index) = self.find(index);
+        self.parts.get(part)?.stated_size(index)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Forebay's datasets, their storage, and the sampler that orders them.
 
 mod arrays;
+mod coco;
 mod combine;
 mod folder;
 mod listing;
@@ -14,6 +15,7 @@ mod text;
 mod weights;
 
 pub use crate::arrays::{Array, Arrays};
+pub use crate::coco::Coco;
 pub use crate::combine::{Concat, Subset};
 pub use crate::folder::ImageFolder;
 pub use crate::manifest::{FileList, FileListOptions};

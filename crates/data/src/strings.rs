@@ -42,8 +42,18 @@ pub(crate) fn os_string(bytes: &[u8]) -> OsString {
     return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
-/// A string in quotes, for a message: short, and on one line.
+/// A word without the user, the password and the query of a URL in it.
+fn redacted(word: &str) -> String {
+    let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
+    let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?***"));
+    let user_end = rest.rfind('@').filter(|&at| !rest[..at].contains('/') || rest[..at].contains(':'));
+    format!("{scheme}://{}{query}", user_end.map_or(rest.into(), |at| format!("***{}", &rest[at..])))
+}
+
+/// A string in quotes, for a message: short, on one line, and without a URL's credentials.
 pub(crate) fn quoted(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]);
-    format!("{text:?}{}", if bytes.len() > 200 { "..." } else { "" })
+    let text =
+        String::from_iter(String::from_utf8_lossy(bytes).split_inclusive(char::is_whitespace).map(redacted));
+    let end = text.floor_char_boundary(200);
+    format!("{:?}{}", &text[..end], if end < text.len() { "..." } else { "" })
 }

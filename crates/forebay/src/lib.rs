@@ -41,8 +41,8 @@ pub use forebay_core::{
     SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
 };
 pub use forebay_data::{
-    Array, Arrays, Concat, FileList, FileListOptions, ImageFolder, LastBatch, Storage, Subset, WebDataset,
-    WebDatasetOptions,
+    Array, Arrays, Coco, Concat, FileList, FileListOptions, ImageFolder, LastBatch, Storage, Subset,
+    WebDataset, WebDatasetOptions,
 };
 pub use forebay_exec::{Batch, MapTensors, OperatorStats, Prefetch};
 /// The version of wgpu that [`Device::from_wgpu`] and [`wgpu_buffer`] use.

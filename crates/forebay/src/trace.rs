@@ -104,6 +104,22 @@ impl Sample {
         self.tracer.apply(operator, inputs, Call::here().with_key(key.map(str::to_owned)))
     }
 
+    /// Applies an operator to an image and its boxes, masks, keypoints and labels, with one draw for all.
+    /// `arguments` are those that [`Arg::input`](crate::ops::Arg::input) refers to.
+    #[track_caller]
+    pub fn together<const N: usize>(
+        &self,
+        operator: impl IntoOperator,
+        values: [&Value; N],
+        arguments: &[&Value],
+    ) -> Result<[Value; N]> {
+        let (values, arguments) = (self.tracer.ids(values)?, self.tracer.ids(arguments.iter().copied())?);
+        let graph = &mut self.tracer.0.borrow_mut();
+        let results =
+            forebay_ops::apply_together(graph, &operator.into_operator(), &values, &arguments, Call::here())?;
+        Ok(std::array::from_fn(|at| self.tracer.value(results[at])))
+    }
+
     /// Sends each sample through one of two closures, by its `predicate`, a boolean scalar. Each is
     /// traced once, may use any value from outside, and runs only on its own samples.
     #[track_caller]

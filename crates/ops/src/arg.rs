@@ -23,6 +23,13 @@ impl Arg {
         Self(vec![Term::Input { input: argument }])
     }
 
+    /// No numbers at all, for an argument that is left out.
+    pub(crate) const NONE: Self = Self(Vec::new());
+
+    pub(crate) fn is_zero(&self) -> bool {
+        self.0.iter().all(|term| *term == Term::Fixed(0.0))
+    }
+
     /// The fixed numbers and the inputs that it is made of.
     pub(crate) fn terms(&self) -> usize {
         self.0.len()
@@ -137,6 +144,47 @@ impl Args<'_> {
         numbers.into_iter().map(|number| whole(name, number, shortest..=i32::MAX.into())).collect()
     }
 
+    /// One number within `range`.
+    pub(crate) fn within(
+        self,
+        name: &str,
+        arg: &Arg,
+        range: std::ops::RangeInclusive<f64>,
+    ) -> Result<f64, String> {
+        let [number] = self.exactly(name, arg)?;
+        inside(name, number, range)
+    }
+
+    /// A low and a high bound within `range`. One number stands for the pair that `around` gives.
+    pub(crate) fn bounds(
+        self,
+        name: &str,
+        arg: &Arg,
+        range: std::ops::RangeInclusive<f64>,
+        around: impl FnOnce(f64) -> [f64; 2],
+    ) -> Result<[f64; 2], String> {
+        let [low, high] = match self.numbers(name, arg)?[..] {
+            [number] => around(inside(name, number, 0.0..=f64::MAX)?),
+            [low, high] if low <= high => [low, high],
+            ref numbers => {
+                return Err(format!("{name} must be one number, or a low and a high one, not {numbers:?}"));
+            }
+        };
+        Ok([inside(name, low, range.clone())?, inside(name, high, range)?])
+    }
+
+    /// A level for each channel. One number stands for all, and none for black.
+    pub(crate) fn colour(self, name: &str, arg: &Arg) -> Result<[u8; 4], String> {
+        let levels = self.numbers(name, arg)?;
+        if !matches!(levels.len(), 0 | 1 | 3 | 4) {
+            return Err(format!("{name} must be one level, or one for each channel, not {levels:?}"));
+        }
+        levels.iter().try_for_each(|&level| inside(name, level, 0.0..=255.0).map(drop))?;
+        Ok([0, 1, 2, 3].map(|channel| {
+            levels.get(if levels.len() == 1 { 0 } else { channel }).map_or(0, |&level| level as u8)
+        }))
+    }
+
     pub(crate) fn probability(self, name: &str, arg: &Arg) -> Result<f64, String> {
         let [p] = self.exactly(name, arg)?;
         if (0.0..=1.0).contains(&p) { Ok(p) } else { Err(format!("{name} must be between 0 and 1, not {p}")) }
@@ -150,6 +198,14 @@ impl Args<'_> {
     ) -> Result<i64, String> {
         let [number] = self.exactly(name, arg)?;
         whole(name, number, range)
+    }
+}
+
+fn inside(name: &str, number: f64, range: std::ops::RangeInclusive<f64>) -> Result<f64, String> {
+    match range.clone().into_inner() {
+        _ if range.contains(&number) => Ok(number),
+        (low, f64::MAX) => Err(format!("{name} must be at least {low}, not {number}")),
+        (low, high) => Err(format!("{name} must be from {low} to {high}, not {number}")),
     }
 }
 

@@ -2,8 +2,11 @@
 //!
 //! GPU host logic is written once, against [`forebay_core::Stream`]; this crate knows no backend.
 
+mod annotations;
 mod arg;
 mod decode;
+mod define;
+mod effects;
 mod formats;
 mod general;
 mod gpu;
@@ -13,15 +16,15 @@ mod registry;
 mod resample;
 mod strided;
 
+pub use crate::annotations::{Annotate, RandomIouCrop, SanitizeBoundingBoxes, apply_together};
 pub use crate::arg::Arg;
 pub use crate::decode::{DECODED_ON_CPU, DECODED_ON_GPU, DecodeImage, ImageFormat, Mode};
 pub use crate::general::{
-    Binary, BinaryOp, Cast, Cat, Constant, Contiguous, Index, OneHot, PeekImageShape, Permute, Random,
-    Reduce, ReduceOp, Reshape, Shape, Squeeze, Stack, Subscript, Unary, UnaryOp, Unsqueeze, Where,
+    Binary, BinaryOp, Cast, Cat, Constant, Contiguous, CutMix, Index, MixUp, OneHot, PeekImageShape, Permute,
+    Random, RandomErasing, Reduce, ReduceOp, Reshape, Shape, Squeeze, Stack, Subscript, Unary, UnaryOp,
+    Unsqueeze, Where,
 };
-pub use crate::image::{
-    CenterCrop, HorizontalFlip, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize, ResizedCrop,
-};
+pub use crate::image::*;
 pub use crate::registry::{IntoOperator, operator, rewrites};
 pub use crate::resample::Interpolation;
 pub use crate::strided::Scalar;

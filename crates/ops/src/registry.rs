@@ -1,5 +1,6 @@
 //! Operators by name, for front ends and stored graphs.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use forebay_core::{
@@ -7,7 +8,8 @@ use forebay_core::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::general::{self, General};
+use crate::annotations::*;
+use crate::general::*;
 use crate::image::{FuseImageSteps, Step};
 use crate::strided::On;
 
@@ -25,6 +27,11 @@ impl<T: Operator> IntoOperator for T {
 
 /// Makes a [`General`] an operator.
 struct Adapter<T>(T);
+
+/// The description of an operator, if it is a `T`.
+pub(crate) fn general<T: General>(operator: &dyn Operator) -> Option<&T> {
+    (operator as &dyn Any).downcast_ref::<Adapter<T>>().map(|adapter| &adapter.0)
+}
 
 impl<T: General> Operator for Adapter<T> {
     fn name(&self) -> &str {
@@ -69,34 +76,44 @@ fn from_attributes<T: DeserializeOwned + IntoOperator>(
 
 macro_rules! general_operators {
     ($($operator:ident: $names:expr,)*) => {
-        $(impl IntoOperator for general::$operator {
+        $(impl IntoOperator for $operator {
             fn into_operator(self) -> Arc<dyn Operator> {
                 Arc::new(Adapter(self))
             }
         })*
 
         const OPERATORS: &[(&[&str], Build)] =
-            &[(Step::NAMES, Step::build), $(($names, from_attributes::<general::$operator>),)*];
+            &[(Step::NAMES, Step::build), $(($names, from_attributes::<$operator>),)*];
     };
 }
 
 general_operators! {
-    Binary: general::BinaryOp::NAMES,
+    Along: &["along"],
+    Annotate: &["annotate"],
+    Binary: BinaryOp::NAMES,
     Cast: &["astype"],
     Cat: &["cat"],
     Constant: &["constant"],
     Contiguous: &["contiguous"],
+    CutMix: &["cutmix"],
     Index: &["index"],
+    KeepBoxes: &["keep_boxes"],
+    MixLabels: &["mix_labels"],
+    MixUp: &["mixup"],
     OneHot: &["one_hot"],
     PeekImageShape: &["peek_image_shape"],
     Permute: &["permute"],
-    Random: general::Random::NAMES,
-    Reduce: general::ReduceOp::NAMES,
+    Random: Random::NAMES,
+    RandomErasing: &["random_erasing"],
+    RandomIouCrop: &["random_iou_crop"],
+    Reduce: ReduceOp::NAMES,
     Reshape: &["reshape"],
+    SanitizeBoundingBoxes: &["sanitize_bounding_boxes"],
     Shape: &["shape"],
     Squeeze: &["squeeze"],
     Stack: &["stack"],
-    Unary: general::UnaryOp::NAMES,
+    Take: &["take"],
+    Unary: UnaryOp::NAMES,
     Unsqueeze: &["unsqueeze"],
     Where: &["where"],
 }

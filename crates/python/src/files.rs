@@ -1,10 +1,11 @@
 //! Datasets of files.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay::{FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions};
+use forebay::{Coco, FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions};
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
@@ -95,4 +96,23 @@ pub(crate) fn webdataset(
         given.aliases.into_iter().fold(options, |options, (name, choices)| options.alias(name, choices));
     options = given.types.into_iter().fold(options, |options, (name, spec)| options.field_type(name, spec.0));
     detached(py, || Ok(Dataset(Arc::new(WebDataset::open_with(patterns, &options)?))))
+}
+
+#[pyfunction]
+pub(crate) fn files(py: Python<'_>, files: Vec<(PathBuf, i64)>) -> PyResult<Dataset> {
+    detached(py, || Ok(Dataset(Arc::new(FileList::new(files)?))))
+}
+
+/// Gives the dataset and its categories.
+#[pyfunction]
+pub(crate) fn coco(
+    py: Python<'_>,
+    images: PathBuf,
+    annotations: PathBuf,
+    crowds: bool,
+    storage: Storage,
+) -> PyResult<(Dataset, BTreeMap<i64, String>)> {
+    let coco = detached(py, || Coco::open_in(storage.into(), images, annotations))?;
+    let categories = coco.categories().clone();
+    Ok((Dataset(Arc::new(if crowds { coco } else { coco.without_crowds() })), categories))
 }

@@ -110,6 +110,30 @@ impl Graph {
         })
     }
 
+    /// As `apply`, for an image and what goes with it. `inputs` are those, and the arguments.
+    fn together(
+        &mut self,
+        py: Python<'_>,
+        name: &str,
+        attributes: &str,
+        inputs: (Vec<Id>, Vec<Id>),
+        location: String,
+        key: Option<String>,
+    ) -> PyResult<Vec<Id>> {
+        guarded(py, || {
+            let (operator, call) =
+                (forebay::ops::operator(name, attributes)?, Call::at(location).with_key(key));
+            let outputs = forebay::ops::apply_together(
+                &mut self.0,
+                &operator,
+                &values(inputs.0),
+                &values(inputs.1),
+                call,
+            )?;
+            Ok(outputs.into_iter().map(id).collect())
+        })
+    }
+
     fn move_to(&mut self, py: Python<'_>, input: Id, gpu: bool, location: String) -> PyResult<Id> {
         guarded(py, || {
             self.0.move_to(value(input), if gpu { Side::Gpu } else { Side::Cpu }, Call::at(location)).map(id)

@@ -20,7 +20,7 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, arrays, concat, from_python, subset};
     #[pymodule_export]
-    use crate::files::{file_list, image_folder, webdataset};
+    use crate::files::{coco, file_list, files, image_folder, webdataset};
     #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]

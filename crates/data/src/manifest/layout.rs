@@ -5,6 +5,7 @@ use std::io;
 use super::FileListOptions;
 use super::lines::fault;
 use crate::listing::{EXTENSIONS, has_extension};
+use crate::storage::url_in;
 use crate::strings::quoted;
 use crate::text::{float, trimmed};
 
@@ -53,8 +54,17 @@ pub(super) enum Layout {
 
 pub(super) fn is_file_name(cell: &[u8]) -> bool {
     let name = unquoted(cell).split(|&byte| byte == b'?').next().unwrap_or_default();
-    has_extension(name, EXTENSIONS)
+    url_in(name).is_some()
+        || has_extension(name, EXTENSIONS)
         || has_extension(name, &["gif", "jfif", "pnm", "pbm", "avif", "heic", "npy"])
+}
+
+/// One word with a folder or an extension, whatever that is.
+fn is_like_path(cell: &[u8]) -> bool {
+    let inner = cell.split_last().map_or(cell, |(_, inner)| inner);
+    !cell.contains(&b' ')
+        && cell.iter().any(u8::is_ascii_alphabetic)
+        && inner.iter().any(|byte| b"./\\".contains(byte))
 }
 
 /// Without spaces and one pair of quotes around it.
@@ -63,6 +73,11 @@ pub(super) fn unquoted(cell: &[u8]) -> &[u8] {
         [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => trimmed(inner),
         cell => cell,
     }
+}
+
+/// Also the fence that text copied from Markdown has.
+pub(super) fn is_comment(line: &[u8]) -> bool {
+    [&b"#"[..], b"// ", b"```"].iter().any(|start| line.starts_with(start))
 }
 
 /// Where each file name in a line ends.
@@ -178,8 +193,9 @@ impl FileListOptions {
         }
     }
 
-    /// The line as a header, if it names the column of the paths or of the labels, and no file.
-    fn as_header(&self, line: &[u8]) -> Option<Layout> {
+    /// The line as a header, if it names the column of the paths or of the labels, and no file. Titles and
+    /// comments may do so too, so it comes with how much it looks like a header.
+    fn as_header(&self, line: &[u8]) -> Option<([bool; 4], Layout)> {
         let delimiter = DELIMITERS
             .into_iter()
             .filter(|delimiter| line.contains(delimiter))
@@ -189,10 +205,16 @@ impl FileListOptions {
             [self.path_columns(&header), candidates(&header, self.label_column.as_deref(), LABEL_NAMES)]
                 .map(|found| !found.is_empty());
         // Words such as "image list" are a title.
-        let is_header =
-            if delimiter.is_some() { found.contains(&true) } else { found == [true; 2] && header.len() == 2 };
-        (is_header && header.len() > 1 && name_ends(line).next().is_none())
-            .then_some(Layout::Table { delimiter, header: Some(header) })
+        let is_header = match header.len() {
+            1 => found[0] && self.path_column.is_some(),
+            _ if delimiter.is_some() => found.contains(&true),
+            _ => found == [true; 2],
+        };
+        let has_only_names = !header.iter().any(|name| is_like_path(name.as_bytes()));
+        let likeness = [found[0], !line.starts_with(b"#"), found[1], has_only_names];
+        let delimiter = delimiter.filter(|_| header.len() > 1);
+        (is_header && name_ends(line).next().is_none())
+            .then_some((likeness, Layout::Table { delimiter, header: Some(header) }))
     }
 
     /// The layout, and how many of the `lines` come before the first row. `exists` tells whether a path is a file.
@@ -205,7 +227,7 @@ impl FileListOptions {
             |line: &[u8]| trimmed(line).iter().all(|byte| DELIMITERS.contains(byte) || b" \"".contains(byte));
         let filled =
             Vec::from_iter(lines.iter().map(Vec::as_slice).enumerate().filter(|(_, line)| !is_blank(line)));
-        let uncommented = || filled.iter().filter(|(_, line)| !line.starts_with(b"#"));
+        let uncommented = || filled.iter().filter(|(_, line)| !is_comment(line));
         let Some(&(first_at, first)) = uncommented().next() else {
             return Ok((Layout::Table { delimiter: None, header: None }, 0));
         };
@@ -227,6 +249,8 @@ impl FileListOptions {
         };
         let is_row = |line: &[u8]| {
             name_ends(line).next().is_some()
+                || is_like_path(&leading(line))
+                || is_like_path(unquoted(split_text(line)[0]))
                 || exists(&leading(line))
                 || exists(unquoted(split_text(line)[0]))
         };
@@ -235,9 +259,10 @@ impl FileListOptions {
             line.split(|byte| DELIMITERS.contains(byte))
                 .any(|cell| is_file_name(cell) && !trimmed(cell).contains(&b' '))
         };
-        let mut before_rows =
-            filled.iter().take_while(|(_, line)| line.starts_with(b"#") || !is_sure_row(line));
-        if let Some((layout, at)) = before_rows.find_map(|&(at, line)| Some((self.as_header(line)?, at))) {
+        let before_rows = filled.iter().take_while(|(_, line)| line.starts_with(b"#") || !is_sure_row(line));
+        let headers = before_rows.filter_map(|&(at, line)| Some((self.as_header(line)?, at)));
+        if let Some(((_, layout), at)) = headers.min_by_key(|((likeness, _), _)| std::cmp::Reverse(*likeness))
+        {
             return Ok((layout, at + 1));
         }
         let &(at, row) = uncommented().find(|(_, line)| is_row(line)).unwrap_or(&(first_at, first));

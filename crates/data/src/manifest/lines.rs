@@ -21,6 +21,8 @@ pub(super) struct Lines {
     pub(super) ahead: Vec<Vec<u8>>,
     current: io::Cursor<Vec<u8>>,
     pub(super) number: u64,
+    /// Whether a parser has read past the last line.
+    pub(super) has_ended: bool,
     /// The bytes read since a parser last cleared it. A quoted cell may span lines.
     pub(super) in_record: Rc<Cell<usize>>,
 }
@@ -36,6 +38,7 @@ impl Lines {
             ahead,
             current,
             number: 0,
+            has_ended: false,
             in_record,
         }
     }
@@ -89,7 +92,10 @@ impl Lines {
 impl Read for Lines {
     fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
         if self.current.fill_buf()?.is_empty() {
-            let Some(mut line) = self.next()? else { return Ok(0) };
+            let Some(mut line) = self.next()? else {
+                self.has_ended = true;
+                return Ok(0);
+            };
             self.in_record.set(self.in_record.get() + line.len());
             if self.in_record.get() > self.limit {
                 return Err(self.too_long());

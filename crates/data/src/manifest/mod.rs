@@ -152,6 +152,23 @@ impl FileList {
         Ok(Self { storage, root, paths, labels: label.map(|_| labels), classes, columns: fields })
     }
 
+    /// The files at these paths with these labels, without a manifest.
+    pub fn new(files: impl IntoIterator<Item = (impl AsRef<Path>, i64)>) -> Result<Self> {
+        let (storage, mut paths, mut labels) = (Storage::default(), Strings::default(), Vec::new());
+        for (path, label) in files {
+            paths.push(path.as_ref().as_os_str().as_encoded_bytes());
+            labels.push(label);
+        }
+        Ok(Self {
+            root: storage.locate("".as_ref())?,
+            storage,
+            paths,
+            labels: Some(labels),
+            classes: None,
+            columns: Vec::new(),
+        })
+    }
+
     /// The name of each label, if labels are names or classes were given.
     pub fn classes(&self) -> Option<&[OsString]> {
         self.classes.as_deref()
@@ -160,7 +177,7 @@ impl FileList {
     fn locate(&self, index: u64) -> Result<Location, String> {
         let path = self.paths.get(index as usize);
         url_in(path).map_or_else(
-            || Ok(self.root.join(path)),
+            || Ok(self.root.resolve(path)),
             |url| self.storage.locate(url.as_ref()).map_err(|error| error.to_string()),
         )
     }

@@ -7,11 +7,11 @@ use serde_json::{Map, Value as Json};
 use super::FileListOptions;
 use super::columns::{Column, Kind, with_point};
 use super::labels::Labels;
-use super::layout::{Layout, is_file_name, split_text, unquoted};
+use super::layout::{Layout, is_comment, is_file_name, split_text, unquoted};
 use super::lines::{Lines, fault};
 use crate::storage::url_in;
 use crate::strings::{Strings, quoted};
-use crate::text::{float, trimmed};
+use crate::text::{float, integer, trimmed};
 
 /// The most lines that may come before the first row.
 const HEAD_LINES: usize = 200;
@@ -41,6 +41,7 @@ impl<'a> Rows<'a> {
             head.push(line);
         }
         let (layout, skipped) = options.layout(&head, |path| exists(&with_slashes(path)))?;
+        let header_line = skipped.checked_sub(1).map(|at| head[at].clone()).unwrap_or_default();
         (lines.number, lines.ahead) = (skipped as u64, head.drain(skipped..).rev().collect());
 
         let mut rows =
@@ -54,7 +55,11 @@ impl<'a> Rows<'a> {
                     .try_for_each(|name| rows.add_column(name))
                     .map_err(|why| fault(skipped as u64, why))?;
                 match delimiter {
-                    Some(delimiter) => rows.read_delimited(lines, delimiter, &header)?,
+                    Some(delimiter) => {
+                        let mut later_names = header_line.split(|&byte| byte == delimiter).skip(1);
+                        let is_spaced = !header.is_empty() && later_names.all(|name| name.starts_with(b" "));
+                        rows.read_delimited(lines, delimiter, &header, is_spaced)?
+                    }
                     None => rows.read_text(lines, &header)?,
                 }
             }
@@ -76,21 +81,38 @@ impl<'a> Rows<'a> {
     }
 
     fn read_text(&mut self, mut lines: Lines, header: &[String]) -> io::Result<()> {
-        let is_label_first =
-            !header.is_empty() && self.options.special_columns(header, &[]).is_ok_and(|(path, _)| path == 1);
+        let is_path_first = self.options.special_columns(header, &[]).map_or(true, |(path, _)| path == 0);
         while let Some(line) = lines.next()? {
             let line = trimmed(&line);
-            let cells = if is_label_first {
-                line.splitn(2, u8::is_ascii_whitespace).collect()
-            } else {
-                split_text(line)
+            let cells = match (&split_text(line)[..], header.len()) {
+                (_, count @ 2..) if !is_path_first => words(line, count),
+                (&[path, rest], count @ 3..) => [vec![path], words(rest, count - 1)].concat(),
+                (&[_, label], _)
+                    if self.options.classes.is_none()
+                        && !is_comment(line)
+                        && matches!(words(label, 2)[..], [first, rest] if integer(first).is_some() && rest.iter().any(u8::is_ascii_alphabetic)) =>
+                {
+                    let why = format!(
+                        "{} is more than a label; add a header that names the columns, or list such names in classes",
+                        quoted(trimmed(label))
+                    );
+                    return Err(fault(lines.number, why));
+                }
+                (cells, _) => cells.to_vec(),
             };
             self.push_cells(lines.number, &cells, header, false).map_err(|why| fault(lines.number, why))?;
         }
         Ok(())
     }
 
-    fn read_delimited(&mut self, lines: Lines, delimiter: u8, header: &[String]) -> io::Result<()> {
+    /// `is_spaced` says that a space belongs to each delimiter.
+    fn read_delimited(
+        &mut self,
+        lines: Lines,
+        delimiter: u8,
+        header: &[String],
+        is_spaced: bool,
+    ) -> io::Result<()> {
         let (in_record, mut record) = (lines.in_record.clone(), csv::ByteRecord::new());
         let mut reader = csv::ReaderBuilder::new()
             .has_headers(false)
@@ -110,13 +132,15 @@ impl<'a> Rows<'a> {
                     line.contains(&delimiter) && line.split(|&byte| byte == delimiter).any(is_file_name)
                 })
             };
-            if breaks > 0 && record.iter().any(holds_rows) {
+            if reader.get_ref().has_ended || (breaks > 0 && record.iter().any(holds_rows)) {
                 return Err(fault(
                     line,
                     "a quote is not closed, and would swallow the next rows; double it, and put its cell in quotes",
                 ));
             }
-            self.push_cells(line, &Vec::from_iter(&record), header, delimiter == b';')
+            let cells =
+                record.iter().map(|cell| cell.strip_prefix(b" ").filter(|_| is_spaced).unwrap_or(cell));
+            self.push_cells(line, &Vec::from_iter(cells), header, delimiter == b';')
                 .map_err(|why| fault(line, why))?;
         }
         Ok(())
@@ -133,11 +157,15 @@ impl<'a> Rows<'a> {
         let filled = cells.iter().rposition(|cell| !trimmed(cell).is_empty()).map_or(0, |last| last + 1);
         let is_header = !header.is_empty()
             && cells[..filled].iter().map(|cell| unquoted(cell)).eq(header.iter().map(String::as_bytes));
-        if filled == 0
-            || is_header
-            || (cells[0].starts_with(b"#")
-                && (cells[0].starts_with(b"# ") || !cells.iter().any(|cell| is_file_name(cell))))
-        {
+        // A caption in the first column may start as a comment does.
+        let is_commented = || {
+            let is_row = (is_file_name(cells[0]) && !cells[0].starts_with(b"# "))
+                || (cells.len() == header.len()
+                    && cells[1..].iter().any(|cell| is_file_name(cell))
+                    && !is_file_name(cells[0]));
+            is_comment(cells[0]) && !is_row
+        };
+        if filled == 0 || is_header || is_commented() {
             return Ok(());
         }
         if self.columns.is_empty() {
@@ -185,7 +213,7 @@ impl<'a> Rows<'a> {
 
     fn read_json(&mut self, mut lines: Lines) -> io::Result<()> {
         while let Some(line) = lines.next()? {
-            if !trimmed(&line).is_empty() {
+            if !trimmed(&line).is_empty() && !is_comment(&line) {
                 let object = serde_json::from_slice(trimmed(&line)).map_err(|error| {
                     format!(
                         "it is not one JSON object: {}",
@@ -221,6 +249,14 @@ impl<'a> Rows<'a> {
         let (texts, kinds): (Vec<_>, Vec<_>) = self.columns.iter().map(cell).unzip();
         let cells = Vec::from_iter(texts.iter().map(String::as_bytes));
         let (path, label) = self.special_columns(&cells)?;
+        let mut special = [Some(path), label].into_iter().flatten().map(|at| &self.columns[at].name);
+        if let Some(name) =
+            special.find(|name| object.get(*name).is_some_and(|value| value.is_array() || value.is_object()))
+        {
+            return Err(format!(
+                "its {name:?} is not one name or number; with label_column=None labels are an ordinary field"
+            ));
+        }
         if label.is_none() && known < object.len() && self.paths.len() > 0 {
             let names = Vec::from_iter(self.columns.iter().map(|column| column.name.clone()));
             if let Ok((_, Some(late))) = self.options.special_columns(&names, &cells) {
@@ -281,4 +317,17 @@ fn with_slashes(path: &[u8]) -> Vec<u8> {
         path = rest;
     }
     path.iter().map(|&byte| if byte == b'\\' && !is_url { b'/' } else { byte }).collect()
+}
+
+/// At most `count` words, the last of which is all the rest.
+fn words(text: &[u8], count: usize) -> Vec<&[u8]> {
+    let (mut words, mut rest) = (Vec::new(), trimmed(text));
+    while words.len() + 1 < count
+        && let Some(end) = rest.iter().position(u8::is_ascii_whitespace)
+    {
+        words.push(&rest[..end]);
+        rest = trimmed(&rest[end..]);
+    }
+    words.push(rest);
+    words
 }

@@ -92,7 +92,9 @@ fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
     let (path, query) = url.split_at(url.find('?').filter(|_| is_http).unwrap_or(url.len()));
     let wildcard = if is_http { path.find('*') } else { path.find(['*', '?', '[']) };
     if wildcard.is_none() && !path.ends_with('/') {
-        return Ok(vec![storage.locate(url.as_ref())?]);
+        let file = storage.locate(url.as_ref())?;
+        let is_folder = !is_http && !is_shard(path.as_bytes()) && file.stamp().is_err();
+        return if is_folder { remote_shards(storage, &format!("{url}/")) } else { Ok(vec![file]) };
     }
     let (folder, pattern) =
         path.split_at(path[..wildcard.unwrap_or(path.len())].rfind('/').map_or(0, |slash| slash + 1));

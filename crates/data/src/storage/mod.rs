@@ -53,6 +53,9 @@ impl Storage {
     pub(crate) fn locate(&self, given: &Path) -> Result<Location> {
         match url_in(given.as_os_str().as_encoded_bytes()) {
             Some(url) => Remote::new(self, url).map(Location::Remote).map_err(Error::Argument),
+            None if is_mangled_url(given.as_os_str().as_encoded_bytes()) => Err(Error::Argument(
+                "a URL must start with its scheme and ://; give it as a string, since a path object drops a slash".into(),
+            )),
             None => {
                 let absolute = std::path::absolute(Path::new(".").join(given))
                     .map_err(|error| unlistable(given, error))?;
@@ -76,6 +79,14 @@ impl Storage {
 pub(crate) fn url_in(text: &[u8]) -> Option<&str> {
     let scheme = text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
     (scheme > 1 && text[scheme..].starts_with(b"://")).then(|| str::from_utf8(text).ok())?
+}
+
+/// Such text must not be shown as a path would be, as it may hold credentials.
+fn is_mangled_url(text: &[u8]) -> bool {
+    let text = text.trim_ascii_start().to_ascii_lowercase();
+    [&b"http:"[..], b"https:", b"s3:"]
+        .iter()
+        .any(|scheme| matches!(text.strip_prefix(*scheme), Some([b'/' | b'\\', ..])))
 }
 
 pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
@@ -141,6 +152,14 @@ impl Location {
                 Self::Local { shown: shown.join(&relative), absolute: absolute.join(relative) }
             }
             Self::Remote(remote) => Self::Remote(remote.join(&String::from_utf8_lossy(relative))),
+        }
+    }
+
+    /// As `join`, for what a user wrote: below a web server's folder it may have a query.
+    pub(crate) fn resolve(&self, reference: &[u8]) -> Self {
+        match self {
+            Self::Local { .. } => self.join(reference),
+            Self::Remote(remote) => Self::Remote(remote.resolve(&String::from_utf8_lossy(reference))),
         }
     }
 

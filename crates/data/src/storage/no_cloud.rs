@@ -37,6 +37,10 @@ impl Remote {
         match *self {}
     }
 
+    pub(super) fn resolve(&self, _: &str) -> Self {
+        match *self {}
+    }
+
     pub(super) fn parent(&self) -> Self {
         match *self {}
     }

@@ -38,6 +38,10 @@ impl Source for WithIndex {
     fn path(&self, index: u64) -> Option<PathBuf> {
         self.0.path(index)
     }
+
+    fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
+        self.0.stated_size(index)
+    }
 }
 
 impl Dataset for WithIndex {

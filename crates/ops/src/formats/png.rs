@@ -76,6 +76,9 @@ pub(super) fn decode(file: &[u8]) -> Outcome<Decoded> {
     };
     samples.truncate(frame.buffer_size());
     let samples = match frame.bit_depth {
+        BitDepth::Sixteen if frame.color_type == ColorType::Grayscale => {
+            return Ok((Colours::WideGrey, samples));
+        }
         BitDepth::Sixteen => narrowed(&samples, u16::from_be_bytes),
         depth => unpacked(samples, depth as usize, frame.width as usize),
     };

@@ -6,6 +6,8 @@ use crate::decode::{View, luminance};
 /// What the bytes of one pixel mean.
 pub(super) enum Colours {
     Grey,
+    /// The high and the low byte of 16 bits. A mask's ids are in the low one.
+    WideGrey,
     GreyAlpha,
     Rgb,
     Rgba,
@@ -26,7 +28,7 @@ impl Colours {
     pub(super) fn channels(&self) -> usize {
         match self {
             Self::Grey | Self::Indexed(_) => 1,
-            Self::GreyAlpha => 2,
+            Self::WideGrey | Self::GreyAlpha => 2,
             Self::Rgb => 3,
             Self::Rgba | Self::Cmyk => 4,
         }
@@ -64,6 +66,14 @@ pub(super) fn narrowed(wide: &[u8], read: fn([u8; 2]) -> u16) -> Vec<u8> {
     wide.as_chunks().0.iter().map(|&bytes| (read(bytes) >> 8) as u8).collect()
 }
 
+/// Grey from 16-bit samples in this machine's byte order.
+pub(super) fn wide_grey(native: &[u8]) -> Decoded {
+    (
+        Colours::WideGrey,
+        native.as_chunks().0.iter().flat_map(|&bytes| u16::from_ne_bytes(bytes).to_be_bytes()).collect(),
+    )
+}
+
 impl Raster {
     pub(super) fn new([height, width]: [usize; 2], colours: Colours, samples: Vec<u8>) -> Option<Self> {
         (samples.len() == height * width * colours.channels()).then_some(Self { width, colours, samples })
@@ -72,13 +82,22 @@ impl Raster {
     /// Writes a view of the image in `mode`.
     pub(crate) fn convert(&self, mode: Mode, view: View, pixels: &mut [u8]) -> Result<(), String> {
         let channels = self.colours.channels();
-        if mode == Mode::P && channels > 1 {
-            return Err(Mode::NO_INDICES.into());
+        match (&self.colours, mode) {
+            (Colours::WideGrey, Mode::P) if self.samples.iter().step_by(2).any(|&high| high > 0) => {
+                return Err("its 16-bit values go above 255, so they cannot be the indices of mode P".into());
+            }
+            (Colours::GreyAlpha | Colours::Rgb | Colours::Rgba | Colours::Cmyk, Mode::P) => {
+                return Err(Mode::NO_INDICES.into());
+            }
+            _ => {}
         }
         view.write_rows(pixels, |y, to| {
             let from = &self.samples[(y * self.width + view.left as usize) * channels..]
                 [..view.width as usize * channels];
             match (&self.colours, mode) {
+                (Colours::WideGrey, Mode::P) => {
+                    to.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[_, low])| *to = low)
+                }
                 (_, Mode::P)
                 | (Colours::Grey, Mode::L)
                 | (Colours::Rgb, Mode::Rgb)
@@ -86,6 +105,7 @@ impl Raster {
                     to.copy_from_slice(from);
                 }
                 (Colours::Grey, _) => convert_row(from, mode, to, |[level]| [level, level, level, 255]),
+                (Colours::WideGrey, _) => convert_row(from, mode, to, |[high, _]| [high, high, high, 255]),
                 (Colours::GreyAlpha, _) => {
                     convert_row(from, mode, to, |[level, alpha]| [level, level, level, alpha])
                 }

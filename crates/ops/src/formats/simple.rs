@@ -7,7 +7,7 @@ use image::codecs::pnm::PnmDecoder;
 use image::{ColorType, ImageDecoder};
 use image_webp::WebPDecoder;
 
-use super::raster::{Colours, Decoded, all_opaque_but, narrowed};
+use super::raster::{Colours, Decoded, all_opaque_but, narrowed, wide_grey};
 use super::{Failure, Header, Outcome, zeroed};
 use crate::decode::orientation;
 
@@ -79,7 +79,8 @@ fn read(decoder: impl ImageDecoder) -> Outcome<Decoded> {
     let mut samples = zeroed(decoder.total_bytes().try_into().ok())?;
     decoder.read_image(&mut samples)?;
     let colours = match kind {
-        ColorType::L8 | ColorType::L16 => Colours::Grey,
+        ColorType::L16 => return Ok(wide_grey(&samples)),
+        ColorType::L8 => Colours::Grey,
         ColorType::La8 | ColorType::La16 => Colours::GreyAlpha,
         ColorType::Rgb8 | ColorType::Rgb16 => Colours::Rgb,
         _ => Colours::Rgba,

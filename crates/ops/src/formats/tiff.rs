@@ -1,18 +1,23 @@
 //! TIFF.
 
+use std::borrow::Cow;
 use std::io::Cursor;
+use std::ops::Range;
 
 use tiff::decoder::Decoder;
 use tiff::tags::{SampleFormat, Tag};
 use tiff::{ColorType, TiffError};
 
-use super::raster::{Colours, Decoded, narrowed, unpacked};
+use super::raster::{Colours, Decoded, narrowed, unpacked, wide_grey};
 use super::{Failure, Header, Outcome, zeroed};
 use crate::jpeg::from_ycbcr;
 
 const BLACK_IS_ZERO: u8 = 1;
 const PALETTE: u16 = 3;
 const JPEG_COMPRESSION: u16 = 7;
+const LOWEST_BIT_FIRST: u16 = 2;
+/// A tile may be this long on a side even if the image is smaller.
+const LARGEST_USUAL_TILE: u32 = 4096;
 
 fn judged(error: TiffError) -> Failure {
     match error {
@@ -40,7 +45,70 @@ fn relabelled(file: &[u8], directory: usize) -> Option<Vec<u8>> {
     Some(copy)
 }
 
+/// The height and the width that each frame header of a JPEG claims.
+fn claimed_sizes(mut jpeg: &[u8]) -> impl Iterator<Item = [u32; 2]> {
+    let number = |high: u8, low: u8| u16::from_be_bytes([high, low]);
+    std::iter::from_fn(move || {
+        loop {
+            match *jpeg {
+                [0xFF, 0xC0..=0xC3 | 0xC9..=0xCB, _, _, _, a, b, c, d, ..] => {
+                    jpeg = &jpeg[9..];
+                    return Some([number(a, b).into(), number(c, d).into()]);
+                }
+                [] | [0xFF, 0xDA, ..] => return None,
+                [0xFF, 0xC4 | 0xDB | 0xE0..=0xFE, high, low, ..] => {
+                    jpeg = jpeg.get(2 + usize::from(number(high, low))..)?
+                }
+                _ => jpeg = &jpeg[1..],
+            }
+        }
+    })
+}
+
+/// The file with its bits in the order that the library assumes. Refuses strips and tiles that are out
+/// of proportion to the image, since the library allocates whatever they claim.
+fn prepared(file: &[u8]) -> Outcome<Cow<'_, [u8]>> {
+    let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
+    let (width, height) = decoder.dimensions()?;
+    let mut numbers = |tags: [Tag; 2]| -> Outcome<Vec<u64>> {
+        Ok(decoder
+            .find_tag_unsigned_vec(tags[0])?
+            .or(decoder.find_tag_unsigned_vec(tags[1])?)
+            .unwrap_or_default())
+    };
+    let (starts, lens) = (
+        numbers([Tag::TileOffsets, Tag::StripOffsets])?,
+        numbers([Tag::TileByteCounts, Tag::StripByteCounts])?,
+    );
+    let within = |at: u64| at.min(file.len() as u64) as usize;
+    let chunks: Vec<Range<usize>> = starts
+        .iter()
+        .zip(lens)
+        .map(|(&start, len)| within(start)..within(start.saturating_add(len)))
+        .collect();
+
+    let tile = [decoder.find_tag_unsigned(Tag::TileLength)?, decoder.find_tag_unsigned(Tag::TileWidth)?]
+        .map(|side| side.unwrap_or(1));
+    let is_jpeg = decoder.find_tag_unsigned(Tag::Compression)? == Some(JPEG_COMPRESSION);
+    let frames = chunks.iter().filter(|_| is_jpeg).flat_map(|chunk| claimed_sizes(&file[chunk.clone()]));
+    let most = [height, width].map(|side| side.saturating_mul(2).max(LARGEST_USUAL_TILE));
+    if let Some([rows, columns]) = frames.chain([tile]).find(|size| size[0] > most[0] || size[1] > most[1]) {
+        return Err(Failure::Damaged(format!(
+            "it has {height} x {width} pixels, but a part of {rows} x {columns}"
+        )));
+    }
+    if is_jpeg || decoder.find_tag_unsigned(Tag::FillOrder)? != Some(LOWEST_BIT_FIRST) {
+        return Ok(file.into());
+    }
+    let mut copy = file.to_vec();
+    for chunk in chunks {
+        copy[chunk.clone()].iter_mut().zip(&file[chunk]).for_each(|(to, byte)| *to = byte.reverse_bits());
+    }
+    Ok(copy.into())
+}
+
 pub(super) fn decode(file: &[u8]) -> Outcome<Decoded> {
+    let file = &prepared(file)?[..];
     let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
     if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? != Some(PALETTE) {
         return read(decoder, None);
@@ -86,6 +154,7 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colours>) -> Outcome<De
     let mut samples = zeroed(Some(layout.complete_len))?;
     decoder.read_image_bytes(&mut samples).map_err(judged)?;
     samples = match bits {
+        16 if kind == ColorType::Gray(16) => return Ok(wide_grey(&samples)),
         16 => narrowed(&samples, u16::from_ne_bytes),
         _ => unpacked(samples, bits.into(), decoder.dimensions()?.0 as usize),
     };

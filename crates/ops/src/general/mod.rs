@@ -3,9 +3,11 @@
 mod arithmetic;
 mod constant;
 mod convert;
+mod erasing;
 mod indexing;
 mod joins;
 mod metadata;
+mod mixing;
 mod promote;
 mod random;
 mod reductions;
@@ -16,9 +18,12 @@ use forebay_core::{Input, Result, Schema, Spec, TensorList};
 pub use self::arithmetic::{Binary, BinaryOp, Unary, UnaryOp, Where};
 pub use self::constant::Constant;
 pub use self::convert::{Cast, Contiguous, OneHot, Permute};
+pub use self::erasing::RandomErasing;
 pub use self::indexing::{Index, Subscript};
 pub use self::joins::{Cat, Stack};
 pub use self::metadata::{PeekImageShape, Shape};
+pub use self::mixing::{CutMix, MixUp};
+pub(crate) use self::mixing::{Mix, MixLabels};
 pub use self::random::Random;
 pub use self::reductions::{Reduce, ReduceOp};
 pub use self::views::{Reshape, Squeeze, Unsqueeze};
@@ -46,6 +51,17 @@ fn axis(dim: i64, ndim: usize) -> Result<usize, String> {
         .ok_or_else(|| format!("there is no dim {dim} among the {ndim} of one sample"))
 }
 
+/// Which axes of an image are its height, its width and its channels. Unnamed axes are CHW for floats.
+fn image_axes(spec: &Spec) -> Result<[usize; 3], String> {
+    match spec.layout.as_deref() {
+        _ if spec.ndim != 3 || !spec.is_numeric() => Err(format!("it takes an image, not {spec}")),
+        Some("HWC") => Ok([0, 1, 2]),
+        Some("CHW") => Ok([1, 2, 0]),
+        None => Ok(if spec.dtype.is_float() { [1, 2, 0] } else { [0, 1, 2] }),
+        Some(_) => Err(format!("it takes an HWC or a CHW image, not {spec}")),
+    }
+}
+
 /// The type of the given axes of `spec`, which keep their names.
 fn with_axes(spec: &Spec, axes: &[usize]) -> Spec {
     let mut picked = Spec::new(spec.dtype, axes.len());
@@ -57,13 +73,13 @@ fn with_axes(spec: &Spec, axes: &[usize]) -> Spec {
 
 impl On<'_> {
     /// Works something out for each sample. A failure names the sample.
-    fn each<T>(&self, mut plan: impl FnMut(usize) -> Result<T, String>) -> Result<Vec<T>> {
+    pub(crate) fn each<T>(&self, mut plan: impl FnMut(usize) -> Result<T, String>) -> Result<Vec<T>> {
         (0..self.context.rows())
             .map(|row| plan(row).map_err(|why| self.context.sample_error(0, row, why)))
             .collect()
     }
 
-    fn spec(&self) -> &Spec {
+    pub(crate) fn spec(&self) -> &Spec {
         self.context.output_spec(0)
     }
 }

@@ -4,6 +4,7 @@ mod chunks;
 #[cfg(test)]
 pub(crate) mod mirror;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -51,6 +52,28 @@ impl Tables {
 impl Table {
     pub(crate) fn bind<'a>(&self, uploaded: &'a Buffer) -> Binding<'a> {
         Binding::read(uploaded).within(self.0.clone())
+    }
+}
+
+/// The lookup tables of a batch, end to end. One that several samples share is stored once, so all have
+/// to stay alive while they are added.
+#[derive(Default)]
+pub(crate) struct Words {
+    words: Vec<u32>,
+    offsets: HashMap<*const u32, u32>,
+}
+
+impl Words {
+    /// Gives the table's offset in words.
+    pub(crate) fn add(&mut self, table: &[u32]) -> u32 {
+        *self.offsets.entry(table.as_ptr()).or_insert_with(|| {
+            self.words.extend_from_slice(table);
+            (self.words.len() - table.len()) as u32
+        })
+    }
+
+    pub(crate) fn all(&self) -> &[u32] {
+        &self.words
     }
 }
 

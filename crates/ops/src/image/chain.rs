@@ -10,6 +10,7 @@ use forebay_core::{
 use super::{Kind, Normalize, Step, run};
 use crate::DecodeImage;
 use crate::arg::{self, Args};
+use crate::strided::On;
 
 /// Keeps planning linear however long a run of crops and flips is.
 const MAX_STEPS: usize = 32;
@@ -23,10 +24,11 @@ pub(super) struct Chain {
 
 impl Step {
     /// How many argument inputs the step takes.
-    pub(super) fn arguments(&self) -> usize {
+    pub(crate) fn arguments(&self) -> usize {
         match self.kind() {
             Kind::Decode(_) => 0,
             Kind::Geometric(step) => arg::count_inputs(step.args()),
+            Kind::Photometric(step) => arg::count_inputs(step.args()),
             Kind::Normalize(step) => arg::count_inputs(step.args()),
         }
     }
@@ -40,18 +42,33 @@ impl Step {
                 let advice = match (input.content, input.layout.as_deref()) {
                     (Content::Bytes, _) => "; call decode_image first",
                     (_, Some("CHW")) => "; normalize goes after the other image operators",
+                    (_, Some(Spec::BOXES | Spec::MASKS | Spec::KEYPOINTS)) => {
+                        "; pass it in a tuple with its image"
+                    }
                     _ => "",
                 };
                 Err(format!("it takes a uint8 HWC image, not {input}{advice}"))
             }
             Kind::Geometric(step) => fixed.then(|| step.bind(Args::FIXED)).transpose().map(|_| Spec::image()),
+            Kind::Photometric(step) => {
+                fixed.then(|| step.bind(Args::FIXED)).transpose().map(|_| Spec::image())
+            }
             Kind::Normalize(step) => fixed.then(|| step.bind(Args::FIXED)).transpose().and(step.spec()),
+        }
+    }
+
+    /// Whether it runs as effects.
+    fn is_effect(&self) -> bool {
+        match self.kind() {
+            Kind::Geometric(step) => !step.can_be_resampled(),
+            kind => matches!(kind, Kind::Photometric(_)),
         }
     }
 
     /// Whether one job can do this step after `earlier`, with the result of doing them apart.
     fn may_follow(&self, earlier: &Self) -> bool {
         match (earlier.kind(), self.kind()) {
+            _ if earlier.is_effect() || self.is_effect() => false,
             (Kind::Normalize(_), _) | (_, Kind::Decode(_)) => false,
             (Kind::Geometric(earlier), Kind::Geometric(later)) => earlier.only_crops() || !later.resizes(),
             _ => true,
@@ -81,8 +98,10 @@ impl Operator for Chain {
     fn schema(&self) -> Schema {
         let image = if self.decode().is_some() { Role::Encoded } else { Role::Data };
         let arguments = std::iter::repeat_n(Role::Argument, self.steps.iter().map(Step::arguments).sum());
-        Schema::new(Placement::PreferGpu, [image].into_iter().chain(arguments))
-            .waiting(self.decode().is_some())
+        Schema::new(Placement::PreferGpu, [image].into_iter().chain(arguments)).waiting(
+            self.decode().is_some()
+                || matches!(self.steps[0].kind(), Kind::Photometric(step) if step.measures()),
+        )
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String> {
@@ -96,6 +115,9 @@ impl Operator for Chain {
     }
 
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
+        if self.steps[0].is_effect() {
+            return Ok(vec![run::as_effects(&self.steps[0], &mut On { context, stream: None }, inputs)?]);
+        }
         Ok(vec![run::on_host(self, context, inputs)?])
     }
 
@@ -105,8 +127,20 @@ impl Operator for Chain {
         inputs: &[Input],
         stream: &mut Stream,
     ) -> Result<Vec<TensorList>> {
+        if self.steps[0].is_effect() {
+            return Ok(vec![run::as_effects(
+                &self.steps[0],
+                &mut On { context, stream: Some(stream) },
+                inputs,
+            )?]);
+        }
         Ok(vec![run::on_gpu(self, context, inputs, stream)?])
     }
+}
+
+/// The step that an operator is, if it is one.
+pub(crate) fn only_step(operator: &dyn Operator) -> Option<&Step> {
+    if let [step] = &(operator as &dyn Any).downcast_ref::<Chain>()?.steps[..] { Some(step) } else { None }
 }
 
 /// Moves crops into the decoder, and makes resize, flip and normalize one write.

@@ -9,6 +9,19 @@ use crate::Interpolation;
 use crate::arg::{Arg, Args};
 use crate::resample::MAX_SIDE;
 
+/// The corner and the size from a top, a left, a height and a width.
+pub(super) fn rectangle(
+    args: Args<'_>,
+    [top, left, height, width]: [&Arg; 4],
+) -> Result<([i64; 2], [usize; 2]), String> {
+    let offset = |name, arg| args.integer(name, arg, -MAX_SIDE..=MAX_SIDE);
+    let length = |name, arg| args.integer(name, arg, 1..=MAX_SIDE).map(|length| length as usize);
+    Ok((
+        [offset("top", top)?, offset("left", left)?],
+        checked_size([length("height", height)?, length("width", width)?])?,
+    ))
+}
+
 /// Cuts out the centre of an image, padding with black where it is too small.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,12 +43,12 @@ impl Geometric for CenterCrop {
 
     fn bind(&self, args: Args<'_>) -> Result<Apply, String> {
         let size = size_or_square(args, "size", &self.size)?;
-        Ok(Box::new(move |geometry, _| {
+        Ok(Box::new(move |canvas, _| {
             // Python rounds a half to even. Padding puts its odd pixel last.
             let start = |spare: i64| {
                 if spare < 0 { spare / 2 } else { (spare as f64 / 2.0).round_ties_even() as i64 }
             };
-            geometry.crop([0, 1].map(|axis| start(geometry.size()[axis] as i64 - size[axis] as i64)), size);
+            canvas.crop([0, 1].map(|axis| start(canvas.size()[axis] as i64 - size[axis] as i64)), size);
             Ok(())
         }))
     }
@@ -83,15 +96,12 @@ impl Geometric for ResizedCrop {
     }
 
     fn bind(&self, args: Args<'_>) -> Result<Apply, String> {
-        let offset = |name, arg| args.integer(name, arg, -MAX_SIDE..=MAX_SIDE);
-        let length = |name, arg| args.integer(name, arg, 1..=MAX_SIDE).map(|length| length as usize);
-        let corner = [offset("top", &self.top)?, offset("left", &self.left)?];
-        let crop = checked_size([length("height", &self.height)?, length("width", &self.width)?])?;
+        let (corner, crop) = rectangle(args, [&self.top, &self.left, &self.height, &self.width])?;
         let size = Target::read(args, Some(&self.size), None)?.of(crop)?;
         let interpolation = self.interpolation;
-        Ok(Box::new(move |geometry, _| {
-            geometry.crop(corner, crop);
-            geometry.resize(size, interpolation);
+        Ok(Box::new(move |canvas, _| {
+            canvas.crop(corner, crop);
+            canvas.resize(size, interpolation);
             Ok(())
         }))
     }
@@ -152,10 +162,10 @@ impl Geometric for RandomResizedCrop {
             return Err(format!("ratio must be (low, high) with 0 < low <= high, not {ratio:?}"));
         }
         let interpolation = self.interpolation;
-        Ok(Box::new(move |geometry, rng| {
-            let (corner, crop) = draw_crop(geometry.size(), scale, ratio, rng);
-            geometry.crop(corner.map(|start| start as i64), crop);
-            geometry.resize(size, interpolation);
+        Ok(Box::new(move |canvas, rng| {
+            let (corner, crop) = draw_crop(canvas.size(), scale, ratio, rng);
+            canvas.crop(corner.map(|start| start as i64), crop);
+            canvas.resize(size, interpolation);
             Ok(())
         }))
     }

@@ -18,6 +18,9 @@ pub struct Normalize {
     #[serde(with = "crate::registry::as_text")]
     dtype: DType,
     channels_last: bool,
+    /// What takes the place of `level / 255`: 256 values for all channels, or for each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    levels: Vec<f32>,
 }
 
 /// The validated mean and standard deviation of one sample.
@@ -30,7 +33,13 @@ pub(super) struct Moments {
 impl Normalize {
     /// Gives `(level / 255 - mean) / std`. Each is one number, or one for each channel.
     pub fn new(mean: impl Into<Arg>, std: impl Into<Arg>) -> Self {
-        Self { mean: mean.into(), std: std.into(), dtype: DType::F32, channels_last: false }
+        Self {
+            mean: mean.into(),
+            std: std.into(),
+            dtype: DType::F32,
+            channels_last: false,
+            levels: Vec::new(),
+        }
     }
 
     /// Rounds the `f32` result to [`DType::F16`] or [`DType::BF16`].
@@ -52,6 +61,9 @@ impl Normalize {
     pub(super) fn spec(&self) -> Result<Spec, String> {
         if !matches!(self.dtype, DType::F32 | DType::F16 | DType::BF16) {
             return Err(format!("dtype must be float32, float16 or bfloat16, not {}", self.dtype));
+        }
+        if !self.levels.len().is_multiple_of(256) {
+            return Err("levels must have 256 values for each channel".into());
         }
         let mut spec = Spec::new(self.dtype, 3).with_layout("CHW");
         spec.channels_last = self.channels_last;
@@ -90,9 +102,16 @@ impl Normalize {
                 ));
             }
         }
+        if self.levels.len() > 256 && self.levels.len() != 256 * channels {
+            return Err(format!(
+                "it is for {} channels, but the image has {channels}",
+                self.levels.len() / 256
+            ));
+        }
         let element = |channel: usize, level: u8| {
             let (mean, std) = (mean[channel % mean.len()] as f32, std[channel % std.len()] as f32);
-            let value = (f32::from(level) / 255.0 - mean) / std;
+            let given = self.levels.get((channel * 256 + usize::from(level)) % self.levels.len().max(1));
+            let value = (given.copied().unwrap_or(f32::from(level) / 255.0) - mean) / std;
             match self.dtype {
                 DType::F16 => f16::from_f32(value).to_bits().into(),
                 DType::BF16 => bf16::from_f32(value).to_bits().into(),

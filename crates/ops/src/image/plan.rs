@@ -101,6 +101,22 @@ fn plan_sample<'a>(
     let file = file.transpose().map_err(|why| (0, why))?;
     let shape = file.as_ref().map_or_else(|| [0, 1, 2].map(|axis| input.shapes()[row][axis]), Encoded::shape);
     let [height, width, channels] = shape;
+    if let Some(stated) =
+        context.stated_size(row).filter(|&stated| file.is_some() && stated != [height, width])
+    {
+        let advice = if stated == [width, height] {
+            "; the annotations may be for another exif_transpose"
+        } else {
+            ""
+        };
+        return Err((
+            0,
+            format!(
+                "the image has {height} x {width} pixels, but its annotations are for {} x {}{advice}",
+                stated[0], stated[1]
+            ),
+        ));
+    }
     let most = if input.spec().layout.is_some() { MAX_CHANNELS } else { MAX_UNNAMED_CHANNELS };
     if shape.contains(&0) || height.max(width) > MAX_SIDE as usize || channels > most {
         return Err((
@@ -116,7 +132,7 @@ fn plan_sample<'a>(
     let mut moments = None;
     for (part, step) in chain.steps.iter().enumerate() {
         match step.kind() {
-            Kind::Decode(_) => Ok(()),
+            Kind::Decode(_) | Kind::Photometric(_) => Ok(()),
             Kind::Geometric(step) => {
                 step.bind(args).and_then(|apply| apply(&mut geometry, &mut context.rng(part, row)))
             }

@@ -117,8 +117,8 @@ impl Geometric for Resize {
     fn bind(&self, args: Args<'_>) -> Result<Apply, String> {
         let target = Target::read(args, self.size.as_ref(), self.max_size.as_ref())?;
         let interpolation = self.interpolation;
-        Ok(Box::new(move |geometry, _| {
-            geometry.resize(target.of(geometry.size())?, interpolation);
+        Ok(Box::new(move |canvas, _| {
+            canvas.resize(target.of(canvas.size())?, interpolation);
             Ok(())
         }))
     }

@@ -1,18 +1,50 @@
 //! Runs a planned chain on the CPU or on the GPU.
 
-use forebay_core::{Binding, Context, Input, Result, Stream, TensorList};
+use forebay_core::{Binding, Context, Input, Result, Shapes, Stream, TensorList};
 use rayon::prelude::*;
 
 use super::chain::Chain;
 use super::plan::Plan;
+use super::{Kind, Step};
 use crate::DECODED_ON_CPU;
+use crate::arg::{self, Args};
 use crate::decode::{Wanted, decode_on_gpu};
+use crate::effects::{self, MAX_CHANNELS, Warps, Work};
 use crate::gpu::{Chunk, Footprint, Offsets, chunks};
-use crate::resample::{Job, Placed, resample_on_gpu, resample_on_host};
+use crate::resample::{Job, MAX_SIDE, Placed, resample_on_gpu, resample_on_host};
+use crate::strided::On;
 
 /// The bytes that a job's decoded source takes.
 fn source_len(job: &Job) -> usize {
     job.source.area() * job.channels
+}
+
+pub(super) fn as_effects(step: &Step, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
+    let (images, arguments, context) = (inputs[0].samples()?, arg::read_inputs(&inputs[1..])?, on.context);
+    let work = on.each(|row| {
+        let shape @ [height, width, channels] = [0, 1, 2].map(|axis| images.shapes()[row][axis]);
+        if shape.contains(&0) || height.max(width) > MAX_SIDE as usize || channels > MAX_CHANNELS {
+            return Err(format!(
+                "the shape {shape:?} is not that of an HWC image with 1 to {MAX_CHANNELS} channels"
+            ));
+        }
+        let (args, rng) = (Args { inputs: &arguments, row }, &mut context.rng(0, row));
+        let effects = match step.kind() {
+            Kind::Photometric(_) if channels == 2 => {
+                return Err("an image with 2 channels has no colours".into());
+            }
+            Kind::Photometric(step) => step.bind(args)?(shape, rng)?,
+            Kind::Geometric(step) => {
+                let mut warps = Warps::new([height, width], false);
+                step.bind(args)?(&mut warps, rng).map(|()| warps.effects)?
+            }
+            Kind::Decode(_) | Kind::Normalize(_) => Vec::new(),
+        };
+        Ok(Work { row, start: 0, shape, effects: effects.into() })
+    })?;
+    let output =
+        on.output(Shapes::new(3, work.iter().map(|work| effects::shape_after(&work.effects, work.shape))))?;
+    effects::run(on, images, &work, output)
 }
 
 pub(super) fn on_host(chain: &Chain, context: &Context<'_>, inputs: &[Input]) -> Result<TensorList> {

@@ -125,8 +125,8 @@ impl Geometry {
         }
     }
 
-    pub(crate) fn flip_horizontally(&mut self) {
-        self.axes[1].map = self.axes[1].map.flipped();
+    pub(crate) fn flip(&mut self, axis: usize) {
+        self.axes[axis].map = self.axes[axis].map.flipped();
     }
 
     /// Resizes. Only crops may come before it.

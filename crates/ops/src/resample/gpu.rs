@@ -1,14 +1,12 @@
 //! Passes on the GPU: a ragged batch takes two launches, or three when some samples need only one pass.
 
-use std::collections::HashMap;
-
 use bytemuck::{Pod, Zeroable};
 use forebay_core::Access::{Read, Write};
 use forebay_core::{Binding, Kernel, Result, Stream, Twin};
 
 use super::cpu;
 use super::pass::{Encoding, Job, Lowered, Pass};
-use crate::gpu::{Grid, Offsets, Table, Tables, wgsl, with_tiles};
+use crate::gpu::{Grid, Offsets, Table, Tables, Words, wgsl, with_tiles};
 
 const TILE_PIXELS: usize = 1024;
 
@@ -49,25 +47,9 @@ pub(crate) struct Placed<'a> {
     pub(crate) to: u32,
 }
 
-/// The weights and lookups of a batch. One that several samples share is stored once.
-#[derive(Default)]
-struct Words {
-    words: Vec<u32>,
-    offsets: HashMap<*const u32, u32>,
-}
-
-impl Words {
-    fn add(&mut self, table: &[u32]) -> u32 {
-        *self.offsets.entry(table.as_ptr()).or_insert_with(|| {
-            self.words.extend_from_slice(table);
-            (self.words.len() - table.len()) as u32
-        })
-    }
-
-    fn place(&mut self, lowered: Lowered, from: u32, to: u32) -> Pass {
-        let weights = lowered.weights.map_or(0, |weights| self.add(bytemuck::cast_slice(&weights.words)));
-        Pass { from, to, weights, ..lowered.pass }
-    }
+fn place(words: &mut Words, lowered: Lowered, from: u32, to: u32) -> Pass {
+    let weights = lowered.weights.map_or(0, |weights| words.add(bytemuck::cast_slice(&weights.words)));
+    Pass { from, to, weights, ..lowered.pass }
 }
 
 /// Queues `jobs`, which read `source` and write `output`.
@@ -86,10 +68,10 @@ pub(crate) fn resample_on_gpu(
         match job.lower() {
             (Some(first), last) => {
                 let middle = between.take(first.pass.elements().next_multiple_of(4));
-                early.push(words.place(first, from, middle));
-                late.push(Pass { lookup, ..words.place(last, middle, to) });
+                early.push(place(&mut words, first, from, middle));
+                late.push(Pass { lookup, ..place(&mut words, last, middle, to) });
             }
-            (None, last) => only.push(Pass { lookup, ..words.place(last, from, to) }),
+            (None, last) => only.push(Pass { lookup, ..place(&mut words, last, from, to) }),
         }
     }
 
@@ -98,7 +80,7 @@ pub(crate) fn resample_on_gpu(
         let grid = tables.push_grid(passes.iter().map(|pass| pass.pixels().div_ceil(TILE_PIXELS) as u32));
         (tables.push(&passes), grid, passes.len() as u32)
     });
-    let words = tables.push(&words.words);
+    let words = tables.push(words.all());
     let tables = tables.upload(stream)?;
     let mut between = stream.allocate(between.end())?;
     let mut launch =

@@ -1,6 +1,7 @@
 //! Pillow's resampling weights, to the bit.
 
 use std::collections::HashMap;
+use std::f64::consts::PI;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, RwLock};
 
@@ -23,6 +24,10 @@ pub enum Interpolation {
     Bilinear,
     /// Keys' cubic filter with a = -0.5.
     Bicubic,
+    /// The mean of the pixels that the new one covers. Only for resizing.
+    Box,
+    /// A sinc with three lobes. Only for resizing.
+    Lanczos,
 }
 
 fn triangle(x: f64) -> f64 {
@@ -36,6 +41,15 @@ fn cubic(x: f64) -> f64 {
         x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * A,
         _ => 0.0,
     }
+}
+
+fn square(x: f64) -> f64 {
+    f64::from(x > -0.5 && x <= 0.5)
+}
+
+fn lanczos(x: f64) -> f64 {
+    let sinc = |x: f64| if x == 0.0 { 1.0 } else { libm::sin(x * PI) / (x * PI) };
+    if (-3.0..3.0).contains(&x) { sinc(x) * sinc(x / 3.0) } else { 0.0 }
 }
 
 /// For each output along one axis, an entry: its first input, its number of inputs, their weights.
@@ -67,6 +81,8 @@ impl Weights {
             Interpolation::Nearest => Self::nearest(inputs, outputs),
             Interpolation::Bilinear => Self::filtered(inputs, outputs, 1.0, triangle),
             Interpolation::Bicubic => Self::filtered(inputs, outputs, 2.0, cubic),
+            Interpolation::Box => Self::filtered(inputs, outputs, 0.5, square),
+            Interpolation::Lanczos => Self::filtered(inputs, outputs, 3.0, lanczos),
         });
         if let Ok(mut cache) = CACHE.try_write() {
             if cache.words > CACHE_WORDS {

@@ -5,7 +5,26 @@ without a copy. Importing it starts no thread, touches no GPU and imports no fra
 """
 
 from . import random
+from ._annotations import as_boxes, as_keypoints, as_masks, random_iou_crop, sanitize_bounding_boxes
 from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
+from ._colour import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+    adjust_sharpness,
+    autocontrast,
+    color_jitter,
+    equalize,
+    gaussian_blur,
+    gaussian_noise,
+    grayscale,
+    invert,
+    posterize,
+    random_gaussian_blur,
+    random_grayscale,
+    solarize,
+)
 from ._datasets import Dataset, concat, mix
 from ._errors import (
     ArgumentError,
@@ -18,23 +37,36 @@ from ._errors import (
     SampleError,
     StateError,
 )
-from ._files import ImageFolder, file_list, image_folder, webdataset
-from ._image import (
+from ._files import Coco, ImageFolder, coco, file_list, image_folder, webdataset
+from ._geometry import (
     center_crop,
-    decode_image,
+    crop,
     horizontal_flip,
-    normalize,
-    peek_image_shape,
+    pad,
+    random_crop,
     random_horizontal_flip,
     random_resized_crop,
+    random_vertical_flip,
     resize,
     resized_crop,
+    vertical_flip,
 )
+from ._image import decode_image, normalize, peek_image_shape
 from ._loader import BadSample, Loader
 from ._moving import pin_memory, to_device
 from ._native import VERSION as _VERSION
 from ._native import Tensor, TensorList
 from ._pipeline import Pipeline
+from ._policies import (
+    auto_augment,
+    cutmix,
+    mixup,
+    rand_augment,
+    random_apply,
+    random_choice,
+    random_erasing,
+    trivial_augment_wide,
+)
 from ._prefetch import Prefetcher, prefetch
 from ._python import python
 from ._runner import Device, devices
@@ -43,12 +75,14 @@ from ._spec import Spec
 from ._timeline import timeline
 from ._trace import Sample
 from ._value import Value
+from ._warps import affine, perspective, random_affine, random_perspective, random_rotation, rotate
 
 __version__: str = _VERSION
 
 __all__ = [
     "ArgumentError",
     "BadSample",
+    "Coco",
     "Dataset",
     "DatasetError",
     "Device",
@@ -68,38 +102,79 @@ __all__ = [
     "Tensor",
     "TensorList",
     "Value",
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_hue",
+    "adjust_saturation",
+    "adjust_sharpness",
+    "affine",
     "arrays",
+    "as_boxes",
+    "as_keypoints",
+    "as_masks",
+    "auto_augment",
+    "autocontrast",
     "cat",
     "center_crop",
+    "coco",
+    "color_jitter",
     "concat",
     "cond",
+    "crop",
+    "cutmix",
     "decode_image",
     "devices",
+    "equalize",
     "file_list",
     "from_python",
+    "gaussian_blur",
+    "gaussian_noise",
+    "grayscale",
     "horizontal_flip",
     "image_folder",
+    "invert",
     "max",
     "mean",
     "min",
     "mix",
+    "mixup",
     "normalize",
     "one_hot",
+    "pad",
     "peek_image_shape",
+    "perspective",
     "pin_memory",
+    "posterize",
     "prefetch",
     "python",
     "ragged",
+    "rand_augment",
     "random",
+    "random_affine",
+    "random_apply",
+    "random_choice",
+    "random_crop",
+    "random_erasing",
+    "random_gaussian_blur",
+    "random_grayscale",
     "random_horizontal_flip",
+    "random_iou_crop",
+    "random_perspective",
     "random_resized_crop",
+    "random_rotation",
+    "random_vertical_flip",
     "resize",
     "resized_crop",
+    "rotate",
+    "sanitize_bounding_boxes",
     "shape",
+    "solarize",
     "stack",
     "sum",
     "timeline",
     "to_device",
+    "trivial_augment_wide",
+    "vertical_flip",
     "webdataset",
     "where",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -67,6 +68,13 @@ def _combine(datasets: Iterable[Dataset], weights: list[float] | None) -> Datase
     parts = list(datasets) if isinstance(datasets, Iterable) else [datasets]
     if not isinstance(datasets, Iterable) or not all(isinstance(part, Dataset) for part in parts):
         raise ArgumentError(f"expected a list of Forebay's datasets, not {datasets!r:.80}")
+    labels: dict[str, int] = {}
+    named = (pair for part in parts for pair in enumerate(part.classes or ()))
+    if clash := next((name for label, name in named if labels.setdefault(name, label) != label), None):
+        warnings.warn(
+            f"the class {clash!r} has different labels in these datasets; open them with the same classes=",
+            stacklevel=3,
+        )
     return _made_of(parts, _native.concat([part._indexable() for part in parts], weights))
 
 

@@ -22,6 +22,13 @@ class ImageFolder(Dataset):
     classes: list[str]
 
 
+class Coco(Dataset):
+    """What `coco` gives."""
+
+    categories: dict[int, str]
+    """The name of each category id."""
+
+
 def _file_name(name: str, given: Any) -> str:
     try:
         text = os.fsdecode(given)
@@ -172,3 +179,25 @@ def webdataset(
     patterns = sorted(patterns) if isinstance(shards, (set, frozenset)) else patterns
     reached = storage(storage_options, max_file_size)
     return Dataset(interruptibly(lambda: _native.webdataset(patterns, given, reached)))
+
+
+def coco(
+    images: Place,
+    annotations: Place,
+    *,
+    crowds: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+    max_file_size: int = 2**30,
+) -> Coco:
+    """The images of a COCO annotation file, sorted by their ids, from the folder `images`.
+
+    The fields are `image`, `boxes` (left, top, right, bottom), `labels` (the category ids), `masks`,
+    `keypoints`, `image_id` and `path`. `crowds=False` leaves out the annotations of crowds. The
+    remaining arguments are as for `image_folder`.
+    """
+    places = place("images", images), place("annotations", annotations)
+    options = _checks.boolean("crowds", crowds), storage(storage_options, max_file_size)
+    native, categories = interruptibly(lambda: _native.coco(*places, *options))
+    dataset = Coco(native)
+    dataset.categories = categories
+    return dataset

@@ -236,6 +236,18 @@ def _subscript(part: Any, arguments: list[Value]) -> Any:
     return {"at": position(part)}
 
 
+def prepared(
+    operator: str, numbers: Mapping[str, Any] | None, key: object, attributes: Mapping[str, Any]
+) -> tuple[str, list[_native.Id], str | None]:
+    """A node's attributes as JSON, the per-sample arguments that they refer to, and its key."""
+    if key is not None and not isinstance(key, (str, int)):
+        raise GraphError(f"{operator}: key must be a string or an integer, not {key!r}")
+    arguments: list[Value] = []
+    found = {name: terms(operator, name, given, arguments) for name, given in (numbers or {}).items()}
+    ids = [id_of(operator, argument) for argument in arguments]
+    return json.dumps({**attributes, **found}), ids, None if key is None else _checks.printable(key)
+
+
 def apply(
     operator: str,
     values: Sequence[object],
@@ -247,16 +259,9 @@ def apply(
 ) -> Value:
     """Adds an operator. Its `numbers` are the attributes that may come from the graph."""
     graph = current(operator).graph
-    if key is not None and not isinstance(key, (str, int)):
-        raise GraphError(f"{operator}: key must be a string or an integer, not {key!r}")
-    arguments: list[Value] = []
-    for name, given in (numbers or {}).items():
-        attributes[name] = terms(operator, name, given, arguments)
-    inputs = [id_of(operator, value) for value in (*values, *arguments)]
-    key = None if key is None else _checks.printable(key)
-    return Value(
-        graph, graph.apply(operator, json.dumps(attributes), inputs, user_location(), key)[0], length=length
-    )
+    text, arguments, key = prepared(operator, numbers, key, attributes)
+    inputs = [id_of(operator, value) for value in values] + arguments
+    return Value(graph, graph.apply(operator, text, inputs, user_location(), key)[0], length=length)
 
 
 def lift(operator: str, given: Any, dtype: str | None = None) -> Value:

@@ -86,6 +86,31 @@ pub(super) fn settings(storage: &Storage) -> Result<Vec<(AmazonS3ConfigKey, Stri
     Ok(settings)
 }
 
+/// Refuses what the library would panic on. Values are not repeated, as they may be secret.
+fn checked_settings(storage: &Storage) -> Result<Vec<(AmazonS3ConfigKey, String)>> {
+    use AmazonS3ConfigKey::{
+        AccessKeyId, DefaultRegion, Endpoint, Region, S3Endpoint, SecretAccessKey, Token,
+    };
+    let settings = settings(storage)?;
+    for (key, value) in &settings {
+        let is_plain = value.bytes().all(|byte| byte.is_ascii_graphic());
+        let why = match key {
+            Endpoint | S3Endpoint
+                if !is_plain
+                    || !Url::parse(value).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) =>
+            {
+                "must be a URL that starts with http:// or https://"
+            }
+            AccessKeyId | SecretAccessKey | Token | Region | DefaultRegion if !is_plain => {
+                "has a space, a line break or a character outside ASCII"
+            }
+            _ => continue,
+        };
+        return Err(refusal(format!("the option or variable {} {why}", key.as_ref())));
+    }
+    Ok(settings)
+}
+
 pub(super) fn endpoint(storage: &Storage) -> Option<String> {
     let settings = settings(storage).ok()?;
     let find = |wanted| settings.iter().rfind(|(key, _)| *key == wanted).map(|(_, value)| value.clone());
@@ -125,7 +150,7 @@ impl Connections {
             Address::S3 { bucket, key } => {
                 let stores = &mut *clients.s3.lock();
                 if !stores.contains_key(bucket) {
-                    let settings = settings(storage)?;
+                    let settings = checked_settings(storage)?;
                     let builder = AmazonS3Builder::new()
                         .with_client_options(client_options(&settings))
                         .with_retry(retry);

@@ -46,6 +46,23 @@ fn stamp_of(meta: ObjectMeta) -> Stamp {
     Stamp { size: meta.size, version: meta.e_tag.unwrap_or_else(|| meta.last_modified.to_rfc3339()) }
 }
 
+/// Whether a query's `name=value` belongs to a signature of S3, CloudFront or Google Cloud Storage.
+fn is_signing(pair: &str) -> bool {
+    let pair = pair.to_ascii_lowercase();
+    [
+        "x-amz-",
+        "x-goog-",
+        "signature=",
+        "expires=",
+        "awsaccesskeyid=",
+        "googleaccessid=",
+        "key-pair-id=",
+        "policy=",
+    ]
+    .iter()
+    .any(|start| pair.starts_with(start))
+}
+
 impl Remote {
     pub(super) fn new(storage: &Storage, url: &str) -> Result<Self, String> {
         // The URL is never repeated here, as it may hold credentials in a form that cannot be found.
@@ -53,7 +70,9 @@ impl Remote {
         let address = match &scheme.to_ascii_lowercase()[..] {
             "s3" | "s3a" => {
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                if bucket.is_empty() || bucket.contains([':', '@']) {
+                if bucket.is_empty()
+                    || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+                {
                     return Err(
                         "an S3 URL is s3://BUCKET/KEY; give credentials as options or AWS_ variables".into(),
                     );
@@ -88,8 +107,8 @@ impl Remote {
             }
             // A query may choose the file, but a signature changes while the file stays.
             Address::Http(url) => {
-                let query = url.query().filter(|query| !query.to_ascii_lowercase().contains("signature="));
-                format!("{}?{}", self.shown(), query.unwrap_or_default())
+                let choosing = url.query().unwrap_or_default().split('&').filter(|pair| !is_signing(pair));
+                format!("{}?{}", self.shown(), Vec::from_iter(choosing).join("&"))
             }
         }
     }
@@ -100,6 +119,18 @@ impl Remote {
             ".." => remote.parent(),
             _ => remote.edited(Some(part)),
         })
+    }
+
+    pub(super) fn resolve(&self, reference: &str) -> Self {
+        let is_http = matches!(self.address, Address::Http(_));
+        let Some((path, query)) = reference.split_once('?').filter(|_| is_http) else {
+            return self.join(reference);
+        };
+        let mut remote = self.join(path);
+        if let Address::Http(url) = &mut remote.address {
+            url.set_query(Some(query));
+        }
+        remote
     }
 
     pub(super) fn parent(&self) -> Self {

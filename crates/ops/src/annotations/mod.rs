@@ -1,0 +1,164 @@
+//! Boxes, masks, keypoints and labels that go through an operator together with their image.
+//!
+//! Each gets a node of its own, with the key of the image's node and so with the same draws. That lets
+//! images and masks be on the GPU while boxes stay on the host.
+
+mod along;
+mod points;
+mod select;
+
+use std::sync::Arc;
+
+use forebay_core::{Call, Error, Graph, Operator, Result, Spec, ValueId};
+
+pub(crate) use self::along::Along;
+pub use self::along::Annotate;
+pub(crate) use self::select::{KeepBoxes, Take};
+pub use self::select::{RandomIouCrop, SanitizeBoundingBoxes};
+use crate::general::{CutMix, MixUp};
+use crate::image::{Crop, Kind, only_step};
+use crate::registry::general;
+use crate::{Arg, IntoOperator};
+
+fn is_image(spec: &Spec) -> bool {
+    spec.ndim == 3 && matches!(spec.layout.as_deref(), None | Some("HWC" | "CHW"))
+}
+
+/// One call of an operator on several values.
+struct Together<'a> {
+    graph: &'a mut Graph,
+    values: Vec<(ValueId, Spec)>,
+    /// Once a node was added, it has that node's key.
+    call: Call,
+}
+
+impl Together<'_> {
+    fn add(
+        &mut self,
+        operator: Arc<dyn Operator>,
+        inputs: &[ValueId],
+        arguments: &[ValueId],
+    ) -> Result<ValueId> {
+        let outputs = self.graph.apply(operator, &[inputs, arguments].concat(), self.call.clone())?;
+        let output = *outputs.first().ok_or(Error::Graph("the operator has no output".into()))?;
+        self.call.key.get_or_insert_with(|| self.graph.nodes()[output.node].origin.key.clone());
+        Ok(output)
+    }
+
+    fn find(&self, wanted: impl Fn(&Spec) -> bool) -> Option<ValueId> {
+        self.values.iter().find(|(_, spec)| wanted(spec)).map(|(value, _)| *value)
+    }
+
+    fn refuse(&self, operator: &dyn Operator, why: &str) -> Error {
+        Error::Graph(format!("{} (at {}): {why}", operator.name(), self.call.location))
+    }
+
+    fn only_boxes(&self, operator: &dyn Operator) -> Result<ValueId> {
+        match Vec::from_iter(self.values.iter().filter(|(_, spec)| spec.is(Spec::BOXES)))[..] {
+            [(boxes, _)] => Ok(*boxes),
+            _ => {
+                Err(self.refuse(operator, "it needs exactly one value of boxes; mark your own with as_boxes"))
+            }
+        }
+    }
+
+    /// The images get the operator, and what lies on them follows if it is geometric.
+    fn transform(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
+        let image = self
+            .find(is_image)
+            .ok_or_else(|| self.refuse(&**operator, "it needs a decoded image among its values"))?;
+        let (step, mut results) =
+            (only_step(&**operator), Vec::from_iter(self.values.iter().map(|(value, _)| *value)));
+        // Images first, so that their draws are those of a call on one image alone.
+        let mut order = Vec::from_iter(self.values.clone().into_iter().enumerate());
+        order.sort_by_key(|(_, (_, spec))| !is_image(spec));
+        for (at, (value, spec)) in order {
+            let lies_on_image =
+                [Spec::BOXES, Spec::MASKS, Spec::KEYPOINTS].iter().any(|layout| spec.is(layout));
+            let is_label = spec.ndim < 2 || !spec.is_numeric();
+            results[at] = match step.map(|step| (step, step.kind())) {
+                _ if is_image(&spec) => self.add(operator.clone(), &[value], arguments)?,
+                Some((step, Kind::Geometric(_))) if lies_on_image => {
+                    self.add(Along::new(step, &spec)?.into_operator(), &[value, image], arguments)?
+                }
+                Some((_, Kind::Geometric(_))) if !is_label => {
+                    return Err(self.refuse(&**operator, &format!("it cannot tell what the {spec} is; mark it with as_boxes, as_masks or as_keypoints")));
+                }
+                Some((_, Kind::Photometric(step))) if step.is_policy() && lies_on_image => {
+                    return Err(self.refuse(
+                        &**operator,
+                        "it moves pixels, and cannot take boxes, masks or keypoints along",
+                    ));
+                }
+                _ => value,
+            };
+        }
+        Ok(results)
+    }
+
+    fn mix(&mut self, operator: &Arc<dyn Operator>, mix: crate::general::Mix) -> Result<Vec<ValueId>> {
+        let [(image, spec), (label, _)] = self
+            .values
+            .clone()
+            .try_into()
+            .map_err(|_| self.refuse(&**operator, "it takes an image and its label"))?;
+        // The labels first: one that is wrong then leaves the batch before any image is mixed with its own.
+        let label = self.add(mix.labels(&spec).into_operator(), &[label, image], &[])?;
+        Ok(vec![self.add(operator.clone(), &[image], &[])?, label])
+    }
+
+    fn iou_crop(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
+        let (boxes, image) = (self.only_boxes(&**operator)?, self.find(is_image));
+        let image =
+            image.ok_or_else(|| self.refuse(&**operator, "it needs a decoded image among its values"))?;
+        let drawn = self.add(operator.clone(), &[boxes, image], arguments)?;
+        let kept = self.add(KeepBoxes {}.into_operator(), &[boxes, drawn], &[])?;
+        self.values.iter_mut().filter(|(value, _)| *value == boxes).for_each(|(value, _)| *value = kept);
+        let part = |at: i32| crate::Index::new([crate::Subscript::At(at.into())]).into_operator();
+        let parts = (0..4).map(|at| self.add(part(at), &[drawn], &[])).collect::<Result<Vec<_>>>()?;
+        self.transform(
+            &Crop::new(Arg::input(0), Arg::input(1), Arg::input(2), Arg::input(3)).into_operator(),
+            &parts,
+        )
+    }
+
+    fn sanitize(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
+        let boxes = self.only_boxes(&**operator)?;
+        let keep = self.add(operator.clone(), &[boxes, self.find(is_image).unwrap_or(boxes)], arguments)?;
+        let values = self.values.clone();
+        let take = |(value, spec): (ValueId, Spec)| {
+            let is_per_box = !is_image(&spec) && spec.is_numeric() && spec.ndim > 0;
+            if is_per_box {
+                self.add(Take { masks: spec.is(Spec::MASKS) }.into_operator(), &[value, keep], &[])
+            } else {
+                Ok(value)
+            }
+        };
+        values.into_iter().map(take).collect()
+    }
+}
+
+/// Adds an operator on an image and what goes with it, and gives the result for each of `values`.
+/// `arguments` are the operator's per-sample arguments.
+pub fn apply_together(
+    graph: &mut Graph,
+    operator: &Arc<dyn Operator>,
+    values: &[ValueId],
+    arguments: &[ValueId],
+    call: Call,
+) -> Result<Vec<ValueId>> {
+    let values =
+        values.iter().map(|&value| Ok((value, graph.spec(value)?.clone()))).collect::<Result<_>>()?;
+    let mut together = Together { graph, values, call };
+    if let Some(mix) =
+        general::<MixUp>(&**operator).map(MixUp::mix).or(general::<CutMix>(&**operator).map(CutMix::mix))
+    {
+        together.mix(operator, mix)
+    } else if general::<RandomIouCrop>(&**operator).is_some() {
+        together.iou_crop(operator, arguments)
+    } else if general::<SanitizeBoundingBoxes>(&**operator).is_some() {
+        together.sanitize(operator, arguments)
+    } else {
+        together.transform(operator, arguments)
+    }
+}

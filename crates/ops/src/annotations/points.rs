@@ -1,0 +1,88 @@
+//! Boxes and keypoints as a canvas.
+
+use crate::Interpolation;
+use crate::effects::Projection;
+use crate::image::Canvas;
+
+/// One sample's boxes, as four corners each, or its keypoints. Points are (x, y).
+pub(super) struct Points {
+    size: [usize; 2],
+    points: Vec<[f64; 2]>,
+    are_boxes: bool,
+    /// For each point, whether it has stayed on the image.
+    inside: Vec<bool>,
+}
+
+impl Points {
+    /// `numbers` has `stride` for each box or keypoint.
+    pub(super) fn new(size: [usize; 2], numbers: &[f32], stride: usize, are_boxes: bool) -> Self {
+        let pairs: &[[usize; 2]] = if are_boxes { &[[0, 1], [2, 1], [2, 3], [0, 3]] } else { &[[0, 1]] };
+        let points = Vec::from_iter(
+            numbers
+                .chunks_exact(stride)
+                .flat_map(|each| pairs.iter().map(|pair| pair.map(|at| each[at].into()))),
+        );
+        Self { size, inside: vec![true; points.len()], points, are_boxes }
+    }
+
+    /// Writes the coordinates back. A keypoint that has left the image gets the visibility 0.
+    pub(super) fn write(&self, numbers: &mut [f32], stride: usize) {
+        for (at, each) in numbers.chunks_exact_mut(stride).enumerate() {
+            if self.are_boxes {
+                let corners = &self.points[4 * at..][..4];
+                let end = |axis: usize, pick: fn(f64, f64) -> f64| {
+                    corners.iter().map(|corner| corner[axis]).reduce(pick).unwrap_or(0.0) as f32
+                };
+                each.copy_from_slice(&[
+                    end(0, f64::min),
+                    end(1, f64::min),
+                    end(0, f64::max),
+                    end(1, f64::max),
+                ]);
+            } else {
+                each[..2].copy_from_slice(&self.points[at].map(|value| value as f32));
+                each[2..].iter_mut().filter(|_| !self.inside[at]).for_each(|visibility| *visibility = 0.0);
+            }
+        }
+    }
+
+    /// With `clips`, boxes are cut to the new size.
+    fn map(&mut self, size: [usize; 2], clips: bool, to: impl Fn([f64; 2]) -> [f64; 2]) {
+        self.size = size;
+        for (point, inside) in self.points.iter_mut().zip(&mut self.inside) {
+            let moved = to(*point);
+            let clipped = [0, 1].map(|axis| moved[axis].clamp(0.0, size[1 - axis] as f64));
+            *inside &= !clips || clipped == moved;
+            *point = if clips && self.are_boxes { clipped } else { moved };
+        }
+    }
+}
+
+impl Canvas for Points {
+    fn size(&self) -> [usize; 2] {
+        self.size
+    }
+
+    fn crop(&mut self, [top, left]: [i64; 2], size: [usize; 2]) {
+        self.map(size, true, |[x, y]| [x - left as f64, y - top as f64]);
+    }
+
+    /// As in torchvision, a box is given by pixels' edges and a keypoint by a pixel's index.
+    fn flip(&mut self, axis: usize) {
+        let far = self.size[axis] as f64 - if self.are_boxes { 0.0 } else { 1.0 };
+        self.map(self.size, false, |[x, y]| if axis == 0 { [x, far - y] } else { [far - x, y] });
+    }
+
+    fn resize(&mut self, size: [usize; 2], _: Interpolation) {
+        let [down, across] = [0, 1].map(|axis| size[axis] as f64 / self.size[axis] as f64);
+        self.map(size, false, |[x, y]| [x * across, y * down]);
+    }
+
+    /// By the inverse of the projection, which leads from the result to the source.
+    fn project(&mut self, Projection { coefficients: [a, b, c, d, e, f, g, h], size, .. }: Projection) {
+        self.map(size, true, |[x, y]| {
+            let (a, b, c, d, e, f) = (a - g * x, b - h * x, x - c, d - g * y, e - h * y, y - f);
+            [(c * e - b * f) / (a * e - b * d), (a * f - c * d) / (a * e - b * d)]
+        });
+    }
+}

@@ -1,0 +1,38 @@
+//! Defining an operator's attributes once, for its constructor, its setters and its stored form.
+
+/// Makes a struct whose `new` takes the fields in parentheses. Those in braces have a default and a setter.
+macro_rules! attributes {
+    (
+        $(#[$doc:meta])*
+        $name:ident($($given:ident: $given_type:ty),*) {
+            $($(#[$option_doc:meta])* $option:ident: $option_type:ty = $default:expr,)*
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($given: $given_type,)*
+            $($option: $option_type,)*
+        }
+
+        impl $name {
+            /// The operator, with the defaults of its other arguments.
+            #[allow(clippy::new_without_default)]
+            pub fn new($($given: impl Into<$given_type>),*) -> Self {
+                Self { $($given: $given.into(),)* $($option: $default.into(),)* }
+            }
+
+            $(
+                $(#[$option_doc])*
+                #[must_use]
+                #[allow(clippy::needless_update)]
+                pub fn $option(self, $option: impl Into<$option_type>) -> Self {
+                    Self { $option: $option.into(), ..self }
+                }
+            )*
+        }
+    };
+}
+pub(crate) use attributes;

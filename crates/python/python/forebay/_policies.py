@@ -1,0 +1,144 @@
+"""Random choices among operations, erasing, and the mixing of samples."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _checks, random
+from ._array import cond
+from ._errors import GraphError
+from ._together import Key, X, default, filter_name, together, transformed
+from ._value import Number, Numbers, Value
+
+Function: TypeAlias = Callable[[Any], Any]
+
+
+def _functions(operator: str, given: Any) -> list[Function]:
+    functions = list(given) if isinstance(given, (tuple, list)) else [given]
+    if not functions or not all(map(callable, functions)):
+        raise GraphError(f"{operator} takes a list of functions of one argument, not {given!r}")
+    return functions
+
+
+def random_apply(x: X, transforms: Function | Sequence[Function], p: Number = 0.5, *, key: Key = None) -> X:
+    """With probability `p`, applies a function, or several in turn."""
+    functions = _functions("random_apply", transforms)
+
+    def applied(x: Any) -> Any:
+        return functools.reduce(lambda x, function: function(x), functions, x)
+
+    result: X = cond(random.coin_flip(p, key=key), applied, lambda x: x, x)
+    return result
+
+
+def random_choice(
+    x: X, transforms: Sequence[Function], p: Sequence[float] | None = None, *, key: Key = None
+) -> X:
+    """Applies one of the functions, chosen in proportion to `p`."""
+    functions = _functions("random_choice", transforms)
+    weights = _checks.vector("p", default(p, [1] * len(functions)), "iuf", "numbers")
+    if len(weights) != len(functions) or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
+        raise GraphError(f"random_choice needs a weight of at least 0 for each function, not {p!r}")
+    result: X = switch(random.uniform(key=key), (weights.cumsum() / weights.sum()).tolist(), functions, x)
+    return result
+
+
+def switch(number: Value, ends: Sequence[float], functions: Sequence[Function], x: Any) -> Any:
+    """Applies the first function whose end lies above `number`."""
+    half = len(functions) // 2
+    if not half:
+        return functions[0](x)
+    below, above = (
+        functools.partial(switch, number, ends[part], functions[part])
+        for part in (slice(half), slice(half, None))
+    )
+    return cond(number < ends[half - 1], below, above, x)
+
+
+def _policy(
+    name: str, x: X, numbers: dict[str, Any], interpolation: Any, fill: Any, key: Key, **more: str
+) -> X:
+    numbers = {**numbers, "fill": default(fill, 0)}
+    return transformed(name, x, numbers, key, interpolation=filter_name(interpolation), **more)
+
+
+def rand_augment(
+    x: X,
+    num_ops: Number = 2,
+    magnitude: Number = 9,
+    num_magnitude_bins: Number = 31,
+    interpolation: Any = "nearest",
+    fill: "Numbers | None" = None,
+    *,
+    key: Key = None,
+) -> X:
+    """RandAugment: `num_ops` random operations of one magnitude."""
+    numbers = {"num_ops": num_ops, "magnitude": magnitude, "num_magnitude_bins": num_magnitude_bins}
+    return _policy("rand_augment", x, numbers, interpolation, fill, key)
+
+
+def trivial_augment_wide(
+    x: X,
+    num_magnitude_bins: Number = 31,
+    interpolation: Any = "nearest",
+    fill: "Numbers | None" = None,
+    *,
+    key: Key = None,
+) -> X:
+    """TrivialAugment: one random operation, of a random magnitude from a wide range."""
+    return _policy(
+        "trivial_augment_wide", x, {"num_magnitude_bins": num_magnitude_bins}, interpolation, fill, key
+    )
+
+
+def auto_augment(
+    x: X,
+    policy: Any = "imagenet",
+    interpolation: Any = "nearest",
+    fill: "Numbers | None" = None,
+    *,
+    key: Key = None,
+) -> X:
+    """AutoAugment: a random pair of operations from the policy "imagenet", "cifar10" or "svhn"."""
+    name = _checks.choice(
+        "policy", getattr(policy, "value", policy), ("imagenet", "cifar10", "svhn"), GraphError
+    )
+    return _policy("auto_augment", x, {}, interpolation, fill, key, policy=name)
+
+
+def random_erasing(
+    x: X,
+    p: Number = 0.5,
+    scale: Numbers = (0.02, 0.33),
+    ratio: Numbers = (0.3, 3.3),
+    value: "Numbers | str" = 0,
+    *,
+    key: Key = None,
+) -> X:
+    """Overwrites a random rectangle with `value`. After `normalize`, "random" writes normal noise."""
+    noise = isinstance(value, str) and bool(_checks.choice("value", value, ["random"], GraphError))
+    numbers = {"p": p, "scale": scale, "ratio": ratio, "value": 0 if noise else value}
+    return transformed("random_erasing", x, numbers, key, noise=noise)
+
+
+def _mix(name: str, pair: X, alpha: float, num_classes: int | None, key: Key) -> X:
+    if not isinstance(alpha, (int, float, np.floating)) or not 0 < alpha < np.inf:
+        raise GraphError(f"{name}: alpha must be a number above 0, not {alpha!r}")
+    if num_classes is not None:
+        num_classes = _checks.integer("num_classes", num_classes, 1, 2**31, GraphError)
+    return together(name, pair, {}, key, alpha=float(alpha), num_classes=num_classes)
+
+
+def mixup(pair: X, alpha: float = 1.0, num_classes: int | None = None, *, key: Key = None) -> X:
+    """Blends `(image, label)`, after `normalize`, with the valid sample before it in the batch.
+
+    The label becomes float32 probabilities. Without `num_classes` it must be those already.
+    """
+    return _mix("mixup", pair, alpha, num_classes, key)
+
+
+def cutmix(pair: X, alpha: float = 1.0, num_classes: int | None = None, *, key: Key = None) -> X:
+    """As `mixup`, but pastes in a rectangle of the other image."""
+    return _mix("cutmix", pair, alpha, num_classes, key)

@@ -1,0 +1,102 @@
+"""From torchvision's folder datasets to a list of files, and a graph for them."""
+
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _checks, _native
+from .._datasets import Dataset
+from .._policies import switch
+from .._trace import Sample
+from .._value import Value, apply
+from ._obstacles import Obstacle, name_of, stock_class
+from ._transforms import Step, to_tensor
+
+_ACCESS = ("__getitem__", "__getitems__", "__len__", "__iter__")
+
+
+@dataclass
+class Job:
+    """All that decides a dataset's samples, as it was at one moment."""
+
+    files: list[tuple[Any, Any]]
+    """Each sample's path and label."""
+    parts: list[int]
+    """Each sample's place among the transforms."""
+    transforms: list[Step]
+    max_pixels: int
+
+    def dataset(self) -> Dataset:
+        """Its label holds the sample's label and its part."""
+        count, most = len(self.transforms), 2**62 // len(self.transforms)
+        if not all(type(label) is int and abs(label) < most for _, label in self.files):
+            raise Obstacle("the dataset has labels that are not of the type int. Make them so")
+        pairs = zip(self.files, self.parts, strict=True)
+        return Dataset(
+            _native.files([(os.fsdecode(path), label * count + part) for (path, label), part in pairs])
+        )
+
+    def transform(self, sample: Sample) -> list[Value]:
+        # Pillow turns a TIFF upright as it loads it, and no other format.
+        image = apply(
+            "decode_image",
+            [sample["image"]],
+            mode="RGB",
+            exif_transpose=False,
+            tiff_transpose=True,
+            max_pixels=self.max_pixels,
+        )
+        label, count = sample["label"], len(self.transforms)
+        if count == 1:
+            return [self.transforms[0](image), label]
+        return [switch(label % count, range(1, count + 1), self.transforms, image), label // count]
+
+
+def _check_folder(folder: Any) -> None:
+    import torchvision
+
+    loaders = torchvision.datasets.folder
+    is_default = folder.loader is loaders.default_loader and torchvision.get_image_backend() == "PIL"
+    if not (is_default or folder.loader is loaders.pil_loader):
+        raise Obstacle(f"the dataset has its own loader, {name_of(folder.loader)}. Use the default one")
+    if folder.target_transform is not None:
+        raise Obstacle("the dataset has a target_transform. Change the labels in its samples instead")
+    if sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES:
+        raise Obstacle(
+            "Pillow's LOAD_TRUNCATED_IMAGES is set, and Forebay refuses truncated files. Unset it, and find "
+            "those with `forebay check`"
+        )
+
+
+def _samples(dataset: Any, transforms: list[Step]) -> tuple[list[tuple[Any, Any]], list[int]]:
+    """The files and the parts of a dataset. Its transforms join `transforms`."""
+    kind = stock_class(dataset, "torch.utils.data", _ACCESS)
+    if kind and kind.__name__ == "Subset":
+        files, parts = _samples(dataset.dataset, transforms)
+        indices = dataset.indices.tolist() if hasattr(dataset.indices, "tolist") else dataset.indices
+        return [files[index] for index in indices], [parts[index] for index in indices]
+    if kind and kind.__name__ == "ConcatDataset":
+        found = [_samples(part, transforms) for part in dataset.datasets]
+        return [file for files, _ in found for file in files], [part for _, parts in found for part in parts]
+    kind = stock_class(dataset, "torchvision.datasets", _ACCESS)
+    if not kind or any(
+        getattr(kind, name).__qualname__ != f"DatasetFolder.{name}" for name in ("__getitem__", "__len__")
+    ):
+        raise Obstacle(
+            f"the dataset {name_of(dataset)} is not an ImageFolder, Subset or ConcatDataset that behaves as "
+            "the stock one. Use those, or forebay.Loader with forebay.file_list"
+        )
+    _check_folder(dataset)
+    steps = to_tensor(dataset.transform)
+    if steps not in transforms:
+        transforms.append(steps)
+    return list(dataset.samples), [transforms.index(steps)] * len(dataset.samples)
+
+
+def job_of(dataset: Any) -> Job:
+    transforms: list[Step] = []
+    files, parts = _samples(dataset, transforms)
+    # Pillow warns at its limit, and refuses at twice that.
+    limit = sys.modules["PIL.Image"].MAX_IMAGE_PIXELS
+    return Job(files, parts, transforms, int(min(2 * (limit or _checks.MAX_U64), _checks.MAX_U64)))
