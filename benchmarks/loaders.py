@@ -6,12 +6,14 @@ The photos are copied into a RAM-backed folder, one class each. Every case runs 
 own, the cases take turns, and the table gives the median of the runs. A case is one of:
 
     forebay[:PREFETCH[:THREADS]]
+    dropin                           forebay.torch.DataLoader with torchvision
     torch[:WORKERS]                  torch.utils.data.DataLoader with torchvision
     dali[:THREADS[:HARDWARE_SHARE]]  NVIDIA DALI, where it is installed
     nvjpeg                           the yardstick: the GPU's JPEG engines, decoding only, from memory
 """
 
 import argparse
+import functools
 import importlib.util
 import itertools
 import json
@@ -39,10 +41,13 @@ def forebay_batches(options: Options, prefetch: str = "", threads: str = "") -> 
 
     def transform(sample: fb.Sample) -> tuple[fb.Value, fb.Value]:
         x = fb.decode_image(sample["image"])
-        if options.recipe == "train":
+        if options.recipe != "validation":
             x = fb.random_horizontal_flip(fb.random_resized_crop(x, 224))
         else:
             x = fb.center_crop(fb.resize(x, 256), 224)
+        if options.recipe == "heavy":
+            x = fb.random_erasing(fb.normalize(fb.rand_augment(x), MEAN, STD), 0.25)
+            return fb.mixup((x, sample["label"]), 0.2, 1000)
         return fb.normalize(x, MEAN, STD), sample["label"]
 
     loader = fb.Loader(
@@ -58,8 +63,9 @@ def forebay_batches(options: Options, prefetch: str = "", threads: str = "") -> 
     return (images for _ in itertools.count() for images, _ in loader)
 
 
-def torch_batches(options: Options, workers: str = str(CORES)) -> Iterator[Any]:
-    from torch.utils.data import DataLoader
+def torch_batches(
+    options: Options, workers: str = str(CORES), module: str = "torch.utils.data"
+) -> Iterator[Any]:
     from torchvision import datasets, transforms
 
     if options.recipe == "train":
@@ -67,7 +73,7 @@ def torch_batches(options: Options, workers: str = str(CORES)) -> Iterator[Any]:
     else:
         steps = [transforms.Resize(256), transforms.CenterCrop(224)]
     transform = transforms.Compose([*steps, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
-    loader = DataLoader(
+    loader = importlib.import_module(module).DataLoader(
         datasets.ImageFolder(options.photos, transform),
         options.batch_size,
         shuffle=True,
@@ -113,6 +119,7 @@ def dali_batches(options: Options, threads: str = str(CORES), hardware_share: st
 
 LOADERS: dict[str, Callable[..., Iterator[Any]]] = {
     "forebay": forebay_batches,
+    "dropin": functools.partial(torch_batches, module="forebay.torch"),
     "torch": torch_batches,
     "dali": dali_batches,
 }
@@ -129,6 +136,8 @@ def measure(options: Options, case: str) -> Figures:
 
     on_gpu = options.device == "cuda"
     name, *settings = case.split(":")
+    if options.recipe == "heavy" and name != "forebay":
+        sys.exit("the heavy recipe, which adds RandAugment, erasing and MixUp, is only written for forebay")
     torch.zeros(1, device=options.device)
     free_before = torch.cuda.mem_get_info()[0] if on_gpu else 0
     start = time.perf_counter()
@@ -208,7 +217,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder of JPEG files")
     parser.add_argument("cases", nargs="*", default=["forebay", "nvjpeg", "dali", "torch"])
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--recipe", choices=["train", "validation"], default="train")
+    parser.add_argument("--recipe", choices=["train", "validation", "heavy"], default="train")
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--copies", type=int, default=250, help="of each photo")
     parser.add_argument("--seconds", type=float, default=3, help="of each run, after half as long a warm-up")

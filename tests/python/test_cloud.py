@@ -241,3 +241,40 @@ def test_http_credentials_are_never_shown(web, cache):
     fb.webdataset(web("shards/s-0.tar"))
     shown = f"{caught.value} {paths} {[file.read_bytes() for file in cache.iterdir()]}"
     assert "secret" not in shown and "pass" not in shown and paths[0].endswith("/images/a é+%/0.jpg")
+
+
+def test_a_relative_entry_may_have_its_own_query(web, local):
+    name = next(iter(FILES))
+    (local / "signed.txt").write_text(f"images/{name}?token=top-secret\nimages/{name}?token=wrong-secret\n")
+    dataset = fb.file_list(web("signed.txt"))
+    assert columns(dataset.subset([0]), "image") == {"image": [FILES[name]]}
+    with pytest.raises(fb.SampleError, match="403") as caught:
+        columns(dataset, "image")
+    assert "wrong-secret" not in str(caught.value)
+
+
+def test_a_signed_query_still_chooses_the_shard():
+    class Choosing(Web):
+        def do_GET(self):
+            content = tar([(f"{self.path.partition('id=')[2][0]}.cls", b"1")])
+            first, last = map(int, self.headers["Range"][6:].split("-"))
+            self.answer(206, content[first : last + 1], Content_Range=f"bytes {first}-{last}/{len(content)}")
+
+    with http.server.ThreadingHTTPServer((HOST, 0), Choosing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            for name in "ab":
+                url = f"http://{HOST}:{server.server_port}/get?id={name}&signature={name}"
+                assert columns(fb.webdataset(url), "key") == {"key": [name]}
+        finally:
+            server.shutdown()
+
+
+def test_a_folder_of_shards_needs_no_last_slash(proxy):
+    assert len(fb.webdataset("s3://data/shards", **through(proxy))) == 30
+
+
+@pytest.mark.parametrize("wrong", [{"endpoint": f"{HOST}:9"}, {"access_key_id": "a\n"}, {"token": "a\n"}])
+def test_malformed_settings_are_named(proxy, wrong):
+    with pytest.raises(fb.DatasetError, match=next(iter(wrong))):
+        fb.image_folder("s3://data/images", **through(proxy, **wrong))

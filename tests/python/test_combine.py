@@ -91,3 +91,8 @@ def test_mistakes():
     ]:
         with pytest.raises(fb.ArgumentError, match=cause):
             make()
+
+
+def test_a_class_with_two_labels_is_warned_of(folder):
+    with pytest.warns(UserWarning, match="'class1' has different labels"):
+        fb.concat([fb.image_folder(folder), fb.image_folder(folder, ["class1"])])

@@ -1,5 +1,9 @@
 """The examples whose dependencies are too heavy for CI."""
 
+import re
+import subprocess
+from pathlib import Path
+
 import torch
 from support import example, photo_folder
 
@@ -12,3 +16,19 @@ def test_ray_train(tmp_path):
     assert "'samples': 42" in printed.partition("finished:")[2]
     states = [torch.load(path)["loader"] for path in sorted(tmp_path.glob("results/*/checkpoint*/state.pt"))]
     assert [(state["epoch"], state["position"]) for state in states] == [(1, 0), (2, 0)]
+
+
+def test_lightning_shards_the_drop_in(tmp_path):
+    options = ["--size=32", "--batch-size=5", "--epochs=2", "--devices=2"]
+    environment = {"PYTHONWARNINGS": "error:using PyTorch's own DataLoader"}
+    assert "finished after 8 steps" in example(
+        "lightning_module.py", photo_folder(tmp_path), *options, **environment
+    )
+
+
+def test_candle(tmp_path):
+    root = Path(__file__).parents[2]
+    places = [f"--manifest-path={root}/examples/candle/Cargo.toml", f"--target-dir={root}/target/candle"]
+    printed = subprocess.check_output(["cargo", "run", *places, "--", photo_folder(tmp_path)], text=True)
+    first, *_, last = map(float, re.findall(r"loss (\S+)", printed))
+    assert last < first

@@ -1,6 +1,7 @@
 //! The suites that cross crates and backends. Each test runs once for each backend that it names.
 
 mod arithmetic;
+mod augmentations;
 mod backend;
 mod checks;
 mod executor;
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
     let suites = [
         backend::trials(),
         arithmetic::trials(),
+        augmentations::trials(),
         wgpu::trials(),
         checks::trials(),
         executor::trials(),

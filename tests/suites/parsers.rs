@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 
 use forebay::ops::{CenterCrop, DecodeImage, Mode};
-use forebay::{Dataset, Device, Error, FileList, Loader, Result, Value, WebDataset, WebDatasetOptions};
+use forebay::{Coco, Dataset, Device, Error, FileList, Loader, Result, Value, WebDataset, WebDatasetOptions};
 use forebay_tests::damage::{damaged, verdict};
 use forebay_tests::fixtures::{Sample, contents, file_pipeline};
 use forebay_tests::harness::{On, for_all};
@@ -13,7 +13,7 @@ use proptest::prelude::*;
 
 forebay_tests::trials! {
     ALL: damaged_images_get_one_verdict;
-    CPU: damaged_manifests, damaged_shards, a_damaged_index_is_rebuilt;
+    CPU: damaged_manifests, damaged_annotations, damaged_shards, a_damaged_index_is_rebuilt;
 }
 
 /// A small file of each format but JPEG, with and without a palette where it has both.
@@ -102,6 +102,30 @@ fn damaged_manifests(_: &On) {
             }
         },
     );
+}
+
+fn damaged_annotations(_: &On) {
+    let shapes =
+        ["[[1,1,8.5,2,5,9]]", r#"{"size":[9,8],"counts":[3,4,65]}"#, r#"{"size":[9,8],"counts":"34Q2"}"#];
+    let files = shapes.map(|shape| {
+        let image = r#"{"id":1,"file_name":"a.jpg","height":9,"width":8}"#;
+        let fields = r#""image_id":1,"category_id":2,"bbox":[1,2,3,4],"keypoints":[1,2,2]"#;
+        format!(r#"{{"images":[{image}],"annotations":[{{{fields},"segmentation":{shape}}}]}}"#).into_bytes()
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let (path, open) =
+        (folder.path().join("all.json"), || Coco::open(folder.path(), folder.path().join("all.json")));
+    for file in &files {
+        std::fs::write(&path, file).unwrap();
+        assert_eq!(read_all(open().unwrap()).len(), 1);
+    }
+    for_all(1500, damaged(prop::sample::select(files.to_vec()), b"0199-e.,o", b"").no_shrink(), |file| {
+        std::fs::write(&path, file).unwrap();
+        match open() {
+            Ok(coco) => assert!(read_all(coco).len() <= 1),
+            Err(error) => assert!(matches!(error, Error::Listing { .. }), "{error}"),
+        }
+    });
 }
 
 fn shard() -> Vec<u8> {

@@ -14,6 +14,8 @@ pub fn test() -> Result<()> {
 
 /// The checks that are too slow for CI, or need too much.
 pub fn release() -> Result<()> {
+    let candle = ["--manifest-path", "examples/candle/Cargo.toml", "--target-dir", "target/candle"];
+    cargo(["clippy"]).args(candle).args(["--", "--deny", "warnings"]).run()?;
     pytest(Needs::Release, "tests/release")
 }
 
@@ -30,6 +32,7 @@ fn pytest(needs: Needs, folder: &str) -> Result<()> {
 /// The quick checks come first.
 pub fn all() -> Result<()> {
     cargo(["fmt", "--all", "--check"]).run()?;
+    cargo(["fmt", "--check", "--manifest-path", "examples/candle/Cargo.toml"]).run()?;
     let environment = Environment::with(Needs::Tests)?;
     environment.python(["-m", "ruff", "format", "--check"]).run()?;
     environment.python(["-m", "ruff", "check"]).run()?;

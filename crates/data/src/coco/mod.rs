@@ -100,6 +100,9 @@ pub struct Coco {
 }
 
 fn arrange(Document { mut images, annotations, .. }: Document) -> Result<Vec<Image>, String> {
+    if images.is_empty() {
+        return Err("it lists no images".into());
+    }
     images.sort_by_key(|image| image.id.0);
     if let Some([twice, _]) = images.array_windows().find(|[a, b]| a.id.0 == b.id.0) {
         return Err(format!("two images have the id {}", twice.id.0));

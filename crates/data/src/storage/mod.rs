@@ -25,6 +25,7 @@ use crate::strings::os_string;
 pub struct Storage {
     options: Vec<(String, String)>,
     max_file_size: u64,
+    #[cfg_attr(not(feature = "cloud"), allow(dead_code))]
     connections: Arc<cloud::Connections>,
 }
 

@@ -1,5 +1,6 @@
 //! Stands in for remote storage when the feature `cloud` is off. No value of these types can exist.
 
+use std::convert::Infallible;
 use std::io;
 use std::ops::Range;
 
@@ -10,9 +11,9 @@ pub(super) type Bytes = Vec<u8>;
 pub(super) type Connections = ();
 
 #[derive(Clone)]
-pub(crate) enum Remote {}
+pub(crate) struct Remote(Infallible);
 
-pub(super) struct Download<T>(Remote, std::marker::PhantomData<T>);
+pub(super) struct Download<T>(Infallible, std::marker::PhantomData<T>);
 
 impl<T> Download<T> {
     pub(super) fn wait(self) -> io::Result<T> {
@@ -26,34 +27,34 @@ impl Remote {
     }
 
     pub(super) fn shown(&self) -> String {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn identity(&self) -> String {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn join(&self, _: &str) -> Self {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn resolve(&self, _: &str) -> Self {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn parent(&self) -> Self {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn stamp(&self) -> io::Result<Stamp> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn get(&self, _: Option<Range<u64>>, _: Option<&Stamp>, _: u64) -> Download<Bytes> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn list(&self) -> io::Result<Strings> {
-        match *self {}
+        match self.0 {}
     }
 }
