@@ -158,7 +158,7 @@ fn damaged_shards(_: &On) {
     let files = prop::sample::select(vec![shard(), shard(), gzipped(&shard())]);
     for_all(
         300,
-        (damaged(files, b"\0017LKxS/.\xFF", &[0; 1024]).no_shrink(), any::<bool>()),
+        (damaged(files, b"\x00017LKxS/.\xFF", &[0; 1024]).no_shrink(), any::<bool>()),
         |(mut file, with_sums)| {
             // Mended checksums let damage get past the first check.
             for block in file

@@ -17,6 +17,9 @@ use crate::graph::Graph;
 use crate::pipeline::Running;
 use crate::tensor::TensorList;
 
+/// Its index, its path, the reason and the whole message.
+type BadSample = (u64, Option<OsString>, String, String);
+
 /// The options of both loaders and pipelines, as a dict.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -121,7 +124,7 @@ impl Loader {
     }
 
     /// The index, the path, the reason and the whole message of each, from the `skip`-th on.
-    fn errors(&self, py: Python<'_>, skip: usize) -> PyResult<Vec<(u64, Option<OsString>, String, String)>> {
+    fn errors(&self, py: Python<'_>, skip: usize) -> PyResult<Vec<BadSample>> {
         let errors = guarded(py, || self.0.errors(skip))?.into_iter().map(|error| (error.to_string(), error));
         Ok(errors
             .map(|(message, error)| (error.index, error.path.map(Into::into), error.reason, message))

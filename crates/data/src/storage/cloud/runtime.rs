@@ -21,9 +21,8 @@ impl<T: Default + Send + Sync> PerProcess<T> {
         loop {
             let current = self.0.load(Ordering::Acquire);
             // SAFETY: it is null or from a box, which is freed only when `self` is dropped.
-            if let Some((_, value)) =
-                unsafe { current.as_ref() }.filter(|(owner, _)| *owner == std::process::id())
-            {
+            let found = unsafe { current.as_ref() };
+            if let Some((_, value)) = found.filter(|(owner, _)| *owner == std::process::id()) {
                 return value;
             }
             let new = Box::into_raw(Box::new((std::process::id(), T::default())));
