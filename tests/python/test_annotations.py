@@ -217,3 +217,29 @@ def test_a_wrong_annotation_file_is_refused(coco, document, change, cause):
 def test_annotations_are_never_left_behind(coco, transform, cause):
     with pytest.raises(fb.GraphError, match=cause):
         samples(coco(), transform)
+
+
+def test_masks_may_have_a_fill_of_their_own(coco, device):
+    for before, after in samples(coco(), lambda x: fb.pad(x, 2, {"image": 7, "masks": 255}), device):
+        np.testing.assert_array_equal(after["image"], F.pad(Image.fromarray(before["image"]), 2, 7))
+        np.testing.assert_array_equal(
+            after["masks"], np.pad(before["masks"], [(0, 0), (2, 2), (2, 2)], constant_values=255)
+        )
+
+
+def test_images_that_share_a_draw_have_one_size(coco, device):
+    def with_second(make):
+        return samples(
+            coco(), lambda x: fb.random_crop({"a": x["image"], "b": fb.ragged(make(x["image"]))}, 8), device
+        )
+
+    for _, after in with_second(fb.invert):
+        np.testing.assert_array_equal(after["a"], 255 - after["b"])
+    with pytest.raises(fb.SampleError, match="one draw cannot fit"):
+        with_second(lambda image: fb.resize(image, 20))
+
+
+def test_sanitizing_does_not_take_unmarked_masks_for_an_image():
+    inputs = {"image": fb.Spec("uint8", 3), "masks": fb.Spec("uint8", 3), "boxes": fb.Spec("float32", 2)}
+    with pytest.raises(fb.GraphError, match="as_masks"):
+        fb.Pipeline(lambda s: fb.sanitize_bounding_boxes({**s, "boxes": fb.as_boxes(s["boxes"])}), inputs)

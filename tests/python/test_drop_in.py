@@ -83,7 +83,7 @@ RECIPES = {
     "uint8": v2.Compose(
         [v2.CenterCrop(50), v2.PILToTensor(), v2.ToDtype(torch.uint8, scale=True), v2.ToPureTensor()]
     ),
-    "unscaled": v2.Compose([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32)]),
+    "unscaled": v2.Compose([v2.RGB(), v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32)]),
     "half": v1.Compose(
         [v1.CenterCrop(9), v1.PILToTensor(), v1.ConvertImageDtype(torch.float16), v1.Normalize(MEAN, STD)]
     ),
@@ -229,6 +229,10 @@ OBSTACLES = {
     "Doubling": lambda root: ImageFolder(root, after_crop(Doubling())),
     "Resize works on floats": lambda root: ImageFolder(root, after_crop(v1.ToTensor(), v1.Resize(5))),
     "antialias": lambda root: ImageFolder(root, after_crop(v2.ToImage(), v2.Resize(5, antialias=False))),
+    "this filter": lambda root: ImageFolder(root, after_crop(v2.ToImage(), v2.Resize(5, 0))),
+    "spreads": lambda root: ImageFolder(
+        root, after_crop(v2.Grayscale(), v2.ToTensor(), v2.Normalize(MEAN, STD))
+    ),
     "float64": lambda root: ImageFolder(root, after_crop(v2.ToImage(), v2.ToDtype(torch.float64))),
     "fill": lambda root: ImageFolder(root, after_crop(v2.Pad(1, {"others": 3}), v2.ToImage())),
     "Shifted": lambda root: Shifted(root, validation()),
@@ -273,3 +277,37 @@ def test_translate(device):
     assert torch.equal(torch.tensor(ours), validation()(Image.fromarray(image)))
     with pytest.raises(fb.GraphError, match="ElasticTransform"):
         translate(v2.ElasticTransform())
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_what_only_pillow_reads_is_read_by_pillow(folder, device, place, batch_size):
+    for name in "00.jpg", "02.jpg":
+        Image.fromarray(pixels(40, 50)).save(folder / "class0" / name, "PCX")
+    with pytest.warns(SlowPathWarning, match=r"00\.jpg") as caught:
+        compare(
+            ImageFolder(folder, validation()), device, place, batch_size=batch_size, sampler=[0, 20, 2, 0, 5]
+        )
+    assert len([each for each in caught if each.category is SlowPathWarning]) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_persistent_workers_keep_their_order(folder):
+    def epochs(kind, **options):
+        torch.manual_seed(0)
+        loader = kind(
+            ImageFolder(folder, validation()), 21, True, num_workers=1, persistent_workers=True, **options
+        )
+        return [batch for _ in range(3) for batch in loader]
+
+    assert_equal(epochs(DataLoader, device="cpu"), epochs(data.DataLoader, multiprocessing_context="fork"))
+
+
+def test_v1_pads_a_small_image_twice():
+    image, crop = pixels(3, 4), v1.RandomCrop((6, 7), 1, True, padding_mode="reflect")
+    theirs = {crop(Image.fromarray(image)).tobytes() for _ in range(200)}
+    assert {result.tobytes() for result in on_images(translate(crop), [image] * 200, "cpu")} == theirs
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(fb.ArgumentError, match="device"):
+        DataLoader([1], device="gpu")

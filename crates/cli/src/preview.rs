@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use forebay::{Device, Loader, OnError};
 
 use crate::bench::Recipe;
@@ -30,18 +30,28 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
+    let is_png = options.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
+    ensure!(is_png, "the grid is a PNG file, so the name after -o must end in .png");
     let builder = Loader::builder(options.dataset.open()?.dataset, options.count.into());
     let builder = builder.device(Device::Cpu).shuffle(true).seed(options.seed).prefetch(1);
     let builder = builder.on_error(OnError::Replace).max_error_rate(1.0);
-    let loader = builder.build(|sample| Ok([("image", options.recipe.image(sample)?)]))?;
+    let loader = builder
+        .build(|sample| Ok([("image", options.recipe.image(sample)?), ("valid", sample.field("valid")?)]))?;
     let batch = loader.epoch().next().context("there are no samples")??;
     for error in loader.errors(0)? {
-        eprintln!("left out: {}", printable(&error.to_string()));
+        eprintln!(
+            "left out: {}",
+            printable(&format!("{}: {}", error.path.unwrap_or_default().display(), error.reason))
+        );
     }
 
-    let (images, side) = (batch.get("image")?.host()?, Recipe::SIDE);
-    let columns = (2.0 * batch.len() as f64).sqrt().ceil().min(batch.len() as f64) as usize;
-    let [height, width] = [batch.len().div_ceil(columns), columns].map(|cells| cells * (side + GAP) - GAP);
+    let (all, valid, side) = (batch.get("image")?.host()?, batch.get("valid")?.host()?, Recipe::SIDE);
+    let images = Vec::from_iter(
+        all.iter().zip(valid.iter()).filter(|(_, valid)| valid[0] != 0).map(|(image, _)| image),
+    );
+    ensure!(!images.is_empty(), "none of the samples can be used; run `forebay check`");
+    let columns = (2.0 * images.len() as f64).sqrt().ceil().min(images.len() as f64) as usize;
+    let [height, width] = [images.len().div_ceil(columns), columns].map(|cells| cells * (side + GAP) - GAP);
     let mut grid = vec![255; height * width * 3];
     for (at, image) in images.iter().enumerate() {
         let [top, left] = [at / columns, at % columns].map(|cell| cell * (side + GAP));
@@ -55,5 +65,5 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     encoder.write_header()?.write_image_data(&grid)?;
     let path = options.output.display();
     std::fs::write(&options.output, file).map_err(|error| anyhow::anyhow!("cannot write {path}: {error}"))?;
-    Ok(writeln!(out, "wrote {} samples to {path}", batch.len())?)
+    Ok(writeln!(out, "wrote {} samples to {path}", images.len())?)
 }

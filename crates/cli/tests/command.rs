@@ -108,7 +108,7 @@ fn preview_draws_a_grid() {
     let grid = folder.path().join("grid.png");
     let (succeeded, text) =
         forebay(&["preview", folder.path().to_str().unwrap(), "-o", grid.to_str().unwrap()]);
-    assert!(succeeded && text.contains("wrote 7 samples") && text.contains("left out"), "{text}");
+    assert!(succeeded && text.contains("wrote 5 samples") && text.contains("left out"), "{text}");
     let mut reader =
         png::Decoder::new(std::io::Cursor::new(std::fs::read(grid).unwrap())).read_info().unwrap();
     assert_eq!(reader.info().size(), (4 * 224 + 12, 2 * 224 + 4));

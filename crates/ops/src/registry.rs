@@ -98,6 +98,7 @@ general_operators! {
     CutMix: &["cutmix"],
     Index: &["index"],
     KeepBoxes: &["keep_boxes"],
+    SameSize: &["same_size"],
     MixLabels: &["mix_labels"],
     MixUp: &["mixup"],
     OneHot: &["one_hot"],

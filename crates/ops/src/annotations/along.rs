@@ -78,6 +78,39 @@ impl General for Annotate {
     }
 }
 
+/// Passes on an image if it is as large as its second input, so that one draw fits both.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SameSize {}
+
+impl General for SameSize {
+    fn name(&self) -> &'static str {
+        "same_size"
+    }
+
+    fn schema(&self) -> Schema {
+        Schema::view([Role::Data, Role::Metadata])
+    }
+
+    fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
+        let other = inputs.iter().find(|spec| !Spec::image().accepts(spec));
+        other.map_or_else(
+            || Ok(inputs[0].clone()),
+            |spec| Err(format!("it takes uint8 HWC images, not {spec}")),
+        )
+    }
+
+    fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
+        on.each(|row| match [0, 1].map(|at| &inputs[at].shapes()[row][..2]) {
+            [own, other] if own == other => Ok(()),
+            [own, other] => {
+                Err(format!("one draw cannot fit images of {other:?} and {own:?} pixels; resize one first"))
+            }
+        })?;
+        inputs[0].samples().cloned()
+    }
+}
+
 /// A geometric step on an annotation. Its inputs are that, the image before the step, and the step's arguments.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]

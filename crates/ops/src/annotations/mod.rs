@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use forebay_core::{Call, Error, Graph, Operator, Result, Spec, ValueId};
 
-pub(crate) use self::along::Along;
 pub use self::along::Annotate;
+pub(crate) use self::along::{Along, SameSize};
 pub(crate) use self::select::{KeepBoxes, Take};
 pub use self::select::{RandomIouCrop, SanitizeBoundingBoxes};
 use crate::general::{CutMix, MixUp};
@@ -22,6 +22,11 @@ use crate::{Arg, IntoOperator};
 
 fn is_image(spec: &Spec) -> bool {
     spec.ndim == 3 && matches!(spec.layout.as_deref(), None | Some("HWC" | "CHW"))
+}
+
+/// Whether what a geometric operator draws depends on the image's size.
+fn draws_by_size(name: &str) -> bool {
+    name.starts_with("random_") && !name.ends_with("_flip")
 }
 
 /// One call of an operator on several values.
@@ -77,6 +82,13 @@ impl Together<'_> {
                 [Spec::BOXES, Spec::MASKS, Spec::KEYPOINTS].iter().any(|layout| spec.is(layout));
             let is_label = spec.ndim < 2 || !spec.is_numeric();
             results[at] = match step.map(|step| (step, step.kind())) {
+                Some((step, Kind::Geometric(_)))
+                    if is_image(&spec) && value != image && draws_by_size(step.name()) =>
+                {
+                    let checked =
+                        self.graph.apply(SameSize {}.into_operator(), &[value, image], self.call.clone())?;
+                    self.add(operator.clone(), &checked, arguments)?
+                }
                 _ if is_image(&spec) => self.add(operator.clone(), &[value], arguments)?,
                 Some((step, Kind::Geometric(_))) if lies_on_image => {
                     self.add(Along::new(step, &spec)?.into_operator(), &[value, image], arguments)?
@@ -124,6 +136,13 @@ impl Together<'_> {
 
     fn sanitize(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
         let boxes = self.only_boxes(&**operator)?;
+        let mut images = self.values.iter().filter(|(_, spec)| is_image(spec));
+        if images.clone().count() > 1 && images.any(|(_, spec)| spec.layout.is_none()) {
+            return Err(self.refuse(
+                &**operator,
+                "it cannot tell which value is the image; mark the others with as_masks or as_keypoints",
+            ));
+        }
         let keep = self.add(operator.clone(), &[boxes, self.find(is_image).unwrap_or(boxes)], arguments)?;
         let values = self.values.clone();
         let take = |(value, spec): (ValueId, Spec)| {

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _checks
 from ._errors import GraphError
-from ._together import Key, X, default, filter_name, flag, transformed
+from ._together import Fill, Key, X, default, filter_name, flag, transformed
 from ._value import Number, Numbers
 
 
@@ -95,10 +95,10 @@ def _padding_mode(name: str) -> str:
     return _checks.choice("padding_mode", name, ("constant", "edge", "reflect", "symmetric"), GraphError)
 
 
-def pad(x: X, padding: Numbers, fill: "Numbers | None" = 0, padding_mode: str = "constant") -> X:
+def pad(x: X, padding: Numbers, fill: Fill = 0, padding_mode: str = "constant") -> X:
     """Pads by one number, by `(across, down)`, or by `(left, top, right, bottom)`.
 
-    `padding_mode` is "constant", "edge", "reflect" or "symmetric". Masks are padded with 0.
+    `padding_mode` is "constant", "edge", "reflect" or "symmetric".
     """
     numbers = {"padding": padding, "fill": default(fill, 0)}
     return transformed("pad", x, numbers, padding_mode=_padding_mode(padding_mode))
@@ -109,7 +109,7 @@ def random_crop(
     size: Numbers,
     padding: "Numbers | None" = None,
     pad_if_needed: bool = False,
-    fill: "Numbers | None" = 0,
+    fill: Fill = 0,
     padding_mode: str = "constant",
     *,
     key: Key = None,

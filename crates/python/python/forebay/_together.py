@@ -6,12 +6,15 @@ from typing import Any, TypeAlias, TypeVar
 from . import _checks, _nest
 from ._errors import GraphError
 from ._tracer import current, user_location
-from ._value import Value, apply, id_of, prepared
+from ._value import Numbers, Value, apply, id_of, prepared
 
 X = TypeVar("X")
 """An image, or a tuple, list or dict of images, boxes, masks, keypoints and labels."""
 
 Key: TypeAlias = str | int | None
+
+Fill: TypeAlias = "Numbers | Mapping[str, Numbers] | None"
+"""A level, one for each channel, or a dict with those of the "image" and the "masks"."""
 
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
 
@@ -38,6 +41,8 @@ def default(given: Any, otherwise: Any = ()) -> Any:
 
 def transformed(operator: str, x: X, numbers: Mapping[str, Any], key: Key = None, **attributes: Any) -> X:
     """Adds an operator on an image, or with one draw on all of a nest."""
+    if isinstance(numbers.get("fill"), Mapping):
+        return _with_fills(operator, x, numbers, key, **attributes)
     is_nest = isinstance(x, (tuple, list, Mapping))
     result: Any = (
         together(operator, x, numbers, key, **attributes)
@@ -45,6 +50,25 @@ def transformed(operator: str, x: X, numbers: Mapping[str, Any], key: Key = None
         else apply(operator, [x], numbers=numbers, key=key, **attributes)
     )
     return result  # type: ignore[no-any-return]
+
+
+def _with_fills(operator: str, x: X, numbers: Mapping[str, Any], key: Key, **attributes: Any) -> X:
+    """Operators fill masks with 0, so another level is swapped with that before and after."""
+    fills = {
+        _checks.choice("fill", name, ("image", "masks"), GraphError): fill
+        for name, fill in numbers["fill"].items()
+    }
+    level = _checks.integer("the fill of masks", fills.get("masks", 0), 0, 255, GraphError)
+
+    def swapped(value: Any) -> Any:
+        is_masks = level and isinstance(value, Value) and value.layout == "NHW"
+        return apply("annotate", [value ^ level], layout="NHW") if is_masks else value
+
+    numbers = {**numbers, "fill": fills.get("image", 0)}
+    result: X = _nest.map_leaves(
+        swapped, transformed(operator, _nest.map_leaves(swapped, x), numbers, key, **attributes)
+    )
+    return result
 
 
 def together(operator: str, nest: X, numbers: Mapping[str, Any], key: Key = None, **attributes: Any) -> X:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ._together import Key, X, default, filter_name, flag, transformed
+from ._together import Fill, Key, X, default, filter_name, flag, transformed
 from ._value import Number, Numbers
 
 Choice: TypeAlias = "Numbers | None"
 
 
 def _warp(
-    name: str, x: X, numbers: dict[str, Any], interpolation: Any, fill: Choice, key: Key = None, **more: bool
+    name: str, x: X, numbers: dict[str, Any], interpolation: Any, fill: Fill, key: Key = None, **more: bool
 ) -> X:
     flags = {label: flag(label, value) for label, value in more.items()}
     numbers = {**numbers, "fill": default(fill, 0)}
@@ -23,7 +23,7 @@ def rotate(
     interpolation: Any = "nearest",
     expand: bool = False,
     center: Choice = None,
-    fill: Choice = None,
+    fill: Fill = None,
 ) -> X:
     """Turns counter-clockwise by `angle` degrees about `center`, `(x, y)`. `expand` keeps the corners."""
     return _warp("rotate", x, {"angle": angle, "center": default(center)}, interpolation, fill, expand=expand)
@@ -35,7 +35,7 @@ def random_rotation(
     interpolation: Any = "nearest",
     expand: bool = False,
     center: Choice = None,
-    fill: Choice = 0,
+    fill: Fill = 0,
     *,
     key: Key = None,
 ) -> X:
@@ -51,7 +51,7 @@ def affine(
     scale: Number,
     shear: Numbers,
     interpolation: Any = "nearest",
-    fill: Choice = None,
+    fill: Fill = None,
     center: Choice = None,
 ) -> X:
     """Turns clockwise, moves by `(x, y)` pixels, scales, and shears by one or two angles."""
@@ -72,7 +72,7 @@ def random_affine(
     scale: Choice = None,
     shear: Choice = None,
     interpolation: Any = "nearest",
-    fill: Choice = 0,
+    fill: Fill = 0,
     center: Choice = None,
     *,
     key: Key = None,
@@ -100,7 +100,7 @@ def perspective(
     startpoints: "Sequence[Numbers] | Numbers | None",
     endpoints: "Sequence[Numbers] | Numbers | None",
     interpolation: Any = "bilinear",
-    fill: Choice = None,
+    fill: Fill = None,
     coefficients: Choice = None,
 ) -> X:
     """Moves four points `(x, y)` from `startpoints` to `endpoints`, or follows Pillow's `coefficients`."""
@@ -117,7 +117,7 @@ def random_perspective(
     distortion_scale: Number = 0.5,
     p: Number = 0.5,
     interpolation: Any = "bilinear",
-    fill: Choice = 0,
+    fill: Fill = 0,
     *,
     key: Key = None,
 ) -> X:

@@ -14,7 +14,7 @@ import torch
 from .. import _colour, _geometry, _policies, _warps
 from .._image import decode_image
 from .._together import filter_name
-from .._value import Value, apply
+from .._value import Value, apply, id_of
 from ._obstacles import Obstacle, name_of, stock_class
 
 # Each class's operator, and the attributes that are its arguments of the same names.
@@ -101,11 +101,12 @@ def _flattened(transform: Any) -> Iterator[tuple[str, Any]]:
 class _Translation:
     """Follows an image through the steps. It is uint8 HWC in the graph until `_convert`."""
 
-    def __init__(self, is_tensor: bool = False) -> None:
+    def __init__(self, is_tensor: bool = False, may_be_grey: bool = False) -> None:
         self.steps: list[Step] = []
         self.is_tensor = is_tensor
         self.dtype: str | None = None
         """That of the floats, once the graph has them."""
+        self.may_be_grey = may_be_grey
         self.pointwise: list[Any] = []
         """The steps from uint8 to floats, which the graph does not have yet."""
 
@@ -117,6 +118,8 @@ class _Translation:
                 self._add_pointwise(name, step)
             elif name in ("RandomApply", "RandomChoice"):
                 self._add_branches(name, step)
+            elif name == "RGB" and not self.may_be_grey:
+                continue
             elif name in _OPERATORS:
                 self._add_operator(name, step)
             else:
@@ -155,6 +158,8 @@ class _Translation:
             for step in self.pointwise
             for name in ("mean", "std")
         ]
+        if self.may_be_grey and max(lengths) > 1:
+            raise Obstacle("Normalize spreads one channel over several. Give Grayscale that many channels")
         levels = torch.arange(256, dtype=torch.uint8, device="cpu").repeat(max(lengths), 1, 1)
         try:
             levels = functools.reduce(lambda levels, step: step(levels), self.pointwise, levels)
@@ -166,11 +171,12 @@ class _Translation:
         self.steps.append(Step(_looked_up, {"levels": levels.flatten().tolist(), "dtype": self.dtype}))
 
     def _add_branches(self, name: str, step: Any) -> None:
-        branches = [_Translation(self.is_tensor).add(branch) for branch in step.transforms]
+        branches = [_Translation(self.is_tensor, self.may_be_grey).add(branch) for branch in step.transforms]
         if self._has_floats() or any(
             branch.is_tensor != self.is_tensor or branch._has_floats() for branch in branches
         ):
             raise Obstacle(f"{name} works on floats or makes a tensor. Put it before the conversion")
+        self.may_be_grey |= any(branch.may_be_grey for branch in branches)
         functions = [Step(_in_turn, {"steps": branch.steps}) for branch in branches]
         operator = _policies.random_apply if name == "RandomApply" else _policies.random_choice
         self.steps.append(Step(operator, {"transforms": functions, "p": _plain(step.p)}))
@@ -186,14 +192,22 @@ class _Translation:
                 self._convert()
         elif self.dtype or (self.pointwise and not name.endswith("Flip")):
             raise Obstacle(f"{name} works on floats. Put it before ToTensor or ToDtype")
-        if name == "RandomCrop" and arguments["padding"] and hasattr(step, "_fill"):
-            # v2 keeps it as left, right, top and bottom.
+        is_v2 = stock_class(step, "torchvision.transforms.v2") is not None
+        if name == "RandomCrop" and arguments["padding"] and is_v2:
+            # It keeps it as left, right, top and bottom.
             arguments["padding"] = [arguments["padding"][side] for side in (0, 2, 1, 3)]
-        if "Resize" in name and self.is_tensor:
-            interpolation = getattr(step.interpolation, "value", step.interpolation)
-            if interpolation == "nearest" or (not step.antialias and filter_name(interpolation) != "nearest"):
+        elif name == "RandomCrop" and arguments["padding"] and arguments["pad_if_needed"]:
+            # It pads twice, and so may reflect its own padding.
+            padding = {name: arguments[name] for name in ("fill", "padding_mode")}
+            self.steps.append(Step(_geometry.pad, {**padding, "padding": arguments.pop("padding")}))
+        elif name == "Grayscale":
+            self.may_be_grey = arguments["num_output_channels"] == 1
+        elif "Resize" in name and self.is_tensor:
+            like_pillow = ("bilinear", "bicubic") if is_v2 else ("bilinear",)
+            if not step.antialias or filter_name(step.interpolation) not in like_pillow:
                 raise Obstacle(
-                    f"{name} on a tensor differs from Pillow. Give it antialias=True or NEAREST_EXACT"
+                    f"{name} on a tensor differs from Pillow with this filter or without antialias. Put it "
+                    "before the conversion to a tensor"
                 )
         self.steps.append(Step(operator, arguments))
 
@@ -221,7 +235,8 @@ def translate(transform: Any) -> Callable[[Value], Value]:
     steps = _Translation().add(transform).finished()
 
     def translated(x: Value) -> Value:
-        result: Value = steps(decode_image(x) if getattr(x, "dtype", None) == "bytes" else x)
+        id_of("a translated transform", x)
+        result: Value = steps(decode_image(x) if x.dtype == "bytes" else x)
         return result
 
     return translated
