@@ -3,8 +3,9 @@
 #
 #   run.sh [rust] [python] [memcheck] [bench]      (all four by default)
 #
-# It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision and JAX; compute-sanitizer
-# for memcheck; and nvcc for the benchmark's yardstick. It installs nothing outside a temporary folder.
+# It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools and JAX;
+# compute-sanitizer for memcheck; and nvcc for the benchmark's yardstick.
+# It installs nothing outside a temporary folder.
 # FOREBAY_REQUIRE names the backends to test and measure: cuda,wgpu by default.
 # FOREBAY_CORPUS names a folder whose photos/ holds real JPEGs, for the tests and the comparison.
 set -uo pipefail
@@ -14,27 +15,28 @@ cd "$(dirname "$0")" || exit
 site=$(mktemp -d)
 trap 'rm -rf "$site"' EXIT
 python3 -m zipfile --extract forebay-*.whl "$site" || exit
+tar -xzf programs.tar.gz -C "$site" || exit
 export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}" FOREBAY_REQUIRE=${FOREBAY_REQUIRE:-cuda,wgpu} PYTHONUNBUFFERED=1
 backends=${FOREBAY_REQUIRE//,/ }
 
 run_rust() {
-  for backend in $backends; do ./suites --format terse "::$backend" || return; done
+  for backend in $backends; do "$site"/programs/suites --format terse "::$backend" || return; done
 }
 
 run_python() { python3 -m pytest -p no:cacheprovider -k "${backends// / or }"; }
 
 run_memcheck() {
   FOREBAY_TIGHT=1 FOREBAY_EFFORT=${FOREBAY_EFFORT:-0.5} \
-    compute-sanitizer --tool memcheck --error-exitcode 1 ./suites --format terse ::cuda
+    compute-sanitizer --tool memcheck --error-exitcode 1 "$site"/programs/suites --format terse ::cuda
 }
 
 run_bench() {
-  ./scheduler-cost || return
-  for backend in $backends; do ./forebay bench --device "$backend" || return; done
+  "$site"/programs/scheduler-cost || return
+  for backend in $backends; do "$site"/programs/forebay bench --device "$backend" || return; done
   [ -z "${FOREBAY_CORPUS:-}" ] || python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos"
 }
 
-./forebay devices
+"$site"/programs/forebay devices
 [ $# -gt 0 ] || set -- rust python memcheck bench
 failed=()
 for part in "$@"; do

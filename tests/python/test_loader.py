@@ -133,7 +133,7 @@ def test_every_device_gives_the_same_batches(folder, gpu):
         (lambda path: path.write_bytes(b""), "the file is empty"),
         (lambda path: path.write_text("<html>"), "the file is HTML, not an image"),
         (lambda path: path.write_bytes(path.read_bytes()[:900]), "truncated"),
-        (lambda path: path.unlink(), "no longer exists"),
+        (lambda path: path.unlink(), "does not exist"),
         (lambda path: (path.unlink(), path.symlink_to("nowhere")), "link to nowhere"),
         (lambda path: (path.unlink(), path.mkdir()), "not a regular file"),
     ],

@@ -7,7 +7,7 @@ from support import script
 
 import forebay as fb
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and named pipes")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and fork")
 
 LOADER = """
         import os, signal, sys, threading, time
@@ -31,16 +31,19 @@ def test_import_starts_no_thread_and_loads_no_driver_or_framework():
 
 def test_waiting_releases_the_gil_and_can_be_interrupted(folder):
     code = """
-        loader = make()
-        path = os.path.join(sys.argv[1], "class0", "00.jpg")
-        os.remove(path)
-        os.mkfifo(path)  # Opening it blocks, so the first batch never comes.
+        released = threading.Event()
+        class Stuck:
+            def __len__(self):
+                return 8
+            def __getitem__(self, index):
+                return {"x": index < 7 or released.wait()}
+        loader = fb.Loader(fb.from_python(Stuck()), batch_size=8, device="cpu")
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             next(iter(loader))
         except KeyboardInterrupt:
             print("interrupted")
-        os.close(os.open(path, os.O_WRONLY))
+        released.set()
     """
     assert script(LOADER + code, folder, "cpu") == "interrupted"
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use crate::python::{Environment, Needs};
-use crate::shell::{Run, cargo, empty_folder, root, target};
+use crate::shell::{Run, cargo, command, empty_folder, root, target};
 
 const MAX_BYTES: u64 = 35_000_000;
 
@@ -27,16 +27,20 @@ pub fn make() -> Result<()> {
         "suites",
     ]);
     let messages = build.args(["--package", "forebay-cli", "--package", "forebay-tests"]).read()?;
+    let programs = bundle.join("programs");
+    empty_folder(&programs)?;
     for line in messages.lines() {
         let message: serde_json::Value = serde_json::from_str(line)?;
         if let (Some(program), Some(name)) =
             (message["executable"].as_str(), message["target"]["name"].as_str())
         {
-            fs::copy(program, bundle.join(name))?;
+            fs::copy(program, programs.join(name))?;
         }
     }
+    command("tar", ["-czf", "programs.tar.gz", "programs"]).current_dir(&bundle).run()?;
+    fs::remove_dir_all(programs)?;
 
-    for part in ["tests/python", "benchmarks", "pyproject.toml", "README.md", "docs"] {
+    for part in ["tests/python", "benchmarks", "examples/python", "pyproject.toml", "README.md", "docs"] {
         copy_tree(&root().join(part), &bundle)?;
     }
     fs::copy(root().join("xtask/bundle.sh"), bundle.join("run.sh"))?;

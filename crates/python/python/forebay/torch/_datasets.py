@@ -1,7 +1,6 @@
 """From torchvision's folder datasets to a list of files, and a graph for them."""
 
 import os
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +54,7 @@ class Job:
 
 def _check_folder(folder: Any) -> None:
     import torchvision
+    from PIL import ImageFile
 
     loaders = torchvision.datasets.folder
     is_default = folder.loader is loaders.default_loader and torchvision.get_image_backend() == "PIL"
@@ -62,7 +62,7 @@ def _check_folder(folder: Any) -> None:
         raise Obstacle(f"the dataset has its own loader, {name_of(folder.loader)}. Use the default one")
     if folder.target_transform is not None:
         raise Obstacle("the dataset has a target_transform. Change the labels in its samples instead")
-    if sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES:
+    if ImageFile.LOAD_TRUNCATED_IMAGES:
         raise Obstacle(
             "Pillow's LOAD_TRUNCATED_IMAGES is set, and Forebay refuses truncated files. Unset it, and find "
             "those with `forebay check`"
@@ -97,6 +97,8 @@ def _samples(dataset: Any, transforms: list[Step]) -> tuple[list[tuple[Any, Any]
 def job_of(dataset: Any) -> Job:
     transforms: list[Step] = []
     files, parts = _samples(dataset, transforms)
+    from PIL import Image
+
     # Pillow warns at its limit, and refuses at twice that.
-    limit = sys.modules["PIL.Image"].MAX_IMAGE_PIXELS
+    limit = Image.MAX_IMAGE_PIXELS
     return Job(files, parts, transforms, int(min(2 * (limit or _checks.MAX_U64), _checks.MAX_U64)))
