@@ -9,7 +9,7 @@ import numpy as np
 from . import _checks, random
 from ._array import cond
 from ._errors import GraphError
-from ._together import Key, X, default, filter_name, together, transformed
+from ._together import Key, X, default, together, transformed, warped
 from ._value import Number, Numbers, Value
 
 Function: TypeAlias = Callable[[Any], Any]
@@ -22,13 +22,13 @@ def _functions(operator: str, given: Any) -> list[Function]:
     return functions
 
 
+def in_turn(x: Any, steps: Sequence[Function]) -> Any:
+    return functools.reduce(lambda x, step: step(x), steps, x)
+
+
 def random_apply(x: X, transforms: Function | Sequence[Function], p: Number = 0.5, *, key: Key = None) -> X:
     """With probability `p`, applies a function, or several in turn."""
-    functions = _functions("random_apply", transforms)
-
-    def applied(x: Any) -> Any:
-        return functools.reduce(lambda x, function: function(x), functions, x)
-
+    applied = functools.partial(in_turn, steps=_functions("random_apply", transforms))
     result: X = cond(random.coin_flip(p, key=key), applied, lambda x: x, x)
     return result
 
@@ -57,13 +57,6 @@ def switch(number: Value, ends: Sequence[float], functions: Sequence[Function], 
     return cond(number < ends[half - 1], below, above, x)
 
 
-def _policy(
-    name: str, x: X, numbers: dict[str, Any], interpolation: Any, fill: Any, key: Key, **more: str
-) -> X:
-    numbers = {**numbers, "fill": default(fill, 0)}
-    return transformed(name, x, numbers, key, interpolation=filter_name(interpolation), **more)
-
-
 def rand_augment(
     x: X,
     num_ops: Number = 2,
@@ -76,7 +69,7 @@ def rand_augment(
 ) -> X:
     """RandAugment: `num_ops` random operations of one magnitude."""
     numbers = {"num_ops": num_ops, "magnitude": magnitude, "num_magnitude_bins": num_magnitude_bins}
-    return _policy("rand_augment", x, numbers, interpolation, fill, key)
+    return warped("rand_augment", x, numbers, interpolation, fill, key)
 
 
 def trivial_augment_wide(
@@ -88,7 +81,7 @@ def trivial_augment_wide(
     key: Key = None,
 ) -> X:
     """TrivialAugment: one random operation, of a random magnitude from a wide range."""
-    return _policy(
+    return warped(
         "trivial_augment_wide", x, {"num_magnitude_bins": num_magnitude_bins}, interpolation, fill, key
     )
 
@@ -105,7 +98,7 @@ def auto_augment(
     name = _checks.choice(
         "policy", getattr(policy, "value", policy), ("imagenet", "cifar10", "svhn"), GraphError
     )
-    return _policy("auto_augment", x, {}, interpolation, fill, key, policy=name)
+    return warped("auto_augment", x, {}, interpolation, fill, key, policy=name)
 
 
 def random_erasing(

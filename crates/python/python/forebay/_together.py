@@ -52,6 +52,20 @@ def transformed(operator: str, x: X, numbers: Mapping[str, Any], key: Key = None
     return result  # type: ignore[no-any-return]
 
 
+def warped(
+    operator: str,
+    x: X,
+    numbers: Mapping[str, Any],
+    interpolation: Any,
+    fill: Fill,
+    key: Key = None,
+    **attributes: Any,
+) -> X:
+    """As `transformed`, for an operator with a filter and a fill."""
+    numbers = {**numbers, "fill": default(fill, 0)}
+    return transformed(operator, x, numbers, key, interpolation=filter_name(interpolation), **attributes)
+
+
 def _with_fills(operator: str, x: X, numbers: Mapping[str, Any], key: Key, **attributes: Any) -> X:
     """Operators fill masks with 0, so another level is swapped with that before and after."""
     fills = {

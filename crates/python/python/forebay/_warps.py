@@ -3,18 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ._together import Fill, Key, X, default, filter_name, flag, transformed
+from ._together import Fill, Key, X, default, flag, warped
 from ._value import Number, Numbers
 
 Choice: TypeAlias = "Numbers | None"
-
-
-def _warp(
-    name: str, x: X, numbers: dict[str, Any], interpolation: Any, fill: Fill, key: Key = None, **more: bool
-) -> X:
-    flags = {label: flag(label, value) for label, value in more.items()}
-    numbers = {**numbers, "fill": default(fill, 0)}
-    return transformed(name, x, numbers, key, interpolation=filter_name(interpolation), **flags)
 
 
 def rotate(
@@ -26,7 +18,14 @@ def rotate(
     fill: Fill = None,
 ) -> X:
     """Turns counter-clockwise by `angle` degrees about `center`, `(x, y)`. `expand` keeps the corners."""
-    return _warp("rotate", x, {"angle": angle, "center": default(center)}, interpolation, fill, expand=expand)
+    return warped(
+        "rotate",
+        x,
+        {"angle": angle, "center": default(center)},
+        interpolation,
+        fill,
+        expand=flag("expand", expand),
+    )
 
 
 def random_rotation(
@@ -41,7 +40,7 @@ def random_rotation(
 ) -> X:
     """Turns by an angle from `(low, high)` degrees, or by at most one number either way."""
     numbers = {"degrees": degrees, "center": default(center)}
-    return _warp("random_rotation", x, numbers, interpolation, fill, key, expand=expand)
+    return warped("random_rotation", x, numbers, interpolation, fill, key, expand=flag("expand", expand))
 
 
 def affine(
@@ -62,7 +61,7 @@ def affine(
         "shear": shear,
         "center": default(center),
     }
-    return _warp("affine", x, numbers, interpolation, fill)
+    return warped("affine", x, numbers, interpolation, fill)
 
 
 def random_affine(
@@ -85,7 +84,7 @@ def random_affine(
         "shear": default(shear, 0),
         "center": default(center),
     }
-    return _warp("random_affine", x, numbers, interpolation, fill, key)
+    return warped("random_affine", x, numbers, interpolation, fill, key)
 
 
 def _flat(points: Any) -> Any:
@@ -109,7 +108,7 @@ def perspective(
         "endpoints": _flat(endpoints),
         "coefficients": default(coefficients),
     }
-    return _warp("perspective", x, numbers, interpolation, fill)
+    return warped("perspective", x, numbers, interpolation, fill)
 
 
 def random_perspective(
@@ -122,6 +121,6 @@ def random_perspective(
     key: Key = None,
 ) -> X:
     """With probability `p`, moves each corner inwards by up to `distortion_scale` of half the image."""
-    return _warp(
+    return warped(
         "random_perspective", x, {"distortion_scale": distortion_scale, "p": p}, interpolation, fill, key
     )

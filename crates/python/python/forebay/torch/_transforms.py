@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,10 +57,6 @@ class Step:
 
     def __call__(self, x: Value) -> Any:
         return self.operator(x, **self.arguments)
-
-
-def _in_turn(x: Value, steps: list[Step]) -> Value:
-    return functools.reduce(lambda x, step: step(x), steps, x)
 
 
 def _channels_first(x: Value) -> Value:
@@ -162,7 +157,7 @@ class _Translation:
             raise Obstacle("Normalize spreads one channel over several. Give Grayscale that many channels")
         levels = torch.arange(256, dtype=torch.uint8, device="cpu").repeat(max(lengths), 1, 1)
         try:
-            levels = functools.reduce(lambda levels, step: step(levels), self.pointwise, levels)
+            levels = _policies.in_turn(levels, self.pointwise)
         except (TypeError, ValueError, RuntimeError) as error:
             raise Obstacle(f"the steps that make floats fail: {error}") from error
         if levels.dtype not in _FLOATS or not levels.isfinite().all():
@@ -177,7 +172,7 @@ class _Translation:
         ):
             raise Obstacle(f"{name} works on floats or makes a tensor. Put it before the conversion")
         self.may_be_grey |= any(branch.may_be_grey for branch in branches)
-        functions = [Step(_in_turn, {"steps": branch.steps}) for branch in branches]
+        functions = [Step(_policies.in_turn, {"steps": branch.steps}) for branch in branches]
         operator = _policies.random_apply if name == "RandomApply" else _policies.random_choice
         self.steps.append(Step(operator, {"transforms": functions, "p": _plain(step.p)}))
 
@@ -215,7 +210,7 @@ class _Translation:
         if self.pointwise:
             self._convert()
         is_hwc = self.is_tensor and not self.dtype
-        return Step(_in_turn, {"steps": self.steps + [Step(_channels_first)] * is_hwc})
+        return Step(_policies.in_turn, {"steps": self.steps + [Step(_channels_first)] * is_hwc})
 
 
 def to_tensor(transform: Any) -> Step:
