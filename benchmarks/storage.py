@@ -23,7 +23,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from loaders import MEAN, STD, copy_photos
+from cases import MEAN, STD
+from files import copy_photos
 
 import forebay as fb
 

@@ -59,9 +59,8 @@ impl Options {
     pub fn open(&self) -> Result<Opened> {
         let name = self.dataset.to_string_lossy().to_lowercase();
         let name = name.split('?').next().filter(|_| name.starts_with("http")).unwrap_or(&name);
-        let is_shard = |name: &str| {
-            [".tar", ".tgz", ".tar.gz"].iter().any(|end| name.trim_end_matches('}').ends_with(end))
-        };
+        let is_shard =
+            |name: &str| WebDataset::is_shard(name.rsplit('/').next().unwrap_or(name).trim_end_matches('}'));
         let entries = Vec::from_iter(self.dataset.read_dir().into_iter().flatten().flatten());
         let has_shards = entries.iter().any(|entry| is_shard(&entry.file_name().to_string_lossy()));
         let is_pattern = !self.dataset.exists() && name.contains(['*', '{']);

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use forebay::{Device, Loader, OnError};
 
-use crate::bench::Recipe;
 use crate::dataset::{self, printable};
+use crate::job::Recipe;
 
 /// The pixels between two samples.
 const GAP: usize = 4;

@@ -1,7 +1,7 @@
 //! Lanes: threads that each take a whole batch through its plan, on a stream of their own.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
@@ -105,15 +105,17 @@ struct Pools {
 /// Runs jobs in the order given, several at a time. They may finish in any order.
 pub struct Executor {
     shared: Arc<Shared>,
+    pools: Weak<Pools>,
     memory: Memory,
+}
+
+fn no_thread(error: &dyn std::fmt::Display) -> Error {
+    Error::Argument(format!("cannot start a thread: {error}; lower threads or prefetch"))
 }
 
 impl Executor {
     /// Starts the threads.
     pub fn new(memory: Memory, threads: Threads) -> Result<Self> {
-        let no_thread = |error: &dyn std::fmt::Display| {
-            Error::Argument(format!("cannot start a thread: {error}; lower threads or prefetch"))
-        };
         let pool = |kind: &'static str, count: usize| {
             let builder = ThreadPoolBuilder::new()
                 .num_threads(count.max(1))
@@ -124,21 +126,26 @@ impl Executor {
             workers: pool("work", threads.workers)?,
             readers: pool("read", threads.readers)?,
         });
-        let executor = Self { shared: Arc::default(), memory };
-        for at in 0..threads.lanes.max(1) {
-            let (shared, pools, memory) = (executor.shared.clone(), pools.clone(), executor.memory.clone());
+        let executor = Self { shared: Arc::default(), pools: Arc::downgrade(&pools), memory };
+        executor.add_lanes(threads.lanes.max(1)).map(|()| executor)
+    }
+
+    /// Starts lanes until there are `lanes`.
+    pub fn add_lanes(&self, lanes: usize) -> Result<()> {
+        let queue = &mut *self.shared.queue.lock();
+        while queue.running_lanes < lanes && queue.closing.is_none() {
+            let (shared, memory) = (self.shared.clone(), self.memory.clone());
+            let pools = self.pools.upgrade().ok_or(Error::Closed)?;
             let lane = move || {
                 run_lane(&shared, pools, memory);
                 shared.queue.lock().running_lanes -= 1;
                 shared.lane_ended.notify_all();
             };
-            std::thread::Builder::new()
-                .name(format!("fb-lane-{at}"))
-                .spawn(lane)
-                .map_err(|error| no_thread(&error))?;
-            executor.shared.queue.lock().running_lanes += 1;
+            let thread = std::thread::Builder::new().name(format!("fb-lane-{}", queue.running_lanes));
+            thread.spawn(lane).map_err(|error| no_thread(&error))?;
+            queue.running_lanes += 1;
         }
-        Ok(executor)
+        Ok(())
     }
 
     /// The pools that batches are made in.

@@ -27,6 +27,9 @@
 //! them this is a pure CPU library. The feature `cloud` adds datasets at `s3://` and `http(s)://` URLs.
 
 mod device;
+#[cfg(feature = "__dlpack")]
+#[doc(hidden)]
+pub mod dlpack;
 mod engine;
 mod loader;
 mod pipeline;

@@ -46,8 +46,12 @@ impl PipelineBuilder {
     }
 
     /// Starts the pipeline that [`Pipeline::serialize`] stored, with its seed unless one was set.
-    pub fn deserialize(mut self, text: &str) -> Result<Pipeline> {
-        let stored = StoredPipeline::from_text(text)?;
+    pub fn deserialize(self, text: &str) -> Result<Pipeline> {
+        self.build_stored(&StoredPipeline::from_text(text)?)
+    }
+
+    #[doc(hidden)]
+    pub fn build_stored(mut self, stored: &StoredPipeline) -> Result<Pipeline> {
         self.options.seed.get_or_insert(stored.seed);
         self.build_graph(&stored.graph)
     }

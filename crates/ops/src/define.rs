@@ -1,12 +1,14 @@
 //! Defining an operator's attributes once, for its constructor, its setters and its stored form.
 
 /// Makes a struct whose `new` takes the fields in parentheses. Those in braces have a default and a setter.
+/// So do those in brackets, which a stored pipeline may leave out.
 macro_rules! attributes {
     (
         $(#[$doc:meta])*
         $name:ident($($given:ident: $given_type:ty),*) {
             $($(#[$option_doc:meta])* $option:ident: $option_type:ty = $default:expr,)*
         }
+        $([$(#[$spare_doc:meta])* $spare:ident: $spare_type:ty])*
     ) => {
         $(#[$doc])*
         #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -15,13 +17,14 @@ macro_rules! attributes {
         pub struct $name {
             $($given: $given_type,)*
             $($option: $option_type,)*
+            $(#[serde(default)] $spare: $spare_type,)*
         }
 
         impl $name {
             /// The operator, with the defaults of its other arguments.
             #[allow(clippy::new_without_default)]
             pub fn new($($given: impl Into<$given_type>),*) -> Self {
-                Self { $($given: $given.into(),)* $($option: $default.into(),)* }
+                Self { $($given: $given.into(),)* $($option: $default.into(),)* $($spare: Default::default(),)* }
             }
 
             $(
@@ -30,6 +33,14 @@ macro_rules! attributes {
                 #[allow(clippy::needless_update)]
                 pub fn $option(self, $option: impl Into<$option_type>) -> Self {
                     Self { $option: $option.into(), ..self }
+                }
+            )*
+
+            $(
+                $(#[$spare_doc])*
+                #[must_use]
+                pub fn $spare(self, $spare: $spare_type) -> Self {
+                    Self { $spare, ..self }
                 }
             )*
         }

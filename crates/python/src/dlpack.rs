@@ -1,50 +1,26 @@
 //! Export by DLPack.
-#![allow(unsafe_code)]
 
-use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLManagedTensor, DLManagedTensorVersioned};
-use dlpark::metadata::Dynamic;
+use dlpark::ffi::{DLDevice, DLManagedTensor, DLManagedTensorVersioned};
 use dlpark::python::{ExportAbi, ExportRequest};
-use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
-use forebay::{DType, DeviceInfo, DeviceKind, MemoryKind, Tensor, TensorList};
+use forebay::{MemoryKind, Tensor, TensorList, dlpack};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 
+use crate::errors::guarded;
 use crate::gil::detached;
 
 fn refuse(why: impl ToString) -> PyErr {
     PyBufferError::new_err(why.to_string())
 }
 
-/// Whether other libraries can use the device's memory.
-pub(crate) fn is_cuda(device: &DeviceInfo) -> bool {
-    matches!(device.kind, DeviceKind::Cuda(_))
-}
-
-/// Pinned memory counts as the CPU's, because PyTorch refuses `kDLCUDAHost`.
 pub(crate) fn device_of(list: &TensorList) -> PyResult<DLDevice> {
-    match (list.memory_kind(), list.buffers()[0].memory().backend().info().kind) {
-        (MemoryKind::Device, DeviceKind::Cuda(ordinal)) => Ok(DLDevice::cuda(ordinal as i32)),
-        (MemoryKind::Device, _) => Err(refuse("DLPack cannot describe this device")),
-        _ => Ok(DLDevice::CPU),
-    }
-}
-
-pub(crate) fn data_type(dtype: DType) -> DLDataType {
-    let code = match dtype {
-        DType::Bool => DLDataTypeCode::BOOL,
-        DType::U8 | DType::U16 | DType::U32 => DLDataTypeCode::UINT,
-        DType::BF16 => DLDataTypeCode::BFLOAT,
-        _ if dtype.is_float() => DLDataTypeCode::FLOAT,
-        _ => DLDataTypeCode::INT,
-    };
-    DLDataType::scalar(code, dtype.size() as u8 * 8)
+    dlpack::device_of(&list.buffers()[0]).map_err(refuse)
 }
 
 /// Answers a `__dlpack__` call for the tensor that `view` takes from `list`.
 ///
-/// A batch is finished before it is delivered, so the consumer's stream has nothing to wait for. The
-/// capsule's deleter only drops a reference: see [`forebay::extend::Buffer::export`].
+/// A batch is finished before it is delivered, so the consumer's stream has nothing to wait for.
 pub(crate) fn export(
     py: Python<'_>,
     list: &TensorList,
@@ -77,30 +53,11 @@ pub(crate) fn export(
         tensor = detached(py, || view(&list.duplicate(kind)?))?;
     }
     match request.abi() {
-        ExportAbi::Legacy => describe::<DLManagedTensor>(py, tensor, wanted, copied)?.into_py_any(py),
-        ExportAbi::Versioned => {
-            describe::<DLManagedTensorVersioned>(py, tensor, wanted, copied)?.into_py_any(py)
+        ExportAbi::Legacy => {
+            guarded(py, || dlpack::export::<DLManagedTensor>(tensor, copied))?.into_py_any(py)
         }
-    }
-}
-
-fn describe<M: ManagedTensorBase>(
-    py: Python<'_>,
-    tensor: Tensor,
-    device: DLDevice,
-    copied: bool,
-) -> PyResult<Managed<M>> {
-    let (address, dtype) = (crate::errors::guarded(py, || tensor.export())?, data_type(tensor.dtype()));
-    let prepared = Dynamic::new(tensor.shape(), tensor.strides()).prepare_as::<M>().map_err(refuse)?;
-    let mut managed = prepared.initialize(Box::new(tensor));
-    managed
-        .set_data(std::ptr::with_exposed_provenance_mut(address as usize))
-        .set_device(device)
-        .set_dtype(dtype);
-    // SAFETY: the boxed tensor keeps the described memory alive, Rust only reads it while Python
-    // asks for that, and a copy has no other owner.
-    unsafe {
-        managed.set_flags_unchecked(if copied { DlpackFlags::IS_COPIED } else { DlpackFlags::empty() });
-        Ok(managed.finish())
+        ExportAbi::Versioned => {
+            guarded(py, || dlpack::export::<DLManagedTensorVersioned>(tensor, copied))?.into_py_any(py)
+        }
     }
 }

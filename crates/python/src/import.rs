@@ -3,13 +3,13 @@
 use dlpark::TensorRef;
 use dlpark::ffi::DLDevice;
 use dlpark::python::from_dlpack;
+use forebay::dlpack::{dtype_of, is_dense};
 use forebay::extend::sync::Mutex;
 use forebay::extend::{Memory, Stream, TensorListMut};
 use forebay::{DType, DeviceKind, Error, MemoryKind, Shapes};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::dlpack::data_type;
 use crate::errors::guarded;
 use crate::gil::detached;
 use crate::graph::Spec;
@@ -59,7 +59,7 @@ impl Importer {
         if dtype_of(tensor) != Some(spec.dtype) || tensor.ndim() != spec.ndim + usize::from(stacked) {
             return Err(format!("it is {} with shape {:?}", dtype_name(tensor), tensor.shape()));
         }
-        if tensor.num_elements() > 0 && !is_dense(tensor) {
+        if !is_dense(tensor) {
             return Err("it is not contiguous".into());
         }
         Ok((
@@ -67,18 +67,6 @@ impl Importer {
             tensor.shape().iter().map(|&len| len as usize).collect(),
         ))
     }
-}
-
-/// Whether the elements are in C order. Producers give an axis of length 1 any stride.
-fn is_dense(tensor: &TensorRef<'_>) -> bool {
-    let axes = tensor.shape().iter().zip(tensor.strides().unwrap_or_default()).rev();
-    let mut dense = 1;
-    axes.filter(|(len, _)| **len != 1)
-        .all(|(len, &stride)| std::mem::replace(&mut dense, stride * len) == stride)
-}
-
-fn dtype_of(tensor: &TensorRef<'_>) -> Option<DType> {
-    DType::ALL.iter().copied().find(|&dtype| tensor.dtype().matches(data_type(dtype)))
 }
 
 fn dtype_name(tensor: &TensorRef<'_>) -> &'static str {

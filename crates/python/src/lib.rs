@@ -36,6 +36,12 @@ mod _native {
     #[pymodule_export]
     use crate::timeline::Timeline;
 
+    /// Runs the `forebay` command, and gives its exit status.
+    #[pyo3::pyfunction]
+    fn command(py: pyo3::Python<'_>, arguments: Vec<std::ffi::OsString>) -> pyo3::PyResult<u8> {
+        crate::gil::detached(py, || Ok(forebay_cli::run(arguments)))
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

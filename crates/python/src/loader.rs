@@ -10,12 +10,12 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::dataset::{Dataset, elements};
-use crate::dlpack::is_cuda;
 use crate::errors::{guarded, raise};
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
 use crate::pipeline::Running;
 use crate::tensor::TensorList;
+use forebay::dlpack::is_cuda;
 
 /// Its index, its path, the reason and the whole message.
 type BadSample = (u64, Option<OsString>, String, String);
@@ -133,6 +133,10 @@ impl Loader {
 
     fn reads(&self, field: &str) -> bool {
         self.0.reads(field)
+    }
+
+    fn prefetch(&self, py: Python<'_>) -> PyResult<usize> {
+        detached(py, || self.0.prefetch())
     }
 
     fn start(&self, py: Python<'_>, indices: PyBackedBytes, seed: u64, first: u64) -> PyResult<Running> {

@@ -4,10 +4,10 @@ use forebay::extend::{self, TensorListMut};
 use forebay::{DType, Device, MemoryKind, Shapes, Spec};
 use pyo3::prelude::*;
 
-use crate::dlpack::is_cuda;
 use crate::gil::detached;
 use crate::import::Importer;
 use crate::tensor::{Tensor, TensorList};
+use forebay::dlpack::is_cuda;
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Upkeep(extend::Upkeep);

@@ -5,12 +5,12 @@ use forebay::{MemoryKind, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::dlpack::is_cuda;
 use crate::errors::blame;
 use crate::gil::attached;
 use crate::graph::Spec;
 use crate::import::Importer;
 use crate::tensor::TensorList;
+use forebay::dlpack::is_cuda;
 
 /// Calls `run(inputs, importers, indices, failures)` for each batch, on its lane's thread. That gives a list
 /// for each output, made by that output's importer. The inputs are its own to change and to keep.

@@ -127,25 +127,19 @@ impl Members {
             let end = start.checked_add(entry.size()).filter(|&end| end <= size);
             last = end.unwrap_or(size).next_multiple_of(BLOCK);
             let target = entry.link_name_bytes().unwrap_or_default();
+            let sparse =
+                || damaged(format!("{} is stored sparse; make the shard without --sparse", quoted(&name)));
             match entry.header().entry_type() {
                 EntryType::Regular | EntryType::Continuous => {}
                 EntryType::Link => links.push((members.ranges.len(), normalized(&target))),
                 EntryType::Symlink => {
                     links.push((members.ranges.len(), normalized(&[&name, &b"/../"[..], &target].concat())))
                 }
-                EntryType::GNUSparse => {
-                    return Err(damaged(format!(
-                        "{} is stored sparse; make the shard without --sparse",
-                        quoted(&name)
-                    )));
-                }
+                EntryType::GNUSparse => return Err(sparse()),
                 _ => continue,
             }
             if name.windows(14).any(|part| part == b"GNUSparseFile.") {
-                return Err(damaged(format!(
-                    "{} is stored sparse; make the shard without --sparse",
-                    quoted(&name)
-                )));
+                return Err(sparse());
             }
             members.ranges.push(
                 start

@@ -125,6 +125,11 @@ fn fields(extensions: &BTreeSet<&str>, options: &WebDatasetOptions) -> Result<Ve
 }
 
 impl WebDataset {
+    /// Whether a folder's file of this name counts as a shard.
+    pub fn is_shard(name: &str) -> bool {
+        pattern::is_shard(name.as_bytes())
+    }
+
     /// Opens the shards that a path, a URL, a brace pattern, a glob or a folder names.
     pub fn open(shards: impl AsRef<Path>) -> Result<Self> {
         Self::open_with([shards], &WebDatasetOptions::default())

@@ -57,7 +57,7 @@ fn expand(pattern: &str) -> Option<Vec<String>> {
     None
 }
 
-fn is_shard(name: &[u8]) -> bool {
+pub(super) fn is_shard(name: &[u8]) -> bool {
     !is_litter(name)
         && (has_extension(name, &["tar", "tgz"]) || name.to_ascii_lowercase().ends_with(b".tar.gz"))
 }

@@ -95,7 +95,7 @@ impl LoaderBuilder {
         }
     }
 
-    /// Sets how many batches are made ahead; by default 4 on a GPU and 2 on the CPU.
+    /// Sets how many batches are made ahead; by default 2 on the CPU, and on a GPU 4, or up to 16 small ones.
     #[must_use]
     pub fn prefetch(self, batches: usize) -> Self {
         Self { prefetch: Some(batches), ..self }
@@ -144,9 +144,16 @@ impl LoaderBuilder {
         // The nudge keeps a product such as 0.29 * 100 from rounding down.
         let allowance = ((self.max_error_rate * sampler.samples() as f64 + 1e-9) as usize).max(1);
         let engine = Engine::start(&self.options, self.prefetch, true)?;
-        let state = State::new(self.options.seed.unwrap_or_default(), Depth::new(engine.lanes));
+        let plan = engine.plan(graph, &[])?;
+        // The user's code runs no further ahead than the user expects.
+        let is_free = self.prefetch.is_none()
+            && self.options.memory_limit.is_none()
+            && plan.is_pure()
+            && self.dataset.is_pure();
+        let depth = Depth::new(engine.lanes, is_free && engine.device().is_gpu());
+        let state = State::new(self.options.seed.unwrap_or_default(), depth);
         Ok(Loader {
-            plan: engine.plan(graph, &[])?,
+            plan,
             engine,
             dataset: self.dataset,
             sampler,

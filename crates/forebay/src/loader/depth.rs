@@ -1,11 +1,18 @@
-//! How many batches are made ahead, when memory is short.
+//! How many batches are made ahead.
 
 /// The batches after which one more is first tried again.
 const PATIENCE: u64 = 64;
 
+/// A batch takes a GPU long from end to end however small it is, so small ones need more overlap. By
+/// default there are up to this many, while they fit in these bytes.
+const MOST_SMALL: usize = 16;
+const SMALL_BYTES: usize = 768 << 20;
+
 pub(super) struct Depth {
     now: usize,
     most: usize,
+    /// Whether `most` is still to be raised if batches are small.
+    may_deepen: bool,
     /// The batches that remain until one more is tried, and how many that will be next time. It
     /// doubles, so that a lasting shortage wastes ever less work.
     countdown: u64,
@@ -13,8 +20,8 @@ pub(super) struct Depth {
 }
 
 impl Depth {
-    pub(super) fn new(most: usize) -> Self {
-        Self { now: most, most, countdown: 0, patience: PATIENCE }
+    pub(super) fn new(most: usize, may_deepen: bool) -> Self {
+        Self { now: most, most, may_deepen, countdown: 3 * most as u64, patience: PATIENCE }
     }
 
     pub(super) fn get(&self) -> usize {
@@ -22,14 +29,41 @@ impl Depth {
     }
 
     pub(super) fn ran_out(&mut self) {
-        self.now = (self.now - 1).max(1);
+        (self.now, self.may_deepen) = ((self.now - 1).max(1), false);
         (self.countdown, self.patience) = (self.patience, (2 * self.patience).min(PATIENCE << 8));
     }
 
-    pub(super) fn delivered(&mut self) {
+    /// Counts a batch. `peak` gives the most bytes that were in use so far.
+    pub(super) fn delivered(&mut self, peak: impl FnOnce() -> usize) {
         self.countdown = self.countdown.saturating_sub(1);
-        if self.countdown == 0 && self.now < self.most {
+        if self.countdown > 0 {
+            return;
+        }
+        if std::mem::take(&mut self.may_deepen) {
+            self.most = (SMALL_BYTES / (peak() / self.now).max(1)).clamp(self.most, MOST_SMALL);
+            self.now = self.most;
+        } else if self.now < self.most {
             (self.now, self.countdown) = (self.now + 1, PATIENCE);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settled(may_deepen: bool, batch_bytes: usize) -> usize {
+        let mut depth = Depth::new(4, may_deepen);
+        for _ in 0..200 {
+            let peak = depth.get() * batch_bytes;
+            depth.delivered(|| peak);
+        }
+        depth.get()
+    }
+
+    #[test]
+    fn only_small_batches_go_deeper() {
+        assert_eq!([1, 96 << 20, 400 << 20].map(|bytes| settled(true, bytes)), [16, 8, 4]);
+        assert_eq!(settled(false, 1), 4);
     }
 }

@@ -13,7 +13,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use forebay_core::sync::Mutex;
-use forebay_core::{Dataset, DeviceInfo, Error, Result, SampleError, SampleId};
+use forebay_core::{Dataset, DeviceInfo, Error, MemoryKind, Result, SampleError, SampleId};
 use forebay_data::Sampler;
 use forebay_exec::{Batch, Job, Pending, Plan, StandIns};
 
@@ -138,6 +138,11 @@ impl Loader {
         self.plan.reads(name)
     }
 
+    /// How many batches a caller of [`start`](Self::start) should have under way. It may grow.
+    pub fn prefetch(&self) -> Result<usize> {
+        Ok(self.state()?.depth.get())
+    }
+
     /// Starts a batch of the samples with these indices, for a caller with a sampler of its own. Their
     /// random values are those of the positions from `first` on, in epoch 0 of `seed`. None is replaced.
     pub fn start(&self, indices: &[u64], seed: u64, first: u64) -> Result<Running> {
@@ -149,6 +154,7 @@ impl Loader {
         if indices.is_empty() {
             return Err(Error::Argument("a batch needs at least one sample".into()));
         }
+        self.count_delivery(&mut *self.state()?)?;
         let samples =
             (0..).zip(indices).map(|(row, &index)| SampleId::new(index, first.wrapping_add(row))).collect();
         let job = Job {
@@ -232,6 +238,13 @@ impl Loader {
         end.map_or(cursor.next_epoch(), |position| Cursor { position, ..cursor })
     }
 
+    fn count_delivery(&self, state: &mut State) -> Result<()> {
+        let executor = &self.engine.executor;
+        let peak = |kind| executor.memory().usage(kind).peak;
+        state.depth.delivered(|| MemoryKind::ALL.into_iter().map(peak).sum());
+        executor.add_lanes(state.depth.get())
+    }
+
     /// The next batch of `pass`. An `Err` around it means that the loader itself cannot go on.
     fn poll(&self, pass: u64, timeout: Duration, maintain: bool) -> Result<Poll<Option<Result<Batch>>>> {
         let state = &mut *self.state()?;
@@ -256,7 +269,7 @@ impl Loader {
         if state.begun.replace((epoch, state.saved)).is_none() {
             state.start = cursor.next_epoch();
         }
-        state.depth.delivered();
+        self.count_delivery(state)?;
         self.prefetch_from(state, state.saved, epoch)?;
         Ok(Poll::Ready(Some(outcome.and_then(|batch| self.admit(state, epoch, batch)))))
     }

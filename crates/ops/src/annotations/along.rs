@@ -187,9 +187,10 @@ impl General for Along {
             _ => Ok(()),
         };
         if self.layout == Spec::MASKS {
+            let fill = if let Kind::Geometric(step) = self.step.kind() { step.fill_of_masks() } else { 0 };
             let mut work = Vec::new();
             let shapes = on.each(|row| {
-                let (shape, mut warps) = (&list.shapes()[row], Warps::new(size(row), true));
+                let (shape, mut warps) = (&list.shapes()[row], Warps::new(size(row), Some(fill)));
                 if shape[0] > 0 && shape[1..] != size(row) {
                     return Err(format!(
                         "the masks have {:?} pixels, but their image has {:?}",

@@ -24,11 +24,6 @@ fn is_image(spec: &Spec) -> bool {
     spec.ndim == 3 && matches!(spec.layout.as_deref(), None | Some("HWC" | "CHW"))
 }
 
-/// Whether what a geometric operator draws depends on the image's size.
-fn draws_by_size(name: &str) -> bool {
-    name.starts_with("random_") && !name.ends_with("_flip")
-}
-
 /// One call of an operator on several values.
 struct Together<'a> {
     graph: &'a mut Graph,
@@ -58,6 +53,10 @@ impl Together<'_> {
         Error::Graph(format!("{} (at {}): {why}", operator.name(), self.call.location))
     }
 
+    fn image(&self, operator: &dyn Operator) -> Result<ValueId> {
+        self.find(is_image).ok_or_else(|| self.refuse(operator, "it needs a decoded image among its values"))
+    }
+
     fn only_boxes(&self, operator: &dyn Operator) -> Result<ValueId> {
         match Vec::from_iter(self.values.iter().filter(|(_, spec)| spec.is(Spec::BOXES)))[..] {
             [(boxes, _)] => Ok(*boxes),
@@ -69,9 +68,7 @@ impl Together<'_> {
 
     /// The images get the operator, and what lies on them follows if it is geometric.
     fn transform(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
-        let image = self
-            .find(is_image)
-            .ok_or_else(|| self.refuse(&**operator, "it needs a decoded image among its values"))?;
+        let image = self.image(&**operator)?;
         let (step, mut results) =
             (only_step(&**operator), Vec::from_iter(self.values.iter().map(|(value, _)| *value)));
         // Images first, so that their draws are those of a call on one image alone.
@@ -82,8 +79,8 @@ impl Together<'_> {
                 [Spec::BOXES, Spec::MASKS, Spec::KEYPOINTS].iter().any(|layout| spec.is(layout));
             let is_label = spec.ndim < 2 || !spec.is_numeric();
             results[at] = match step.map(|step| (step, step.kind())) {
-                Some((step, Kind::Geometric(_)))
-                    if is_image(&spec) && value != image && draws_by_size(step.name()) =>
+                Some((_, Kind::Geometric(step)))
+                    if is_image(&spec) && value != image && step.draws_by_size() =>
                 {
                     let checked =
                         self.graph.apply(SameSize {}.into_operator(), &[value, image], self.call.clone())?;
@@ -120,9 +117,7 @@ impl Together<'_> {
     }
 
     fn iou_crop(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
-        let (boxes, image) = (self.only_boxes(&**operator)?, self.find(is_image));
-        let image =
-            image.ok_or_else(|| self.refuse(&**operator, "it needs a decoded image among its values"))?;
+        let (boxes, image) = (self.only_boxes(&**operator)?, self.image(&**operator)?);
         let drawn = self.add(operator.clone(), &[boxes, image], arguments)?;
         let kept = self.add(KeepBoxes {}.into_operator(), &[boxes, drawn], &[])?;
         self.values.iter_mut().filter(|(value, _)| *value == boxes).for_each(|(value, _)| *value = kept);

@@ -92,7 +92,8 @@ impl Round<'_> {
             };
             let mut tables = Tables::default();
             let grid = tables.push_grid(rows.iter().map(|&at| tiles(images[at]) as u32));
-            let strokes = tables.push(&Vec::from_iter(rows.iter().map(stroke)));
+            let strokes = Vec::from_iter(rows.iter().map(stroke));
+            let strokes = tables.push(&strokes);
             let (tables, mut counts) =
                 (tables.upload(stream)?, stream.allocate(grid.tiles as usize * size_of::<Histogram>())?);
             let source = Binding::read(self.buffers[buffer]).within(input);
@@ -167,7 +168,7 @@ impl Round<'_> {
             let strokes = Vec::from_iter(rows.iter().map(stroke));
             let grid =
                 tables.push_grid(strokes.iter().map(|stroke| stroke.pixels().div_ceil(TILE_PIXELS) as u32));
-            let (strokes, words) = (tables.push(&strokes), tables.push(words.all()));
+            let (strokes, words) = (tables.push(&strokes), tables.push_words(words));
             let (tables, source) =
                 (tables.upload(stream)?, Binding::read(self.buffers[buffer]).within(input));
             let bindings = [

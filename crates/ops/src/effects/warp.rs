@@ -19,12 +19,13 @@ pub(crate) struct Projection {
 pub(crate) struct Warps {
     pub(crate) effects: Vec<Effect>,
     size: [usize; 2],
-    is_mask: bool,
+    /// For masks, what they get outside the image.
+    mask_fill: Option<u8>,
 }
 
 impl Warps {
-    pub(crate) fn new(size: [usize; 2], is_mask: bool) -> Self {
-        Self { effects: Vec::new(), size, is_mask }
+    pub(crate) fn new(size: [usize; 2], mask_fill: Option<u8>) -> Self {
+        Self { effects: Vec::new(), size, mask_fill }
     }
 
     /// `terms` gives the three words of a row (axis 0) or a column.
@@ -38,7 +39,7 @@ impl Warps {
     ) {
         let places = (0..size[1]).map(|x| (1, x)).chain((0..size[0]).map(|y| (0, y)));
         let table = Some(places.flat_map(|(axis, at)| terms(axis, at).map(|term| term as u32)).collect());
-        let fill = if self.is_mask { 0 } else { u32::from_le_bytes(fill) };
+        let fill = self.mask_fill.map_or(u32::from_le_bytes(fill), u32::from);
         self.effects.push(Effect::Fixed(Fixed {
             kind,
             table,
@@ -137,8 +138,8 @@ impl Canvas for Warps {
         let Projection { coefficients: [a, b, c, d, e, f, g, h], size, is_perspective, fill, .. } =
             projection;
         let kind = match projection.interpolation {
-            Interpolation::Bilinear if !self.is_mask => BILINEAR,
-            Interpolation::Bicubic if !self.is_mask => BICUBIC,
+            Interpolation::Bilinear if self.mask_fill.is_none() => BILINEAR,
+            Interpolation::Bicubic if self.mask_fill.is_none() => BICUBIC,
             _ if !is_perspective && self.nearest_affine(projection) => return,
             _ => NEAREST,
         };

@@ -4,12 +4,13 @@ mod chunks;
 #[cfg(test)]
 pub(crate) mod mirror;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
 use bytemuck::Pod;
 use forebay_core::backend::ALIGNMENT;
-use forebay_core::{Binding, Buffer, Result, Stream};
+use forebay_core::{Binding, Buffer, MemoryKind, Result, Stream};
 
 pub(crate) use self::chunks::{Chunk, Footprint, chunks};
 
@@ -22,30 +23,48 @@ pub(crate) mod wgsl {
 
 /// Gathers an operator's descriptors and lookup tables, so that one copy uploads them all.
 #[derive(Default)]
-pub(crate) struct Tables(Vec<u8>);
+pub(crate) struct Tables<'a> {
+    /// With the offset of each. They are copied only once, into pinned memory.
+    parts: Vec<(usize, Cow<'a, [u8]>)>,
+    len: usize,
+}
 
 /// One table among [`Tables`].
 #[derive(Clone)]
 pub(crate) struct Table(Range<usize>);
 
-impl Tables {
-    pub(crate) fn push<T: Pod>(&mut self, items: &[T]) -> Table {
-        let start = self.0.len().next_multiple_of(ALIGNMENT);
-        self.0.resize(start, 0);
-        self.0.extend_from_slice(bytemuck::cast_slice(items));
-        Table(start..self.0.len())
+impl<'a> Tables<'a> {
+    pub(crate) fn push<T: Pod>(&mut self, items: &'a [T]) -> Table {
+        self.join([Cow::from(bytemuck::cast_slice(items))])
+    }
+
+    pub(crate) fn push_words(&mut self, words: Words<'a>) -> Table {
+        self.join(words.tables.into_iter().map(|table| Cow::from(bytemuck::cast_slice(table))))
+    }
+
+    fn join(&mut self, parts: impl IntoIterator<Item = Cow<'a, [u8]>>) -> Table {
+        let start = self.len.next_multiple_of(ALIGNMENT);
+        self.len = start;
+        for part in parts {
+            self.len += part.len();
+            self.parts.push((self.len - part.len(), part));
+        }
+        Table(start..self.len)
     }
 
     /// Adds the first tile of each sample, given how many tiles each takes. A tile finds its sample
     /// there, so one launch serves a ragged batch.
     pub(crate) fn push_grid(&mut self, tiles: impl IntoIterator<Item = u32>) -> Grid {
         let mut total = Offsets::default();
-        let firsts: Vec<u32> = tiles.into_iter().map(|count| total.take(count as usize)).collect();
-        Grid { firsts: self.push(&firsts), tiles: total.end() as u32 }
+        let firsts = tiles.into_iter().flat_map(|count| total.take(count as usize).to_ne_bytes()).collect();
+        Grid { firsts: self.join([Cow::Owned(firsts)]), tiles: total.end() as u32 }
     }
 
     pub(crate) fn upload(&self, stream: &mut Stream) -> Result<Buffer> {
-        stream.upload(&self.0)
+        let mut staged = stream.memory().allocate(MemoryKind::Pinned, self.len)?;
+        let bytes = staged.bytes_mut()?;
+        self.parts.iter().for_each(|(at, part)| bytes[*at..][..part.len()].copy_from_slice(part));
+        stream.duplicate(&staged, MemoryKind::Device)
     }
 }
 
@@ -55,25 +74,21 @@ impl Table {
     }
 }
 
-/// The lookup tables of a batch, end to end. One that several samples share is stored once, so all have
-/// to stay alive while they are added.
+/// The lookup tables of a batch, end to end. One that several samples share is stored once.
 #[derive(Default)]
-pub(crate) struct Words {
-    words: Vec<u32>,
+pub(crate) struct Words<'a> {
+    tables: Vec<&'a [u32]>,
     offsets: HashMap<*const u32, u32>,
+    total: Offsets,
 }
 
-impl Words {
+impl<'a> Words<'a> {
     /// Gives the table's offset in words.
-    pub(crate) fn add(&mut self, table: &[u32]) -> u32 {
+    pub(crate) fn add(&mut self, table: &'a [u32]) -> u32 {
         *self.offsets.entry(table.as_ptr()).or_insert_with(|| {
-            self.words.extend_from_slice(table);
-            (self.words.len() - table.len()) as u32
+            self.tables.push(table);
+            self.total.take(table.len())
         })
-    }
-
-    pub(crate) fn all(&self) -> &[u32] {
-        &self.words
     }
 }
 

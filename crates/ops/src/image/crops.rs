@@ -148,6 +148,10 @@ impl RandomResizedCrop {
 }
 
 impl Geometric for RandomResizedCrop {
+    fn draws_by_size(&self) -> bool {
+        true
+    }
+
     fn args(&self) -> Vec<&Arg> {
         vec![&self.size, &self.scale, &self.ratio]
     }

@@ -72,6 +72,16 @@ pub(crate) trait Geometric {
     /// Reads and validates the arguments of one sample.
     fn bind(&self, args: Args<'_>) -> Result<Apply, String>;
 
+    /// Whether its draw depends on the image's size, so that images which share it need one size.
+    fn draws_by_size(&self) -> bool {
+        false
+    }
+
+    /// What masks get outside the image.
+    fn fill_of_masks(&self) -> u8 {
+        0
+    }
+
     /// Whether the step resizes, which only crops may come before in a chain.
     fn resizes(&self) -> bool {
         false

@@ -100,9 +100,17 @@ attributes! {
         /// Sets what the padding is made of; the fill by default.
         padding_mode: PaddingMode = PaddingMode::Constant,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
 impl Geometric for Pad {
+    fn fill_of_masks(&self) -> u8 {
+        self.mask_fill
+    }
+
     fn args(&self) -> Vec<&Arg> {
         vec![&self.padding, &self.fill]
     }
@@ -141,9 +149,21 @@ attributes! {
         /// Sets what the padding is made of; the fill by default.
         padding_mode: PaddingMode = PaddingMode::Constant,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
 impl Geometric for RandomCrop {
+    fn fill_of_masks(&self) -> u8 {
+        self.mask_fill
+    }
+
+    fn draws_by_size(&self) -> bool {
+        true
+    }
+
     fn args(&self) -> Vec<&Arg> {
         vec![&self.size, &self.padding, &self.fill]
     }

@@ -101,7 +101,7 @@ impl Space {
             |side: usize| signed(translate.0 + translate.1 * side as f64).trunc(),
         );
         let project = |projection| {
-            let mut warps = Warps::new(size, false);
+            let mut warps = Warps::new(size, None);
             warps.project(projection);
             warps.effects.pop()
         };

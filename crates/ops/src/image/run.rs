@@ -35,7 +35,7 @@ pub(super) fn as_effects(step: &Step, on: &mut On<'_>, inputs: &[Input]) -> Resu
             }
             Kind::Photometric(step) => step.bind(args)?(shape, rng)?,
             Kind::Geometric(step) => {
-                let mut warps = Warps::new([height, width], false);
+                let mut warps = Warps::new([height, width], None);
                 step.bind(args)?(&mut warps, rng).map(|()| warps.effects)?
             }
             Kind::Decode(_) | Kind::Normalize(_) => Vec::new(),

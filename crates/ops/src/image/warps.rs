@@ -11,7 +11,7 @@ const SCALES: std::ops::RangeInclusive<f64> = 1e-6..=1e6;
 
 /// Implements a step that only the effects can do, from its arguments and its `bind`.
 macro_rules! warp {
-    ($name:ident, [$($arg:ident),*], |$this:ident, $args:ident, $sampling:ident| $bind:block) => {
+    ($name:ident, random: $is_random:literal, [$($arg:ident),*], |$this:ident, $args:ident, $sampling:ident| $bind:block) => {
         impl Geometric for $name {
             fn args(&self) -> Vec<&Arg> {
                 vec![&self.fill, $(&self.$arg),*]
@@ -20,6 +20,14 @@ macro_rules! warp {
             fn bind(&self, $args: Args<'_>) -> Result<Apply, String> {
                 let ($this, $sampling) = (self, Sampling::read($args, self.interpolation, &self.fill)?);
                 $bind
+            }
+
+            fn draws_by_size(&self) -> bool {
+                $is_random
+            }
+
+            fn fill_of_masks(&self) -> u8 {
+                self.mask_fill
             }
 
             fn can_be_resampled(&self) -> bool {
@@ -56,9 +64,13 @@ attributes! {
         /// Sets the level, or that of each channel, outside the image; black by default.
         fill: Arg = 0,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
-warp!(Rotate, [angle, center], |this, args, sampling| {
+warp!(Rotate, random: false, [angle, center], |this, args, sampling| {
     Ok(rotation(
         sampling,
         [args.within("angle", &this.angle, ANY)?; 2],
@@ -79,9 +91,13 @@ attributes! {
         /// Sets the level, or that of each channel, outside the image; black by default.
         fill: Arg = 0,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
-warp!(RandomRotation, [degrees, center], |this, args, sampling| {
+warp!(RandomRotation, random: true, [degrees, center], |this, args, sampling| {
     Ok(rotation(
         sampling,
         args.bounds("degrees", &this.degrees, ANY, either_way)?,
@@ -100,9 +116,13 @@ attributes! {
         /// Sets the `[x, y]` that stays in place; the middle by default.
         center: Arg = Arg::NONE,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
-warp!(Affine, [angle, translate, scale, shear, center], |this, args, sampling| {
+warp!(Affine, random: false, [angle, translate, scale, shear, center], |this, args, sampling| {
     let motion = Motion {
         angle: args.within("angle", &this.angle, ANY)?,
         translate: args.exactly("translate", &this.translate)?,
@@ -135,9 +155,13 @@ attributes! {
         /// Sets the `[x, y]` that stays in place; the middle by default.
         center: Arg = Arg::NONE,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
-warp!(RandomAffine, [degrees, translate, scale, shear, center], |this, args, sampling| {
+warp!(RandomAffine, random: true, [degrees, translate, scale, shear, center], |this, args, sampling| {
     let (degrees, center) =
         (args.bounds("degrees", &this.degrees, ANY, either_way)?, center(args, &this.center)?);
     let (shares, scale) = (
@@ -173,9 +197,13 @@ attributes! {
         /// Sets Pillow's eight coefficients, which lead from the result to the image.
         coefficients: Arg = Arg::NONE,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
-warp!(Perspective, [startpoints, endpoints, coefficients], |this, args, sampling| {
+warp!(Perspective, random: false, [startpoints, endpoints, coefficients], |this, args, sampling| {
     let coefficients =
         match [&this.startpoints, &this.endpoints, &this.coefficients].map(|arg| arg.terms() > 0) {
             [true, true, false] => perspective_between(
@@ -203,9 +231,13 @@ attributes! {
         /// Sets the level, or that of each channel, outside the image; black by default.
         fill: Arg = 0,
     }
+    [
+        /// Sets the level that masks get outside the image; 0 by default.
+        mask_fill: u8
+    ]
 }
 
-warp!(RandomPerspective, [distortion_scale, p], |this, args, sampling| {
+warp!(RandomPerspective, random: true, [distortion_scale, p], |this, args, sampling| {
     let (distortion, p) =
         (args.probability("distortion_scale", &this.distortion_scale)?, args.probability("p", &this.p)?);
     Ok(Box::new(move |canvas, rng| {

@@ -34,7 +34,7 @@ INLINE void transform(u32* v) {
 
 // A tile is 128 consecutive blocks of one plane. A thread reads one block's bits, which the walk
 // has found flawless, and writes its 8 x 8 samples.
-KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images, const Table* __restrict__ all_tables,
+KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
                                 const u32* __restrict__ bits, const u32* __restrict__ firsts,
                                 const BlockStart* __restrict__ index, const u32* __restrict__ status,
                                 u8* __restrict__ planes, u32 samples) {
@@ -55,9 +55,8 @@ KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images, const Table* _
     tile.number -= luma_tiles + (component - 1) * chroma_tiles;
     down = across = 1, first_slot = luma + component - 1;
   }
-  u32 which = image.ac_codes >> 4 * first_slot & 7;
   if (me < 64) quantisation[me] = image.quantisation[component][me];
-  load_tables(&table, all_tables + tile.sample * MAX_CODES + which, 1);
+  load_tables(&table, &all_tables[tile.sample * MAX_COMPONENTS + component].single[1], 1);
 
   u32 block = tile.number * TILE_BLOCKS + me, columns = image.mcu_columns * across;
   if (block >= mcus * down * across) return;
@@ -71,7 +70,7 @@ KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images, const Table* _
   BitReader reader = {bits + image.bits_at / 4};
   reader.seek(start.x);
   for (u32 zigzag = 0; zigzag < 63;) {
-    u32 window = reader.window(), entry = decode(&table, image.codes + which, 0, window);
+    u32 window = reader.window(), entry = decode(table, &image.codes[component][1], window);
     reader.move_to(reader.position + bits_of(entry));
     zigzag += advance_of(entry);
     if (zigzag < 64) pairs[zigzag / 2][me][zigzag % 2] = value_of(entry, window);

@@ -1,21 +1,20 @@
-//! Decodes the needed blocks and inverts their DCT, with libjpeg's accurate integer arithmetic.
-
-use std::num::Wrapping;
+//! Decodes the needed blocks into planes of samples.
 
 use forebay_core::Twin;
-use multiversion::multiversion;
 
-use super::huffman::{BitReader, MAX_CODES, Table};
-use super::image::Image;
-use super::scan::BlockStart;
+use super::huffman::{BitReader, MAX_COMPONENTS, Tables};
+use super::idct::inverse_dct;
+use super::image::{Image, Plane};
+use super::scan::{BlockStart, Visitor};
 use crate::gpu::with_tiles;
 
 /// The blocks in a tile, all of one component.
 pub(super) const TILE_BLOCKS: u32 = 128;
 
-/// The place in a block, row by row, of each coefficient in zigzag order.
-const NATURAL: [u8; 64] = {
-    let (mut order, mut next, mut diagonal) = ([0; 64], 0, 0);
+/// The place in a block, row by row, of each coefficient in zigzag order. Those past the end go to a
+/// spare place, which saves a branch.
+const NATURAL: [u8; 256] = {
+    let (mut order, mut next, mut diagonal) = ([64; 256], 0, 0);
     while diagonal < 15 {
         let mut step = 0;
         while step <= diagonal {
@@ -36,101 +35,111 @@ pub(super) fn tiles(image: &Image) -> u32 {
     planes.map(|plane| ((plane.rows * plane.columns) as u32).div_ceil(TILE_BLOCKS)).sum()
 }
 
-/// Fills the planes of the needed MCUs from a flawless scan.
-#[multiversion(targets("x86_64+avx2+bmi2"))]
-pub(super) fn reconstruct(
-    image: &Image,
-    tables: &[Table],
-    bits: &[u8],
-    index: &[BlockStart],
-    planes: &mut [u8],
-) {
-    for (component, quantisation) in image.quantisation.iter().enumerate().take(image.components as usize) {
-        let plane = image.plane(component);
-        let code = (image.ac_codes >> (4 * plane.first_slot) & 15) as usize;
-        let (table, code) = (&tables[code], &image.codes[code]);
-        for (row, samples) in
-            planes[plane.at..].chunks_exact_mut(plane.columns * 64).take(plane.rows).enumerate()
-        {
-            for column in 0..plane.columns {
-                // Factors are 1 or 2, so a shift divides and a mask gives the remainder.
-                let mcu = (row >> (plane.down - 1)) * image.mcus_across as usize
-                    + image.mcu_left as usize
-                    + (column >> (plane.across - 1));
-                let slot = plane.first_slot
-                    + (row & (plane.down - 1)) * plane.across
-                    + (column & (plane.across - 1));
-                let start = index[mcu * image.mcu_blocks as usize + slot];
+/// Fills the planes of the needed MCUs. It has to see every block from the first needed row on.
+pub(super) struct Painter<'a> {
+    image: &'a Image,
+    planes: &'a mut [u8],
+    layouts: [Plane; MAX_COMPONENTS],
+    /// For each component, row by row.
+    quantisation: [[i32; 64]; MAX_COMPONENTS],
+    /// The next block: the row and column of its MCU, and its slot there.
+    next: [u32; 3],
+    /// The block being read: its component, the offset of its samples, and its coefficients.
+    component: usize,
+    at: usize,
+    coefficients: [i16; 256],
+}
 
-                let mut block = [0i32; 64];
-                // libjpeg keeps coefficients in 16 bits.
-                block[0] = i32::from(start.dc as i16).wrapping_mul(quantisation[0].into());
-                let (mut reader, mut zigzag) = (BitReader::new(bits, start.position), 0);
-                while zigzag < 63 {
-                    let window = reader.window();
-                    let entry = table.decode(code, window);
-                    reader.skip(entry.bits());
-                    zigzag += entry.advance() as usize;
-                    if zigzag < 64 {
-                        block[usize::from(NATURAL[zigzag]) & 63] =
-                            entry.value(window).wrapping_mul(quantisation[zigzag].into());
-                    }
-                }
-                for (y, levels) in inverse_dct(&block).iter().enumerate() {
-                    samples[(y * plane.columns + column) * 8..][..8].copy_from_slice(levels);
-                }
-            }
+impl<'a> Painter<'a> {
+    pub(super) fn new(image: &'a Image, planes: &'a mut [u8]) -> Self {
+        let quantisation = image.quantisation.map(|zigzag| {
+            let mut natural = [0; 64];
+            NATURAL.iter().zip(zigzag).for_each(|(&at, step)| natural[usize::from(at)] = step.into());
+            natural
+        });
+        let layouts = std::array::from_fn(|component| image.plane(component));
+        Self {
+            image,
+            planes,
+            layouts,
+            quantisation,
+            next: [0; 3],
+            component: 0,
+            at: 0,
+            coefficients: [0; 256],
         }
     }
 }
 
-#[inline(always)]
-fn inverse_dct(block: &[i32; 64]) -> [[u8; 8]; 8] {
-    let mut columns = [[0; 8]; 8];
-    for x in 0..8 {
-        let column = transform::<11>(std::array::from_fn(|y| block[y * 8 + x]));
-        (0..8).for_each(|y| columns[y][x] = column[y]);
+impl Visitor for Painter<'_> {
+    #[inline(always)]
+    fn begin(&mut self, _: u32, start: BlockStart) -> bool {
+        let (image, [row, column, slot]) = (self.image, self.next);
+        self.next = match (slot + 1 < image.mcu_blocks, column + 1 < image.mcus_across) {
+            (true, _) => [row, column, slot + 1],
+            (_, true) => [row, column + 1, 0],
+            _ => [row + 1, 0, 0],
+        };
+        let (row, column) = (row.wrapping_sub(image.mcu_top), column.wrapping_sub(image.mcu_left));
+        if row >= image.mcu_rows || column >= image.mcu_columns {
+            return false;
+        }
+        self.component = image.component(slot);
+        let plane = &self.layouts[self.component];
+        // Factors are 1 or 2, so a shift divides and a mask gives the remainder.
+        let within = slot as usize - plane.first_slot;
+        let row = row as usize * plane.down + (within >> (plane.across - 1));
+        let column = column as usize * plane.across + (within & (plane.across - 1));
+        self.at = plane.at + (row * 8 * plane.columns + column) * 8;
+        // libjpeg keeps coefficients in 16 bits.
+        self.coefficients[0] = start.dc as i16;
+        true
     }
-    let mut levels = [[0; 8]; 8];
-    for y in 0..8 {
-        levels[y] = transform::<18>(columns[y]).map(|value| (value + 128).clamp(0, 255) as u8);
+
+    #[inline(always)]
+    fn coefficient(&mut self, zigzag: u32, value: i32) {
+        self.coefficients[usize::from(NATURAL[zigzag as usize % 256])] = value as i16;
     }
-    levels
-}
 
-/// The 8-point inverse DCT of Loeffler, Ligtenberg and Moschytz with 13-bit constants, rounded and
-/// shifted right. Damaged data may overflow it, and wraps alike on every backend.
-#[inline(always)]
-fn transform<const SHIFT: usize>(values: [i32; 8]) -> [i32; 8] {
-    let [v0, v1, v2, v3, v4, v5, v6, v7] = values.map(Wrapping);
-    let times = |value: Wrapping<i32>, constant| value * Wrapping(constant);
-
-    let half = Wrapping(1 << (SHIFT - 1));
-    let (sum, difference) = (((v0 + v4) << 13) + half, ((v0 - v4) << 13) + half);
-    let rotated = times(v2 + v6, 4433);
-    let (outer, inner) = (rotated + times(v2, 6270), rotated - times(v6, 15137));
-    let [e0, e1, e2, e3] = [sum + outer, difference + inner, difference - inner, sum - outer];
-
-    let all = times(v1 + v3 + v5 + v7, 9633);
-    let (p17, p35) = (times(v1 + v7, -7373), times(v3 + v5, -20995));
-    let (p37, p15) = (all + times(v3 + v7, -16069), all + times(v1 + v5, -3196));
-    let (o0, o1) = (times(v1, 12299) + p17 + p15, times(v3, 25172) + p35 + p37);
-    let (o2, o3) = (times(v5, 16819) + p35 + p15, times(v7, 2446) + p17 + p37);
-
-    [e0 + o0, e1 + o1, e2 + o2, e3 + o3, e3 - o3, e2 - o2, e1 - o1, e0 - o0].map(|value| value.0 >> SHIFT)
+    #[inline(always)]
+    fn end(&mut self) {
+        let (pitch, coefficients) =
+            (self.layouts[self.component].columns * 8, &mut self.coefficients.as_chunks_mut().0[0]);
+        let samples = &mut self.planes[self.at..][..7 * pitch + 8];
+        for (y, levels) in inverse_dct(coefficients, &self.quantisation[self.component]).iter().enumerate() {
+            samples[y * pitch..][..8].copy_from_slice(levels);
+        }
+        *coefficients = [0; 64];
+    }
 }
 
 /// The twin of `jpeg_blocks`.
 pub(super) fn blocks_twin(mut launch: Twin<'_>) {
     let (images, tables, bits) =
-        (launch.read::<Image>(), launch.read::<[Table; MAX_CODES]>(), launch.read::<u8>());
+        (launch.read::<Image>(), launch.read::<[Tables; MAX_COMPONENTS]>(), launch.read::<u8>());
     let (firsts, index, status, planes) =
         (launch.read(), launch.read::<BlockStart>(), launch.read::<u32>(), launch.write::<u8>());
     for (sample, (image, launched)) in
         with_tiles(images, firsts, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
     {
         assert_eq!(launched.len(), tiles(image) as usize);
-        let (bits, index) = (&bits[image.bits_at as usize..], &index[image.index_at as usize..]);
-        reconstruct(image, &tables[sample], bits, index, &mut planes[image.planes_at as usize..]);
+        let mut painter = Painter::new(image, &mut planes[image.planes_at as usize..]);
+        painter.next = [image.mcu_top, 0, 0];
+        for (number, &start) in image.indexed_blocks().zip(&index[image.index_at as usize..]) {
+            if !painter.begin(number, start) {
+                continue;
+            }
+            let (table, code) = (&tables[sample][painter.component].ac, &image.codes[painter.component][1]);
+            let (mut reader, mut zigzag) =
+                (BitReader::new(&bits[image.bits_at as usize..], start.position), 0);
+            while zigzag < 63 {
+                reader.refill();
+                let entry = table.decode(code, reader.window());
+                zigzag += entry.advance();
+                painter.coefficient(zigzag, entry.value(reader.window()));
+                reader.skip(entry.bits());
+            }
+            painter.end();
+        }
     }
 }

@@ -92,7 +92,6 @@ fn jpeg_blocks(launched: u32, me: u32) {
     down = 1;
     across = 1;
   }
-  let which = ((*image).ac_codes >> (4 * first_slot)) & 7;
 
   let block = tile.number * TILE_BLOCKS + me;
   if block >= mcus * down * across { return; }
@@ -108,7 +107,7 @@ fn jpeg_blocks(launched: u32, me: u32) {
   seek(start.x);
   for (var zigzag = 0u; zigzag < 63;) {
     let window = next_bits();
-    let entry = decode(which, window);
+    let entry = decode(component, AC, window);
     move_to(reader.position + bits_of(entry));
     zigzag += advance_of(entry);
     if zigzag < 64 { pairs[zigzag / 2][me] |= (value_of(entry, window) & 0xFFFF) << (zigzag % 2 * 16); }

@@ -4,7 +4,7 @@ use forebay_core::backend::Region;
 use forebay_core::{Binding, Buffer, MemoryKind, Result, Stream, TensorList};
 
 use super::header::Baseline;
-use super::huffman::{self, MAX_CODES};
+use super::huffman::{self, MAX_COMPONENTS};
 use super::image::Image;
 use super::kernels::{BLOCKS, COLOUR, COUNT, INDEX, STITCH, SYNC, TABLES, UNSTUFF};
 use super::scan::BlockStart;
@@ -91,11 +91,11 @@ pub(crate) fn queue(
     let images = || images.bind(&tables);
     let samples = jobs.len() as u32;
 
-    let mut codes = stream.allocate(jobs.len() * MAX_CODES * size_of::<huffman::Table>())?;
+    let mut codes = stream.allocate(jobs.len() * MAX_COMPONENTS * size_of::<huffman::Tables>())?;
     let mut status = stream.allocate(jobs.len() * 4)?;
     stream.launch(
         &TABLES,
-        samples * MAX_CODES as u32,
+        samples * MAX_COMPONENTS as u32,
         &(),
         &[images(), write(&mut codes), write(&mut status)],
     )?;
@@ -162,5 +162,6 @@ mod tests {
         assert_mirrored::<BlockStart>(&source);
         assert_mirrored::<Span>(&source);
         assert!(source.contains(&format!("SPAN_BITS = {},", super::super::sync::SPAN_BITS)));
+        assert!(source.contains(&format!("TILE_SPANS = {TILE_SPANS},")));
     }
 }

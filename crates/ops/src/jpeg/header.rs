@@ -46,7 +46,6 @@ pub(crate) struct Baseline<'a> {
     /// The luma blocks down and across one MCU.
     pub(super) sampling: [u32; 2],
     pub(super) components: Vec<Component<'a>>,
-    pub(super) codes: Vec<Code>,
     /// The MCUs between restart markers, or 0.
     pub(super) restart_interval: u32,
     /// From the scan's first byte to the end of the file's last end marker.
@@ -56,8 +55,8 @@ pub(crate) struct Baseline<'a> {
 pub(super) struct Component<'a> {
     /// 64 big-endian values of one or two bytes, in zigzag order.
     pub(super) quantisation: &'a [u8],
-    /// Its DC and AC codes, as indices into [`Baseline::codes`].
-    pub(super) codes: [u32; 2],
+    /// Its DC and AC codes.
+    pub(super) codes: [Code; 2],
 }
 
 /// What the segments have said so far.
@@ -206,22 +205,16 @@ impl<'a> Seen<'a> {
             _ => return None,
         };
 
-        let (mut components, mut codes, mut code_ids) = (Vec::new(), Vec::new(), Vec::new());
+        let code =
+            |class: usize, number: u8| Code::new(class == 1, (*self.codes[class].get(usize::from(number))?)?);
+        let mut components = Vec::with_capacity(described.len());
         for (&[id, _, quantisation], &[selected, tables]) in described.iter().zip(selectors) {
-            let mut code = |class: usize, number: u8| {
-                if !code_ids.contains(&(class, number)) {
-                    codes.push(Code::new(class == 1, (*self.codes[class].get(usize::from(number))?)?)?);
-                    code_ids.push((class, number));
-                }
-                code_ids.iter().position(|known| *known == (class, number)).map(|at| at as u32)
-            };
             let codes = [code(0, tables >> 4)?, code(1, tables & 15)?];
             let quantisation =
                 (*self.quantisation.get(usize::from(quantisation))?).filter(|_| selected == id)?;
             components.push(Component { quantisation, codes });
         }
-        let baseline =
-            Baseline { size, sampling, components, codes, restart_interval: self.restart_interval, scan };
+        let baseline = Baseline { size, sampling, components, restart_interval: self.restart_interval, scan };
         // Every block takes two bits or more. This keeps a lying header from sizing any buffer.
         (baseline.blocks() / 4 <= baseline.scan.len()).then_some(baseline)
     }

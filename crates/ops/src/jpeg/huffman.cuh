@@ -2,10 +2,17 @@
 #pragma once
 #include "image.cuh"
 
-constexpr u32 TAIL = 0xFC00, END_OF_BLOCK = 64, INVALID = 16 | 127 << 9;
+constexpr u32 TAIL = 0xFC00, HEAD = TAIL >> 6, SKIP_BITS = 11;
+constexpr u32 END_OF_BLOCK = 64, INVALID = 16 | 127 << 9, NO_SKIP = 63 << 9;
 
 struct __align__(16) Table {
   u16 entries[2048];
+};
+
+struct Tables {
+  // The DC table, and the AC table.
+  Table single[2];
+  u16 skips[1 << SKIP_BITS];
 };
 
 INLINE u32 bits_of(u32 entry) { return entry & 31; }
@@ -35,25 +42,31 @@ __device__ __noinline__ u32 search(const Code* __restrict__ code, u32 prefix, u3
   return otherwise;
 }
 
-// The symbol that `window` starts with, by table `which` of an image.
-INLINE u32 decode(const Table* tables, const Code* __restrict__ codes, u32 which, u32 window) {
-  u32 entry = tables[which].entries[window >= TAIL << 16 ? window >> 16 & 2047 : window >> 22];
-  return entry ? entry : search(codes + which, window >> 16, 16, INVALID);
+// Within the tail the second index is the greater, and before it the first.
+INLINE u32 look_up(const Table& table, u32 window) {
+  return table.entries[max((i32)(window >> 22), (i32)((window >> 16) - TAIL + HEAD))];
+}
+
+// The symbol that `window` starts with.
+INLINE u32 decode(const Table& table, const Code* __restrict__ code, u32 window) {
+  u32 entry = look_up(table, window);
+  return entry ? entry : search(code, window >> 16, 16, INVALID);
 }
 
 // Copies tables to shared memory. All threads must call it.
-INLINE void load_tables(Table* to, const Table* __restrict__ from, u32 count) {
-  for (u32 at = threadIdx.x; at < count * sizeof(Table) / 16; at += blockDim.x) ((uint4*)to)[at] = ((const uint4*)from)[at];
+template <typename T>
+INLINE void load_tables(T* to, const T* __restrict__ from, u32 count) {
+  for (u32 at = threadIdx.x; at < count * sizeof(T) / 16; at += blockDim.x) ((uint4*)to)[at] = ((const uint4*)from)[at];
   __syncthreads();
 }
+
+INLINE u32 big_endian(u32 word) { return __byte_perm(word, 0, 0x0123); }
 
 // Holds the two words under the position, and has the next on its way. So it loads up to 12 bytes
 // past the position, for which the buffer has room.
 struct BitReader {
   const u32* __restrict__ words;
   u32 position, high, low, next;
-
-  static INLINE u32 big_endian(u32 word) { return __byte_perm(word, 0, 0x0123); }
 
   INLINE void seek(u32 to) {
     position = to;
@@ -69,15 +82,33 @@ struct BitReader {
   }
 };
 
-// A tile fills one table of one image, and a thread every 256th entry of it. It also clears the
-// image's status.
-KERNEL(256) jpeg_tables(const Image* __restrict__ images, Table* __restrict__ tables, u32* __restrict__ status) {
-  u32 sample = blockIdx.x / MAX_CODES, which = blockIdx.x % MAX_CODES;
-  if (which == 0 && threadIdx.x == 0) status[sample] = 0;
-  if (which >= images[sample].code_count) return;
-  const Code* code = &images[sample].codes[which];
-  for (u32 at = threadIdx.x; at < 1024; at += 256) {
-    tables[blockIdx.x].entries[at] = search(code, at << 6, 10, 0);
-    tables[blockIdx.x].entries[1024 + at] = search(code, TAIL + at, 16, INVALID);
+// All the AC symbols whose code words lie within `prefix`, as one.
+INLINE u32 skip_of(const Table& ac, u32 prefix) {
+  u32 bits = 0, advance = 0;
+  while (bits < SKIP_BITS && advance < END_OF_BLOCK) {
+    u32 entry = look_up(ac, prefix << (32 - SKIP_BITS + bits));
+    bool known = entry && bits + bits_of(entry) - value_bits_of(entry) <= SKIP_BITS;
+    if (!known || advance + advance_of(entry) % END_OF_BLOCK >= 63) break;
+    bits += bits_of(entry), advance += advance_of(entry);
   }
+  return bits ? bits | advance << 9 : NO_SKIP;
+}
+
+// A tile fills the tables of one component of one image, and a thread every 256th entry of them. It
+// also clears the image's status.
+KERNEL(256) jpeg_tables(const Image* __restrict__ images, Tables* __restrict__ tables, u32* __restrict__ status) {
+  __shared__ Table ac;
+  u32 sample = blockIdx.x / MAX_COMPONENTS, component = blockIdx.x % MAX_COMPONENTS;
+  if (component == 0 && threadIdx.x == 0) status[sample] = 0;
+  if (component >= images[sample].components) return;
+  Tables& own = tables[blockIdx.x];
+  for (u32 at = threadIdx.x; at < 2048; at += 256) {
+    const Code* codes = images[sample].codes[component];
+    u32 prefix = at < HEAD ? at << 6 : min(at - HEAD + TAIL, 0xFFFF);
+    u32 longest = at < HEAD ? 10 : 16, otherwise = at < HEAD ? 0 : INVALID;
+    own.single[0].entries[at] = search(codes, prefix, longest, otherwise);
+    own.single[1].entries[at] = ac.entries[at] = search(codes + 1, prefix, longest, otherwise);
+  }
+  __syncthreads();
+  for (u32 at = threadIdx.x; at < 1 << SKIP_BITS; at += 256) own.skips[at] = skip_of(ac, at);
 }

@@ -5,16 +5,19 @@ use forebay_core::Twin;
 
 use super::image::Image;
 
-/// A DC and an AC code for each of three components.
-pub(super) const MAX_CODES: usize = 6;
+pub(super) const MAX_COMPONENTS: usize = 3;
 
-/// 16-bit prefixes from here on index the second half of a table with their low 10 bits; the others
-/// index the first half with their high 10 bits. Long codes are the highest, so this covers nearly
-/// all of them without a dependent load.
+/// The bits that index [`Tables::skips`].
+const SKIP_BITS: u32 = 11;
+
+/// 16-bit prefixes from here on have an entry each, and the others one for their high 10 bits. Long
+/// codes are the highest, so this covers nearly all of them without a dependent load.
 const TAIL: u32 = 0xFC00;
+/// The entries before those of the tail.
+const HEAD: usize = TAIL as usize >> 6;
 
 /// A code as the file gives it.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Code {
     is_ac: u32,
@@ -32,8 +35,13 @@ pub(super) struct Entry(u16);
 impl Entry {
     /// The advance of the end-of-block symbol.
     pub(super) const END_OF_BLOCK: u32 = 64;
+    /// An end of block, of no bits.
+    pub(super) const END: Self = Self::new(0, 0, Self::END_OF_BLOCK);
     /// It runs past the end of any block, which is how a walk notices it.
     const INVALID: Self = Self::new(16, 0, 127);
+
+    /// A skip that fits no block.
+    const NO_SKIP: Self = Self::new(0, 0, 63);
 
     const fn new(code_bits: u32, value_bits: u32, advance: u32) -> Self {
         Self(((code_bits + value_bits) | value_bits << 5 | advance << 9) as u16)
@@ -54,12 +62,18 @@ impl Entry {
         u32::from(self.0) >> 9
     }
 
+    /// Whether this skip, taken at `zigzag`, stays within the block.
+    #[inline(always)]
+    pub(super) fn fits(self, zigzag: u32) -> bool {
+        zigzag + self.advance() % Self::END_OF_BLOCK < 64
+    }
+
     /// The signed value of the symbol that `window` starts with.
     #[inline(always)]
     pub(super) fn value(self, window: u32) -> i32 {
         let mask = (1 << self.value_bits()) - 1;
         let raw = (window >> (32 - self.bits())) as i32 & mask;
-        if raw > mask >> 1 { raw } else { raw - mask }
+        raw - std::hint::select_unpredictable(raw > mask >> 1, 0, mask)
     }
 }
 
@@ -106,13 +120,14 @@ impl Code {
 pub(super) struct Table([Entry; 2048]);
 
 impl Table {
-    pub(super) fn new(code: &Code) -> Self {
+    fn new(code: &Code) -> Self {
         let mut table = Self::zeroed();
-        let (head, tail) = table.0.split_at_mut(1024);
+        let (head, tail) = table.0.split_at_mut(HEAD);
         tail.fill(Entry::INVALID);
         for (prefixes, len, entry) in code.words() {
             if len <= 10 {
-                head[prefixes.start as usize >> 6..prefixes.end as usize >> 6].fill(entry);
+                head[prefixes.start.min(TAIL) as usize >> 6..prefixes.end.min(TAIL) as usize >> 6]
+                    .fill(entry);
             }
             tail[prefixes.start.saturating_sub(TAIL) as usize..prefixes.end.saturating_sub(TAIL) as usize]
                 .fill(entry);
@@ -120,63 +135,117 @@ impl Table {
         table
     }
 
+    #[inline(always)]
+    fn look_up(&self, window: u32) -> Entry {
+        if window < TAIL << 16 {
+            return self.0[window as usize >> 22];
+        }
+        std::hint::cold_path();
+        self.0[HEAD + ((window >> 16) - TAIL) as usize]
+    }
+
     /// The symbol that `window` starts with. The table must have been built from `code`.
     #[inline(always)]
     pub(super) fn decode(&self, code: &Code, window: u32) -> Entry {
-        let prefix = window >> 16;
-        let at = if prefix >= TAIL { prefix & 2047 } else { prefix >> 6 };
-        match self.0[at as usize] {
-            Entry(0) => code.search(prefix),
+        match self.look_up(window) {
+            Entry(0) => code.search(window >> 16),
             entry => entry,
         }
+    }
+
+    /// All the AC symbols whose code words lie within `prefix`, as one.
+    fn skip(&self, prefix: u32) -> Entry {
+        let (mut bits, mut advance) = (0, 0);
+        while bits < SKIP_BITS && advance < Entry::END_OF_BLOCK {
+            let entry = self.look_up(prefix << (32 - SKIP_BITS + bits));
+            let is_known = entry != Entry(0) && bits + entry.bits() - entry.value_bits() <= SKIP_BITS;
+            if !is_known || advance + entry.advance() % Entry::END_OF_BLOCK >= 63 {
+                break;
+            }
+            (bits, advance) = (bits + entry.bits(), advance + entry.advance());
+        }
+        if bits == 0 { Entry::NO_SKIP } else { Entry::new(bits, 0, advance) }
+    }
+}
+
+/// The tables of one component.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Tables {
+    pub(super) dc: Table,
+    pub(super) ac: Table,
+    /// Sums of the next few AC symbols, for walks that need no values. One step passes two on average.
+    skips: [Entry; 1 << SKIP_BITS],
+}
+
+impl Tables {
+    pub(super) fn new([dc, ac]: &[Code; 2]) -> Self {
+        let ac = Table::new(ac);
+        Self { dc: Table::new(dc), ac, skips: std::array::from_fn(|prefix| ac.skip(prefix as u32)) }
+    }
+
+    /// The skip that `window` starts with. It counts only if it [fits](Entry::fits).
+    #[inline(always)]
+    pub(super) fn skip(&self, window: u32) -> Entry {
+        self.skips[window as usize >> (32 - SKIP_BITS)]
     }
 }
 
 /// The twin of `jpeg_tables`.
 pub(super) fn tables_twin(mut launch: Twin<'_>) {
     let (images, tables, status) =
-        (launch.read::<Image>(), launch.write::<[Table; MAX_CODES]>(), launch.write::<u32>());
+        (launch.read::<Image>(), launch.write::<[Tables; MAX_COMPONENTS]>(), launch.write::<u32>());
     for (sample, image) in images.iter().enumerate() {
         status[sample] = 0;
-        for (table, code) in tables[sample].iter_mut().zip(image.codes()) {
-            *table = Table::new(code);
+        for (tables, codes) in tables[sample].iter_mut().zip(image.codes()) {
+            *tables = Tables::new(codes);
         }
     }
 }
 
-/// Reads bits from the most significant on, and may load a few bytes past the last that is used.
+/// Reads bits from the most significant on, and loads up to 16 bytes past its position.
 pub(super) struct BitReader<'a> {
     bytes: &'a [u8],
     next: usize,
     buffer: u64,
     available: u32,
+    position: u32,
 }
 
 impl<'a> BitReader<'a> {
     #[inline(always)]
     pub(super) fn new(bytes: &'a [u8], position: u32) -> Self {
-        let mut reader = Self { bytes, next: position as usize / 8, buffer: 0, available: 0 };
-        reader.window();
+        let next = position as usize / 8;
+        let mut reader = Self { bytes, next, buffer: 0, available: 0, position: position & !7 };
+        reader.refill();
         reader.skip(position % 8);
         reader
     }
 
-    /// The next 32 bits.
     #[inline(always)]
-    pub(super) fn window(&mut self) -> u32 {
-        if self.available < 32 {
-            let word: [u8; 4] = self.bytes[self.next..self.next + 4].try_into().unwrap_or_default();
-            self.buffer |= u64::from(u32::from_be_bytes(word)) << (32 - self.available);
-            self.next += 4;
-            self.available += 32;
-        }
+    pub(super) fn position(&self) -> u32 {
+        self.position
+    }
+
+    /// Makes room for two steps of up to 28 bits. It has no branch, which could not be predicted.
+    #[inline(always)]
+    pub(super) fn refill(&mut self) {
+        let word: [u8; 8] = self.bytes[self.next..self.next + 8].try_into().unwrap_or_default();
+        self.buffer |= u64::from_be_bytes(word) >> self.available;
+        self.next += (63 - self.available) as usize / 8;
+        self.available |= 56;
+    }
+
+    /// The bits of the next step.
+    #[inline(always)]
+    pub(super) fn window(&self) -> u32 {
         (self.buffer >> 32) as u32
     }
 
-    /// Passes at most 32 bits, after a call of [`window`](Self::window).
     #[inline(always)]
     pub(super) fn skip(&mut self, bits: u32) {
         self.buffer <<= bits;
         self.available -= bits;
+        self.position += bits;
     }
 }

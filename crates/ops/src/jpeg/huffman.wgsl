@@ -1,8 +1,16 @@
 // Huffman tables, which huffman.rs documents. A word of `tables` holds two entries.
 
 const TAIL = 0xFC00u;
+const HEAD = TAIL >> 6;
+const SKIP_BITS = 11u;
 const END_OF_BLOCK = 64u;
 const INVALID = 16u | (127u << 9);
+const NO_SKIP = 63u << 9;
+
+// The three tables of a component.
+const DC = 0u;
+const AC = 1u;
+const SKIPS = 2u;
 
 fn bits_of(entry: u32) -> u32 { return entry & 31; }
 fn value_bits_of(entry: u32) -> u32 { return (entry >> 5) & 15; }
@@ -15,8 +23,8 @@ fn value_of(entry: u32, window: u32) -> u32 {
 }
 
 // The entry of the code word of at most `longest` bits that starts a 16-bit prefix, or `otherwise`.
-fn search(which: u32, prefix: u32, longest: u32, otherwise: u32) -> u32 {
-  let code = &images[sample].codes[which];
+fn search(component: u32, kind: u32, prefix: u32, longest: u32, otherwise: u32) -> u32 {
+  let code = &images[sample].codes[2 * component + kind];
   var rest = prefix;
   var passed = 0u;
   var len = 1u;
@@ -37,10 +45,21 @@ fn search(which: u32, prefix: u32, longest: u32, otherwise: u32) -> u32 {
   return select(INVALID, entry, select(size <= 10, run == 15, size == 0));
 }
 
-// The symbol that `window` starts with, by table `which` of the image.
-fn decode(which: u32, window: u32) -> u32 {
-  let at = select(window >> 22, (window >> 16) & 2047, window >= (TAIL << 16));
-  let entry = (tables[(sample * MAX_CODES + which) * 1024 + at / 2] >> (at % 2 * 16)) & 0xFFFF;
+// The first word of a table.
+fn table_at(component: u32, kind: u32) -> u32 { return ((sample * MAX_COMPONENTS + component) * 3 + kind) * 1024; }
+
+fn entry_at(component: u32, kind: u32, at: u32) -> u32 {
+  return (tables[table_at(component, kind) + at / 2] >> (at % 2 * 16)) & 0xFFFF;
+}
+
+// Within the tail the second index is the greater, and before it the first.
+fn look_up(component: u32, kind: u32, window: u32) -> u32 {
+  return entry_at(component, kind, u32(max(i32(window >> 22), i32((window >> 16) - TAIL + HEAD))));
+}
+
+// The symbol that `window` starts with.
+fn decode(component: u32, kind: u32, window: u32) -> u32 {
+  let entry = look_up(component, kind, window);
   if entry != 0 { return entry; }
-  return search(which, window >> 16, 16, INVALID);
+  return search(component, kind, window >> 16, 16, INVALID);
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "../gpu/common.cuh"
 
-constexpr u32 MAX_CODES = 6;
+constexpr u32 MAX_COMPONENTS = 3;
 constexpr u32 BAD_MARKERS = 1, BAD_CODE = 2, BAD_COUNT = 3, NOT_CONVERGED = 4;
 
 struct View {
@@ -25,8 +25,7 @@ struct Image {
   u32 segments, segment_blocks;
   u32 mcu_top, mcu_left, mcu_rows, mcu_columns;
   View view;
-  u32 dc_codes, ac_codes, code_count;
-  Code codes[MAX_CODES];
-  u16 quantisation[3][64];
+  Code codes[MAX_COMPONENTS][2];
+  u16 quantisation[MAX_COMPONENTS][64];
 };
-static_assert(sizeof(Image) == 2172, "as in Rust");
+static_assert(sizeof(Image) == 2160, "as in Rust");

@@ -5,13 +5,13 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::header::Baseline;
-use super::huffman::{Code, MAX_CODES, Table};
+use super::huffman::{Code, MAX_COMPONENTS, Tables};
 use super::scan::BlockStart;
 use super::sync::{SPAN_BITS, Span};
 use crate::decode::View;
 
 /// Bytes after the unstuffed bits that a bit reader may load, and never uses.
-const READ_AHEAD: usize = 32;
+const READ_AHEAD: usize = 48;
 
 /// The status of a file whose markers are not just the expected restarts and the end marker.
 pub(super) const BAD_MARKERS: u32 = 1;
@@ -55,13 +55,10 @@ pub(super) struct Image {
     pub(super) mcu_columns: u32,
     pub(super) view: View,
 
-    /// For each block of an MCU, four bits that index `codes`.
-    pub(super) dc_codes: u32,
-    pub(super) ac_codes: u32,
-    pub(super) code_count: u32,
-    pub(super) codes: [Code; MAX_CODES],
+    /// For each component, its DC and its AC code.
+    pub(super) codes: [[Code; 2]; MAX_COMPONENTS],
     /// For each component, in zigzag order.
-    pub(super) quantisation: [[u16; 64]; 3],
+    pub(super) quantisation: [[u16; 64]; MAX_COMPONENTS],
 }
 
 /// How many elements of each scratch buffer an image takes.
@@ -136,14 +133,10 @@ impl Baseline<'_> {
 
     pub(super) fn describe(&self, view: View) -> Image {
         let mut image = self.outline(view);
-        image.code_count = self.codes.len() as u32;
-        image.codes[..self.codes.len()].copy_from_slice(&self.codes);
-        for slot in 0..image.mcu_blocks {
-            let [dc, ac] = self.components[image.component(slot)].codes;
-            image.dc_codes |= dc << (4 * slot);
-            image.ac_codes |= ac << (4 * slot);
-        }
-        for (table, component) in image.quantisation.iter_mut().zip(&self.components) {
+        for ((codes, table), component) in
+            image.codes.iter_mut().zip(&mut image.quantisation).zip(&self.components)
+        {
+            *codes = component.codes;
             let values = component.quantisation.chunks_exact(component.quantisation.len() / 64);
             for (entry, bytes) in table.iter_mut().zip(values) {
                 *entry = bytes.iter().fold(0, |value, &byte| value << 8 | u16::from(byte));
@@ -155,7 +148,7 @@ impl Baseline<'_> {
     /// The bytes of all scratch that the kernels need, the uploaded file included.
     pub(crate) fn gpu_scratch(&self, view: &View) -> usize {
         let Needs { bits, ends, spans, index, planes } = self.outline(*view).needs();
-        let fixed = size_of::<Image>() + MAX_CODES * size_of::<Table>();
+        let fixed = size_of::<Image>() + MAX_COMPONENTS * size_of::<Tables>();
         self.scan.end
             + bits
             + 4 * ends
@@ -167,8 +160,8 @@ impl Baseline<'_> {
 }
 
 impl Image {
-    pub(super) fn codes(&self) -> &[Code] {
-        &self.codes[..self.code_count as usize]
+    pub(super) fn codes(&self) -> &[[Code; 2]] {
+        &self.codes[..self.components as usize]
     }
 
     /// The component of the block at `slot` in an MCU.

@@ -1,6 +1,6 @@
 // The descriptors, which image.rs, huffman.rs and decode/view.rs document. Narrow elements are packed.
 
-const MAX_CODES = 6u;
+const MAX_COMPONENTS = 3u;
 const BAD_MARKERS = 1u;
 const BAD_CODE = 2u;
 const BAD_COUNT = 3u;
@@ -17,9 +17,9 @@ struct Image {
   mcus_across: u32, blocks: u32, segments: u32, segment_blocks: u32,
   mcu_top: u32, mcu_left: u32, mcu_rows: u32, mcu_columns: u32,
   view: View,
-  dc_codes: u32, ac_codes: u32, code_count: u32,
-  codes: array<Code, MAX_CODES>,
-  quantisation: array<array<u32, 32>, 3>,
+  // The DC and the AC code of each component in turn.
+  codes: array<Code, 2 * MAX_COMPONENTS>,
+  quantisation: array<array<u32, 32>, MAX_COMPONENTS>,
 }
 
 @group(0) @binding(0) var<storage, read> images: array<Image>;

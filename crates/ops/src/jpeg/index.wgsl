@@ -20,7 +20,7 @@ fn jpeg_index(launched: u32, me: u32) {
   if atomicLoad(&status[sample]) != 0 { return; }
   let image = &images[sample];
   let at = tile.number * TILE_SPANS + me;
-  if at >= span_count() { return; }
+  if me >= TILE_SPANS || at >= span_count() { return; }
 
   let row = (*image).mcus_across * (*image).mcu_blocks;
   first_indexed = (*image).mcu_top * row;

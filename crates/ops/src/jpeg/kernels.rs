@@ -3,7 +3,7 @@
 use forebay_core::Access::{Read, Write};
 use forebay_core::Kernel;
 
-use super::sync::{self, TILE_SPANS};
+use super::sync::{self, TILE_THREADS};
 use super::{blocks, colour, huffman, unstuff};
 use crate::gpu::wgsl::{BYTES, TILES, VOTES};
 
@@ -32,7 +32,7 @@ pub(super) static UNSTUFF: Kernel =
         .with_wgsl(&[IMAGE, TILES, BYTES, PIECES, include_str!("unstuff.wgsl")]);
 
 pub(super) static SYNC: Kernel =
-    Kernel::new("jpeg_sync", TILE_SPANS, &[Read, Read, Read, Read, Read, Write, Write], sync::sync_twin)
+    Kernel::new("jpeg_sync", TILE_THREADS, &[Read, Read, Read, Read, Read, Write, Write], sync::sync_twin)
         .with_ptx(PTX)
         .with_wgsl(&[IMAGE, TILES, VOTES, HUFFMAN, READER, SCAN, include_str!("sync.wgsl")]);
 
@@ -43,7 +43,7 @@ pub(super) static STITCH: Kernel =
 
 pub(super) static INDEX: Kernel = Kernel::new(
     "jpeg_index",
-    TILE_SPANS,
+    TILE_THREADS,
     &[Read, Read, Read, Read, Read, Read, Write, Write],
     sync::index_twin,
 )

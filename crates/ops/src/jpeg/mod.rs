@@ -17,6 +17,7 @@ mod colour;
 mod gpu;
 mod header;
 mod huffman;
+mod idct;
 mod image;
 mod kernels;
 mod library;
@@ -41,18 +42,23 @@ impl Jpeg<'_> {
     }
 }
 
-/// Runs our stages one after the other. `None` means that the scan is not flawless.
+/// Runs our stages, the second and third in one walk. `None` means that the scan is not flawless.
 fn decode_baseline(file: &[u8], baseline: &Baseline<'_>, view: View, pixels: &mut [u8]) -> Option<()> {
     let image = baseline.describe(view);
     let needs = image.needs();
     let (mut bits, mut ends) = (vec![0; needs.bits], vec![0; needs.ends]);
     unstuff::unstuff(&file[baseline.scan.clone()], &mut bits, &mut ends)?;
-    let tables: Vec<_> = image.codes().iter().map(huffman::Table::new).collect();
-    let scan = scan::Scan { image: &image, tables: &tables, bits: &bits, ends: &ends };
-    let mut index = vec![bytemuck::Zeroable::zeroed(); needs.index];
-    scan.index_whole(&mut index)?;
+    let mut distinct = image.codes().to_vec();
+    if let [_, blue, red] = &distinct[..]
+        && blue == red
+    {
+        distinct.pop();
+    }
+    let tables: Vec<_> = distinct.iter().map(huffman::Tables::new).collect();
+    let tables = std::array::from_fn(|component| &tables[component.min(tables.len() - 1)]);
     let mut planes = vec![0; needs.planes];
-    blocks::reconstruct(&image, &tables, &bits, &index, &mut planes);
+    let scan = scan::Scan { image: &image, tables, bits: &bits, ends: &ends };
+    scan.walk_whole(&mut blocks::Painter::new(&image, &mut planes))?;
     colour::convert(&image, &planes, pixels);
     Some(())
 }

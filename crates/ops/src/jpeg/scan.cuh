@@ -24,15 +24,15 @@ static_assert(sizeof(BlockStart) == 8, "as in Rust");
 struct Scan {
   const Image* __restrict__ image;
   // In shared memory.
-  const Table* tables;
-  const u32* __restrict__ words;
+  const Tables* tables;
+  const uint4* __restrict__ pieces;
   const u32* __restrict__ ends;
   u32 len;
 };
 
-INLINE Scan open_scan(const Image* __restrict__ image, const Table* tables, const u32* __restrict__ bits,
+INLINE Scan open_scan(const Image* __restrict__ image, const Tables* tables, const uint4* __restrict__ bits,
                       const u32* __restrict__ ends) {
-  return {image, tables, bits + image->bits_at / 4, ends + image->ends_at, ends[image->ends_at + image->segments - 1]};
+  return {image, tables, bits + image->bits_at / 16, ends + image->ends_at, ends[image->ends_at + image->segments - 1]};
 }
 
 // The tally of one walk followed by the next.
@@ -46,60 +46,91 @@ INLINE Tally then(Tally first, Tally next) {
 // What a walk is for. Each does what the one before it does, and more.
 enum Purpose { GUESS, TALLY, INDEX };
 
-// One loop serves all symbols, so that the threads of a warp stay together whatever their blocks.
-// Each step moves on by a bit or a segment, and none reads past the scan's end.
+constexpr u32 SKIPS = 4;
+
+// One loop serves all symbols, so that the threads of a warp stay together whatever their blocks. A
+// turn of it takes any one symbol, and then a few skips, which cost far less. It moves on by a bit or
+// a segment. The walk has to start within 32 bits after a multiple of 128, and loads up to 48 bytes
+// past its end.
+//
+// The bits come in pieces of 128, which all threads of a warp load at the same time and well ahead: a
+// load by any one thread in the inner loop would stall the whole warp at nearly every step.
 template <Purpose PURPOSE>
 INLINE State walk(const Scan& scan, State from, u32 end, Tally& tally, BlockStart* __restrict__ index) {
   const Image& image = *scan.image;
-  const u32 dc_codes = image.dc_codes, ac_codes = image.ac_codes;
-  // Slots are counted in fours, which is their shift in the codes.
-  const u32 slots = 4 * image.mcu_blocks, luma_slots = 4 * image.luma_down * image.luma_across;
-  const u32 row = image.mcus_across * image.mcu_blocks, first_indexed = image.mcu_top * row, indexed = image.mcu_rows * row;
+  const u32 slots = image.mcu_blocks, last_luma = image.luma_down * image.luma_across - 1;
+  const u32 row = image.mcus_across * slots, first_indexed = image.mcu_top * row, indexed = image.mcu_rows * row;
 
   u32 segment = 0;
   for (u32 high = image.segments - 1; segment < high;) {
     u32 middle = (segment + high) / 2;
     if (scan.ends[middle] < from.position) segment = middle + 1; else high = middle;
   }
-  u32 limit = scan.ends[segment], zigzag = from.zigzag, slot = 4 * from.slot;
-  BitReader reader = {scan.words};
-  reader.seek(from.position);
+  u32 limit = scan.ends[segment], position = from.position, zigzag = from.zigzag, slot = from.slot;
+  u32 component = max(slot, last_luma) - last_luma, flawed = 0;
+  const uint4* __restrict__ pieces = scan.pieces + position / 128;
+  uint4 piece = pieces[0], next = pieces[1];
 
-  while (reader.position < end) {
-    u32 window = reader.window();
-    u32 entry = decode(scan.tables, image.codes, (zigzag ? ac_codes : dc_codes) >> slot & 7, window);
-    u32 next = reader.position + bits_of(entry);
-    if (next > limit) {
-      segment++;
+  for (u32 piece_end = position / 128 * 128 + 128; position < end; piece_end += 128, pieces++) {
+    const uint4 later = pieces[2];
+    u32 w0 = big_endian(piece.x), w1 = big_endian(piece.y), w2 = big_endian(piece.z), w3 = big_endian(piece.w);
+    u32 w4 = big_endian(next.x);
+    // Only the low five bits of `by` count.
+    auto shift = [&](u32 by) {
+      w0 = __funnelshift_l(w1, w0, by), w1 = __funnelshift_l(w2, w1, by), w2 = __funnelshift_l(w3, w2, by);
+      w3 = __funnelshift_l(w4, w3, by), w4 = __funnelshift_l(0, w4, by);
+    };
+    shift(position);
+    // Near either end no skip fits, so that the walk stops at the same symbol however it came there.
+    const u32 stop = min(piece_end, end), room = piece_end + 32 <= min(end, limit) ? 63 : 0;
+
+    while (position < stop) {
+      const Tables& tables = scan.tables[component];
+      u32 entry = look_up(tables.single[zigzag != 0], w0);
+      if (__builtin_expect(entry == 0 || position + bits_of(entry) > limit, 0)) {
+        if (entry == 0) entry = search(&image.codes[component][zigzag != 0], w0 >> 16, 16, INVALID);
+        if (position + bits_of(entry) > limit) {
+          segment++;
+          if (PURPOSE != GUESS) {
+            tally.flags |= zigzag == 0 && slot == 0 && limit - position < 8 ? RESTARTED : RESTARTED | FLAWED;
+            tally.dc[0] = tally.dc[1] = tally.dc[2] = 0;
+          }
+          if (PURPOSE == INDEX && tally.blocks != min(segment * image.segment_blocks, image.blocks)) tally.flags |= MISCOUNTED;
+          shift(limit - position);
+          position = limit, zigzag = slot = component = 0;
+          limit = scan.ends[min(segment, image.segments - 1)];
+          continue;
+        }
+      }
+      position += bits_of(entry);
       if (PURPOSE != GUESS) {
-        tally.flags |= zigzag == 0 && slot == 0 && limit - reader.position < 8 ? RESTARTED : RESTARTED | FLAWED;
-        tally.dc[0] = tally.dc[1] = tally.dc[2] = 0;
+        u32 difference = value_of(entry, w0), of = zigzag == 0 ? component : 3;
+        if (of == 0) tally.dc[0] += difference;
+        if (of == 1) tally.dc[1] += difference;
+        if (of == 2) tally.dc[2] += difference;
+        if (PURPOSE == INDEX && zigzag == 0 && tally.blocks - first_indexed < indexed) {
+          *(uint2*)&index[tally.blocks - first_indexed] = make_uint2(position, of == 0 ? tally.dc[0] : of == 1 ? tally.dc[1] : tally.dc[2]);
+        }
+        tally.blocks += zigzag == 0;
       }
-      if (PURPOSE == INDEX && tally.blocks != min(segment * image.segment_blocks, image.blocks)) tally.flags |= MISCOUNTED;
-      reader.seek(limit);
-      zigzag = slot = 0;
-      limit = scan.ends[min(segment, image.segments - 1)];
-      continue;
-    }
-    if (PURPOSE != GUESS && zigzag == 0) {
-      u32 difference = value_of(entry, window), dc;
-      if (slot < luma_slots) dc = tally.dc[0] += difference;
-      else if (slot == luma_slots) dc = tally.dc[1] += difference;
-      else dc = tally.dc[2] += difference;
-      if (PURPOSE == INDEX && tally.blocks - first_indexed < indexed) {
-        *(uint2*)&index[tally.blocks - first_indexed] = make_uint2(next, dc);
+      shift(entry);
+      zigzag += advance_of(entry);
+      // A symbol without a value may not reach the end of its block, and one with a value not pass it.
+      if (PURPOSE == TALLY) flawed |= (advance_of(entry) != END_OF_BLOCK) & (zigzag + (value_bits_of(entry) == 0) > 64);
+#pragma unroll
+      for (u32 turn = 0; turn < SKIPS; turn++) {
+        u32 skip = tables.skips[w0 >> (32 - SKIP_BITS)];
+        skip = (zigzag + advance_of(skip) % END_OF_BLOCK <= room) & (position < stop) ? skip : 0;
+        shift(skip);
+        position += bits_of(skip), zigzag += advance_of(skip);
       }
-      tally.blocks++;
+      bool ended = zigzag >= 64;
+      slot = ended ? (slot + 1 == slots ? 0 : slot + 1) : slot;
+      zigzag = ended ? 0 : zigzag;
+      component = max(slot, last_luma) - last_luma;
     }
-    zigzag += advance_of(entry);
-    if (zigzag >= 64) {
-      if (PURPOSE == TALLY && advance_of(entry) != END_OF_BLOCK && (zigzag > 64 || value_bits_of(entry) == 0)) {
-        tally.flags |= FLAWED;
-      }
-      zigzag = 0;
-      slot = slot + 4 == slots ? 0 : slot + 4;
-    }
-    reader.move_to(next);
+    piece = next, next = later;
   }
-  return {reader.position, zigzag, slot / 4};
+  if (flawed) tally.flags |= FLAWED;
+  return {position, zigzag, slot};
 }

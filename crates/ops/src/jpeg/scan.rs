@@ -1,9 +1,9 @@
-//! Walks entropy-coded bits to find each block, without keeping any AC coefficient.
+//! Walks entropy-coded bits to find each block, and reads the AC coefficients only of those asked for.
 
 use bytemuck::{Pod, Zeroable};
 use multiversion::multiversion;
 
-use super::huffman::{BitReader, Code, Entry, Table};
+use super::huffman::{BitReader, Code, Entry, MAX_COMPONENTS, Table, Tables};
 use super::image::Image;
 
 /// All that a decoder has to know to go on from a place in the bits.
@@ -55,7 +55,7 @@ pub(super) struct BlockStart {
 #[derive(Clone, Copy)]
 pub(super) struct Scan<'a> {
     pub(super) image: &'a Image,
-    pub(super) tables: &'a [Table],
+    pub(super) tables: [&'a Tables; MAX_COMPONENTS],
     pub(super) bits: &'a [u8],
     /// The bit at which each segment ends.
     pub(super) ends: &'a [u32],
@@ -66,9 +66,9 @@ impl Scan<'_> {
         self.ends[self.ends.len() - 1]
     }
 
-    /// Indexes the needed blocks in one walk over the whole scan. `None` unless it is flawless.
-    pub(super) fn index_whole(&self, index: &mut [BlockStart]) -> Option<()> {
-        let (state, tally) = walk(self, State::default(), self.len(), Tally::default(), index);
+    /// Shows every block to `visitor`. `None` unless the scan is flawless.
+    pub(super) fn walk_whole(&self, visitor: &mut impl Visitor) -> Option<()> {
+        let (state, tally) = walk(self, State::default(), self.len(), Tally::default(), visitor);
         (self.is_complete(state, tally) && tally.flags & (Tally::FLAWED | Tally::MISCOUNTED) == 0)
             .then_some(())
     }
@@ -79,87 +79,151 @@ impl Scan<'_> {
     }
 }
 
+/// What is done with the blocks that begin during a walk.
+pub(super) trait Visitor {
+    /// Tells whether the block's AC coefficients are wanted.
+    fn begin(&mut self, number: u32, start: BlockStart) -> bool;
+
+    /// Takes a coefficient of a wanted block. What is at `zigzag` 64 or later is none.
+    #[inline(always)]
+    fn coefficient(&mut self, _zigzag: u32, _value: i32) {}
+
+    /// Ends a wanted block.
+    #[inline(always)]
+    fn end(&mut self) {}
+}
+
+/// Notes where the blocks from number `first` on start, as far as it has room.
+#[derive(Default)]
+pub(super) struct Index<'a> {
+    pub(super) first: u32,
+    pub(super) starts: &'a mut [BlockStart],
+}
+
+impl Visitor for Index<'_> {
+    #[inline(always)]
+    fn begin(&mut self, number: u32, start: BlockStart) -> bool {
+        if let Some(noted) = self.starts.get_mut(number.wrapping_sub(self.first) as usize) {
+            *noted = start;
+        }
+        false
+    }
+}
+
+/// More than the bits of two steps.
+const TWO_STEPS: u32 = 56;
+
 /// Decodes the symbols that start before `end`, from any state at all, and adds them to `tally`.
-/// Blocks that `index` covers are entered there; it may be empty.
 ///
 /// A symbol that would cross the end of its segment is taken for padding, and the walk goes on with
 /// the next segment. So every step moves forward, and no bit past the scan affects the result.
-#[multiversion(targets("x86_64+bmi2"))]
-pub(super) fn walk(
+#[multiversion(targets("x86_64+avx2+bmi2"))]
+pub(super) fn walk<V: Visitor>(
     scan: &Scan<'_>,
     from: State,
     end: u32,
     mut tally: Tally,
-    index: &mut [BlockStart],
+    visitor: &mut V,
 ) -> (State, Tally) {
-    let Scan { image, tables, bits, ends } = *scan;
-    let State { mut position, mut zigzag, mut slot } = from;
-    let first_indexed = image.indexed_blocks().start;
+    let Scan { image, bits, ends, .. } = *scan;
+    let State { position, mut zigzag, mut slot } = from;
     let mut segment = ends.partition_point(|&end| end < position);
     let mut reader = BitReader::new(bits, position);
-    while position < end {
-        let limit = ends[segment];
-        let mut crossed = false;
-        let code_of = |codes: u32| {
-            let code = (codes >> (4 * slot) & 15) as usize;
-            (&tables[code], &image.codes[code])
-        };
-        let (dc_code, ac_code) = (code_of(image.dc_codes), code_of(image.ac_codes));
-        let mut last = None;
+    while reader.position() < end {
+        let (limit, component) = (ends[segment], image.component(slot));
+        let (tables, [dc_code, ac_code]) = (scan.tables[component], &image.codes[component]);
+        let (mut crossed, mut wanted) = (false, false);
+        // The last symbol that was taken by itself, as only those can overrun a block.
+        let mut last = Entry::END;
         if zigzag == 0 {
-            match take(dc_code, &mut reader, &mut position, limit) {
-                Some((entry, window)) => {
-                    let dc = &mut tally.dc[image.component(slot)];
-                    *dc = dc.wrapping_add(entry.value(window));
-                    if let Some(start) = index.get_mut(tally.blocks.wrapping_sub(first_indexed) as usize) {
-                        *start = BlockStart { position, dc: *dc };
-                    }
+            match take(&tables.dc, dc_code, &mut reader, limit) {
+                Some((entry, value)) => {
+                    let dc = &mut tally.dc[component];
+                    *dc = dc.wrapping_add(value);
+                    wanted = visitor.begin(tally.blocks, BlockStart { position: reader.position(), dc: *dc });
                     tally.blocks += 1;
-                    (zigzag, last) = (entry.advance(), Some(entry));
+                    (zigzag, last) = (entry.advance(), entry);
                 }
                 None => crossed = true,
             }
         }
-        while !crossed && zigzag < 64 && position < end {
-            match take(ac_code, &mut reader, &mut position, limit) {
-                Some((entry, _)) => (zigzag, last) = (zigzag + entry.advance(), Some(entry)),
+
+        // Far from both ends, no step needs to look out for them.
+        let safe = end.min(limit).saturating_sub(TWO_STEPS);
+        macro_rules! in_pairs {
+            ($step:block) => {
+                while zigzag < 64 && reader.position() < safe {
+                    reader.refill();
+                    $step
+                    if zigzag < 64 {
+                        $step
+                    }
+                }
+            };
+        }
+        if wanted {
+            in_pairs!({
+                last = tables.ac.decode(ac_code, reader.window());
+                zigzag += last.advance();
+                visitor.coefficient(zigzag - 1, last.value(reader.window()));
+                reader.skip(last.bits());
+            });
+        } else {
+            in_pairs!({
+                let mut entry = tables.skip(reader.window());
+                last = Entry::END;
+                if !entry.fits(zigzag) {
+                    std::hint::cold_path();
+                    entry = tables.ac.decode(ac_code, reader.window());
+                    last = entry;
+                }
+                zigzag += entry.advance();
+                reader.skip(entry.bits());
+            });
+        }
+        while !crossed && zigzag < 64 && reader.position() < end {
+            match take(&tables.ac, ac_code, &mut reader, limit) {
+                Some((entry, value)) => {
+                    (zigzag, last) = (zigzag + entry.advance(), entry);
+                    if wanted {
+                        visitor.coefficient(zigzag - 1, value);
+                    }
+                }
                 None => crossed = true,
             }
         }
+        if wanted {
+            visitor.end();
+        }
 
         if crossed {
-            let clean = zigzag == 0 && slot == 0 && limit - position < 8;
+            let clean = zigzag == 0 && slot == 0 && limit - reader.position() < 8;
             segment += 1;
             let expected = (segment as u32 * image.segment_blocks).min(image.blocks);
             tally.flags |= Tally::RESTARTED
                 | if clean { 0 } else { Tally::FLAWED }
                 | if tally.blocks == expected { 0 } else { Tally::MISCOUNTED };
-            (position, zigzag, slot, tally.dc) = (limit, 0, 0, [0; 3]);
-            reader = BitReader::new(bits, position);
-        } else if let Some(entry) = last.filter(|_| zigzag >= 64) {
-            if entry.advance() != Entry::END_OF_BLOCK && (zigzag > 64 || entry.value_bits() == 0) {
-                tally.flags |= Tally::FLAWED;
-            }
+            (zigzag, slot, tally.dc) = (0, 0, [0; 3]);
+            reader = BitReader::new(bits, limit);
+        } else if zigzag >= 64 {
+            let overran =
+                (last.advance() != Entry::END_OF_BLOCK) & ((zigzag > 64) | (last.value_bits() == 0));
+            tally.flags |= u32::from(overran) * Tally::FLAWED;
             (zigzag, slot) = (0, if slot + 1 == image.mcu_blocks { 0 } else { slot + 1 });
         }
     }
-    (State { position, zigzag, slot }, tally)
+    (State { position: reader.position(), zigzag, slot }, tally)
 }
 
-/// Takes the next symbol, with the bits that it starts, unless it would cross `limit`.
+/// Takes the next symbol and its value, unless it would cross `limit`.
 #[inline(always)]
-fn take(
-    (table, code): (&Table, &Code),
-    reader: &mut BitReader<'_>,
-    position: &mut u32,
-    limit: u32,
-) -> Option<(Entry, u32)> {
+fn take(table: &Table, code: &Code, reader: &mut BitReader<'_>, limit: u32) -> Option<(Entry, i32)> {
+    reader.refill();
     let window = reader.window();
     let entry = table.decode(code, window);
-    if *position + entry.bits() > limit {
+    if reader.position() + entry.bits() > limit {
         return None;
     }
-    *position += entry.bits();
     reader.skip(entry.bits());
-    Some((entry, window))
+    Some((entry, entry.value(window)))
 }

@@ -6,7 +6,7 @@ const RESTARTED = 1u;
 const FLAWED = 2u;
 const MISCOUNTED = 4u;
 const SPAN_BITS = 2048u;
-const TILE_SPANS = 256u;
+const TILE_SPANS = 240u;
 
 // What a walk is for. Each does what the one before it does, and more.
 const GUESS = 0u;
@@ -45,16 +45,23 @@ fn loops_are_cut() -> bool {
   return rest != 1 || turns != 2;
 }
 
-// One loop serves all symbols, so that neighbouring threads stay together whatever their blocks. Each
-// step moves on by a bit or a segment, and none reads past the scan's end. The kernel's `enter` gets
-// each block of an INDEX walk.
+// Takes a skip if it fits, and gives its advance. None passes `stop`, so that a walk ends at the same
+// symbol however it came there.
+fn skip(component: u32, zigzag: u32, stop: u32) -> u32 {
+  let entry = entry_at(component, SKIPS, next_bits() >> (32 - SKIP_BITS));
+  let fits = (zigzag + advance_of(entry) % END_OF_BLOCK < 64) & (reader.position + bits_of(entry) <= stop);
+  let taken = select(0u, entry, fits);
+  move_to(reader.position + bits_of(taken));
+  return advance_of(taken);
+}
+
+// One loop serves all symbols, so that neighbouring threads stay together whatever their blocks. A turn
+// of it takes any one symbol and then a few skips, and moves on by a bit or a segment. The kernel's
+// `enter` gets each block of an INDEX walk.
 fn walk(purpose: u32, start: State, end: u32, tally: ptr<function, Tally>) -> State {
   let image = &images[sample];
-  let dc_codes = (*image).dc_codes;
-  let ac_codes = (*image).ac_codes;
-  // Slots are counted in fours, which is their shift in the codes.
-  let slots = 4 * (*image).mcu_blocks;
-  let luma_slots = 4 * (*image).luma_down * (*image).luma_across;
+  let slots = (*image).mcu_blocks;
+  let last_luma = (*image).luma_down * (*image).luma_across - 1;
 
   var segment = 0u;
   for (var high = (*image).segments - 1; segment < high;) {
@@ -63,12 +70,13 @@ fn walk(purpose: u32, start: State, end: u32, tally: ptr<function, Tally>) -> St
   }
   var limit = ends[(*image).ends_at + segment];
   var zigzag = start.zigzag;
-  var slot = 4 * start.slot;
+  var slot = start.slot;
   seek(start.position);
 
   while reader.position < end {
     let window = next_bits();
-    let entry = decode((select(ac_codes, dc_codes, zigzag == 0) >> slot) & 7, window);
+    let component = max(slot, last_luma) - last_luma;
+    let entry = decode(component, min(zigzag, AC), window);
     let next = reader.position + bits_of(entry);
     if next > limit {
       segment++;
@@ -85,27 +93,31 @@ fn walk(purpose: u32, start: State, end: u32, tally: ptr<function, Tally>) -> St
     } else {
       if purpose != GUESS && zigzag == 0 {
         let difference = value_of(entry, window);
-        (*tally).luma += select(0u, difference, slot < luma_slots);
-        (*tally).blue += select(0u, difference, slot == luma_slots);
-        (*tally).red += select(0u, difference, slot > luma_slots);
+        (*tally).luma += select(0u, difference, component == 0);
+        (*tally).blue += select(0u, difference, component == 1);
+        (*tally).red += select(0u, difference, component == 2);
         if purpose == INDEX {
-          let chroma = select((*tally).red, (*tally).blue, slot == luma_slots);
-          enter((*tally).blocks, next, select(chroma, (*tally).luma, slot < luma_slots));
+          let chroma = select((*tally).red, (*tally).blue, component == 1);
+          enter((*tally).blocks, next, select(chroma, (*tally).luma, component == 0));
         }
         (*tally).blocks++;
       }
       zigzag += advance_of(entry);
-      if zigzag >= 64 {
-        if purpose == TALLY && advance_of(entry) != END_OF_BLOCK && (zigzag > 64 || value_bits_of(entry) == 0) {
-          (*tally).flags |= FLAWED;
-        }
-        zigzag = 0;
-        slot = select(slot + 4, 0u, slot + 4 == slots);
+      if purpose == TALLY && advance_of(entry) != END_OF_BLOCK && zigzag + u32(value_bits_of(entry) == 0) > 64 {
+        (*tally).flags |= FLAWED;
       }
       move_to(next);
+      let stop = min(end, limit);
+      zigzag += skip(component, zigzag, stop);
+      zigzag += skip(component, zigzag, stop);
+      zigzag += skip(component, zigzag, stop);
+      if zigzag >= 64 {
+        zigzag = 0;
+        slot = select(slot + 1, 0u, slot + 1 == slots);
+      }
     }
   }
-  return State(reader.position, zigzag, slot / 4);
+  return State(reader.position, zigzag, slot);
 }
 
 fn walk_span(purpose: u32, span: u32, entry: u32, before: Tally) -> Span {

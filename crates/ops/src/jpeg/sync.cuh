@@ -2,7 +2,7 @@
 #pragma once
 #include "scan.cuh"
 
-constexpr u32 SPAN_BITS = 2048, RUN_UP_BITS = 1024, TILE_SPANS = 256;
+constexpr u32 SPAN_BITS = 2048, RUN_UP_BITS = 1024, TILE_SPANS = 240, LEAD_SPANS = 16;
 // How many tiles in a row a wrong guess may spoil before the file is left to the CPU.
 constexpr u32 MAX_STITCH_ROUNDS = 8;
 
@@ -23,24 +23,24 @@ INLINE Span walk_span(const Scan& scan, u32 span, u32 entry, Tally tally = {}, B
   return {entry, pack(exit, end), tally};
 }
 
-// A tile writes 256 spans of one image, each of whose entries is the exit of the one before. Every
-// round settles at least one more span, so there are 256 at most; a handful is usual. The spans to
-// redo are queued, so that they fill few warps.
-KERNEL(TILE_SPANS) jpeg_sync(const Image* __restrict__ images, const Table* __restrict__ all_tables,
-                             const u32* __restrict__ bits, const u32* __restrict__ ends,
+// A tile writes 240 spans of one image, each of whose entries is the exit of the one before, and walks
+// the 16 before them. Every round settles at least one more span, so there are 256 at most; a handful
+// is usual. The spans to redo are queued, so that they fill few warps.
+KERNEL(256) jpeg_sync(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
+                             const uint4* __restrict__ bits, const u32* __restrict__ ends,
                              const u32* __restrict__ firsts, const u32* __restrict__ status,
                              Span* __restrict__ spans, u32 samples) {
-  __shared__ Table tables[MAX_CODES];
-  __shared__ u32 entries[TILE_SPANS], exits[TILE_SPANS], queued;
-  __shared__ u8 queue[TILE_SPANS];
+  __shared__ Tables tables[MAX_COMPONENTS];
+  __shared__ u32 entries[256], exits[256], queued;
+  __shared__ u8 queue[256];
   Tile tile = find_tile(firsts, samples);
   if (status[tile.sample]) return;
   Scan scan = open_scan(images + tile.sample, tables, bits, ends);
-  u32 first = tile.number * TILE_SPANS, me = threadIdx.x;
-  if (first >= span_count(scan)) return;
-  load_tables(tables, all_tables + tile.sample * MAX_CODES, scan.image->code_count);
+  u32 own = tile.number * TILE_SPANS, first = own - min(own, LEAD_SPANS), me = threadIdx.x;
+  if (own >= span_count(scan)) return;
+  load_tables(tables, all_tables + tile.sample * MAX_COMPONENTS, scan.image->components);
 
-  u32 count = min(span_count(scan) - first, TILE_SPANS);
+  u32 count = min(span_count(scan), own + TILE_SPANS) - first;
   if (me < count) {
     u32 begin = (first + me) * SPAN_BITS;
     Tally unused;
@@ -49,7 +49,7 @@ KERNEL(TILE_SPANS) jpeg_sync(const Image* __restrict__ images, const Table* __re
   for (u32 jobs = count, job = me; jobs; job = queue[me]) {
     if (me < jobs) {
       Span span = walk_span<TALLY>(scan, first + job, entries[job]);
-      spans[scan.image->spans_at + first + job] = span;
+      if (first + job >= own) spans[scan.image->spans_at + first + job] = span;
       exits[job] = span.exit;
     }
     if (me == 0) queued = 0;
@@ -62,14 +62,14 @@ KERNEL(TILE_SPANS) jpeg_sync(const Image* __restrict__ images, const Table* __re
 
 // A tile is one image. First a thread takes each boundary between tiles of spans, and redoes spans
 // from there until they agree. Then all threads turn the tallies into running ones.
-KERNEL(256) jpeg_stitch(const Image* __restrict__ images, const Table* __restrict__ all_tables,
-                        const u32* __restrict__ bits, const u32* __restrict__ ends, Span* spans, u32* status) {
-  __shared__ Table tables[MAX_CODES];
+KERNEL(256) jpeg_stitch(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
+                        const uint4* __restrict__ bits, const u32* __restrict__ ends, Span* spans, u32* status) {
+  __shared__ Tables tables[MAX_COMPONENTS];
   __shared__ Tally running[256];
   u32 sample = blockIdx.x, me = threadIdx.x;
   if (status[sample]) return;
   Scan scan = open_scan(images + sample, tables, bits, ends);
-  load_tables(tables, all_tables + sample * MAX_CODES, scan.image->code_count);
+  load_tables(tables, all_tables + sample * MAX_COMPONENTS, scan.image->components);
   spans += scan.image->spans_at;
   u32 count = span_count(scan);
 
@@ -110,11 +110,11 @@ KERNEL(256) jpeg_stitch(const Image* __restrict__ images, const Table* __restric
 
 // A thread walks one span and enters the needed blocks that begin in it. It also checks where the
 // segments end, so a span without a needed block is skipped only if the file has no restarts.
-KERNEL(TILE_SPANS) jpeg_index(const Image* __restrict__ images, const Table* __restrict__ all_tables,
-                              const u32* __restrict__ bits, const u32* __restrict__ ends,
+KERNEL(256) jpeg_index(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
+                              const uint4* __restrict__ bits, const u32* __restrict__ ends,
                               const u32* __restrict__ firsts, const Span* __restrict__ spans,
                               BlockStart* __restrict__ index, u32* status, u32 samples) {
-  __shared__ Table tables[MAX_CODES];
+  __shared__ Tables tables[MAX_COMPONENTS];
   Tile tile = find_tile(firsts, samples);
   // Another tile may be setting the status, so the threads agree on what they saw.
   if (__syncthreads_or(status[tile.sample])) return;
@@ -123,13 +123,13 @@ KERNEL(TILE_SPANS) jpeg_index(const Image* __restrict__ images, const Table* __r
   spans += image.spans_at;
 
   u32 at = tile.number * TILE_SPANS + threadIdx.x, count = span_count(scan);
-  bool needed = at < count;
+  bool needed = threadIdx.x < TILE_SPANS && at < count;
   if (needed && image.segments == 1) {
     u32 row = image.mcus_across * image.mcu_blocks, after = at + 1 < count ? spans[at + 1].tally.blocks : image.blocks;
     needed = after > image.mcu_top * row && spans[at].tally.blocks < (image.mcu_top + image.mcu_rows) * row;
   }
   if (!__syncthreads_or(needed)) return;
-  load_tables(tables, all_tables + tile.sample * MAX_CODES, image.code_count);
+  load_tables(tables, all_tables + tile.sample * MAX_COMPONENTS, image.components);
   if (!needed) return;
 
   Span span = spans[at];

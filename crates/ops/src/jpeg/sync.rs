@@ -8,15 +8,19 @@
 use bytemuck::{Pod, Zeroable};
 use forebay_core::Twin;
 
-use super::huffman::{MAX_CODES, Table};
+use super::huffman::{MAX_COMPONENTS, Tables};
 use super::image::{BAD_CODE, BAD_COUNT, Image};
-use super::scan::{BlockStart, Scan, State, Tally, walk};
+use super::scan::{BlockStart, Index, Scan, State, Tally, walk};
 use crate::gpu::with_tiles;
 
 pub(super) const SPAN_BITS: u32 = 2048;
 /// The bits before a span that are walked to guess its entry.
 const RUN_UP_BITS: u32 = 1024;
-pub(super) const TILE_SPANS: u32 = 256;
+/// The spans that a tile writes.
+pub(super) const TILE_SPANS: u32 = 240;
+/// The spans before those that it walks too, so that its first entry is seldom wrong.
+const LEAD_SPANS: u32 = 16;
+pub(super) const TILE_THREADS: u32 = TILE_SPANS + LEAD_SPANS;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -41,7 +45,7 @@ fn span_count(scan: &Scan<'_>) -> usize {
     scan.len().div_ceil(SPAN_BITS) as usize
 }
 
-fn walk_span(scan: &Scan<'_>, span: usize, entry: u32, tally: Tally, index: &mut [BlockStart]) -> Span {
+fn walk_span(scan: &Scan<'_>, span: usize, entry: u32, tally: Tally, index: &mut Index<'_>) -> Span {
     let begin = span as u32 * SPAN_BITS;
     let end = (begin + SPAN_BITS).min(scan.len());
     let (exit, tally) = walk(scan, unpack(entry, begin), end, tally, index);
@@ -51,7 +55,7 @@ fn walk_span(scan: &Scan<'_>, span: usize, entry: u32, tally: Tally, index: &mut
 /// The bindings that all three kernels start with.
 struct Scans<'a> {
     images: &'a [Image],
-    tables: &'a [[Table; MAX_CODES]],
+    tables: &'a [[Tables; MAX_COMPONENTS]],
     bits: &'a [u8],
     ends: &'a [u32],
 }
@@ -64,7 +68,12 @@ impl<'a> Scans<'a> {
     fn get(&self, sample: usize) -> Scan<'a> {
         let image = &self.images[sample];
         let ends = &self.ends[image.ends_at as usize..][..image.segments as usize];
-        Scan { image, tables: &self.tables[sample], bits: &self.bits[image.bits_at as usize..], ends }
+        Scan {
+            image,
+            tables: self.tables[sample].each_ref(),
+            bits: &self.bits[image.bits_at as usize..],
+            ends,
+        }
     }
 }
 
@@ -79,10 +88,18 @@ pub(super) fn sync_twin(mut launch: Twin<'_>) {
         let spans = &mut spans[image.spans_at as usize..][..span_count(&scan)];
         for (tile, spans) in spans.chunks_mut(TILE_SPANS as usize).take(tiles.len()).enumerate() {
             let begin = tile as u32 * TILE_SPANS * SPAN_BITS;
-            let run_up = State { position: begin.saturating_sub(RUN_UP_BITS), ..State::default() };
-            let mut entry = pack(walk(&scan, run_up, begin, Tally::default(), &mut []).0, begin);
+            let position = begin.saturating_sub(LEAD_SPANS * SPAN_BITS + RUN_UP_BITS);
+            let run_up = State { position, ..State::default() };
+            let mut entry =
+                pack(walk(&scan, run_up, begin, Tally::default(), &mut Index::default()).0, begin);
             for (at, span) in spans.iter_mut().enumerate() {
-                *span = walk_span(&scan, tile * TILE_SPANS as usize + at, entry, Tally::default(), &mut []);
+                *span = walk_span(
+                    &scan,
+                    tile * TILE_SPANS as usize + at,
+                    entry,
+                    Tally::default(),
+                    &mut Index::default(),
+                );
                 entry = span.exit;
             }
         }
@@ -98,7 +115,7 @@ pub(super) fn stitch_twin(mut launch: Twin<'_>) {
         let (mut entry, mut before) = (0, Tally::default());
         for (at, span) in spans[scan.image.spans_at as usize..][..span_count(&scan)].iter_mut().enumerate() {
             if span.entry != entry {
-                *span = walk_span(&scan, at, entry, Tally::default(), &mut []);
+                *span = walk_span(&scan, at, entry, Tally::default(), &mut Index::default());
             }
             (entry, before, span.tally) = (span.exit, before.then(span.tally), before);
         }
@@ -122,7 +139,8 @@ pub(super) fn index_twin(mut launch: Twin<'_>) {
             continue;
         }
         let scan = scans.get(sample);
-        let index = &mut index[image.index_at as usize..][..image.indexed_blocks().len()];
+        let starts = &mut index[image.index_at as usize..][..image.indexed_blocks().len()];
+        let index = &mut Index { first: image.indexed_blocks().start, starts };
         let spans = &spans[image.spans_at as usize..][..span_count(&scan)];
         for (at, span) in spans.iter().enumerate().take(tiles.len() * TILE_SPANS as usize) {
             if walk_span(&scan, at, span.entry, Tally { flags: 0, ..span.tally }, index).tally.flags

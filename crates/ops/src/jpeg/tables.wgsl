@@ -1,17 +1,39 @@
 @group(0) @binding(1) var<storage, read_write> tables: array<u32>;
 @group(0) @binding(2) var<storage, read_write> status: array<u32>;
 
-// A tile fills one table of one image, and a thread every 256th pair of entries. It also clears the
-// image's status.
+fn single_of(component: u32, kind: u32, at: u32) -> u32 {
+  if at < HEAD { return search(component, kind, at << 6, 10, 0); }
+  return search(component, kind, min(at - HEAD + TAIL, 0xFFFF), 16, INVALID);
+}
+
+// All the AC symbols whose code words lie within `prefix`, as one.
+fn skip_of(component: u32, prefix: u32) -> u32 {
+  var bits = 0u;
+  var advance = 0u;
+  while bits < SKIP_BITS && advance < END_OF_BLOCK {
+    let entry = look_up(component, AC, prefix << (32 - SKIP_BITS + bits));
+    let known = entry != 0 && bits + bits_of(entry) - value_bits_of(entry) <= SKIP_BITS;
+    if !known || advance + advance_of(entry) % END_OF_BLOCK >= 63 { break; }
+    bits += bits_of(entry);
+    advance += advance_of(entry);
+  }
+  return select(bits | (advance << 9), NO_SKIP, bits == 0);
+}
+
+// A tile fills the tables of one component of one image, and a thread every 256th pair of entries. It
+// also clears the image's status.
 fn jpeg_tables(tile: u32, me: u32) {
-  sample = tile / MAX_CODES;
-  let which = tile % MAX_CODES;
-  if which == 0 && me == 0 { status[sample] = 0; }
-  if which >= images[sample].code_count { return; }
-  for (var pair = me; pair < 512; pair += 256) {
-    let at = 2 * pair;
-    tables[tile * 1024 + pair] = search(which, at << 6, 10, 0) | (search(which, (at + 1) << 6, 10, 0) << 16);
-    tables[tile * 1024 + 512 + pair] =
-        search(which, TAIL + at, 16, INVALID) | (search(which, TAIL + at + 1, 16, INVALID) << 16);
+  sample = tile / MAX_COMPONENTS;
+  let component = tile % MAX_COMPONENTS;
+  if component == 0 && me == 0 { status[sample] = 0; }
+  if component >= images[sample].components { return; }
+  for (var word = me; word < 2048; word += 256) {
+    let kind = word / 1024;
+    let at = word % 1024 * 2;
+    tables[table_at(component, DC) + word] = single_of(component, kind, at) | (single_of(component, kind, at + 1) << 16);
+  }
+  storageBarrier();
+  for (var word = me; word < 1024; word += 256) {
+    tables[table_at(component, SKIPS) + word] = skip_of(component, 2 * word) | (skip_of(component, 2 * word + 1) << 16);
   }
 }

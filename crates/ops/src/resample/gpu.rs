@@ -47,8 +47,9 @@ pub(crate) struct Placed<'a> {
     pub(crate) to: u32,
 }
 
-fn place(words: &mut Words, lowered: Lowered, from: u32, to: u32) -> Pass {
-    let weights = lowered.weights.map_or(0, |weights| words.add(bytemuck::cast_slice(&weights.words)));
+fn place<'a>(words: &mut Words<'a>, lowered: &'a Lowered, from: u32, to: u32) -> Pass {
+    let weights =
+        lowered.weights.as_ref().map_or(0, |weights| words.add(bytemuck::cast_slice(&weights.words)));
     Pass { from, to, weights, ..lowered.pass }
 }
 
@@ -63,9 +64,10 @@ pub(crate) fn resample_on_gpu(
     let mut words = Words::default();
     let mut between = Offsets::default();
     let (mut early, mut late, mut only) = (Vec::new(), Vec::new(), Vec::new());
-    for &Placed { job, from, to } in jobs {
+    let lowered = Vec::from_iter(jobs.iter().map(|placed| placed.job.lower()));
+    for (&Placed { job, from, to }, lowered) in jobs.iter().zip(&lowered) {
         let lookup = job.lookup.as_deref().map_or(0, |lookup| words.add(lookup));
-        match job.lower() {
+        match lowered {
             (Some(first), last) => {
                 let middle = between.take(first.pass.elements().next_multiple_of(4));
                 early.push(place(&mut words, first, from, middle));
@@ -76,11 +78,11 @@ pub(crate) fn resample_on_gpu(
     }
 
     let mut tables = Tables::default();
-    let [early, late, only] = [early, late, only].map(|passes| {
+    let [early, late, only] = [&early, &late, &only].map(|passes| {
         let grid = tables.push_grid(passes.iter().map(|pass| pass.pixels().div_ceil(TILE_PIXELS) as u32));
-        (tables.push(&passes), grid, passes.len() as u32)
+        (tables.push(passes), grid, passes.len() as u32)
     });
-    let words = tables.push(words.all());
+    let words = tables.push_words(words);
     let tables = tables.upload(stream)?;
     let mut between = stream.allocate(between.end())?;
     let mut launch =

@@ -231,8 +231,9 @@ fn launch(
     }
     let mut tables = Tables::default();
     let grid = tables.push_grid(reductions.iter().map(Reduction::tiles));
-    let sweeps = tables.push(&Vec::from_iter(reductions.iter().map(|each| [each.kept, each.folded])));
-    let teams = tables.push(&Vec::from_iter(reductions.iter().map(|each| each.teams)));
+    let sweeps = Vec::from_iter(reductions.iter().map(|each| [each.kept, each.folded]));
+    let teams = Vec::from_iter(reductions.iter().map(|each| each.teams));
+    let (sweeps, teams) = (tables.push(&sweeps), tables.push(&teams));
     let tables = tables.upload(stream)?;
     let bindings = [sweeps.bind(&tables), grid.firsts.bind(&tables), teams.bind(&tables), input, output];
     stream.launch(&REDUCE, grid.tiles, &FoldParams { samples: reductions.len() as u32, ..params }, &bindings)

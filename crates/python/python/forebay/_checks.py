@@ -53,3 +53,11 @@ def vector(name: str, given: Any, kinds: str, what: str) -> Any:
     if array.ndim != 1 or (array.size and array.dtype.kind not in kinds):
         raise ArgumentError(f"{name} must be a sequence of {what}, not {given!r:.80}")
     return array
+
+
+def indices(array: Any, count: int, error: type[Exception] = ArgumentError) -> Any:
+    """Indices among `count` samples as int64, with the negative ones counted from the end."""
+    outside = array[(array < -count) | (array >= count)]
+    if outside.size:
+        raise error(f"there is no sample {outside[0]} among {count}")
+    return array.astype(np.int64) % (count or 1)

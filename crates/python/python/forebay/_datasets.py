@@ -51,11 +51,7 @@ class Dataset:
             if len(array) != count:
                 raise ArgumentError(f"the mask has {len(array)} values for {count} samples")
             array = np.flatnonzero(array)
-        outside = array[(array < -count) | (array >= count)]
-        if outside.size:
-            raise ArgumentError(f"there is no sample {outside[0]} among {count}")
-        array = array.astype(np.int64)
-        return _made_of([self], _native.subset(native, np.where(array < 0, array + count, array).tobytes()))
+        return _made_of([self], _native.subset(native, _checks.indices(array, count).tobytes()))
 
 
 def _made_of(parts: Sequence[Dataset], native: _native.Dataset) -> Dataset:

@@ -41,8 +41,13 @@ def default(given: Any, otherwise: Any = ()) -> Any:
 
 def transformed(operator: str, x: X, numbers: Mapping[str, Any], key: Key = None, **attributes: Any) -> X:
     """Adds an operator on an image, or with one draw on all of a nest."""
-    if isinstance(numbers.get("fill"), Mapping):
-        return _with_fills(operator, x, numbers, key, **attributes)
+    if isinstance(fills := numbers.get("fill"), Mapping):
+        for name in fills:
+            _checks.choice("fill", name, ("image", "masks"), GraphError)
+        numbers = {**numbers, "fill": fills.get("image", 0)}
+        attributes["mask_fill"] = _checks.integer(
+            "the fill of masks", fills.get("masks", 0), 0, 255, GraphError
+        )
     is_nest = isinstance(x, (tuple, list, Mapping))
     result: Any = (
         together(operator, x, numbers, key, **attributes)
@@ -64,25 +69,6 @@ def warped(
     """As `transformed`, for an operator with a filter and a fill."""
     numbers = {**numbers, "fill": default(fill, 0)}
     return transformed(operator, x, numbers, key, interpolation=filter_name(interpolation), **attributes)
-
-
-def _with_fills(operator: str, x: X, numbers: Mapping[str, Any], key: Key, **attributes: Any) -> X:
-    """Operators fill masks with 0, so another level is swapped with that before and after."""
-    fills = {
-        _checks.choice("fill", name, ("image", "masks"), GraphError): fill
-        for name, fill in numbers["fill"].items()
-    }
-    level = _checks.integer("the fill of masks", fills.get("masks", 0), 0, 255, GraphError)
-
-    def swapped(value: Any) -> Any:
-        is_masks = level and isinstance(value, Value) and value.layout == "NHW"
-        return apply("annotate", [value ^ level], layout="NHW") if is_masks else value
-
-    numbers = {**numbers, "fill": fills.get("image", 0)}
-    result: X = _nest.map_leaves(
-        swapped, transformed(operator, _nest.map_leaves(swapped, x), numbers, key, **attributes)
-    )
-    return result
 
 
 def together(operator: str, nest: X, numbers: Mapping[str, Any], key: Key = None, **attributes: Any) -> X:

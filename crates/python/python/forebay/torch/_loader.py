@@ -111,20 +111,14 @@ class _Fast:
         self.loader = Loader(
             job.dataset(), job.transform, batch_size=1, device=place, framework="torch", world_size=1
         )
-        self.depth = 2 if self.loader.device == "cpu" else 4
+        assert isinstance(self.loader._engine, _native.Loader)
+        self.engine = self.loader._engine
 
     def checked(self, batch: Iterable[Any]) -> Any:
-        """A sampler's indices as an array, with none negative."""
-        indices = np.fromiter(map(operator.index, batch), np.int64)
-        outside = indices[(indices < -self.count) | (indices >= self.count)]
-        if outside.size:
-            raise IndexError(f"the sampler asks for sample {outside[0]} among {self.count}")
-        return indices % self.count
+        return _checks.indices(np.fromiter(map(operator.index, batch), np.int64), self.count, IndexError)
 
     def start(self, indices: Any, seed: int, first: int) -> _native.Running:
-        engine = self.loader._engine
-        assert isinstance(engine, _native.Loader)
-        return engine.start(indices.tobytes(), seed, first)
+        return self.engine.start(indices.tobytes(), seed, first)
 
     def from_pillow(self, dataset: Any, error: SampleError) -> Any:
         """The dataset's own sample. Pillow reads more formats, and damaged files without a word."""
@@ -152,7 +146,7 @@ class _Epoch(Iterator[Any]):
 
     def _fill(self) -> None:
         """An error waits for its turn, behind the batches before it."""
-        while len(self._started) < self._fast.depth:
+        while len(self._started) < self._fast.engine.prefetch():
             try:
                 indices = self._fast.checked(next(self._batches))
                 running = self._fast.start(indices, self._seed, self._position)

@@ -1,0 +1,68 @@
+"""The folders that the benchmarks read, made from a folder of photos."""
+
+import itertools
+import os
+import random
+import shutil
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from PIL import Image
+
+MOSAIC_SIZE = (4000, 3000)
+MOSAICS = 16
+
+
+def _listed(photos: Path) -> list[Path]:
+    return sorted(path for path in photos.iterdir() if path.is_file())
+
+
+def copy_photos(photos: Path, root: Path, copies: int) -> None:
+    """Each photo is a class."""
+
+    def fill(label: int, photo: Path) -> None:
+        (root / f"{label:04}").mkdir(parents=True)
+        for copy in range(copies):
+            shutil.copyfile(photo, root / f"{label:04}" / f"{copy}.jpg")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, itertools.count(), _listed(photos)))
+
+
+def _mosaic(photos: list[Path], seed: int, to: Path) -> None:
+    """Rows of photos at their own scale, stored as a camera would: at quality 95, in 4:2:0."""
+    mosaic, choose, top = Image.new("RGB", MOSAIC_SIZE), random.Random(seed).choice, 0
+    while top < mosaic.height:
+        left, lowest = 0, mosaic.height
+        while left < mosaic.width:
+            with Image.open(choose(photos)) as photo:
+                mosaic.paste(photo, (left, top))
+                left, lowest = left + photo.width, min(lowest, photo.height)
+        top += lowest
+    mosaic.save(to, quality=95, subsampling="4:2:0")
+
+
+def make(photos: Path, root: Path, copies: int, kinds: set[str]) -> dict[str, float]:
+    """Fills a folder of `root` for each kind of files, and gives the mean pixels of each kind."""
+    copy_photos(photos, root / "photos", copies)
+    small = statistics.mean(
+        width * height for width, height in (Image.open(path).size for path in _listed(photos))
+    )
+    large = MOSAIC_SIZE[0] * MOSAIC_SIZE[1]
+    if kinds - {"photos"}:
+        (root / "originals").mkdir()
+        with ThreadPoolExecutor() as pool:
+            list(
+                pool.map(
+                    lambda at: _mosaic(_listed(photos), at, root / "originals" / f"{at}.jpg"), range(MOSAICS)
+                )
+            )
+        copy_photos(root / "originals", root / "mosaics", max(copies // 8, 1))
+    if "mixed" in kinds:
+        shutil.copytree(root / "photos", root / "mixed", copy_function=os.link)
+        mosaics = itertools.cycle(sorted(root.glob("mosaics/*/*")))
+        for path in sorted(root.glob("mixed/*/*"))[::256]:
+            path.unlink()
+            os.link(next(mosaics), path)
+    return {"photos": small, "mosaics": large, "mixed": (255 * small + large) / 256}

@@ -1,0 +1,68 @@
+//! Statuses, and each thread's last error.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+
+use forebay::extend::catch_panic;
+use forebay::{Error, Result};
+
+/// How a call ended. Later versions may add values.
+#[repr(i32)]
+pub enum ForebayStatus {
+    /// It succeeded.
+    Ok = 0,
+    /// An argument is null, is no live handle of its kind, or has a value that cannot be used.
+    Argument = 1,
+    /// The serialized pipeline cannot be opened, or its outputs cannot be stacked.
+    Graph = 2,
+    /// One sample cannot be processed; `forebay_last_error_row` tells which.
+    Sample = 3,
+    /// The device is missing, or its driver reported a failure.
+    Device = 4,
+    /// Memory ran out. Release tensors and try again, or raise the limit.
+    OutOfMemory = 5,
+    /// The pipeline was made before a fork.
+    State = 6,
+    /// A bug in Forebay.
+    Internal = 7,
+}
+
+thread_local! {
+    static LAST: RefCell<(Option<CString>, Option<u64>)> = const { RefCell::new((None, None)) };
+}
+
+/// C would take a NUL for the end.
+pub(crate) fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// Runs the body of a function of the API. No panic leaves it.
+pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ForebayStatus {
+    let Err(error) = catch_panic(body) else { return ForebayStatus::Ok };
+    let row = if let Error::Sample(error) = &error { Some(error.index) } else { None };
+    // A thread that is ending has no place for it any more.
+    LAST.try_with(|last| *last.borrow_mut() = (Some(c_text(&error.to_string())), row)).unwrap_or_default();
+    match error {
+        Error::Argument(_) => ForebayStatus::Argument,
+        Error::Graph(_) => ForebayStatus::Graph,
+        Error::Sample(_) => ForebayStatus::Sample,
+        Error::Device(_) => ForebayStatus::Device,
+        Error::OutOfMemory(_) => ForebayStatus::OutOfMemory,
+        Error::Closed | Error::Forked => ForebayStatus::State,
+        _ => ForebayStatus::Internal,
+    }
+}
+
+/// Why the last call that failed on this thread did, in UTF-8; empty if none has. The text lasts until
+/// the next one fails.
+#[unsafe(no_mangle)]
+pub extern "C" fn forebay_last_error() -> *const c_char {
+    let text = LAST.try_with(|last| last.borrow().0.as_ref().map(|text| text.as_ptr()));
+    text.ok().flatten().unwrap_or(c"".as_ptr())
+}
+
+/// The row of the sample that the last error is about, or -1 if it is about none.
+#[unsafe(no_mangle)]
+pub extern "C" fn forebay_last_error_row() -> i64 {
+    LAST.try_with(|last| last.borrow().1).ok().flatten().map_or(-1, |row| row as i64)
+}

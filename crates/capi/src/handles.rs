@@ -1,0 +1,50 @@
+//! Handles are numbers that are never used twice, dressed as pointers. So one that was destroyed, or is of
+//! another kind, is an error and never a stray access.
+
+use std::any::{Any, type_name};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use forebay::Result;
+use forebay::extend::free_orphans;
+use forebay::extend::sync::Mutex;
+
+use crate::arguments::wrong;
+use crate::errors::{ForebayStatus, guarded};
+
+static NEXT: AtomicUsize = AtomicUsize::new(1);
+static LIVE: Mutex<BTreeMap<usize, Arc<dyn Any + Send + Sync>>> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn create<T: Any + Send + Sync>(value: T) -> *mut T {
+    let number = NEXT.fetch_add(1, Ordering::Relaxed);
+    LIVE.lock().insert(number, Arc::new(value));
+    std::ptr::without_provenance_mut(number)
+}
+
+/// The value stays alive while it is used, even if another thread destroys its handle.
+pub(crate) fn get<T: Any + Send + Sync>(name: &str, handle: *const T) -> Result<Arc<T>> {
+    let found = LIVE.lock().get(&handle.addr()).cloned();
+    found.and_then(|value| value.downcast().ok()).ok_or_else(|| match type_name::<T>().rsplit(':').next() {
+        Some(kind) if !handle.is_null() => wrong(name, format_args!("is no {kind}, or was destroyed")),
+        _ => wrong(name, "is null"),
+    })
+}
+
+/// Like `free`, it takes null.
+pub(crate) fn destroy<T: Any + Send + Sync>(name: &str, handle: *mut T) -> ForebayStatus {
+    guarded(|| {
+        if !handle.is_null() {
+            // Held until the lock is free again, as dropping it may wait for threads.
+            let _value = get(name, handle)?;
+            let live = &mut *LIVE.lock();
+            live.remove(&handle.addr());
+            // An empty map keeps a node, which a leak checker would report.
+            if live.is_empty() {
+                *live = BTreeMap::new();
+            }
+        }
+        free_orphans();
+        Ok(())
+    })
+}

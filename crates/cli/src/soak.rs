@@ -1,0 +1,161 @@
+//! `forebay soak`.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::io::Write;
+
+use anyhow::{Result, bail, ensure};
+use forebay::ops::{Reduce, ReduceOp};
+use forebay::{Batch, DType, Device, Loader, Pipeline, Spec};
+
+use crate::bench::progress_bar;
+use crate::job::Job;
+
+/// How often the resources are noted. The first half of the run is its warm-up.
+const NOTES: u64 = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    job: Job,
+    /// How many images to take, and at least two epochs
+    #[arg(long, default_value_t = 10_000_000)]
+    images: u64,
+}
+
+/// The name of each resource, and what it may gain after the warm-up beyond a tenth. Pools hold the most
+/// that was ever needed at once, which depends a little on chance.
+const RESOURCES: [(&str, u64); 5] =
+    [("process MiB", 32), ("pinned MiB", 32), ("GPU MiB", 32), ("threads", 0), ("open files", 32)];
+
+/// Those of [`RESOURCES`] that this system tells.
+fn resources(loader: &Loader) -> Result<[Option<u64>; 5]> {
+    let (stats, status) = (loader.stats()?, std::fs::read_to_string("/proc/self/status").unwrap_or_default());
+    let field = |name| {
+        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    };
+    Ok([
+        field("VmRSS:").map(|kib: u64| kib >> 10),
+        Some(stats.pinned.reserved as u64 >> 20),
+        Some(stats.device.reserved as u64 >> 20),
+        field("Threads:"),
+        std::fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as u64),
+    ])
+}
+
+/// The first resource whose last note lies too far above all those of the warm-up.
+fn grown(notes: &[[Option<u64>; 5]]) -> Option<String> {
+    let (warm_up, last) = (&notes[..notes.len().div_ceil(2)], notes.last()?);
+    RESOURCES.iter().enumerate().find_map(|(at, &(name, slack))| {
+        let (before, after) = (warm_up.iter().map(|note| note[at]).max()??, last[at]?);
+        let allowed = if slack == 0 { before } else { before + before / 10 + slack };
+        (after > allowed).then(|| format!("{name} grew from {before} to {after} after the warm-up"))
+    })
+}
+
+/// Sums each row and each column of a delivered batch where it lies, since downloading it whole would
+/// hold the loader back. A change of one level in any pixel shows in both sums.
+fn summer(device: Device) -> forebay::Result<Pipeline> {
+    Pipeline::builder().device(device).input("image", Spec::new(DType::F32, 3)).deliver_on_host(true).build(
+        |sample| {
+            let sum = |axis: i64| sample.field("image")?.apply(Reduce::new(ReduceOp::Sum).dims([axis]));
+            Ok([("columns", sum(1)?), ("rows", sum(2)?)])
+        },
+    )
+}
+
+fn checksum(summer: &Pipeline, batch: &Batch) -> forebay::Result<u64> {
+    let mut hasher = DefaultHasher::new();
+    for list in summer.run([("image", batch.get("image")?.clone())])?.iter().map(|(_, list)| list) {
+        hasher.write(list.stacked()?.bytes()?);
+    }
+    hasher.write(batch.get("label")?.to_host()?.stacked()?.bytes()?);
+    Ok(hasher.finish())
+}
+
+pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
+    let device = Device::Custom(options.job.device.open()?);
+    let (files, _generated) = options.job.files()?;
+    let total = options.images.max(2 * forebay::Dataset::len(&files));
+    let (loader, summer) = (options.job.loader(files, device.clone())?, summer(device)?);
+    writeln!(out, "{:>12}{}", "images", RESOURCES.map(|(name, _)| format!("{name:>13}")).concat())?;
+
+    let bar = progress_bar("soaking", total);
+    let (mut first_epoch, mut notes, mut images, mut compared) = (Vec::new(), Vec::new(), 0, 0);
+    while images < total {
+        loader.set_epoch(0)?;
+        for (step, batch) in loader.epoch().enumerate() {
+            let batch = batch?;
+            let sum = checksum(&summer, &batch)?;
+            if let Some(&first) = first_epoch.get(step) {
+                ensure!(
+                    sum == first,
+                    "batch {step} differs from that of the first epoch, after {images} images"
+                );
+                compared += 1;
+            } else {
+                first_epoch.push(sum);
+            }
+            images += batch.len() as u64;
+            bar.set_position(images);
+            if u128::from(images) * u128::from(NOTES) >= (notes.len() as u128 + 1) * u128::from(total) {
+                let note = resources(&loader)?;
+                let cells =
+                    note.map(|value| format!("{:>13}", value.map_or("-".into(), |value| value.to_string())));
+                bar.suspend(|| writeln!(out, "{images:12}{}", cells.concat()))?;
+                notes.push(note);
+            }
+            if images >= total {
+                break;
+            }
+        }
+    }
+    bar.finish_and_clear();
+    if let Some(growth) = grown(&notes) {
+        bail!("{growth}");
+    }
+    Ok(writeln!(
+        out,
+        "{compared} batches on {} equalled the first epoch's, and nothing grew",
+        loader.device().id
+    )?)
+}
+
+#[cfg(test)]
+mod tests {
+    use forebay::TensorList;
+
+    use super::*;
+
+    #[test]
+    fn growth_after_the_warm_up_is_named() {
+        let notes = |memory: [u64; 4], threads: [u64; 4]| {
+            grown(&[0, 1, 2, 3].map(|at| [Some(memory[at]), None, Some(0), Some(threads[at]), None]))
+        };
+        assert_eq!(notes([100, 1000, 1010, 1020], [5, 9, 9, 9]), None);
+        assert!(
+            notes([1000, 1100, 1200, 1300], [9; 4])
+                .unwrap()
+                .starts_with("process MiB grew from 1100 to 1300")
+        );
+        assert!(notes([100; 4], [40, 40, 40, 41]).unwrap().starts_with("threads grew"));
+    }
+
+    #[test]
+    fn a_checksum_notices_one_level() {
+        let summer = summer(Device::Cpu).unwrap();
+        let through = Pipeline::builder().device(Device::Cpu).input("image", Spec::new(DType::F32, 3));
+        let through = through.input("label", Spec::new(DType::I64, 0));
+        let through = through
+            .build(|sample| Ok([("image", sample.field("image")?), ("label", sample.field("label")?)]));
+        let (through, mut pixels) = (through.unwrap(), vec![2.6f32; 3 * 224 * 224]);
+        let sum = |pixels: &[f32]| {
+            let image = TensorList::from_arrays(&[(&[3, 224, 224][..], pixels)]).unwrap();
+            let label = TensorList::from_arrays(&[(&[][..], &[1i64][..])]).unwrap();
+            checksum(&summer, &through.run([("image", image), ("label", label)]).unwrap()).unwrap()
+        };
+        let before = sum(&pixels);
+        assert_eq!(sum(&pixels), before);
+        pixels[77_777] -= 1.0 / 255.0 / 0.229;
+        assert_ne!(sum(&pixels), before);
+    }
+}

@@ -1,0 +1,16 @@
+"""The `forebay` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def _main() -> int:
+    # Python's own handler would act only once the command has ended.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.command(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
