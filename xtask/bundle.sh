@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests and benchmarks Forebay on a machine with a GPU and no Rust.
 #
-#   run.sh [rust] [python] [memcheck] [bench]      (all four by default)
+#   run.sh [rust] [python] [memcheck] [soak] [bench]      (all five by default)
 #
 # It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools and JAX;
 # compute-sanitizer for memcheck; and nvcc for the benchmark's yardstick.
@@ -17,6 +17,7 @@ trap 'rm -rf "$site"' EXIT
 python3 -m zipfile --extract forebay-*.whl "$site" || exit
 tar -xzf programs.tar.gz -C "$site" || exit
 export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}" FOREBAY_REQUIRE=${FOREBAY_REQUIRE:-cuda,wgpu} PYTHONUNBUFFERED=1
+export FOREBAY_C_LIBRARY_DIR=$site/programs
 backends=${FOREBAY_REQUIRE//,/ }
 
 run_rust() {
@@ -30,14 +31,16 @@ run_memcheck() {
     compute-sanitizer --tool memcheck --error-exitcode 1 "$site"/programs/suites --format terse ::cuda
 }
 
+run_soak() { python3 -m forebay soak --device "${backends%% *}" ${FOREBAY_CORPUS:+"$FOREBAY_CORPUS/photos"}; }
+
 run_bench() {
   "$site"/programs/scheduler-cost || return
-  for backend in $backends; do "$site"/programs/forebay bench --device "$backend" || return; done
+  for backend in $backends; do python3 -m forebay bench --device "$backend" || return; done
   [ -z "${FOREBAY_CORPUS:-}" ] || python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos"
 }
 
-"$site"/programs/forebay devices
-[ $# -gt 0 ] || set -- rust python memcheck bench
+python3 -m forebay devices
+[ $# -gt 0 ] || set -- rust python memcheck soak bench
 failed=()
 for part in "$@"; do
   echo "== $part"

@@ -1,7 +1,11 @@
 """Mistakes get errors that say what to do."""
 
+import random
+import warnings
+
 import numpy as np
 import pytest
+import torch
 from support import MEAN, STD, jpeg
 
 import forebay as fb
@@ -49,6 +53,31 @@ def decoded(sample):
 def test_in_a_transform(folder, transform, message):
     with pytest.raises(fb.GraphError, match=message):
         next(iter(fb.Loader(fb.image_folder(folder), transform, batch_size=4, framework="numpy")))
+
+
+@pytest.mark.parametrize(
+    ("name", "draw"),
+    [("random", random.random), ("numpy.random", np.random.normal), ("torch", lambda: torch.rand(()).item())],
+)
+def test_drawing_while_traced(folder, name, draw):
+    def fixed(sample):
+        offset = draw()
+        return fb.python(np.negative, sample["label"]) + offset
+
+    with pytest.warns(
+        UserWarning, match=f"generator of {name}\\. .*fixed for all samples.*fb.random"
+    ) as caught:
+        fb.Loader(fb.image_folder(folder), fixed, batch_size=4)
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        fb.Loader(fb.image_folder(folder), lambda s: fb.python(lambda _: draw(), s["label"]), batch_size=4)
+
+
+def test_a_pipeline_that_needs_more_than_its_limit(gpu):
+    pipeline = fb.Pipeline(lambda sample: fb.resize(decoded(sample), 999), device=gpu, memory_limit=2**20)
+    with pytest.raises(fb.OutOfMemoryError, match="memory_limit is 1048576"):
+        pipeline.run({"image": [jpeg(8, 8)]})
 
 
 def test_a_value_outside_its_transform():

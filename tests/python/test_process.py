@@ -116,17 +116,20 @@ def test_closed_and_abandoned_loaders_leave_nothing(folder, device):
             return loader
         def counts():
             return [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
-        use().close()
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        for _ in range(10):
+            use().close()
         time.sleep(0.5)
-        before = counts()
-        for _ in range(15):
+        before, memory = counts(), resident()
+        for _ in range(50):
             use().close()
             use()
         while counts()[0] > before[0]:
             time.sleep(0.05)  # Pool threads end just after their loader.
-        print(counts()[1] <= before[1])
+        print(counts()[1] <= before[1], resident() < memory + 2**26)
     """
-    assert script(LOADER + code, folder, device) == "True"
+    assert script(LOADER + code, folder, device) == "True True"
 
 
 def test_running_out_of_software_gpu_memory_is_an_error():

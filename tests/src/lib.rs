@@ -3,6 +3,7 @@
 
 pub mod checker;
 pub mod damage;
+pub mod faulty;
 pub mod fixtures;
 pub mod harness;
 pub mod operators;

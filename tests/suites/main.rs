@@ -4,6 +4,7 @@ mod arithmetic;
 mod augmentations;
 mod backend;
 mod checks;
+mod endurance;
 mod executor;
 mod fusion;
 mod generated;
@@ -25,6 +26,7 @@ fn main() -> std::process::ExitCode {
         augmentations::trials(),
         wgpu::trials(),
         checks::trials(),
+        endurance::trials(),
         executor::trials(),
         generated::trials(),
         stored::trials(),

@@ -23,15 +23,19 @@ pub fn make() -> Result<()> {
         "--release",
         "--message-format=json-render-diagnostics",
         "--bins",
+        "--lib",
         "--test",
         "suites",
     ]);
-    let messages = build.args(["--package", "forebay-cli", "--package", "forebay-tests"]).read()?;
+    let messages = build.args(["--package", "forebay-capi", "--package", "forebay-tests"]).read()?;
     let programs = bundle.join("programs");
     empty_folder(&programs)?;
     for line in messages.lines() {
         let message: serde_json::Value = serde_json::from_str(line)?;
-        if let (Some(program), Some(name)) =
+        if message["target"]["name"] == "forebay_c" {
+            let library = Path::new(message["filenames"][0].as_str().context("cargo built no C library")?);
+            fs::copy(library, programs.join(library.file_name().context("the library has no name")?))?;
+        } else if let (Some(program), Some(name)) =
             (message["executable"].as_str(), message["target"]["name"].as_str())
         {
             fs::copy(program, programs.join(name))?;
@@ -40,7 +44,16 @@ pub fn make() -> Result<()> {
     command("tar", ["-czf", "programs.tar.gz", "programs"]).current_dir(&bundle).run()?;
     fs::remove_dir_all(programs)?;
 
-    for part in ["tests/python", "benchmarks", "examples/python", "pyproject.toml", "README.md", "docs"] {
+    for part in [
+        "tests/python",
+        "benchmarks",
+        "examples/python",
+        "examples/c",
+        "crates/capi/include",
+        "pyproject.toml",
+        "README.md",
+        "docs",
+    ] {
         copy_tree(&root().join(part), &bundle)?;
     }
     fs::copy(root().join("xtask/bundle.sh"), bundle.join("run.sh"))?;

@@ -2,7 +2,9 @@
 
 mod bundle;
 mod checks;
+mod header;
 mod kernels;
+mod layers;
 mod nvrtc;
 mod python;
 mod shell;
@@ -18,9 +20,9 @@ use crate::shell::{Run, cargo};
 enum Task {
     /// Runs the Rust and Python tests, in a virtual environment that it makes
     Test,
-    /// Runs the tests, the linters, the stale-PTX check and the feature combinations
+    /// Runs the tests on the release wheel, the linters, and the checks of generated files and the public surface
     Ci,
-    /// Runs the checks that are too slow for CI: the examples with heavy dependencies
+    /// Runs the checks that are too slow for CI: every way to install, and the heavy examples
     ReleaseCheck,
     /// Compiles the CUDA kernels to the PTX that is committed beside them
     Kernels {
@@ -28,8 +30,16 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Generates crates/capi/include/forebay.h
+    Header,
+    /// Adds what is new in the public surface to its snapshot in api/
+    Api,
     /// Builds the release wheel into target/wheels
-    Wheel,
+    Wheel {
+        /// Also install it into a fresh environment, and run it there
+        #[arg(long)]
+        check: bool,
+    },
     /// Builds the `forebay` command and runs `forebay bench`
     Bench {
         /// Arguments for `forebay bench`
@@ -42,11 +52,20 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test => checks::test(),
+        Task::Test => checks::test("dev"),
         Task::Ci => checks::all(),
         Task::ReleaseCheck => checks::release(),
         Task::Kernels { check } => kernels::compile_all(check),
-        Task::Wheel => Environment::with(Needs::Tools)?.wheel("release").map(drop),
+        Task::Header => header::generate(false),
+        Task::Api => {
+            let environment = Environment::with(Needs::Tests)?;
+            environment.install(&environment.wheel("dev")?)?;
+            checks::surface(&environment, false)
+        }
+        Task::Wheel { check } => {
+            Environment::with(Needs::Tools)?.wheel("release")?;
+            if check { checks::wheel(&Environment::with(Needs::Tests)?) } else { Ok(()) }
+        }
         Task::Bench { arguments } => {
             let mut command = cargo(["run", "--release", "--package", "forebay-cli", "--manifest-path"]);
             // From the user's folder, so that a relative dataset path means what they expect.

@@ -1,7 +1,7 @@
 //! The virtual environment in target/venv, and the wheel.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -55,12 +55,21 @@ impl Environment {
         command(self.interpreter(), arguments)
     }
 
-    /// Builds a wheel with a cargo profile, and gives its path.
+    /// Builds a wheel with a cargo profile, and gives its path. A release for Linux is manylinux_2_28.
     pub fn wheel(&self, profile: &str) -> Result<PathBuf> {
         let folder = target().join(if profile == "release" { "wheels" } else { "test-wheels" });
         empty_folder(&folder)?;
-        let mut maturin = self.python(["-m", "maturin", "build", "--profile", profile, "--out"]);
-        maturin.arg(&folder).arg("--interpreter").arg(self.interpreter()).run()?;
+        let mut maturin = self.python(["-m", "maturin", "build", "--locked", "--profile", profile, "--out"]);
+        maturin.arg(&folder).arg("--interpreter").arg(self.interpreter());
+        if profile == "release" && cfg!(target_os = "linux") {
+            maturin.args(["--zig", "--compatibility", "manylinux_2_28"]);
+            maturin.env("CARGO_ZIGBUILD_PYTHON_PATH", self.interpreter());
+        }
+        maturin.run()?;
         Ok(fs::read_dir(folder)?.next().context("maturin made no wheel")??.path())
+    }
+
+    pub fn install(&self, wheel: &Path) -> Result<()> {
+        self.python(["-m", "pip", "install", "--quiet", "--force-reinstall", "--no-deps"]).arg(wheel).run()
     }
 }

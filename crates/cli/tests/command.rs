@@ -115,3 +115,23 @@ fn preview_draws_a_grid() {
     let row = reader.next_row().unwrap().unwrap().data();
     assert_eq!([row[0], row[224 * 3], row[228 * 3]], [200, 255, 200]);
 }
+
+#[test]
+fn soak_finds_every_epoch_alike() {
+    let folder = dataset();
+    let arguments = ["soak", folder.path().to_str().unwrap(), "--batch-size", "2", "--images"];
+    let (succeeded, text) = forebay(&[&arguments[..], &["20"]].concat());
+    assert!(!succeeded && text.contains(".jpg (sample"), "{text}");
+
+    ["cat/2.jpg", "dog/1.jpg"].iter().for_each(|bad| std::fs::remove_file(folder.path().join(bad)).unwrap());
+    let has_wgpu = forebay(&["devices"])
+        .1
+        .lines()
+        .any(|line| line.starts_with("wgpu:0") && !line.contains("unavailable"));
+    for (device, images, batches) in
+        [("auto", "5000", 2997), ("wgpu", "300", 177)].into_iter().take(1 + usize::from(has_wgpu))
+    {
+        let (succeeded, text) = forebay(&[&arguments[..], &[images, "--device", device]].concat());
+        assert!(succeeded && text.contains(&format!("\n{batches} batches on ")), "{text}");
+    }
+}

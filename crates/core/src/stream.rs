@@ -207,7 +207,11 @@ impl Stream {
         let outcome = work(&mut *self.queue);
         let (event, outcome) = match self.queue.record() {
             Ok(event) => (event, outcome),
-            Err(error) => (Box::new(Unrecorded(error.to_string())) as _, Err(error)),
+            // Without an event the blocks are lost, and the stream's next batch with them.
+            Err(error) => (
+                self.queue.record().unwrap_or_else(|error| Box::new(Unrecorded(error.to_string()))),
+                Err(error),
+            ),
         };
         let sequence = self.last.as_ref().map_or(1, |last| last.sequence + 1);
         let mark = Mark { stream: self.id, sequence, event: event.into(), progress: self.progress.clone() };

@@ -74,3 +74,9 @@ pub mod extend {
 
     pub use crate::stored::StoredPipeline;
 }
+
+/// Makes the Rust in the manual into tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/extending.md")]
+struct Manual;

@@ -41,8 +41,8 @@ impl<'a> Plan<'a> {
             |row| plan_sample(chain, context, input, files.as_ref(), Args { inputs: &arguments, row });
         // A sample takes microseconds, so small batches are not worth waking the workers for.
         let samples: Vec<_> = match context.rows() {
-            rows @ ..=512 => (0..rows).map(plan_row).collect(),
-            rows => context.parallel(|| (0..rows).into_par_iter().with_min_len(256).map(plan_row).collect()),
+            rows @ ..128 => (0..rows).map(plan_row).collect(),
+            rows => context.parallel(|| (0..rows).into_par_iter().with_min_len(64).map(plan_row).collect()),
         };
 
         let encoding = chain.normalize().map_or(Encoding::LEVELS, |step| step.encoding());

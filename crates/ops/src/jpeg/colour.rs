@@ -75,9 +75,16 @@ fn upsample_row(image: &Image, plane: &[u8], y: usize, sums: &mut Vec<u16>, chro
         sums.clear();
         sums.extend(near.iter().zip(far).map(|(&near, &far)| mix(near.into(), far.into())));
         let biases = if image.luma_down == 1 { [4, 8] } else { [8, 7] };
-        for (x, out) in (left..).zip(chroma) {
-            let (near, far) = neighbours(x, 2, image.width);
-            *out = ((mix(sums[near - first_column], sums[far - first_column]) + biases[x % 2]) >> 4) as u8;
+        let level = |near: u16, far: u16, odd: usize| ((mix(near, far) + biases[odd]) >> 4) as u8;
+        // An odd pixel and the next lie between the same two samples.
+        let (lead, paired) = (1 - left % 2, (chroma.len() + left % 2 - 1) / 2);
+        let from = &sums[left / 2 - first_column..];
+        for (out, pair) in chroma[lead..].as_chunks_mut().0.iter_mut().zip(from.windows(2)) {
+            *out = [level(pair[0], pair[1], 1), level(pair[1], pair[0], 0)];
+        }
+        for at in (0..lead).chain(lead + 2 * paired..chroma.len()) {
+            let (near, far) = neighbours(left + at, 2, image.width);
+            chroma[at] = level(sums[near - first_column], sums[far - first_column], (left + at) % 2);
         }
     }
 }

@@ -162,12 +162,16 @@ pub(super) fn walk<V: Visitor>(
             };
         }
         if wanted {
+            // Each coefficient is stored a step late, as the next lookup may have to wait for that.
+            let (mut at, mut value) = (64, 0);
             in_pairs!({
                 last = tables.ac.decode(ac_code, reader.window());
+                visitor.coefficient(at, value);
                 zigzag += last.advance();
-                visitor.coefficient(zigzag - 1, last.value(reader.window()));
+                (at, value) = (zigzag - 1, last.value(reader.window()));
                 reader.skip(last.bits());
             });
+            visitor.coefficient(at, value);
         } else {
             in_pairs!({
                 let mut entry = tables.skip(reader.window());

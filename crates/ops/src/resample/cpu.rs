@@ -1,5 +1,7 @@
 //! Passes on the CPU. They are also the kernel's twin.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 
 use super::pass::{Encoding, FILTER_COLUMNS, FILTER_ROWS, Job, Lowered, Pass};
@@ -38,26 +40,20 @@ pub(super) fn run(
     let mut sums = Vec::new();
     let inside = pass.columns.begin as usize * channels..pass.columns.end as usize * channels;
 
-    // The taps of each output column, and the source columns that any of them reads.
-    let mut column_taps = Vec::new();
-    let mut columns =
-        pass.columns.reach(0..pass.columns.len).map_or(0..0, |r| r.start as usize..r.end as usize);
-    if pass.filter == FILTER_COLUMNS {
-        column_taps
-            .extend((pass.columns.begin..pass.columns.end).map(|x| taps(pass, weights, pass.columns.at(x))));
-        let used = || column_taps.iter().filter(|(_, weights)| !weights.is_empty());
-        let start = used().map(|(first, _)| *first).min().unwrap_or(0);
-        columns = start..used().map(|(first, weights)| first + weights.len()).max().unwrap_or(0);
-        column_taps.iter_mut().for_each(|(first, _)| *first = (*first).clamp(start, columns.end) - start);
-    }
+    // The source columns that are read.
+    let mixer = (pass.filter == FILTER_COLUMNS).then(|| {
+        Mixer::new((pass.columns.begin..pass.columns.end).map(|x| taps(pass, weights, pass.columns.at(x))))
+    });
+    let mapped = pass.columns.reach(0..pass.columns.len).map_or(0..0, |r| r.start as usize..r.end as usize);
+    let columns = mixer.as_ref().map_or(mapped, |mixer| mixer.columns.clone());
     let source_row = |y: usize| &source[y * pitch..][columns.start * channels..columns.end * channels];
 
     for y in 0..pass.rows.len {
         let levels = &mut row[inside.clone()];
         if !(pass.rows.begin..pass.rows.end).contains(&y) {
             levels.fill(0);
-        } else if pass.filter == FILTER_COLUMNS {
-            mix_columns(source_row(pass.rows.at(y) as usize), &column_taps, channels, &mut sums, levels);
+        } else if let Some(mixer) = &mixer {
+            mixer.mix(source_row(pass.rows.at(y) as usize), channels, &mut sums, levels);
         } else {
             if pass.filter == FILTER_ROWS {
                 let (first, weights) = taps(pass, weights, pass.rows.at(y));
@@ -113,37 +109,69 @@ fn mix_rows<'a>(rows: impl Iterator<Item = (&'a i32, &'a [u8])>, sums: &mut Vec<
     }
 }
 
-/// Four channels are mixed at once, as one vector. `scratch` holds the widened row and then the
-/// sums, each with room for the lanes that spill over the last pixel.
-#[inline(always)]
-fn mix_columns(
-    row: &[u8],
-    taps: &[(usize, &[i32])],
-    channels: usize,
-    scratch: &mut Vec<i32>,
-    levels: &mut [u8],
-) {
-    scratch.resize(row.len() + 4 + levels.len() + 4, 0);
-    let (wide, sums) = scratch.split_at_mut(row.len() + 4);
-    for (wide, &value) in wide.iter_mut().zip(row) {
-        *wide = value.into();
+/// The taps along a row. Every output has the same number, some with no weight, so that no loop's end
+/// has to be guessed.
+struct Mixer {
+    /// The source columns that any tap reads.
+    columns: Range<usize>,
+    /// Each output's first column among those, and all their weights.
+    firsts: Vec<usize>,
+    weights: Vec<i32>,
+    taps: usize,
+}
+
+impl Mixer {
+    fn new<'a>(outputs: impl Iterator<Item = (usize, &'a [i32])> + Clone) -> Self {
+        let used = || outputs.clone().filter(|(_, weights)| !weights.is_empty());
+        let start = used().map(|(first, _)| first).min().unwrap_or(0);
+        let end = used().map(|(first, weights)| first + weights.len()).max().unwrap_or(0);
+        let taps = used().map(|(_, weights)| weights.len()).max().unwrap_or(1);
+        let mut mixer = Self { columns: start..end, firsts: Vec::new(), weights: Vec::new(), taps };
+        for (first, weights) in outputs {
+            mixer.firsts.push(first.clamp(start, end) - start);
+            mixer.weights.extend_from_slice(weights);
+            mixer.weights.resize(mixer.firsts.len() * taps, 0);
+        }
+        mixer
     }
-    for (x, (first, weights)) in taps.iter().enumerate() {
-        let mut channel = 0;
-        while channel < channels {
-            let mut lanes = [HALF; 4];
-            let mut at = first * channels + channel;
-            for &weight in *weights {
-                let values = &wide[at..at + 4];
-                lanes = std::array::from_fn(|lane| weigh(lanes[lane], values[lane], weight));
-                at += channels;
-            }
-            sums[x * channels + channel..][..4].copy_from_slice(&lanes);
-            channel += 4;
+
+    /// `scratch` holds the widened row and then the sums, each with room for what spills over its end.
+    #[inline(always)]
+    fn mix(&self, row: &[u8], channels: usize, scratch: &mut Vec<i32>, levels: &mut [u8]) {
+        let wide_len = row.len() + self.taps * channels + 4;
+        scratch.resize(wide_len + levels.len() + 4, 0);
+        let (wide, sums) = scratch.split_at_mut(wide_len);
+        for (wide, &value) in wide.iter_mut().zip(row) {
+            *wide = value.into();
+        }
+        // The usual cases get loops of their own, which are unrolled.
+        match (channels, self.taps) {
+            (3, 2) => self.sum(3, 2, wide, sums),
+            (3, 3) => self.sum(3, 3, wide, sums),
+            (3, 4) => self.sum(3, 4, wide, sums),
+            (3, 5) => self.sum(3, 5, wide, sums),
+            (3, taps) => self.sum(3, taps, wide, sums),
+            (channels, taps) => self.sum(channels, taps, wide, sums),
+        }
+        for (out, &sum) in levels.iter_mut().zip(&*sums) {
+            *out = level(sum);
         }
     }
-    for (out, &sum) in levels.iter_mut().zip(&*sums) {
-        *out = level(sum);
+
+    /// Four channels are mixed at once, as one vector.
+    #[inline(always)]
+    fn sum(&self, channels: usize, taps: usize, wide: &[i32], sums: &mut [i32]) {
+        for (x, (first, weights)) in self.firsts.iter().zip(self.weights.chunks_exact(taps)).enumerate() {
+            for group in 0..channels.div_ceil(4) {
+                let values = &wide[first * channels + 4 * group..][..(taps - 1) * channels + 4];
+                let mut lanes = [HALF; 4];
+                for (tap, &weight) in weights.iter().enumerate() {
+                    let values = &values[tap * channels..][..4];
+                    lanes = std::array::from_fn(|lane| weigh(lanes[lane], values[lane], weight));
+                }
+                sums[x * channels + 4 * group..][..4].copy_from_slice(&lanes);
+            }
+        }
     }
 }
 
@@ -163,8 +191,14 @@ fn look_up<const SIZE: usize>(
             0 => (y * row.len() + channel, channels),
             _ => (channel * pass.pixels() + y * width, 1),
         };
+        let element = |level: u8| std::array::from_fn(|at| table[usize::from(level)].to_le_bytes()[at]);
+        if (channels, step) == (3, 1) {
+            let pixels = output[start..][..width].iter_mut().zip(row.as_chunks::<3>().0);
+            pixels.for_each(|(out, pixel)| *out = element(pixel[channel]));
+            continue;
+        }
         for (out, pixel) in output[start..].iter_mut().step_by(step).zip(row.chunks_exact(channels)) {
-            out.copy_from_slice(&table[usize::from(pixel[channel])].to_le_bytes()[..SIZE]);
+            *out = element(pixel[channel]);
         }
     }
 }

@@ -44,6 +44,7 @@ class Pipeline(Runner):
         framework: str | None = None,
         seed: int = 0,
         threads: int | None = None,
+        memory_limit: int | None = None,
     ) -> None:
         if (
             not isinstance(inputs, Mapping)
@@ -52,7 +53,7 @@ class Pipeline(Runner):
         ):
             raise ArgumentError(f'inputs must map names to types, as in {{"image": "bytes"}}, not {inputs!r}')
         fields = [(name, _spec.to_native(f"the input {name!r}", spec)) for name, spec in inputs.items()]
-        settings = Settings(device, framework, seed, threads)
+        settings = Settings(device, framework, seed, threads, memory_limit)
         try:
             traced = trace(transform, fields, _without_samples)
         except _NoSampleYet:
@@ -130,6 +131,7 @@ class Pipeline(Runner):
         framework: str | None = None,
         seed: int | None = None,
         threads: int | None = None,
+        memory_limit: int | None = None,
     ) -> Pipeline:
         """Opens what `serialize` stored, on any device, with the stored seed unless one is given."""
         if not isinstance(text, (str, bytes)):
@@ -154,6 +156,6 @@ class Pipeline(Runner):
         except (TypeError, ValueError, KeyError) as error:
             raise GraphError(f"cannot open the pipeline: its nest is wrong: {error}") from None
         pipeline = cls.__new__(cls)
-        settings = Settings(device, framework, stored_seed if seed is None else seed, threads)
+        settings = Settings(device, framework, stored_seed if seed is None else seed, threads, memory_limit)
         pipeline._start(settings, Traced(graph, nest), _native.Pipeline)
         return pipeline

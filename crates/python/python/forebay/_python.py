@@ -222,7 +222,8 @@ def python(
     )
     if not call.gpu:
         _frameworks.load("numpy").check(call.inputs)
-    error = None if specs else _rehearse(tracer, call, inputs, location)
+    with tracer.draws.allowed():
+        error = None if specs else _rehearse(tracer, call, inputs, location)
     if call.specs is None:
         # No sample tells. Assume that it keeps its inputs' types, and let its errors come in their place.
         tracer.doubts.append(

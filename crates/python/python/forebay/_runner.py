@@ -52,7 +52,7 @@ class Settings:
         framework: str | None,
         seed: int,
         threads: int | None,
-        memory_limit: int | None = None,
+        memory_limit: int | None,
     ) -> None:
         self.framework = _frameworks.load(framework)
         device = _checks.printable(device)

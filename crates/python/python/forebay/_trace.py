@@ -80,5 +80,6 @@ def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
         raise
     finally:
         tracing.reset(token)
+    tracer.draws.warn(stacklevel=3)
     indices = iter(range(len(graph.outputs())))
     return Traced(graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.lent)

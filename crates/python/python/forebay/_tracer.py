@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, TypeAlias
 
 from . import _checks, _native
+from ._draws import Draws
 from ._errors import GraphError
 
 
@@ -39,7 +40,7 @@ class Tracer:
     """The open arms of conditionals, outermost first."""
     doubts: list[Exception] = field(default_factory=list)
     """Why the types of some Python function's results had to be assumed."""
-
+    draws: Draws = field(default_factory=Draws)
     lent: list[object] = field(default_factory=list)
 
     def lend(self, function: Callable[..., Any]) -> Callable[..., Any]:

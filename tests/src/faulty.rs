@@ -1,0 +1,120 @@
+//! A wrapper that makes one chosen call to a backend or a dataset fail.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use forebay::extend::Request;
+use forebay::extend::Source;
+use forebay::extend::backend::{Allocation, Backend, Event, Launch, Queue, Region};
+use forebay::{Dataset, DeviceInfo, Error, Field, MemoryKind, Result, TensorList};
+use parking_lot::Mutex;
+
+/// The text of the injected error.
+pub const INJECTED: &str = "an injected failure";
+
+/// Counts the calls of everything that it wraps, and fails one.
+#[derive(Default)]
+pub struct Fault {
+    at: Option<usize>,
+    calls: Mutex<Vec<&'static str>>,
+}
+
+impl Fault {
+    /// Fails the call with this number, if any.
+    pub fn at(at: Option<usize>) -> Arc<Self> {
+        Arc::new(Self { at, ..Self::default() })
+    }
+
+    /// The kind of each call so far.
+    pub fn calls(&self) -> Vec<&'static str> {
+        self.calls.lock().clone()
+    }
+
+    /// Puts a backend or a dataset under this fault.
+    pub fn wrap<T>(self: &Arc<Self>, inner: T) -> Faulty<T> {
+        Faulty { fault: self.clone(), inner }
+    }
+
+    fn pass(&self, kind: &'static str) -> Result<()> {
+        let mut calls = self.calls.lock();
+        calls.push(kind);
+        if self.at == Some(calls.len() - 1) { Err(Error::Device(INJECTED.into())) } else { Ok(()) }
+    }
+}
+
+/// What [`Fault::wrap`] gives.
+pub struct Faulty<T> {
+    fault: Arc<Fault>,
+    inner: T,
+}
+
+impl Backend for Faulty<Arc<dyn Backend>> {
+    fn info(&self) -> &DeviceInfo {
+        self.inner.info()
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        self.fault.pass("allocation")?;
+        self.inner.allocate(kind, bytes)
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        self.fault.pass("stream")?;
+        Ok(Box::new(self.fault.wrap(self.inner.queue()?)))
+    }
+
+    fn fence(&self) -> Result<Box<dyn Event>> {
+        self.inner.fence()
+    }
+
+    fn max_binding(&self) -> usize {
+        self.inner.max_binding()
+    }
+}
+
+impl Queue for Faulty<Box<dyn Queue>> {
+    unsafe fn copy(&mut self, from: &dyn Allocation, to: &dyn Allocation, regions: &[Region]) -> Result<()> {
+        self.fault.pass("copy")?;
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.inner.copy(from, to, regions) }
+    }
+
+    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<()> {
+        self.fault.pass("launch")?;
+        // SAFETY: as above.
+        unsafe { self.inner.launch(launch) }
+    }
+
+    fn record(&mut self) -> Result<Box<dyn Event>> {
+        self.fault.pass("event")?;
+        self.inner.record()
+    }
+
+    fn wait(&mut self, event: &dyn Event) -> Result<()> {
+        self.fault.pass("wait")?;
+        self.inner.wait(event)
+    }
+}
+
+impl<T: Dataset> Source for Faulty<T> {
+    fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
+        // After the read, so that its memory has to go back.
+        let lists = self.inner.read(request)?;
+        request.samples.iter().try_for_each(|_| self.fault.pass("read")).map(|()| lists)
+    }
+}
+
+impl<T: Dataset> Dataset for Faulty<T> {
+    fn len(&self) -> u64 {
+        self.inner.len()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.inner.fields()
+    }
+
+    /// Nothing is then made beyond an epoch's end, so every call belongs to a batch that is asked for.
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
