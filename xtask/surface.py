@@ -19,6 +19,8 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 # What rustdoc lists for nearly every type, and what the compiler has not made stable.
 UNLISTED = re.compile(r"\b(Freeze|UnsafeUnpin|StructuralPartialEq|Unpin|(Ref)?UnwindSafe|Drop) for |!S")
+# Special methods that Python, or only one of its versions, adds or calls by itself.
+INCIDENTAL = {"annotate_func", "del", "delattr", "getstate", "reduce", "replace", "repr", "setattr"}
 
 
 def _plain(markup: str) -> str:
@@ -79,8 +81,8 @@ def _python_item(name: str, item: Any) -> Iterator[str]:
             yield from _python_item(f"{name}.{member}", getattr(item, member))
     elif inspect.isclass(item):
         ours = [base for base in item.__mro__ if base.__module__.startswith("forebay")]
-        for base in item.__mro__[1:] if issubclass(item, BaseException) else ():
-            yield f"{name} is a {base.__name__}"
+        for base in item.__mro__[1:-2] if issubclass(item, BaseException) else ():
+            yield f"{name} derives from {base.__name__}"
         fields = [field.name for field in dataclasses.fields(item)] if dataclasses.is_dataclass(item) else []
         members = {
             member for base in ours for member in [*vars(base), *inspect.get_annotations(base), *fields]
@@ -93,7 +95,7 @@ def _python_item(name: str, item: Any) -> Iterator[str]:
                     yield from _parameters(name, value)
             elif not member.startswith("_"):
                 yield from _python_item(f"{name}.{member}", value)
-            elif member.endswith("__") and inspect.isroutine(value):
+            elif member.endswith("__") and inspect.isroutine(value) and member.strip("_") not in INCIDENTAL:
                 yield f"{name}.{member}"
     elif inspect.isroutine(item):
         assert inspect.getdoc(item), f"{name} has no docstring"

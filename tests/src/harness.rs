@@ -68,7 +68,7 @@ impl On {
             // Tests run side by side, so another may be in the middle of freeing these orphans.
             let deadline = Instant::now() + Duration::from_secs(20);
             while checker.report().live_allocations > 0 && Instant::now() < deadline {
-                forebay::extend::free_orphans();
+                forebay::internal::free_orphans();
                 std::thread::yield_now();
             }
             assert_eq!(checker.report().violations, [""; 0]);

@@ -19,28 +19,28 @@ fn everything(sample: &Sample) -> Result<Vec<(String, Value)>> {
         .apply(Constant::new([2, 4], &[1f32, 1.0, 9.0, 11.0, 4.0, 0.0, 7.0, 3.0]), &[])?
         .apply(Annotate::boxes())?;
     let masks = square.apply(Permute::new([2, 0, 1]))?.apply(Annotate::masks())?;
-    let cropped = sample.together(RandomIouCrop::new(), [&square, &boxes], &[])?;
+    let cropped = sample.together(RandomIouCrop::default(), [&square, &boxes], &[])?;
     let mut results = vec![
-        image.apply(RandAugment::new().num_ops(3))?,
-        image.apply(TrivialAugmentWide::new().interpolation(Interpolation::Bilinear))?,
-        image.apply(AutoAugment::new().interpolation(Interpolation::Bicubic).fill([1, 2, 3]))?,
-        image.apply(ColorJitter::new().brightness(0.5).contrast(0.5).saturation(0.5).hue(0.3))?,
-        image.apply(RandomPerspective::new())?.apply(RandomVerticalFlip::default())?,
-        image.apply(RandomRotation::new(180).expand(true))?.apply(Grayscale::new(1))?,
+        image.apply(RandAugment::default().num_ops(3))?,
+        image.apply(TrivialAugmentWide::default().interpolation(Interpolation::Bilinear))?,
+        image.apply(AutoAugment::default().interpolation(Interpolation::Bicubic).fill([1, 2, 3]))?,
+        image.apply(ColorJitter::default().brightness(0.5).contrast(0.5).saturation(0.5).hue(0.3))?,
+        image.apply(RandomPerspective::default())?.apply(RandomVerticalFlip::default())?,
+        image.apply(RandomRotation::new(180).expand(true))?.apply(Grayscale::default())?,
         image
             .apply(Pad::new([1, 2, 3, 4]).padding_mode(PaddingMode::Symmetric))?
-            .apply(GaussianNoise::new())?,
+            .apply(GaussianNoise::default())?,
         square.apply(RandomGaussianBlur::new([3, 7]))?,
-        floats.apply(RandomErasing::new().noise(true))?,
+        floats.apply(RandomErasing::default().noise(true))?,
     ];
-    results.extend(sample.together(CutMix::new().num_classes(5), [&floats, &label], &[])?);
-    results.extend(sample.together(MixUp::new().num_classes(5), [&floats, &label], &[])?);
+    results.extend(sample.together(CutMix::default().num_classes(5), [&floats, &label], &[])?);
+    results.extend(sample.together(MixUp::default().num_classes(5), [&floats, &label], &[])?);
     results.extend(sample.together(
         RandomAffine::new(30).translate([0.2, 0.2]),
         [&square, &boxes, &masks],
         &[],
     )?);
-    results.extend(sample.together(SanitizeBoundingBoxes::new(), cropped.each_ref(), &[])?);
+    results.extend(sample.together(SanitizeBoundingBoxes::default(), cropped.each_ref(), &[])?);
     Ok(results.into_iter().enumerate().map(|(at, value)| (format!("result{at}"), value.ragged())).collect())
 }
 

@@ -24,7 +24,7 @@ fn job(on: &On, root: &Path, fault: &Arc<Fault>, on_error: OnError) -> Loader {
     let device = Device::Custom(Arc::new(fault.wrap(on.device().open().unwrap())));
     let builder = Loader::builder(fault.wrap(ImageFolder::open(root).unwrap()), 2).device(device).threads(1);
     let transform = |sample: &Sample| {
-        let image = crop(sample)?.apply(Equalize::new())?.apply(Normalize::new([0.5], [0.25]))?;
+        let image = crop(sample)?.apply(Equalize::default())?.apply(Normalize::new([0.5], [0.25]))?;
         let mean = image.apply(Reduce::new(ReduceOp::Mean))?.cpu()?;
         Ok([("image", image), ("mean", mean), ("label", sample.field("label")?)])
     };

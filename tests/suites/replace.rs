@@ -71,10 +71,10 @@ fn stand_ins_are_whole_samples_and_the_same_everywhere(on: &On) {
         assert_eq!(rows(&loader), expected);
         assert_ne!(rows(&loader), expected);
         let reasons = BTreeMap::from_iter(
-            loader.errors(0).unwrap().into_iter().map(|error| (error.index as usize, error.reason)),
+            loader.errors().unwrap().into_iter().map(|error| (error.index as usize, error.reason)),
         );
         assert_eq!(
-            (Vec::from_iter(reasons.keys().copied()), loader.errors(0).unwrap().len()),
+            (Vec::from_iter(reasons.keys().copied()), loader.errors().unwrap().len()),
             (BAD.into(), 5)
         );
         for (reason, cause) in

@@ -2,7 +2,7 @@
 
 use forebay::LastBatch;
 use forebay::extend::Rng;
-use forebay::extend::random::key_of;
+use forebay::internal::random::key_of;
 use forebay_data::{Dealing, Order, Sampler, Weights};
 use forebay_tests::harness::{On, for_all};
 use proptest::prelude::*;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 
-use forebay::extend::catch_panic;
+use forebay::internal::catch_panic;
 use forebay::{Error, Result};
 
 /// How a call ended. Later versions may add values.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use forebay::Result;
-use forebay::extend::free_orphans;
-use forebay::extend::sync::Mutex;
+use forebay::internal::free_orphans;
+use forebay::internal::sync::Mutex;
 
 use crate::arguments::wrong;
 use crate::errors::{ForebayStatus, guarded};

@@ -7,8 +7,9 @@ use std::ptr::null_mut;
 use dlpark::TensorRef;
 use dlpark::ffi::{DLDeviceType, DLManagedTensorVersioned};
 use forebay::dlpack::{dtype_of, is_dense};
-use forebay::extend::sync::Mutex;
-use forebay::extend::{TensorListMut, unknown_name};
+use forebay::extend::TensorListMut;
+use forebay::internal::sync::Mutex;
+use forebay::internal::unknown_name;
 use forebay::{Content, DType, Error, MemoryKind, Pipeline, Result, Spec, TensorList};
 
 use crate::arguments::{bytes, out, text, usable, wrong};

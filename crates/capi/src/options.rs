@@ -65,8 +65,8 @@ pub(crate) unsafe fn builder(options: *const ForebayOptions) -> Result<PipelineB
     // SAFETY: the caller vouches for it.
     let options = if options.is_null() { DEFAULTS } else { unsafe { read(options) }? };
     // SAFETY: and for the text in it.
-    let device =
-        if options.device.is_null() { "auto" } else { unsafe { text("options.device", options.device) }? };
+    let device = (!options.device.is_null()).then(|| unsafe { text("options.device", options.device) });
+    let device = device.transpose()?.unwrap_or("auto");
     let backend = device.parse::<Device>()?.open()?;
     let on_host = options.flags & FOREBAY_DELIVER_ON_HOST != 0 || !is_cuda(backend.info());
     let mut builder = Pipeline::builder().device(Device::Custom(backend)).deliver_on_host(on_host);

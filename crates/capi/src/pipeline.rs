@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 use std::ptr::{null, null_mut};
 
-use forebay::extend::StoredPipeline;
+use forebay::internal::StoredPipeline;
 use forebay::{Pipeline, Result};
 
 use crate::arguments::{bytes, out, utf8, wrong};

@@ -38,7 +38,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let loader = builder
         .build(|sample| Ok([("image", options.recipe.image(sample)?), ("valid", sample.field("valid")?)]))?;
     let batch = loader.epoch().next().context("there are no samples")??;
-    for error in loader.errors(0)? {
+    for error in loader.errors()? {
         eprintln!(
             "left out: {}",
             printable(&format!("{}: {}", error.path.unwrap_or_default().display(), error.reason))

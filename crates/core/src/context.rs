@@ -110,11 +110,13 @@ impl<'a> Context<'a> {
     }
 
     /// See [`Source::stated_size`].
+    #[doc(hidden)]
     pub fn stated_size(&self, row: usize) -> Option<[usize; 2]> {
         self.batch.source.stated_size(self.samples[row].index)
     }
 
     /// Whether bad samples are replaced.
+    #[doc(hidden)]
     pub fn replaces(&self) -> bool {
         self.batch.rejections.is_some()
     }
@@ -128,6 +130,7 @@ impl<'a> Context<'a> {
     }
 
     /// Adds to a statistic. It is counted when the batch is delivered.
+    #[doc(hidden)]
     pub fn count(&self, name: &'static str, amount: usize) {
         *self.batch.counters.lock().entry(name).or_default() += amount as u64;
     }

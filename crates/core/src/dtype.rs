@@ -88,6 +88,7 @@ impl DType {
     }
 
     /// Reads the element that `bytes` starts with.
+    #[doc(hidden)]
     pub fn read_f64(self, bytes: &[u8]) -> f64 {
         fn read<T: bytemuck::Pod>(bytes: &[u8]) -> T {
             bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()])

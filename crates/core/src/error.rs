@@ -72,6 +72,7 @@ impl Error {
 
     /// Names the operator that was running, unless the error already does or has no use for it.
     #[must_use]
+    #[doc(hidden)]
     pub fn during(self, origin: &Origin) -> Self {
         match self {
             Self::Graph(message) => Self::Graph(format!("{origin}: {message}")),

@@ -30,6 +30,7 @@ pub struct Origin {
 
 impl Origin {
     /// The key that the user gave, if any.
+    #[doc(hidden)]
     pub fn explicit_key(&self) -> Option<&str> {
         self.key.strip_prefix("key=")
     }

@@ -121,6 +121,7 @@ pub trait Operator: Any + Send + Sync {
     fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String>;
 
     /// The attributes as a JSON object, for an operator that can be stored and found again by name.
+    #[doc(hidden)]
     fn attributes(&self) -> Option<String> {
         None
     }

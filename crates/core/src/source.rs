@@ -85,6 +85,7 @@ pub struct Request<'a> {
     /// The pools to allocate from.
     pub memory: &'a Memory,
     /// Threads that may block on storage.
+    #[doc(hidden)]
     pub readers: &'a ThreadPool,
     #[doc(hidden)]
     pub rejections: Option<&'a Rejections>,
@@ -92,6 +93,7 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// Asks for `fields` of `samples`.
+    #[doc(hidden)]
     pub fn new(
         samples: &'a [SampleId],
         fields: &'a [(&'a str, MemoryKind)],

@@ -46,6 +46,7 @@ impl Spec {
     pub const LABELS: &str = "N";
 
     /// Whether the axes have exactly these names.
+    #[doc(hidden)]
     pub fn is(&self, layout: &str) -> bool {
         self.layout.as_deref() == Some(layout)
     }
@@ -72,6 +73,7 @@ impl Spec {
     }
 
     /// Arrays of the dtype with this name and `ndim` axes, or else "bytes" or "text".
+    #[doc(hidden)]
     pub fn named(dtype: &str, ndim: usize) -> crate::Result<Self> {
         match dtype {
             "bytes" => Ok(Self::bytes()),

@@ -115,6 +115,7 @@ impl Stream {
     }
 
     /// The handle that other libraries know the stream by, so that they can order it after their work.
+    #[doc(hidden)]
     pub fn handle(&self) -> Option<u64> {
         self.queue.handle()
     }
@@ -125,6 +126,7 @@ impl Stream {
     ///
     /// That many bytes at `address` are memory of this device, and stay so until the stream has been
     /// synchronised.
+    #[doc(hidden)]
     pub unsafe fn copy_foreign(&mut self, address: u64, to: &mut Buffer, within: Range<usize>) -> Result<()> {
         if within.end > to.len() {
             return Err(Error::Internal(format!("{within:?} lies outside {to:?}")));

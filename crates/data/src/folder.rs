@@ -96,24 +96,37 @@ fn check_classes(root: &Location, classes: &[OsString], folders: &[OsString]) ->
     }
 }
 
+/// How an [`ImageFolder`] is listed.
+#[derive(Clone, Default)]
+pub struct ImageFolderOptions {
+    storage: Storage,
+    classes: Option<Vec<OsString>>,
+}
+
+impl ImageFolderOptions {
+    /// Sets how files are reached.
+    #[must_use]
+    pub fn storage(self, storage: Storage) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Takes only these subfolders, and labels them in this order. A class may lack a folder, as in a
+    /// validation set, unless some folder is not named either: that looks like a misspelling.
+    #[must_use]
+    pub fn classes(self, classes: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { classes: Some(classes.into_iter().map(Into::into).collect()), ..self }
+    }
+}
+
 impl ImageFolder {
     /// Lists `root`, a path or a URL. Its subfolders, sorted, are the classes.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
-        Self::open_in(Storage::default(), root, None)
+        Self::open_with(root, &ImageFolderOptions::default())
     }
 
-    /// Lists the subfolders of `root` that `classes` names, and labels them in that order. A class
-    /// may lack a folder, as in a validation set, unless some folder is not named either: that looks
-    /// like a misspelling.
-    pub fn with_classes(
-        root: impl AsRef<Path>,
-        classes: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> Result<Self> {
-        Self::open_in(Storage::default(), root, Some(classes.into_iter().map(Into::into).collect()))
-    }
-
-    /// As [`open`](Self::open) or [`with_classes`](Self::with_classes), through `storage`.
-    pub fn open_in(storage: Storage, root: impl AsRef<Path>, classes: Option<Vec<OsString>>) -> Result<Self> {
+    /// As [`open`](Self::open), with options.
+    pub fn open_with(root: impl AsRef<Path>, options: &ImageFolderOptions) -> Result<Self> {
+        let ImageFolderOptions { storage, classes } = options.clone();
         let root = storage.locate(root.as_ref())?;
         let tree = Tree::new(&root, false)?;
         let folders = tree.subfolders()?;

@@ -15,9 +15,9 @@ mod text;
 mod weights;
 
 pub use crate::arrays::{Array, Arrays};
-pub use crate::coco::Coco;
+pub use crate::coco::{Coco, CocoOptions};
 pub use crate::combine::{Concat, Subset};
-pub use crate::folder::ImageFolder;
+pub use crate::folder::{ImageFolder, ImageFolderOptions};
 pub use crate::manifest::{FileList, FileListOptions};
 pub use crate::sampler::{Dealing, LastBatch, Order, Sampler};
 pub use crate::shards::{WebDataset, WebDatasetOptions};

@@ -44,8 +44,8 @@ pub use forebay_core::{
     SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
 };
 pub use forebay_data::{
-    Array, Arrays, Coco, Concat, FileList, FileListOptions, ImageFolder, LastBatch, Storage, Subset,
-    WebDataset, WebDatasetOptions,
+    Array, Arrays, Coco, CocoOptions, Concat, FileList, FileListOptions, ImageFolder, ImageFolderOptions,
+    LastBatch, Storage, Subset, WebDataset, WebDatasetOptions,
 };
 pub use forebay_exec::{Batch, MapTensors, OperatorStats, Prefetch};
 /// The version of wgpu that [`Device::from_wgpu`] and [`wgpu_buffer`] use.
@@ -63,12 +63,32 @@ pub use crate::trace::{Sample, Value};
 pub use crate::wrappers::{pin_memory, prefetch, to_device};
 
 /// The operators, to give to [`Value::apply`].
+///
+/// `new` takes the arguments that an operator needs, and `default` makes one that needs none. The others
+/// have setters.
 pub mod ops {
     pub use forebay_ops::*;
 }
 
-/// What custom operators, datasets, backends and front ends are written against.
+/// What custom operators, datasets and backends are written against.
 pub mod extend {
+    pub use forebay_core::{
+        Access, Arena, Binding, Buffer, Context, Input, Kernel, Memory, Operator, Origin, Placement, Request,
+        Rng, Role, Schema, Source, Stream, TensorListMut, Twin,
+    };
+
+    /// The traits that a device implements.
+    pub mod backend {
+        pub use forebay_core::backend::{
+            ALIGNMENT, Allocation, Backend, Event, Launch, Queue, Region, Timing,
+        };
+        pub use forebay_core::{HostAllocation, TwinBinding};
+    }
+}
+
+/// For Forebay's own front ends and tests. Like all that is hidden, it may change in any version.
+#[doc(hidden)]
+pub mod internal {
     pub use forebay_core::*;
     pub use forebay_exec::Mover;
 

@@ -57,6 +57,7 @@ impl PipelineBuilder {
     }
 
     /// Starts the pipeline on a graph that was built in another way. Its fields are the inputs.
+    #[doc(hidden)]
     pub fn build_graph(self, graph: &Graph) -> Result<Pipeline> {
         let engine = Engine::start(&self.options, None, false)?;
         Ok(Pipeline {
@@ -135,6 +136,7 @@ impl Pipeline {
 
     /// As [`start`](Self::start), for a caller that counts for itself: the samples have the positions
     /// from `first` on in `epoch`, and errors name them by those.
+    #[doc(hidden)]
     pub fn start_at<N: Into<String>>(
         &self,
         inputs: impl IntoIterator<Item = (N, TensorList)>,

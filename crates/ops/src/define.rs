@@ -1,8 +1,24 @@
 //! Defining an operator's attributes once, for its constructor, its setters and its stored form.
 
-/// Makes a struct whose `new` takes the fields in parentheses. Those in braces have a default and a setter.
+/// Makes a struct whose `new` takes the fields in parentheses, or that is `Default` if there are none.
+/// Those in braces have a default and a setter.
 /// So do those in brackets, which a stored pipeline may leave out.
 macro_rules! attributes {
+    (@new $name:ident() $($option:ident: $default:expr,)*) => {
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($option: $default,)* }
+            }
+        }
+    };
+    (@new $name:ident($($given:ident: $given_type:ty),+) $($option:ident: $default:expr,)*) => {
+        impl $name {
+            /// The operator, with the defaults of its other arguments.
+            pub fn new($($given: impl Into<$given_type>),+) -> Self {
+                Self { $($given: $given.into(),)+ $($option: $default,)* }
+            }
+        }
+    };
     (
         $(#[$doc:meta])*
         $name:ident($($given:ident: $given_type:ty),*) {
@@ -20,13 +36,9 @@ macro_rules! attributes {
             $(#[serde(default)] $spare: $spare_type,)*
         }
 
-        impl $name {
-            /// The operator, with the defaults of its other arguments.
-            #[allow(clippy::new_without_default)]
-            pub fn new($($given: impl Into<$given_type>),*) -> Self {
-                Self { $($given: $given.into(),)* $($option: $default.into(),)* $($spare: Default::default(),)* }
-            }
+        $crate::define::attributes!(@new $name($($given: $given_type),*) $($option: $default.into(),)* $($spare: Default::default(),)*);
 
+        impl $name {
             $(
                 $(#[$option_doc])*
                 #[must_use]

@@ -120,6 +120,7 @@ general_operators! {
 }
 
 /// Builds the operator called `name` from its attributes, a JSON object.
+#[doc(hidden)]
 pub fn operator(name: &str, attributes: &str) -> Result<Arc<dyn Operator>> {
     let Some((_, build)) = OPERATORS.iter().find(|(names, _)| names.contains(&name)) else {
         return Err(Error::Graph(unknown_name(
@@ -136,6 +137,7 @@ pub fn operator(name: &str, attributes: &str) -> Result<Arc<dyn Operator>> {
 }
 
 /// The rewrites that the planner should try.
+#[doc(hidden)]
 pub fn rewrites() -> Vec<Arc<dyn Rewrite>> {
     vec![Arc::new(FuseImageSteps)]
 }

@@ -1,6 +1,6 @@
 //! From Rust errors to the exceptions of `forebay._errors`.
 
-use forebay::extend::catch_panic;
+use forebay::internal::catch_panic;
 use forebay::{Error, SampleId};
 use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyException;

@@ -5,7 +5,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay::{Coco, FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions};
+use forebay::{
+    Coco, CocoOptions, FileList, FileListOptions, ImageFolder, ImageFolderOptions, WebDataset,
+    WebDatasetOptions,
+};
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
@@ -34,7 +37,9 @@ pub(crate) fn image_folder(
     classes: Option<Vec<OsString>>,
     storage: Storage,
 ) -> PyResult<(Dataset, Vec<OsString>)> {
-    let folder = detached(py, || ImageFolder::open_in(storage.into(), root, classes))?;
+    let options = ImageFolderOptions::default().storage(storage.into());
+    let options = classes.into_iter().fold(options, ImageFolderOptions::classes);
+    let folder = detached(py, || ImageFolder::open_with(root, &options))?;
     let classes = folder.classes().to_vec();
     Ok((Dataset(Arc::new(folder)), classes))
 }
@@ -112,7 +117,8 @@ pub(crate) fn coco(
     crowds: bool,
     storage: Storage,
 ) -> PyResult<(Dataset, BTreeMap<i64, String>)> {
-    let coco = detached(py, || Coco::open_in(storage.into(), images, annotations))?;
+    let options = CocoOptions::default().storage(storage.into()).crowds(crowds);
+    let coco = detached(py, || Coco::open_with(images, annotations, &options))?;
     let categories = coco.categories().clone();
-    Ok((Dataset(Arc::new(if crowds { coco } else { coco.without_crowds() })), categories))
+    Ok((Dataset(Arc::new(coco)), categories))
 }

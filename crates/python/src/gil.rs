@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::task::Poll;
 use std::time::Duration;
 
-use forebay::extend::catch_panic;
+use forebay::internal::catch_panic;
 use pyo3::ffi;
 use pyo3::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay::extend::{self, Arm, Call, StoredPipeline, ValueId};
+use forebay::internal::{self, Arm, Call, StoredPipeline, ValueId};
 use forebay::{Content, Field, Side};
 use pyo3::prelude::*;
 
@@ -74,7 +74,7 @@ pub(crate) fn named_specs(fields: Vec<Field>) -> Vec<(String, Spec)> {
 
 #[pyclass(module = "forebay._native")]
 #[derive(Default)]
-pub(crate) struct Graph(pub(crate) extend::Graph);
+pub(crate) struct Graph(pub(crate) internal::Graph);
 
 #[pymethods]
 impl Graph {
@@ -177,7 +177,7 @@ impl Graph {
 
     /// The name, the type and the raggedness of each output.
     fn outputs(&self, py: Python<'_>) -> PyResult<Vec<(String, Spec, bool)>> {
-        let described = |output: &extend::Output| {
+        let described = |output: &internal::Output| {
             Ok((output.name.clone(), self.spec(py, id(output.value))?, output.ragged))
         };
         self.0.outputs().iter().map(described).collect()
@@ -202,5 +202,5 @@ impl Graph {
 
 #[pyfunction]
 pub(crate) fn unknown_name(what: &str, name: &str, known: Vec<String>) -> String {
-    extend::unknown_name(what, name, known.iter().map(String::as_str))
+    internal::unknown_name(what, name, known.iter().map(String::as_str))
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::task::Poll;
 
-use forebay::extend::sync::Mutex;
+use forebay::internal::sync::Mutex;
 use forebay::{Batch, Device, LastBatch, LoaderBuilder, OnError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -125,7 +125,8 @@ impl Loader {
 
     /// The index, the path, the reason and the whole message of each, from the `skip`-th on.
     fn errors(&self, py: Python<'_>, skip: usize) -> PyResult<Vec<BadSample>> {
-        let errors = guarded(py, || self.0.errors(skip))?.into_iter().map(|error| (error.to_string(), error));
+        let errors =
+            guarded(py, || self.0.errors_after(skip))?.into_iter().map(|error| (error.to_string(), error));
         Ok(errors
             .map(|(message, error)| (error.index, error.path.map(Into::into), error.reason, message))
             .collect())

@@ -1,6 +1,7 @@
 //! What the package's `prefetch`, `pin_memory` and `to_device` need from Rust.
 
-use forebay::extend::{self, TensorListMut};
+use forebay::extend::TensorListMut;
+use forebay::internal;
 use forebay::{DType, Device, MemoryKind, Shapes, Spec};
 use pyo3::prelude::*;
 
@@ -10,13 +11,13 @@ use crate::tensor::{Tensor, TensorList};
 use forebay::dlpack::is_cuda;
 
 #[pyclass(frozen, module = "forebay._native")]
-pub(crate) struct Upkeep(extend::Upkeep);
+pub(crate) struct Upkeep(internal::Upkeep);
 
 #[pymethods]
 impl Upkeep {
     #[new]
     fn new() -> Self {
-        Self(extend::Upkeep::default())
+        Self(internal::Upkeep::default())
     }
 
     fn adopt_thread(&self) {
@@ -29,7 +30,7 @@ impl Upkeep {
 }
 
 #[pyclass(frozen, module = "forebay._native")]
-pub(crate) struct Mover(extend::Mover);
+pub(crate) struct Mover(internal::Mover);
 
 #[pymethods]
 impl Mover {
@@ -38,7 +39,7 @@ impl Mover {
     fn new(py: Python<'_>, device: &str) -> PyResult<Self> {
         detached(py, || {
             let backend = device.parse::<Device>()?.open()?;
-            Ok(Self(extend::Mover::new(if is_cuda(backend.info()) {
+            Ok(Self(internal::Mover::new(if is_cuda(backend.info()) {
                 backend
             } else {
                 Device::Cpu.open()?

@@ -1,6 +1,6 @@
 //! Recording a timeline.
 
-use forebay::extend::sync::Mutex;
+use forebay::internal::sync::Mutex;
 use pyo3::prelude::*;
 
 use crate::errors::guarded;

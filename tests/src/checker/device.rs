@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use forebay::extend::{Rng, catch_panic};
+use forebay::extend::Rng;
+use forebay::internal::catch_panic;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::clock::Clock;

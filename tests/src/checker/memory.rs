@@ -5,8 +5,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use forebay::MemoryKind;
+use forebay::extend::Access;
 use forebay::extend::backend::Allocation;
-use forebay::extend::{Access, HostAllocation};
+use forebay::internal::HostAllocation;
 use parking_lot::Mutex;
 
 use super::clock::{Clock, Stamp};

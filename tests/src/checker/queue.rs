@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use forebay::Result;
 use forebay::extend::backend::{Allocation, Event, Launch, Queue, Region};
-use forebay::extend::{Access, Twin, TwinBinding};
+use forebay::extend::{Access, Twin};
+use forebay::internal::TwinBinding;
 
 use super::Omit;
 use super::clock::Clock;

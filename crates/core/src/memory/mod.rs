@@ -50,12 +50,14 @@ impl Memory {
     }
 
     /// Empty pools that take at most `limit` bytes of device memory, and as many of pinned memory.
+    #[doc(hidden)]
     pub fn with_limit(backend: Arc<dyn Backend>, limit: Option<usize>) -> Self {
         let (pools, growing) = Default::default();
         Self(Arc::new(Shared { pools, backend, process: std::process::id(), limit, growing }))
     }
 
     /// Pageable memory that is not pooled: for values made outside any loader.
+    #[doc(hidden)]
     pub fn unpooled() -> Self {
         static HOST: std::sync::LazyLock<Arc<HostBackend>> = std::sync::LazyLock::new(Arc::default);
         let memory = Self::new(HOST.clone());
@@ -117,6 +119,7 @@ impl Memory {
     }
 
     /// Frees all idle blocks.
+    #[doc(hidden)]
     pub fn trim(&self) {
         let _growing = self.0.growing.lock();
         for kind in MemoryKind::ALL {
@@ -135,6 +138,7 @@ impl Memory {
     ///
     /// Both break a CUDA graph capture in progress, so only the user's own thread may do them. On a
     /// prefetching thread this leaves them to that thread's consumer: see [`Upkeep`].
+    #[doc(hidden)]
     pub fn maintain(&self) -> Result<()> {
         if self.is_inherited() || Upkeep::defer(Some(self)) {
             return Ok(());
@@ -163,6 +167,7 @@ impl Memory {
 
     /// Frees every idle block and stops pooling. Buffers that are still held stay valid. They, and
     /// blocks in quarantine, are freed by a later [`free_orphans`]; on a background thread, all are.
+    #[doc(hidden)]
     pub fn close(&self) {
         let in_background = self.backend().info().is_gpu() && Upkeep::defer(None);
         for kind in MemoryKind::ALL {
@@ -209,6 +214,7 @@ impl Memory {
     }
 
     /// Whether these pools came from the parent of this process.
+    #[doc(hidden)]
     pub fn is_inherited(&self) -> bool {
         self.0.process != std::process::id()
     }

@@ -32,6 +32,7 @@ impl TensorList {
     }
 
     /// Whether the streams of `memory` can use the batch as it is.
+    #[doc(hidden)]
     pub fn is_on_device_of(&self, memory: &Memory) -> bool {
         self.buffers.iter().all(|buffer| std::sync::Arc::ptr_eq(buffer.memory().backend(), memory.backend()))
     }

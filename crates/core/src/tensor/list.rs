@@ -146,6 +146,7 @@ impl TensorList {
     /// Interleaves lists without a copy: sample `i` is the next unused one of `lists[choices[i]]`.
     ///
     /// Panics unless the lists are all on the host or all on the device, and suit `spec`.
+    #[doc(hidden)]
     pub fn merge(spec: Spec, lists: &[&Self], choices: &[usize]) -> Self {
         let mut buffers: Vec<Arc<Buffer>> = Vec::new();
         let mut renumber = |buffer: &Arc<Buffer>| {

@@ -133,19 +133,45 @@ fn arrange(Document { mut images, annotations, .. }: Document) -> Result<Vec<Ima
     Ok(images)
 }
 
+/// How a [`Coco`] dataset is read.
+#[derive(Clone, Default)]
+pub struct CocoOptions {
+    storage: Storage,
+    without_crowds: bool,
+}
+
+impl CocoOptions {
+    /// Sets how files are reached.
+    #[must_use]
+    pub fn storage(self, storage: Storage) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Sets whether the annotations that are marked as crowds are kept, as they are by default.
+    #[must_use]
+    pub fn crowds(self, crowds: bool) -> Self {
+        Self { without_crowds: !crowds, ..self }
+    }
+}
+
 impl Coco {
     /// Reads an annotation file, whose file names are relative to `images`. Both may be URLs.
     pub fn open(images: impl AsRef<Path>, annotations: impl AsRef<Path>) -> Result<Self> {
-        Self::open_in(Storage::default(), images, annotations)
+        Self::open_with(images, annotations, &CocoOptions::default())
     }
 
-    /// As [`open`](Self::open), through `storage`.
-    pub fn open_in(
-        storage: Storage,
+    /// As [`open`](Self::open), with options.
+    pub fn open_with(
         images: impl AsRef<Path>,
         annotations: impl AsRef<Path>,
+        options: &CocoOptions,
     ) -> Result<Self> {
-        let (root, file) = (storage.locate(images.as_ref())?, storage.locate(annotations.as_ref())?);
+        let coco = Self::load(options.storage.clone(), images.as_ref(), annotations.as_ref())?;
+        Ok(if options.without_crowds { coco.without_crowds() } else { coco })
+    }
+
+    fn load(storage: Storage, images: &Path, annotations: &Path) -> Result<Self> {
+        let (root, file) = (storage.locate(images)?, storage.locate(annotations)?);
         let invalid = |why: String| file.unlistable(io::Error::new(io::ErrorKind::InvalidData, why));
         let text = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
@@ -164,9 +190,7 @@ impl Coco {
         Ok(Self { storage, root, images: arrange(document).map_err(invalid)?, categories, keypoints })
     }
 
-    /// Leaves out the annotations that are marked as crowds.
-    #[must_use]
-    pub fn without_crowds(mut self) -> Self {
+    fn without_crowds(mut self) -> Self {
         self.images.iter_mut().for_each(|image| {
             image.annotations.retain(|annotation| annotation.iscrowd.unwrap_or_default().0 == 0)
         });

@@ -126,6 +126,7 @@ fn fields(extensions: &BTreeSet<&str>, options: &WebDatasetOptions) -> Result<Ve
 
 impl WebDataset {
     /// Whether a folder's file of this name counts as a shard.
+    #[doc(hidden)]
     pub fn is_shard(name: &str) -> bool {
         pattern::is_shard(name.as_bytes())
     }

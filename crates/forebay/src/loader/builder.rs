@@ -117,6 +117,7 @@ impl LoaderBuilder {
     }
 
     /// Starts the loader on a graph that was built in another way.
+    #[doc(hidden)]
     pub fn build_graph(self, graph: &Graph) -> Result<Loader> {
         let offered = self.fields();
         for Field { name, spec, .. } in graph.fields() {

@@ -128,23 +128,31 @@ impl Loader {
         Ok(())
     }
 
-    /// The bad samples that were replaced in delivered batches: each once, from the `skip`-th on.
-    pub fn errors(&self, skip: usize) -> Result<Vec<SampleError>> {
+    /// The bad samples that were replaced in delivered batches, each once.
+    pub fn errors(&self) -> Result<Vec<SampleError>> {
+        self.errors_after(0)
+    }
+
+    #[doc(hidden)]
+    pub fn errors_after(&self, skip: usize) -> Result<Vec<SampleError>> {
         self.check_process().map(|()| self.errors.since(skip))
     }
 
     /// Whether any output depends on the field called `name`.
+    #[doc(hidden)]
     pub fn reads(&self, name: &str) -> bool {
         self.plan.reads(name)
     }
 
     /// How many batches a caller of [`start`](Self::start) should have under way. It may grow.
+    #[doc(hidden)]
     pub fn prefetch(&self) -> Result<usize> {
         Ok(self.state()?.depth.get())
     }
 
     /// Starts a batch of the samples with these indices, for a caller with a sampler of its own. Their
     /// random values are those of the positions from `first` on, in epoch 0 of `seed`. None is replaced.
+    #[doc(hidden)]
     pub fn start(&self, indices: &[u64], seed: u64, first: u64) -> Result<Running> {
         self.engine.maintain()?;
         let len = self.dataset.len();

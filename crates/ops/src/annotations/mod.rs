@@ -154,6 +154,7 @@ impl Together<'_> {
 
 /// Adds an operator on an image and what goes with it, and gives the result for each of `values`.
 /// `arguments` are the operator's per-sample arguments.
+#[doc(hidden)]
 pub fn apply_together(
     graph: &mut Graph,
     operator: &Arc<dyn Operator>,

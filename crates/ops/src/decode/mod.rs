@@ -15,8 +15,10 @@ use crate::jpeg::{Baseline, Jpeg};
 use crate::resample::Rect;
 
 /// The counter of images that GPU kernels decoded.
+#[doc(hidden)]
 pub const DECODED_ON_GPU: &str = "decoded on the GPU";
 /// The counter of images that the CPU decoded.
+#[doc(hidden)]
 pub const DECODED_ON_CPU: &str = "decoded on the CPU";
 
 /// The channels of a decoded image, named as in Pillow.

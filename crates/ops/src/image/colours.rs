@@ -95,7 +95,10 @@ adjustment! {
 
 attributes! {
     /// Makes an image grey, in 1 or 3 channels.
-    Grayscale(num_output_channels: Arg) {}
+    Grayscale() {
+        /// Sets the channels; 1 by default.
+        num_output_channels: Arg = 1,
+    }
 }
 
 impl Photometric for Grayscale {
@@ -113,7 +116,10 @@ impl Photometric for Grayscale {
 
 attributes! {
     /// Makes an image grey with a probability. It keeps its channels.
-    RandomGrayscale(p: Arg) {}
+    RandomGrayscale() {
+        /// Sets that probability; 0.1 by default.
+        p: Arg = 0.1,
+    }
 }
 
 impl Photometric for RandomGrayscale {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Apply, Geometric};
 use crate::arg::{Arg, Args};
+use crate::define::attributes;
 
 fn flip(axis: usize, p: f64) -> Apply {
     Box::new(move |canvas, rng| {
@@ -32,23 +33,11 @@ macro_rules! flips {
             }
         }
 
-        #[doc = concat!("Mirrors an image ", $how, ", with a probability of one half by default.")]
-        #[derive(Clone, Debug, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct $random {
-            p: Arg,
-        }
-
-        impl $random {
-            /// Mirrors with probability `p`.
-            pub fn new(p: impl Into<Arg>) -> Self {
-                Self { p: p.into() }
-            }
-        }
-
-        impl Default for $random {
-            fn default() -> Self {
-                Self::new(0.5)
+        attributes! {
+            #[doc = concat!("Mirrors an image ", $how, ", or leaves it, at random.")]
+            $random() {
+                /// Sets the probability that it is mirrored; 0.5 by default.
+                p: Arg = 0.5,
             }
         }
 

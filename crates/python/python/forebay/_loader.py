@@ -53,6 +53,11 @@ class Loader(Runner):
         memory_limit: the most bytes of GPU memory, and of pinned memory, with the batches that you hold.
     """
 
+    dataset: Dataset
+    batch_size: int
+    rank: int
+    world_size: int
+
     def __init__(
         self,
         dataset: Dataset,
