@@ -31,7 +31,7 @@ class Case:
     threads: int = 0
     prefetch: int = 0
     limit_mib: int = 0
-    hardware_percent: int = 80
+    hardware_percent: int = 90
     """The part of DALI's decoding that goes to the JPEG engines."""
 
     @classmethod
@@ -84,7 +84,7 @@ def torch(case: Case, root: Path) -> Batches:
         datasets.ImageFolder(root, transform),
         case.batch_size,
         shuffle=True,
-        num_workers=case.threads or CORES,
+        num_workers=case.threads or case.cores or CORES,
         pin_memory=case.device == "cuda",
         persistent_workers=True,
     )

@@ -40,16 +40,18 @@ ALL = [
     "forebay,files=mosaics",
     "forebay,files=mixed",
     "forebay,recipe=validation",
-    "dali,recipe=validation",
+    "dali,recipe=validation,hardware_percent=80",
     "command,prefetch=1",
     "command,device=wgpu",
+    "dali,hardware_percent=80",
+    "dali,threads=8",
     "dali",
     "torch",
     "nvjpeg",
     *(
         f"{loader},model={model}"
         for model in ("resnet18", "resnet50")
-        for loader in ("forebay", "dali", "none")
+        for loader in ("forebay", "dali,threads=8", "none")
     ),
 ]
 
@@ -111,6 +113,19 @@ def run(
     return runs
 
 
+def peer_of(name: str, medians: dict[str, Figures]) -> str:
+    """Training without a loader, else DALI's best setting on the same job, else the last case."""
+    case, cases = Case.parse(name), {other: Case.parse(other) for other in medians}
+    job = ("none" if case.model else "dali", case.model, case.recipe, case.device == "cpu")
+    peers = [
+        key
+        for key, each in cases.items()
+        if (each.loader, each.model, each.recipe, each.device == "cpu") == job
+    ]
+    last = [key for key, each in cases.items() if each.model == case.model][-1]
+    return max(peers, key=lambda peer: medians[peer]["images/s"], default=last)
+
+
 def print_table(runs: dict[str, list[Figures]]) -> None:
     columns = {"images/s": 0, "megapixels/s": 0, "cores": 1, "first batch, s": 2, "GPU MiB": 0}
     medians = {
@@ -123,8 +138,7 @@ def print_table(runs: dict[str, list[Figures]]) -> None:
         " to, and images/s of each run",
     )
     for name, median in medians.items():
-        # The last case that trains the same model, or none, is the peer.
-        peer = [other for other in runs if Case.parse(other).model == Case.parse(name).model][-1]
+        peer = peer_of(name, medians)
         cells = [
             f"{median[column]:.{digits}f}" if column in median else "" for column, digits in columns.items()
         ]
@@ -141,7 +155,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("photos", type=Path, help="a folder of JPEG files")
-    parser.add_argument("cases", nargs="*", default=ALL, help="by default all those of docs/performance.md")
+    parser.add_argument(
+        "cases", nargs="*", default=ALL, help="by default those of docs/performance.md on a GPU"
+    )
     parser.add_argument("--copies", type=int, default=250, help="of each photo")
     parser.add_argument("--seconds", type=float, default=3, help="of each run, after half as long a warm-up")
     parser.add_argument("--runs", type=int, default=3)

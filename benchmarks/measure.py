@@ -85,6 +85,7 @@ def measure(case: Case, root: Path, seconds: float) -> Figures:
     assert (first.shape[1:], first.dtype, first.device.type) == ((3, 224, 224), torch.float32, case.device)
     del first
 
+    looked, least_free = 0.0, free_before
     # Workers deliver in waves, so the DataLoader needs longer for a steady figure.
     seconds *= 2 if case.loader == "torch" else 1
     for duration in seconds / 2, seconds:
@@ -95,11 +96,13 @@ def measure(case: Case, root: Path, seconds: float) -> Figures:
                 step(batch)
             if time.perf_counter() - start >= duration:
                 break
+            if on_gpu and not step and time.perf_counter() > looked + 0.1:
+                looked, least_free = time.perf_counter(), min(least_free, torch.cuda.mem_get_info()[0])
         if on_gpu:
             torch.cuda.current_stream().synchronize()
         elapsed = time.perf_counter() - start
         figures |= {"images/s": images / elapsed, "cores": (_busy_seconds() - busy) / elapsed}
     if on_gpu and not step:
-        figures["GPU MiB"] = (free_before - torch.cuda.mem_get_info()[0]) / 2**20
+        figures["GPU MiB"] = (free_before - least_free) / 2**20
     batches.close()
     return figures

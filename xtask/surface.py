@@ -18,9 +18,23 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 # What rustdoc lists for nearly every type, and what the compiler has not made stable.
-UNLISTED = re.compile(r"\b(Freeze|UnsafeUnpin|StructuralPartialEq|Unpin|(Ref)?UnwindSafe|Drop) for |!S")
+UNLISTED = re.compile(
+    r"\b(Freeze|UnsafeUnpin|StructuralPartialEq|Unpin|(Ref)?UnwindSafe|Drop) for |!S|(Cuda|Wgpu|Host)Backend"
+)
+REQUIRES = " requires no more than:"
+MADE_BY_USERS = {"DataLoader", "Loader", "Pipeline", "Spec"}
 # Special methods that Python, or only one of its versions, adds or calls by itself.
-INCIDENTAL = {"annotate_func", "del", "delattr", "getstate", "reduce", "replace", "repr", "setattr"}
+INCIDENTAL = {
+    "annotate_func",
+    "getattr",
+    "del",
+    "delattr",
+    "getstate",
+    "reduce",
+    "replace",
+    "repr",
+    "setattr",
+}
 
 
 def _plain(markup: str) -> str:
@@ -47,6 +61,12 @@ def rust(docs: Path) -> Iterator[str]:
             yield f"{name} has, or requires, no more than: {', '.join(sorted(members))}"
         for field in re.findall(r'<span id="structfield\..*?<code>(.*?)</code>', text, re.DOTALL):
             yield f"{name}: {_plain(field)}"
+        for variant, field in re.findall(
+            r'id="variant\.(\w+)\.field\..*?<code>(.*?)</code>', text, re.DOTALL
+        ):
+            yield f"{name}::{variant}: {_plain(field)}"
+        for each in re.findall(r'<h4 class="code-header">(type .*?)</h4>', text, re.DOTALL):
+            yield f"{name}: {_plain(each)}"
         own, *foreign = re.split(
             r'<h2 id="(?:trait-implementations|synthetic-implementations|foreign-impls)', text
         )
@@ -63,12 +83,12 @@ def _parameters(name: str, function: Any) -> Iterator[str]:
     """One line each, so that a new optional parameter only adds a line."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    yield f"{name}() requires: {', '.join(each.name for each in named if each.default is each.empty)}".strip()
+    yield f"{name}(){REQUIRES}{''.join(f' {each.name}' for each in named if each.default is each.empty)}"
     for place, each in enumerate(parameters):
         if each not in named:
             yield f"{name}() takes any {each.kind.description} arguments"
             continue
-        where = "keyword" if each.kind is each.KEYWORD_ONLY else f"argument {place}"
+        where = "keyword" if each.kind is each.KEYWORD_ONLY else f"{each.kind.description} {place}"
         yield f"{name}() {where}: {each.name}" + (
             "" if each.default is each.empty else f" = {each.default!r}"
         )
@@ -81,8 +101,9 @@ def _python_item(name: str, item: Any) -> Iterator[str]:
             yield from _python_item(f"{name}.{member}", getattr(item, member))
     elif inspect.isclass(item):
         ours = [base for base in item.__mro__ if base.__module__.startswith("forebay")]
-        for base in item.__mro__[1:-2] if issubclass(item, BaseException) else ():
-            yield f"{name} derives from {base.__name__}"
+        for base in item.__mro__[1:-1]:
+            if base not in ours or hasattr(sys.modules["forebay"], base.__name__):
+                yield f"{name} derives from {base.__name__}"
         fields = [field.name for field in dataclasses.fields(item)] if dataclasses.is_dataclass(item) else []
         members = {
             member for base in ours for member in [*vars(base), *inspect.get_annotations(base), *fields]
@@ -90,8 +111,7 @@ def _python_item(name: str, item: Any) -> Iterator[str]:
         for member in members:
             value = getattr(item, member, None)
             if member == "__init__":
-                # Classes that only Forebay makes say so by taking its private types.
-                if "_native" not in str(inspect.signature(value)):
+                if item.__name__ in MADE_BY_USERS:
                     yield from _parameters(name, value)
             elif not member.startswith("_"):
                 yield from _python_item(f"{name}.{member}", value)
@@ -103,6 +123,7 @@ def _python_item(name: str, item: Any) -> Iterator[str]:
 
 
 def python() -> Iterator[str]:
+    yield from _python_item("forebay.__version__", importlib.import_module("forebay").__version__)
     for module in "forebay", "forebay.torch":
         yield from _python_item(module, importlib.import_module(module))
 
@@ -123,16 +144,27 @@ def command() -> Iterator[str]:
     def help_of(*words: str) -> str:
         return subprocess.check_output([sys.executable, "-m", "forebay", *words, "-h"], text=True)
 
+    yield from (f"forebay {option}" for option in re.findall(r"-\w, --\w+", help_of()))
     for name in re.findall(r"^  ([a-z]+) ", help_of(), re.MULTILINE):
         text = help_of(name) if name != "help" else ""
         required = re.findall(r"<\w+>", "".join(re.findall(r"Usage: .*", text)))
-        yield f"forebay {name} requires: {' '.join(required)}".strip()
+        yield f"forebay {name}{REQUIRES} {' '.join(required)}".strip()
         yield from (f"forebay {name} {each}" for each in re.findall(r"^  (\[\w+\])", text, re.MULTILINE))
         for option in re.split(r"\n {2,6}(?=-)", text)[1:]:
             spelling = re.findall(r"(?:-\w, )?--[\w-]+(?: <[^>]+>)?", option)[0]
             yield f"forebay {name} {spelling}"
+            yield from (
+                f"forebay {name} {spelling} is {each}" for each in re.findall(r"\[default: (\S+)\]", option)
+            )
             for choices in re.findall(r"\[possible values: (.*?)\]", option):
                 yield from (f"forebay {name} {spelling} takes {choice}" for choice in choices.split(", "))
+
+
+def _still_holds(line: str, now: set[str]) -> bool:
+    """A function may come to require less."""
+    name, found, required = line.partition(REQUIRES)
+    others = (other.partition(REQUIRES)[2] for other in now if found and other.startswith(name + REQUIRES))
+    return line in now or any(set(other.split()) <= set(required.split()) for other in others)
 
 
 def main() -> None:
@@ -141,7 +173,11 @@ def main() -> None:
     for name, lines in surfaces.items():
         path = ROOT / "api" / f"{name}.txt"
         now, promised = set(lines), set(path.read_text("utf-8").splitlines())
-        complaints += [f"{path.name}: this was removed or changed: {line}" for line in sorted(promised - now)]
+        complaints += [
+            f"{path.name}: this was removed or changed: {line}"
+            for line in sorted(promised)
+            if not _still_holds(line, now)
+        ]
         if "--check" in sys.argv:
             complaints += [
                 f"{path.name}: this is new; run `cargo xtask api`: {line}" for line in sorted(now - promised)

@@ -24,6 +24,8 @@ needs_pillow_13 = pytest.mark.skipif(
     int(PIL.__version__.split(".")[0]) < 13, reason="before 13, Pillow orders its resize passes otherwise"
 )
 
+needs_unix = pytest.mark.skipif(sys.platform == "win32", reason="uses fork or signals")
+
 
 def absent(what):
     if what in os.environ.get("FOREBAY_REQUIRE", "").replace(" ", "").split(","):
@@ -55,7 +57,8 @@ def photo_folder(parent):
 def example(name, *arguments, launcher=(), **environment):
     """Runs an example, and gives what it printed."""
     command = [sys.executable, *launcher, Path(__file__).parents[2] / "examples/python" / name, *arguments]
-    environment |= {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    if sys.platform != "win32":
+        environment |= {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     done = subprocess.run(
         list(map(str, command)), env=os.environ | environment, capture_output=True, text=True
     )

@@ -80,9 +80,11 @@ def test_valgrind_finds_no_error_or_leak(build):
 
 
 def test_the_example(build):
-    Path("pipeline.json").write_text(fb.Pipeline(lambda s: {"pixels": image(s)}, device="cpu").serialize())
+    Path("pipeline.json").write_text(
+        fb.Pipeline(lambda s: {"pixel-values": image(s)}, device="cpu").serialize()
+    )
     command = [build("examples/c/serve.c"), "pipeline.json", "0.jpg", "1.jpg"]
-    assert subprocess.check_output(command, text=True) == "pixels: 2 3 24 24\n"
+    assert subprocess.check_output(command, text=True) == "pixel-values: 2 3 24 24\n"
 
 
 def test_the_header_is_also_cpp(build):

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image, ImageFile
-from support import MEAN, STD, needs_pillow_13, on_images, pixels
+from support import MEAN, STD, needs_pillow_13, needs_unix, on_images, pixels
 from torch.utils import data
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -255,6 +255,7 @@ def test_anything_else_runs_as_before_with_one_warning(folder, device, place, ob
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@needs_unix
 def test_options_that_are_obstacles(folder, device, place, monkeypatch):
     dataset = ImageFolder(folder, validation())
     with pytest.warns(SlowPathWarning, match="collate_fn"):
@@ -291,6 +292,7 @@ def test_what_only_pillow_reads_is_read_by_pillow(folder, device, place, batch_s
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@needs_unix
 def test_persistent_workers_keep_their_order(folder):
     def epochs(kind, **options):
         torch.manual_seed(0)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import MEAN, STD, jpeg
+from torchvision.transforms import v2
 
 import forebay as fb
 
@@ -20,6 +21,9 @@ def decoded(sample):
     [
         (lambda s: s["imgae"], r'"image", "label", "path", "index", "valid"\. Did you mean "image"\?'),
         (lambda s: 1 if s["label"] else 2, "fb.cond"),
+        (lambda s: s["label"] in {0, 1}, "fb.where or fb.cond"),
+        (lambda s: v2.Resize(8)(decoded(s)), "Resize cannot run on a traced value.*translate"),
+        (v2.Compose([v2.ToImage()]), "Compose cannot run"),
         (lambda s: None, "but result is None"),
         (lambda s: {}, "returns nothing"),
         (lambda s: {"x": [s["label"], "text"]}, r"result\['x'\]\[1\] is 'text'"),
@@ -64,14 +68,45 @@ def test_drawing_while_traced(folder, name, draw):
         offset = draw()
         return fb.python(np.negative, sample["label"]) + offset
 
-    with pytest.warns(
-        UserWarning, match=f"generator of {name}\\. .*fixed for all samples.*fb.random"
-    ) as caught:
+    with pytest.warns(UserWarning, match=f"generator {name} was.*fixed for all samples.*fb.random") as caught:
         fb.Loader(fb.image_folder(folder), fixed, batch_size=4)
     assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         fb.Loader(fb.image_folder(folder), lambda s: fb.python(lambda _: draw(), s["label"]), batch_size=4)
+
+
+@pytest.mark.parametrize(
+    ("own", "draw"),
+    [
+        (np.random.default_rng(0), np.random.Generator.random),
+        (random.Random(0), random.Random.random),
+        (torch.Generator(), lambda own: torch.rand((), generator=own).item()),
+    ],
+)
+def test_drawing_from_a_generator_of_ones_own(own, draw):
+    with pytest.warns(UserWarning, match="generator own was"):
+        fb.Pipeline(lambda sample: sample["x"] + draw(own), {"x": fb.Spec(float, 0)})
+
+
+def test_habits_from_torch(folder):
+    with pytest.raises(AttributeError, match=r"use fb.shape\(x\)"):
+        fb.Pipeline(lambda sample: decoded(sample).shape)
+    with pytest.raises(fb.ArgumentError, match=r"fb\.image_folder"):
+        fb.ImageFolder(folder)
+    loader = fb.Loader(fb.image_folder(folder), lambda sample: sample["label"].astype(float), batch_size=4)
+    with pytest.raises(AttributeError):
+        loader.batch_size = 8
+    labels = next(iter(loader))
+    assert labels.dtype == str(torch.ones(1).to(float).dtype).removeprefix("torch.")
+    with pytest.raises(AttributeError, match='framework="torch"'):
+        labels.flatten()
+
+
+def test_a_bad_file_names_the_ways_on(folder):
+    (folder / "class0/00.jpg").write_text("<html>")
+    with pytest.raises(fb.SampleError, match=r'HTML, not an image. Pass on_error="replace".*forebay check'):
+        next(iter(fb.Loader(fb.image_folder(folder), decoded, batch_size=1)))
 
 
 def test_a_pipeline_that_needs_more_than_its_limit(gpu):

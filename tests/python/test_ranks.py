@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import columns, training
+from support import columns, needs_unix, training
 
 import forebay as fb
 
@@ -98,6 +98,7 @@ def test_states_that_do_not_fit_are_refused():
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 2)])
+@needs_unix
 def test_a_killed_job_resumes_on_other_ranks(folder, tmp_path, before, after):
     def torchrun(ranks, last_step):
         with socket.create_server(("127.0.0.1", 0)) as free:

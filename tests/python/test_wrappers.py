@@ -14,7 +14,7 @@ import types
 import numpy as np
 import pytest
 import torch
-from support import script, training
+from support import needs_unix, script, training
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import forebay as fb
@@ -147,6 +147,7 @@ def test_abandoned_wrappers_end_their_threads():
     until(lambda: not fetching_threads())
 
 
+@needs_unix
 def test_a_wait_can_be_interrupted_and_a_stuck_source_does_not_block_the_exit():
     code = """
         import os, signal, threading

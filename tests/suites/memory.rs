@@ -1,13 +1,16 @@
 //! Loaders that are short of memory.
 
-use forebay::ops::{Binary, BinaryOp};
-use forebay::{Array, Arrays, Device, Error, Loader, LoaderBuilder, Shortage};
+use forebay::ops::{Binary, BinaryOp, Reduce, ReduceOp};
+use forebay::{
+    Array, Arrays, DType, Device, Error, Loader, LoaderBuilder, Pipeline, Shortage, Spec, TensorList,
+};
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::numbers;
 use forebay_tests::harness::On;
 
 forebay_tests::trials! {
-    GPUS: a_limit_makes_the_loader_prefetch_less, only_the_user_can_free_what_the_user_holds, a_batch_that_can_never_fit_says_what_it_needs;
+    GPUS: a_limit_makes_the_loader_prefetch_less, only_the_user_can_free_what_the_user_holds, a_batch_that_can_never_fit_says_what_it_needs,
+        runs_that_do_not_fit_together_take_turns;
     CHECKER: a_full_device_makes_the_loader_prefetch_less;
 }
 
@@ -82,4 +85,20 @@ fn a_batch_that_can_never_fit_says_what_it_needs(on: &On) {
         "{text}"
     );
     assert_eq!(epoch.count(), STEPS - 1);
+}
+
+fn runs_that_do_not_fit_together_take_turns(on: &On) {
+    let builder = Pipeline::builder().device(on.device()).memory_limit(VALUE * 5 / 2);
+    let pipeline = builder.input("x", Spec::new(DType::I32, 1)).build(|sample| {
+        let sums = sample.field("x")?.gpu()?.apply(Binary::with_right(BinaryOp::Add, 1))?;
+        Ok([("x", sums.apply(Reduce::new(ReduceOp::Max))?)])
+    });
+    let pipeline = pipeline.unwrap();
+    let start = |value| {
+        let input = TensorList::from_arrays(&[(&[VALUE / 4][..], &vec![value; VALUE / 4][..])]).unwrap();
+        pipeline.start([("x", input)]).unwrap()
+    };
+    for (value, running) in (1..).zip(Vec::from_iter((0..24i32).map(start))) {
+        assert_eq!(numbers(&running.wait().unwrap(), "x"), [f64::from(value)]);
+    }
 }

@@ -149,7 +149,7 @@ fn gzipped(file: &[u8]) -> Vec<u8> {
 
 fn open_shard(folder: &Path) -> Result<WebDataset> {
     WebDataset::open_with(
-        [folder.join("shard.tar")],
+        &[folder.join("shard.tar")],
         &WebDatasetOptions::default().cache_dir(folder.join("cache")),
     )
 }

@@ -104,7 +104,7 @@ typedef struct {
    */
   uint64_t seed;
   /**
-   * The threads that compute on the CPU. 0 is one for each core.
+   * The threads that compute on the CPU. 0 is one for each core, up to 32.
    */
   size_t threads;
   /**
@@ -189,8 +189,8 @@ ForebayStatus forebay_pipeline_create(const char *text,
                                       ForebayPipeline **pipeline);
 
 /**
- * Ends its threads, once the runs that are under way have ended. Batches and tensors stay valid. It
- * takes null.
+ * Ends its threads. It does not wait for runs on other threads: those finish, and the last ends the
+ * pipeline. Batches and tensors stay valid. It takes null.
  */
 ForebayStatus forebay_pipeline_destroy(ForebayPipeline *pipeline);
 

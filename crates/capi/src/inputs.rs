@@ -10,7 +10,7 @@ use forebay::dlpack::{dtype_of, is_dense};
 use forebay::extend::TensorListMut;
 use forebay::internal::sync::Mutex;
 use forebay::internal::unknown_name;
-use forebay::{Content, DType, Error, MemoryKind, Pipeline, Result, Spec, TensorList};
+use forebay::{Content, DType, Error, MemoryKind, Pipeline, Result, Shortage, Spec, TensorList};
 
 use crate::arguments::{bytes, out, text, usable, wrong};
 use crate::errors::{ForebayStatus, guarded};
@@ -31,9 +31,7 @@ struct Sample {
 impl Sample {
     fn new(dtype: Option<DType>, shape: Vec<usize>, given: &[u8]) -> Result<Self> {
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(given.len()).map_err(|_| {
-            Error::Argument(format!("there is no room to copy a sample of {} bytes", given.len()))
-        })?;
+        bytes.try_reserve_exact(given.len()).map_err(|_| Shortage::of(MemoryKind::Pageable, given.len()))?;
         bytes.extend_from_slice(given);
         Ok(Self { dtype, shape, bytes })
     }

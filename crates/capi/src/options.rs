@@ -12,6 +12,8 @@ pub const FOREBAY_USE_SEED: u64 = 1;
 /// A flag: outputs arrive in host memory on CUDA too, as they do on every other device.
 pub const FOREBAY_DELIVER_ON_HOST: u64 = 2;
 
+/// The size in the first version, which stays valid.
+const FIRST_SIZE: usize = std::mem::offset_of!(ForebayOptions, memory_limit) + size_of::<usize>();
 /// No version will be larger, so a size beyond this was never set.
 const MAX_SIZE: usize = 4096;
 
@@ -26,7 +28,7 @@ pub struct ForebayOptions {
     pub device: *const c_char,
     /// The seed of all randomness, with `FOREBAY_USE_SEED`.
     pub seed: u64,
-    /// The threads that compute on the CPU. 0 is one for each core.
+    /// The threads that compute on the CPU. 0 is one for each core, up to 32.
     pub threads: usize,
     /// The most bytes of GPU memory, and of pinned memory, with the tensors that you hold. 0 is no limit.
     pub memory_limit: usize,
@@ -38,17 +40,19 @@ const DEFAULTS: ForebayOptions =
 /// What a newer header has added must be 0, or the caller would be asking for what is not done.
 unsafe fn read(options: *const ForebayOptions) -> Result<ForebayOptions> {
     // SAFETY: every version starts with its size.
-    let (size, known) =
-        (unsafe { usable("options", options)?.cast::<usize>().read() }, size_of::<ForebayOptions>());
-    if !(known..=MAX_SIZE).contains(&size) {
+    let size = unsafe { usable("options", options)?.cast::<usize>().read() };
+    if !(FIRST_SIZE..=MAX_SIZE).contains(&size) {
         return Err(wrong(
             "options",
             format_args!("has the size {size}; set that to sizeof(ForebayOptions)"),
         ));
     }
     // SAFETY: the caller has as many bytes as it says.
-    let (options, added) =
-        unsafe { (options.read(), bytes("options", options.cast::<u8>().add(known), size - known)?) };
+    let (known, added) =
+        unsafe { bytes("options", options.cast(), size) }?.split_at(size.min(size_of::<ForebayOptions>()));
+    let mut options = DEFAULTS;
+    // SAFETY: they fit, and any bytes are a value of each field.
+    unsafe { (&raw mut options).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len()) };
     if options.flags & !(FOREBAY_USE_SEED | FOREBAY_DELIVER_ON_HOST) != 0
         || added.iter().any(|&byte| byte != 0)
     {

@@ -50,8 +50,8 @@ pub unsafe extern "C" fn forebay_pipeline_create(
     })
 }
 
-/// Ends its threads, once the runs that are under way have ended. Batches and tensors stay valid. It
-/// takes null.
+/// Ends its threads. It does not wait for runs on other threads: those finish, and the last ends the
+/// pipeline. Batches and tensors stay valid. It takes null.
 #[unsafe(no_mangle)]
 pub extern "C" fn forebay_pipeline_destroy(pipeline: *mut ForebayPipeline) -> ForebayStatus {
     handles::destroy("pipeline", pipeline)

@@ -60,7 +60,7 @@ impl Summary {
         {
             writeln!(
                 out,
-                "classes  {}, with from {} to {} usable samples",
+                "classes  {}, with {} to {} usable samples each",
                 self.labels.len(),
                 class(least),
                 class(most)

@@ -67,6 +67,8 @@ impl Options {
         if is_shard(name) || is_pattern || (has_shards && !entries.iter().any(|entry| entry.path().is_dir()))
         {
             self.shards()
+        } else if self.dataset.is_file() && IMAGES.contains(&name.rsplit('.').next().unwrap_or_default()) {
+            bail!("{} is an image, not a dataset; give its folder", self.dataset.display())
         } else if self.dataset.is_file()
             || (!self.dataset.is_dir() && MANIFESTS.iter().any(|end| name.ends_with(end)))
         {
@@ -104,8 +106,10 @@ impl Options {
 
     fn shards(&self) -> Result<Opened> {
         let extensions = self.field.as_deref().map_or(IMAGES.to_vec(), |field| vec![field]);
-        match WebDataset::open_with([&self.dataset], &WebDatasetOptions::default().alias("image", extensions))
-        {
+        match WebDataset::open_with(
+            &[&self.dataset],
+            &WebDatasetOptions::default().alias("image", extensions),
+        ) {
             Ok(shards) => Ok(Opened::new(shards, None)),
             Err(Error::Argument(why)) if why.contains("no extension") => {
                 bail!("{why}. Name that of the images with --field")

@@ -16,8 +16,10 @@ pub struct Job {
     /// auto, cpu, cuda, cuda:N, wgpu or wgpu:N
     #[arg(long, default_value = "auto")]
     pub device: Device,
+    /// What is done to each image
     #[arg(long, value_enum, default_value = "train")]
     recipe: Recipe,
+    /// Images in a batch
     #[arg(long, default_value_t = 256)]
     pub batch_size: usize,
     /// Threads that compute on the CPU [default: one for each core]

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 
 use anyhow::{Result, bail, ensure};
+use forebay::extend::backend::Backend;
 use forebay::ops::{Reduce, ReduceOp};
 use forebay::{Batch, DType, Device, Loader, Pipeline, Spec};
 
@@ -17,18 +18,26 @@ const NOTES: u64 = 10;
 pub struct Options {
     #[command(flatten)]
     job: Job,
-    /// How many images to take, and at least two epochs
+    /// How many images to take, and at least two epochs and 100 batches
     #[arg(long, default_value_t = 10_000_000)]
     images: u64,
 }
 
 /// The name of each resource, and what it may gain after the warm-up beyond a tenth. Pools hold the most
 /// that was ever needed at once, which depends a little on chance.
-const RESOURCES: [(&str, u64); 5] =
-    [("process MiB", 32), ("pinned MiB", 32), ("GPU MiB", 32), ("threads", 0), ("open files", 32)];
+const RESOURCES: [(&str, u64); 6] = [
+    ("process MiB", 32),
+    ("pinned MiB", 32),
+    ("GPU MiB", 32),
+    ("driver MiB", 32),
+    ("threads", 0),
+    ("open files", 32),
+];
 
 /// Those of [`RESOURCES`] that this system tells.
-fn resources(loader: &Loader) -> Result<[Option<u64>; 5]> {
+type Note = [Option<u64>; RESOURCES.len()];
+
+fn resources(loader: &Loader, backend: &dyn Backend) -> Result<Note> {
     let (stats, status) = (loader.stats()?, std::fs::read_to_string("/proc/self/status").unwrap_or_default());
     let field = |name| {
         status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
@@ -37,18 +46,23 @@ fn resources(loader: &Loader) -> Result<[Option<u64>; 5]> {
         field("VmRSS:").map(|kib: u64| kib >> 10),
         Some(stats.pinned.reserved as u64 >> 20),
         Some(stats.device.reserved as u64 >> 20),
+        backend.memory_taken().map(|bytes| bytes as u64 >> 20),
         field("Threads:"),
         std::fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as u64),
     ])
 }
 
-/// The first resource whose last note lies too far above all those of the warm-up.
-fn grown(notes: &[[Option<u64>; 5]]) -> Option<String> {
+/// The first resource whose last note lies too far above all those of the warm-up, or that rose at every
+/// note since.
+fn grown(notes: &[Note]) -> Option<String> {
     let (warm_up, last) = (&notes[..notes.len().div_ceil(2)], notes.last()?);
     RESOURCES.iter().enumerate().find_map(|(at, &(name, slack))| {
         let (before, after) = (warm_up.iter().map(|note| note[at]).max()??, last[at]?);
         let allowed = if slack == 0 { before } else { before + before / 10 + slack };
-        (after > allowed).then(|| format!("{name} grew from {before} to {after} after the warm-up"))
+        let since = &notes[warm_up.len() - 1..];
+        let is_rising = since.len() > 4 && since.windows(2).all(|pair| pair[1][at] > pair[0][at]);
+        (after > allowed || (is_rising && name.ends_with("MiB")))
+            .then(|| format!("{name} grew from {before} to {after} after the warm-up"))
     })
 }
 
@@ -73,9 +87,13 @@ fn checksum(summer: &Pipeline, batch: &Batch) -> forebay::Result<u64> {
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let device = Device::Custom(options.job.device.open()?);
+    let backend = options.job.device.open()?;
+    let device = Device::Custom(backend.clone());
     let (files, _generated) = options.job.files()?;
-    let total = options.images.max(2 * forebay::Dataset::len(&files));
+    let total = options
+        .images
+        .max(2 * forebay::Dataset::len(&files))
+        .max(100 * forebay::Dataset::len(&files).min(options.job.batch_size as u64));
     let (loader, summer) = (options.job.loader(files, device.clone())?, summer(device)?);
     writeln!(out, "{:>12}{}", "images", RESOURCES.map(|(name, _)| format!("{name:>13}")).concat())?;
 
@@ -98,7 +116,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
             images += batch.len() as u64;
             bar.set_position(images);
             if u128::from(images) * u128::from(NOTES) >= (notes.len() as u128 + 1) * u128::from(total) {
-                let note = resources(&loader)?;
+                let note = resources(&loader, &*backend)?;
                 let cells =
                     note.map(|value| format!("{:>13}", value.map_or("-".into(), |value| value.to_string())));
                 bar.suspend(|| writeln!(out, "{images:12}{}", cells.concat()))?;
@@ -115,7 +133,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     }
     Ok(writeln!(
         out,
-        "{compared} batches on {} equalled the first epoch's, and nothing grew",
+        "{compared} batches on {} equalled the first epoch's, and nothing that is shown grew",
         loader.device().id
     )?)
 }
@@ -129,7 +147,7 @@ mod tests {
     #[test]
     fn growth_after_the_warm_up_is_named() {
         let notes = |memory: [u64; 4], threads: [u64; 4]| {
-            grown(&[0, 1, 2, 3].map(|at| [Some(memory[at]), None, Some(0), Some(threads[at]), None]))
+            grown(&[0, 1, 2, 3].map(|at| [Some(memory[at]), None, Some(0), None, Some(threads[at]), None]))
         };
         assert_eq!(notes([100, 1000, 1010, 1020], [5, 9, 9, 9]), None);
         assert!(
@@ -138,6 +156,9 @@ mod tests {
                 .starts_with("process MiB grew from 1100 to 1300")
         );
         assert!(notes([100; 4], [40, 40, 40, 41]).unwrap().starts_with("threads grew"));
+        let slow_leak =
+            Vec::from_iter((1000..1010).map(|memory| [Some(memory), None, None, None, None, None]));
+        assert!(grown(&slow_leak).is_some());
     }
 
     #[test]

@@ -86,7 +86,7 @@ fn check_lists_unusable_files_and_sums_up() {
         "2.jpg: the JPEG is truncated",
         "1.jpg: the file is HTML",
         "samples  7, of which 2 unusable",
-        "classes  2, with from 1 (dog) to 4 (cat) usable samples",
+        "classes  2, with 1 (dog) to 4 (cat) usable samples each",
         "formats  4 JPEG, 1 PNG",
         "width    7 to 30, median 30",
     ];

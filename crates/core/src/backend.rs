@@ -112,6 +112,11 @@ pub trait Backend: Any + Send + Sync {
     /// on it may disturb what the user's own thread does with the device.
     fn adopt_thread(&self) {}
 
+    /// The bytes of the device's memory that all processes together take, if its driver tells.
+    fn memory_taken(&self) -> Option<usize> {
+        None
+    }
+
     /// The most bytes that one kernel binding may cover. Descriptors hold 32-bit offsets.
     fn max_binding(&self) -> usize {
         1 << 31
@@ -169,6 +174,7 @@ pub struct Launch<'a> {
 }
 
 /// How long the device took for one launch or copy.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     /// What [`Queue::time_as`] was given.
@@ -204,9 +210,11 @@ pub trait Queue: Any + Send {
     fn wait(&mut self, event: &dyn Event) -> Result<()>;
 
     /// Measures the work that is queued from now on, as far as the device can, or stops doing so.
+    #[doc(hidden)]
     fn time_as(&mut self, _tag: Option<usize>) {}
 
     /// Sleeps until the measured work has finished, and gives its times.
+    #[doc(hidden)]
     fn take_timings(&mut self) -> Result<Vec<Timing>> {
         Ok(Vec::new())
     }

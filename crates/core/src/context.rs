@@ -95,15 +95,24 @@ impl<'a> Context<'a> {
     }
 
     /// The random values of sample `row`.
-    ///
-    /// A fused operator has one part for each operator that it replaces, so that it draws what
-    /// they would have drawn. Any other operator has only part 0.
-    pub fn rng(&self, part: usize, row: usize) -> Rng {
+    pub fn rng(&self, row: usize) -> Rng {
+        self.rng_of(0, row)
+    }
+
+    /// A fused operator has one part for each operator that it replaces, so that it draws what they would
+    /// have drawn. Any other operator has only part 0.
+    #[doc(hidden)]
+    pub fn rng_of(&self, part: usize, row: usize) -> Rng {
         Rng::new(self.batch.seed, self.batch.epoch, self.samples[row].position, self.parts[part].random_key())
     }
 
-    /// The error for sample `row` failing in `part` (see [`rng`](Self::rng)).
-    pub fn sample_error(&self, part: usize, row: usize, reason: impl Into<String>) -> Error {
+    /// The error for sample `row` failing.
+    pub fn sample_error(&self, row: usize, reason: impl Into<String>) -> Error {
+        self.sample_error_of(0, row, reason)
+    }
+
+    #[doc(hidden)]
+    pub fn sample_error_of(&self, part: usize, row: usize, reason: impl Into<String>) -> Error {
         let sample = self.samples[row];
         let error = SampleError::new(sample, self.batch.source.path(sample.index), reason);
         Box::new(SampleError { origin: Some(self.parts[part].clone()), ..error }).into()

@@ -126,13 +126,18 @@ impl FromStr for DType {
 }
 
 /// A Rust type that tensors can hold. Booleans are read and written as `u8`.
-pub trait Element: bytemuck::Pod {
+pub trait Element: bytemuck::Pod + sealed::Sealed {
     /// The element type that `Self` stands for.
     const DTYPE: DType;
 }
 
+mod sealed {
+    pub trait Sealed {}
+}
+
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {
+        $(impl sealed::Sealed for $rust {})*
         $(impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
         })*

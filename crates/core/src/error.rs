@@ -23,6 +23,7 @@ pub enum Error {
     Argument(String),
     /// A dataset cannot be listed.
     #[error("cannot list {}: {source}", path.display())]
+    #[non_exhaustive]
     Listing {
         /// The folder or file that could not be listed.
         path: PathBuf,
@@ -46,6 +47,7 @@ pub enum Error {
     Forked,
     /// The user's own code failed, such as a Python function. The error is passed on as it is.
     #[error("{place}: {source}")]
+    #[non_exhaustive]
     External {
         /// The operator or the source that ran the code.
         place: String,
@@ -60,6 +62,21 @@ pub enum Error {
 }
 
 impl Error {
+    /// Wraps an error of your own code, which ran in `place`. If it is about one sample, a loader may
+    /// replace that.
+    pub fn external(
+        place: impl Into<String>,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+        sample: Option<SampleId>,
+    ) -> Self {
+        Self::External { place: place.into(), source: source.into(), sample }
+    }
+
+    /// The error of a folder or a file that cannot be listed.
+    pub fn listing(path: impl Into<PathBuf>, source: std::io::Error) -> Self {
+        Self::Listing { path: path.into(), source }
+    }
+
     /// The position in its epoch of the one sample that failed, if that is what happened.
     #[doc(hidden)]
     pub fn position(&self) -> Option<u64> {
@@ -107,6 +124,11 @@ pub struct Shortage {
 }
 
 impl Shortage {
+    /// The system refused `needed` bytes.
+    pub fn of(kind: MemoryKind, needed: usize) -> Self {
+        Self { kind, needed, held: None, limit: None }
+    }
+
     /// Whether dropping batches cannot help.
     pub fn is_hopeless(&self) -> bool {
         self.held.zip(self.limit).is_some_and(|(held, limit)| self.needed.saturating_sub(held) > limit)

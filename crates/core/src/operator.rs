@@ -146,6 +146,6 @@ pub trait Rewrite: Send + Sync {
     ///
     /// The planner asks only when the one output of `first` is read by nothing but the first input
     /// of `second`. The new operator gets the inputs of `first`, then the other inputs of `second`.
-    /// Its parts (see [`Context::rng`]) are those of `first`, then those of `second`.
+    /// Its parts (see [`Context::rng_of`]) are those of `first`, then those of `second`.
     fn fuse(&self, first: &dyn Operator, second: &dyn Operator) -> Option<Arc<dyn Operator>>;
 }

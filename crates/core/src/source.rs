@@ -29,6 +29,7 @@ impl SampleId {
 
     /// Another sample in the same place.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_index(self, index: u64) -> Self {
         Self { index, ..self }
     }

@@ -70,6 +70,11 @@ impl Backend for CudaBackend {
         Ok(Box::new(ForeignAllocation(address)))
     }
 
+    fn memory_taken(&self) -> Option<usize> {
+        let _current = self.context.enter().ok()?;
+        cudarc::driver::result::mem_get_info().ok().map(|(free, total)| total - free)
+    }
+
     fn adopt_thread(&self) {
         context::relax_capture_mode();
     }

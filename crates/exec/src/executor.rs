@@ -1,7 +1,7 @@
 //! Lanes: threads that each take a whole batch through its plan, on a stream of their own.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, RwLock, Weak};
 use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
@@ -44,6 +44,8 @@ pub struct Job {
     pub epoch: u64,
     /// Without these, a bad sample fails its batch.
     pub stand_ins: Option<StandIns>,
+    /// Whether it gets a second try if memory runs out, once no other job runs.
+    pub retries_alone: bool,
 }
 
 #[derive(Default)]
@@ -94,6 +96,8 @@ struct Shared {
     job_added: Condvar,
     /// A lane has finished a job, or ended.
     lane_ended: Condvar,
+    /// Running jobs share it, and one that runs alone has it to itself.
+    company: RwLock<()>,
 }
 
 /// The lanes hold these, so the threads end with the last lane.
@@ -222,31 +226,41 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         let mut queue = shared
             .job_added
             .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.closing.is_none());
-        let Some((Job { plan, source, samples, seed, epoch, stand_ins }, slot)) = queue.jobs.pop_front()
+        let Some((Job { plan, source, samples, seed, epoch, stand_ins, retries_alone }, slot)) =
+            queue.jobs.pop_front()
         else {
             return;
         };
         queue.busy_lanes += 1;
         drop(queue);
 
-        let state = BatchState {
-            memory: &memory,
-            workers: &pools.workers,
-            source: &*source,
-            seed,
-            epoch,
-            counters: Mutex::default(),
-            rejections: stand_ins.as_ref().map(|_| Rejections::default()),
-        };
         let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
+        let mut attempt = || {
+            let state = BatchState {
+                memory: &memory,
+                workers: &pools.workers,
+                source: &*source,
+                seed,
+                epoch,
+                counters: Mutex::default(),
+                rejections: stand_ins.as_ref().map(|_| Rejections::default()),
+            };
+            catch_panic(|| {
+                // A batch waits only for its outputs. This keeps any other work from piling up.
+                stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
+                Waits::take();
+                let run = Run::new(&plan, &state, &pools.readers, &mut stream, turn % MEASURE_EVERY == 0);
+                replace::make(run, samples.clone(), stand_ins.as_ref(), wanted)
+            })
+        };
         let span = tracing::debug_span!("batch", epoch, position = samples[0].position).entered();
-        let result = catch_panic(|| {
-            // A batch waits only for its outputs. This keeps any other work from piling up.
-            stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
-            Waits::take();
-            let run = Run::new(&plan, &state, &pools.readers, &mut stream, turn % MEASURE_EVERY == 0);
-            replace::make(run, samples, stand_ins.as_ref(), wanted)
-        });
+        let company = shared.company.read();
+        let mut result = attempt();
+        drop(company);
+        if retries_alone && matches!(result, Err(Error::OutOfMemory(_))) {
+            let _alone = shared.company.write();
+            result = attempt();
+        }
         drop(span);
         slot.fill(result.and_then(|batch| batch.ok_or(Error::Closed)));
         drop(slot);

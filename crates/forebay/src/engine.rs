@@ -63,6 +63,7 @@ macro_rules! common_setters {
         /// Sets whether neighbouring operators run as one, as they do by default. The results are
         /// the same either way.
         #[must_use]
+        #[doc(hidden)]
         pub fn fuse(mut self, fuse: bool) -> Self {
             self.options.unfused = !fuse;
             self

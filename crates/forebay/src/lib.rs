@@ -79,9 +79,7 @@ pub mod extend {
 
     /// The traits that a device implements.
     pub mod backend {
-        pub use forebay_core::backend::{
-            ALIGNMENT, Allocation, Backend, Event, Launch, Queue, Region, Timing,
-        };
+        pub use forebay_core::backend::{ALIGNMENT, Allocation, Backend, Event, Launch, Queue, Region};
         pub use forebay_core::{HostAllocation, TwinBinding};
     }
 }

@@ -187,7 +187,15 @@ impl Pipeline {
         let plan = known.map_or_else(|| self.engine.plan(&self.graph, &on_gpu), Ok)?;
         self.plans.lock().insert(on_gpu, plan.clone());
         *self.plan.lock() = plan.clone();
-        let job = Job { plan, source: Arc::new(given), samples, seed: self.seed, epoch, stand_ins: None };
+        let job = Job {
+            plan,
+            source: Arc::new(given),
+            samples,
+            seed: self.seed,
+            epoch,
+            stand_ins: None,
+            retries_alone: true,
+        };
         Ok(Running { ledger: self.engine.ledger.clone(), pending: self.engine.executor.submit(job)? })
     }
 

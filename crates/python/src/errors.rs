@@ -48,12 +48,12 @@ pub(crate) fn guarded<T>(py: Python<'_>, work: impl FnOnce() -> forebay::Result<
 
 /// Carries a Python exception through the executor.
 pub(crate) fn external(place: impl ToString, error: PyErr) -> Error {
-    Error::External { place: place.to_string(), source: Box::new(error), sample: None }
+    Error::external(place.to_string(), error, None)
 }
 
 /// Lays an exception to one sample, which a loader may then replace. One that asks to stop, such as
 /// `SystemExit`, is not the sample's fault.
 pub(crate) fn blame(py: Python<'_>, place: impl ToString, error: PyErr, sample: SampleId) -> Error {
     let sample = error.is_instance_of::<PyException>(py).then_some(sample);
-    Error::External { place: place.to_string(), source: Box::new(error), sample }
+    Error::external(place.to_string(), error, sample)
 }

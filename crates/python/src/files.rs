@@ -100,7 +100,7 @@ pub(crate) fn webdataset(
     options =
         given.aliases.into_iter().fold(options, |options, (name, choices)| options.alias(name, choices));
     options = given.types.into_iter().fold(options, |options, (name, spec)| options.field_type(name, spec.0));
-    detached(py, || Ok(Dataset(Arc::new(WebDataset::open_with(patterns, &options)?))))
+    detached(py, || Ok(Dataset(Arc::new(WebDataset::open_with(&patterns, &options)?))))
 }
 
 #[pyfunction]

@@ -2,7 +2,7 @@
 
 use dlpark::python::ExportRequest;
 use forebay::MemoryKind;
-use pyo3::exceptions::PyIndexError;
+use pyo3::exceptions::{PyAttributeError, PyIndexError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
@@ -83,6 +83,13 @@ macro_rules! tensor_methods {
                 copy: Option<bool>,
             ) -> PyResult<Py<PyAny>> {
                 dlpack::export(py, &self.0, $view, &ExportRequest::parse(stream, max_version, dl_device, copy)?)
+            }
+
+            fn __getattr__(&self, name: &str) -> PyResult<()> {
+                Err(PyAttributeError::new_err(format!(
+                    "forebay.{} has no attribute {name:?}; pass framework=\"torch\", \"jax\" or \"numpy\" to get their tensors",
+                    stringify!($class)
+                )))
             }
 
             fn __repr__(&self) -> String {

@@ -134,7 +134,7 @@ pub fn trace(sample: &Sample, steps: &[Step], mut values: Vec<Value>) -> Result<
             &Step::OnHost(a, divisor) => get(&a).apply(Probe::checking(move |context, list| {
                 let fails = |bytes: &[u8]| divisor != 0 && sum(bytemuck::cast_slice(bytes)) % divisor == 0;
                 let failed = list.host()?.iter().position(fails);
-                failed.map_or(Ok(()), |row| Err(context.sample_error(0, row, "on purpose")))
+                failed.map_or(Ok(()), |row| Err(context.sample_error(row, "on purpose")))
             }))?,
             Step::Cond(a, divisor, blocks) => {
                 let predicate = with(&with(&total(a)?, BinaryOp::Remainder, *divisor)?, BinaryOp::Eq, 0)?;

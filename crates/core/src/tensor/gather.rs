@@ -38,6 +38,7 @@ impl TensorList {
     }
 
     /// Makes a packed copy of a host batch in host memory of `kind`.
+    #[doc(hidden)]
     pub fn copy_on_host(&self, memory: &Memory, kind: MemoryKind) -> Result<Self> {
         let mut copy =
             TensorListMut::new(self.spec.clone(), self.shapes.clone(), |len| memory.allocate(kind, len))?;
@@ -53,6 +54,7 @@ impl TensorList {
     }
 
     /// A finished, packed copy in memory of `kind`, from the pools that the batch came from.
+    #[doc(hidden)]
     pub fn duplicate(&self, kind: MemoryKind) -> Result<Self> {
         let memory = self.buffers[0].memory();
         if memory.is_inherited() {

@@ -52,6 +52,7 @@ impl Shapes {
     }
 
     /// The first sample whose shape is not that of sample 0.
+    #[doc(hidden)]
     pub fn first_different(&self) -> Option<usize> {
         (1..self.len).find(|&row| self.ndim > 0 && self[row] != self[0])
     }

@@ -133,14 +133,11 @@ impl WebDataset {
 
     /// Opens the shards that a path, a URL, a brace pattern, a glob or a folder names.
     pub fn open(shards: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with([shards], &WebDatasetOptions::default())
+        Self::open_with(&[shards], &WebDatasetOptions::default())
     }
 
     /// As [`open`](Self::open), for several patterns. Shards without a current index are indexed in parallel.
-    pub fn open_with(
-        patterns: impl IntoIterator<Item = impl AsRef<Path>>,
-        options: &WebDatasetOptions,
-    ) -> Result<Self> {
+    pub fn open_with(patterns: &[impl AsRef<Path>], options: &WebDatasetOptions) -> Result<Self> {
         let mut locations = Vec::new();
         for pattern in patterns {
             locations.extend(pattern::shards(&options.storage, pattern.as_ref())?);

@@ -71,8 +71,7 @@ fn local_shards(name: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     if let Some(pattern) = pattern {
         for path in glob::glob_with(pattern, MATCHING).map_err(bad_pattern)? {
-            let path =
-                path.map_err(|error| Error::Listing { path: error.path().to_owned(), source: error.into() })?;
+            let path = path.map_err(|error| Error::listing(error.path().to_owned(), error.into()))?;
             found.extend((!path.is_dir() && !path.iter().any(|part| part == "__MACOSX")).then_some(path));
         }
     } else if name.is_dir() {

@@ -31,6 +31,8 @@ pub(super) fn explain(path: &Path, error: &io::Error) -> String {
         }
         (io::ErrorKind::NotFound, _) => "the file does not exist".into(),
         (io::ErrorKind::UnexpectedEof, _) => "the file shrank while it was being read".into(),
+        // Windows refuses to open a folder.
+        _ if path.is_dir() => "it is not a regular file".into(),
         _ => error.to_string(),
     }
 }

@@ -91,7 +91,7 @@ fn is_mangled_url(text: &[u8]) -> bool {
 }
 
 pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
-    Error::Listing { path: path.to_owned(), source }
+    Error::listing(path, source)
 }
 
 /// Runs `work` with threads for `jobs` that wait on storage more than they compute. Not rayon's global

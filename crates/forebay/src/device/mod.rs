@@ -98,6 +98,9 @@ impl FromStr for Device {
             ("cpu", Ok(None)) => Ok(Self::Cpu),
             ("cuda", Ok(ordinal)) => Ok(Self::Cuda(ordinal)),
             ("wgpu", Ok(ordinal)) => Ok(Self::Wgpu(ordinal)),
+            ("gpu" | "mps" | "metal" | "vulkan" | "rocm" | "xpu", _) => Err(Error::Argument(format!(
+                "there is no device {name:?}; take \"auto\" for the best one, \"cuda\" for NVIDIA, or \"wgpu\" for any other GPU"
+            ))),
             _ => Err(Error::Argument(unknown_name(
                 "device",
                 name,

@@ -11,7 +11,8 @@ const SMALL_BYTES: usize = 768 << 20;
 pub(super) struct Depth {
     now: usize,
     most: usize,
-    /// Whether `most` is still to be raised if batches are small.
+    /// What `most` is unless batches are small, and whether it is still to be raised for those.
+    usual: usize,
     may_deepen: bool,
     /// The batches that remain until one more is tried, and how many that will be next time. It
     /// doubles, so that a lasting shortage wastes ever less work.
@@ -21,7 +22,7 @@ pub(super) struct Depth {
 
 impl Depth {
     pub(super) fn new(most: usize, may_deepen: bool) -> Self {
-        Self { now: most, most, may_deepen, countdown: 3 * most as u64, patience: PATIENCE }
+        Self { now: most, most, usual: most, may_deepen, countdown: 3 * most as u64, patience: PATIENCE }
     }
 
     pub(super) fn get(&self) -> usize {
@@ -33,14 +34,18 @@ impl Depth {
         (self.countdown, self.patience) = (self.patience, (2 * self.patience).min(PATIENCE << 8));
     }
 
-    /// Counts a batch. `peak` gives the most bytes that were in use so far.
-    pub(super) fn delivered(&mut self, peak: impl FnOnce() -> usize) {
+    /// Counts a batch, at a time when `in_use` bytes are, and at most `peak` have been.
+    pub(super) fn delivered(&mut self, in_use: usize, peak: usize) {
+        if in_use > SMALL_BYTES {
+            self.most = (self.most - 1).max(self.usual);
+            self.now = self.now.min(self.most);
+        }
         self.countdown = self.countdown.saturating_sub(1);
         if self.countdown > 0 {
             return;
         }
         if std::mem::take(&mut self.may_deepen) {
-            self.most = (SMALL_BYTES / (peak() / self.now).max(1)).clamp(self.most, MOST_SMALL);
+            self.most = (SMALL_BYTES / (peak / self.now).max(1)).clamp(self.most, MOST_SMALL);
             self.now = self.most;
         } else if self.now < self.most {
             (self.now, self.countdown) = (self.now + 1, PATIENCE);
@@ -52,18 +57,25 @@ impl Depth {
 mod tests {
     use super::*;
 
-    fn settled(may_deepen: bool, batch_bytes: usize) -> usize {
-        let mut depth = Depth::new(4, may_deepen);
+    fn settled(depth: &mut Depth, batch_bytes: usize) -> usize {
         for _ in 0..200 {
-            let peak = depth.get() * batch_bytes;
-            depth.delivered(|| peak);
+            depth.delivered(depth.get() * batch_bytes, depth.get() * batch_bytes);
         }
         depth.get()
     }
 
     #[test]
     fn only_small_batches_go_deeper() {
-        assert_eq!([1, 96 << 20, 400 << 20].map(|bytes| settled(true, bytes)), [16, 8, 4]);
-        assert_eq!(settled(false, 1), 4);
+        assert_eq!(
+            [1, 96 << 20, 400 << 20].map(|bytes| settled(&mut Depth::new(4, true), bytes)),
+            [16, 8, 4]
+        );
+        assert_eq!(settled(&mut Depth::new(4, false), 1), 4);
+    }
+
+    #[test]
+    fn batches_that_grow_take_the_depth_back() {
+        let depth = &mut Depth::new(4, true);
+        assert_eq!([1, 96 << 20, 400 << 20].map(|bytes| settled(depth, bytes)), [16, 8, 4]);
     }
 }

@@ -162,7 +162,7 @@ impl Loader {
         if indices.is_empty() {
             return Err(Error::Argument("a batch needs at least one sample".into()));
         }
-        self.count_delivery(&mut *self.state()?)?;
+        self.count_delivery(&mut *self.state()?);
         let samples =
             (0..).zip(indices).map(|(row, &index)| SampleId::new(index, first.wrapping_add(row))).collect();
         let job = Job {
@@ -172,6 +172,7 @@ impl Loader {
             seed,
             epoch: 0,
             stand_ins: None,
+            retries_alone: true,
         };
         Ok(Running { ledger: self.engine.ledger.clone(), pending: self.engine.executor.submit(job)? })
     }
@@ -235,6 +236,7 @@ impl Loader {
                 seed: state.seed,
                 epoch,
                 stand_ins: self.stand_ins(state.seed, epoch),
+                retries_alone: false,
             };
             state.prefetched.push_back((next, self.engine.executor.submit(job)?));
         }
@@ -246,11 +248,16 @@ impl Loader {
         end.map_or(cursor.next_epoch(), |position| Cursor { position, ..cursor })
     }
 
-    fn count_delivery(&self, state: &mut State) -> Result<()> {
-        let executor = &self.engine.executor;
-        let peak = |kind| executor.memory().usage(kind).peak;
-        state.depth.delivered(|| MemoryKind::ALL.into_iter().map(peak).sum());
-        executor.add_lanes(state.depth.get())
+    fn count_delivery(&self, state: &mut State) {
+        let (executor, before) = (&self.engine.executor, state.depth.get());
+        let usage = MemoryKind::ALL.map(|kind| executor.memory().usage(kind));
+        state
+            .depth
+            .delivered(usage.iter().map(|each| each.in_use).sum(), usage.iter().map(|each| each.peak).sum());
+        if state.depth.get() > before {
+            // Without another thread, batches only wait for those that there are.
+            drop(executor.add_lanes(state.depth.get()));
+        }
     }
 
     /// The next batch of `pass`. An `Err` around it means that the loader itself cannot go on.
@@ -277,7 +284,7 @@ impl Loader {
         if state.begun.replace((epoch, state.saved)).is_none() {
             state.start = cursor.next_epoch();
         }
-        self.count_delivery(state)?;
+        self.count_delivery(state);
         self.prefetch_from(state, state.saved, epoch)?;
         Ok(Poll::Ready(Some(outcome.and_then(|batch| self.admit(state, epoch, batch)))))
     }

@@ -182,7 +182,7 @@ impl General for Along {
         let size = |row: usize| [0, 1].map(|axis| inputs[1].shapes()[row][axis]);
         let draw = |row: usize, canvas: &mut dyn Canvas| match self.step.kind() {
             Kind::Geometric(step) => {
-                step.bind(Args { inputs: &arguments, row })?(canvas, &mut context.rng(0, row))
+                step.bind(Args { inputs: &arguments, row })?(canvas, &mut context.rng(row))
             }
             _ => Ok(()),
         };

@@ -125,12 +125,7 @@ impl General for RandomIouCrop {
             let (image, boxes) =
                 ([0, 1].map(|axis| inputs[1].shapes()[row][axis]), boxes_of(list, &samples, row)?);
             Ok(
-                match self.draw(
-                    Args { inputs: &arguments, row },
-                    image,
-                    &boxes,
-                    &mut on.context.rng(0, row),
-                )? {
+                match self.draw(Args { inputs: &arguments, row }, image, &boxes, &mut on.context.rng(row))? {
                     Some([top, left, height, width]) => [top, left, height, width, 1.0],
                     None => [0.0, 0.0, image[0] as f32, image[1] as f32, 0.0],
                 },

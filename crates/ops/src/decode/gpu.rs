@@ -62,7 +62,7 @@ pub(crate) fn decode_on_gpu(
     let mut staged =
         TensorListMut::new(Spec::image(), shapes, |len| context.memory().allocate(MemoryKind::Pinned, len))?;
     let decode = |(w, out): (&&Wanted<'_>, &mut [u8])| {
-        w.file.decode(w.window, out).map_err(|why| context.sample_error(0, w.row, why))
+        w.file.decode(w.window, out).map_err(|why| context.sample_error(w.row, why))
     };
     let outputs = staged.samples_mut()?;
     let outcomes: Vec<_> =

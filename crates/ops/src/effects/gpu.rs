@@ -70,7 +70,7 @@ impl Round<'_> {
         chunks(footprints, limit).map_err(|at| {
             let reason =
                 format!("the image needs a GPU buffer of more than {limit} bytes; mark it with .cpu()");
-            self.context.sample_error(0, self.work[images[at]].row, reason)
+            self.context.sample_error(self.work[images[at]].row, reason)
         })
     }
 

@@ -64,7 +64,7 @@ pub(super) fn broadcast(on: &mut On<'_>, pointwise: &Pointwise<'_>) -> Result<Te
         Ok(Sweep::new(&shapes[row], &operands, &Strided::dense(on.spec(), &shapes[row])))
     })?;
     match pointwise.run(on, &sweeps, &mut output)? {
-        Some(row) => Err(on.context.sample_error(0, row, "an integer is divided by zero")),
+        Some(row) => Err(on.context.sample_error(row, "an integer is divided by zero")),
         None => Ok(output.finish()),
     }
 }

@@ -222,7 +222,7 @@ impl General for OneHot {
             &mut output,
         )? {
             Some(row) => {
-                Err(on.context.sample_error(0, row, format!("a class is not from 0 to {}", classes[row] - 1)))
+                Err(on.context.sample_error(row, format!("a class is not from 0 to {}", classes[row] - 1)))
             }
             None => Ok(output.finish()),
         }

@@ -115,11 +115,8 @@ impl General for RandomErasing {
         let [down, across, channel] = image_axes(on.spec()).map_err(forebay_core::Error::Graph)?;
         let (mut values, mut shapes, quantiles) = (Vec::<f32>::new(), Vec::new(), self.noise.then(quantiles));
         let windows = on.each(|row| {
-            let (bound, shape, rng) = (
-                self.bind(Args { inputs: &arguments, row })?,
-                &images.shapes()[row],
-                &mut context.rng(0, row),
-            );
+            let (bound, shape, rng) =
+                (self.bind(Args { inputs: &arguments, row })?, &images.shapes()[row], &mut context.rng(row));
             let patch = draw(&bound, [shape[down], shape[across]], rng);
             let window = window(on.spec(), shape, patch, Strided::dense(on.spec(), shape));
             if let Some(quantiles) = &quantiles {

@@ -96,7 +96,7 @@ impl Mix {
         let valid = Vec::from_iter((0..context.rows()).filter(|&row| context.samples()[row].valid));
         let mut partners = Vec::from_iter(0..context.rows());
         valid.iter().zip(valid.iter().cycle().skip(1)).for_each(|(&before, &row)| partners[row] = before);
-        let rng = &mut context.rng(0, valid.first().copied().unwrap_or(0));
+        let rng = &mut context.rng(valid.first().copied().unwrap_or(0));
         let kept = 1.0 / (1.0 + libm::exp(log_gamma(self.alpha, rng) - log_gamma(self.alpha, rng)));
         if !self.cut || shapes.volume(0) == 0 {
             return Ok(Mixture { kept, patch: Patch::default(), partners });

@@ -75,7 +75,7 @@ impl On<'_> {
     /// Works something out for each sample. A failure names the sample.
     pub(crate) fn each<T>(&self, mut plan: impl FnMut(usize) -> Result<T, String>) -> Result<Vec<T>> {
         (0..self.context.rows())
-            .map(|row| plan(row).map_err(|why| self.context.sample_error(0, row, why)))
+            .map(|row| plan(row).map_err(|why| self.context.sample_error(row, why)))
             .collect()
     }
 

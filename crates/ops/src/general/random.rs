@@ -115,7 +115,7 @@ fn fill<T: Element>(
         (on.context, (0..shapes.len()).fold(0usize, |sum, row| sum.saturating_add(shapes.volume(row))));
     let mut output = on.output(shapes)?;
     on.for_each_sample(&mut output, elements, |row, bytes| {
-        let mut rng = context.rng(0, row);
+        let mut rng = context.rng(row);
         bytes.chunks_exact_mut(size_of::<T>()).for_each(|element| {
             element.copy_from_slice(bytemuck::bytes_of(&draw(&mut rng, parameters[row])))
         });

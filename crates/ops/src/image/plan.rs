@@ -51,19 +51,19 @@ impl<'a> Plan<'a> {
         // All are rejected at once, so that the batch is planned again only once.
         for (row, sample) in samples.iter().enumerate().skip_while(|(_, sample)| sample.is_ok()).skip(1) {
             if let Err((part, why)) = sample {
-                drop(context.reject(context.sample_error(*part, row, why)));
+                drop(context.reject(context.sample_error_of(*part, row, why)));
             }
         }
         for (row, sample) in samples.into_iter().enumerate() {
             let Planned { file, mut job, moments } =
-                sample.map_err(|(part, why)| context.sample_error(part, row, why))?;
+                sample.map_err(|(part, why)| context.sample_error_of(part, row, why))?;
             if let (Some(step), Some(moments)) = (chain.normalize(), moments) {
                 let key = (moments, job.channels);
                 job.lookup = match plan.jobs.last().filter(|_| previous.as_ref() == Some(&key)) {
                     Some(alike) => alike.lookup.clone(),
                     None => Some(
                         step.lookup(&key.0, key.1)
-                            .map_err(|why| context.sample_error(chain.steps.len() - 1, row, why))?,
+                            .map_err(|why| context.sample_error_of(chain.steps.len() - 1, row, why))?,
                     ),
                 };
                 previous = Some(key);
@@ -134,7 +134,7 @@ fn plan_sample<'a>(
         match step.kind() {
             Kind::Decode(_) | Kind::Photometric(_) => Ok(()),
             Kind::Geometric(step) => {
-                step.bind(args).and_then(|apply| apply(&mut geometry, &mut context.rng(part, row)))
+                step.bind(args).and_then(|apply| apply(&mut geometry, &mut context.rng_of(part, row)))
             }
             Kind::Normalize(step) => step.bind(args).map(|bound| moments = Some(bound)),
         }

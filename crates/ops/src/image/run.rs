@@ -28,7 +28,7 @@ pub(super) fn as_effects(step: &Step, on: &mut On<'_>, inputs: &[Input]) -> Resu
                 "the shape {shape:?} is not that of an HWC image with 1 to {MAX_CHANNELS} channels"
             ));
         }
-        let (args, rng) = (Args { inputs: &arguments, row }, &mut context.rng(0, row));
+        let (args, rng) = (Args { inputs: &arguments, row }, &mut context.rng(row));
         let effects = match step.kind() {
             Kind::Photometric(_) if channels == 2 => {
                 return Err("an image with 2 channels has no colours".into());
@@ -65,7 +65,7 @@ pub(super) fn on_host(chain: &Chain, context: &Context<'_>, inputs: &[Input]) ->
                 Ok(())
             }
         }
-        .map_err(|why| context.sample_error(0, row, why))
+        .map_err(|why| context.sample_error(row, why))
     };
     let samples = output.samples_mut()?;
     let outcomes: Vec<_> =
@@ -84,7 +84,7 @@ pub(super) fn on_gpu(
     let plan = Plan::new(chain, context, inputs)?;
     if let Some(row) = plan.jobs.iter().position(|job| job.steps() > stream.memory().backend().max_steps()) {
         let reason = "the image is shrunk further than this software GPU's loops allow; mark it with .cpu()";
-        return Err(context.sample_error(0, row, reason));
+        return Err(context.sample_error(row, reason));
     }
     let mut output = context.gpu_output(0, plan.shapes(), stream)?;
     let max_binding = stream.memory().backend().max_binding();
@@ -93,7 +93,7 @@ pub(super) fn on_gpu(
     let chunks = chunks(&footprints, max_binding).map_err(|row| {
         let reason =
             format!("the image needs a GPU buffer of more than {max_binding} bytes; mark it with .cpu()");
-        context.sample_error(0, row, reason)
+        context.sample_error(row, reason)
     })?;
 
     for Chunk { rows, inputs: [(buffer, input)], output: written } in chunks {

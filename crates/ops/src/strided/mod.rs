@@ -40,11 +40,9 @@ impl On<'_> {
         let size = self.context.output_spec(0).dtype.size();
         if let Some(row) = (0..shapes.len()).find(|&row| shapes.volume(row).saturating_mul(size) > MAX_SAMPLE)
         {
-            return Err(self.context.sample_error(
-                0,
-                row,
-                format!("the result of shape {:?} would exceed 2 GiB", &shapes[row]),
-            ));
+            return Err(self
+                .context
+                .sample_error(row, format!("the result of shape {:?} would exceed 2 GiB", &shapes[row])));
         }
         match &self.stream {
             Some(stream) => self.context.gpu_output(0, shapes, stream),
@@ -55,9 +53,8 @@ impl On<'_> {
     /// Groups the samples into launches. It also refuses, on the CPU too, those that are too large.
     fn chunks<const N: usize>(&self, footprints: &[Footprint<N>]) -> Result<Vec<Chunk<N>>> {
         let limit = self.stream.as_ref().map_or(1 << 31, |stream| stream.memory().backend().max_binding());
-        chunks(footprints, limit).map_err(|row| {
-            self.context.sample_error(0, row, format!("the sample is larger than {limit} bytes"))
-        })
+        chunks(footprints, limit)
+            .map_err(|row| self.context.sample_error(row, format!("the sample is larger than {limit} bytes")))
     }
 
     /// Runs `work` on each sample of a host output, on the workers if that is worth it. Gives the

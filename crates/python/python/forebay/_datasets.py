@@ -19,6 +19,8 @@ class Dataset:
     """The name of each label, where labels have names."""
 
     def __init__(self, native: _native.Dataset, lent: object = None) -> None:
+        if not isinstance(native, _native.Dataset):
+            raise ArgumentError("datasets are made by functions, such as fb.image_folder and fb.coco")
         self._native = native
         self._lent = lent  # What Rust calls; see `Tracer.lend`.
 

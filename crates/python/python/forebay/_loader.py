@@ -13,11 +13,13 @@ import numpy as np
 
 from . import _checks, _native, _ranks, _streaming
 from ._datasets import Dataset
-from ._errors import ArgumentError
+from ._errors import ArgumentError, SampleError
 from ._runner import Runner, Settings, outcome
 from ._sources import IterableDataset
 from ._trace import Fields, Transform, trace
 from ._tracer import Rehearsal
+
+_REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,6 @@ class Loader(Runner):
         memory_limit: the most bytes of GPU memory, and of pinned memory, with the batches that you hold.
     """
 
-    dataset: Dataset
-    batch_size: int
-    rank: int
-    world_size: int
-
     def __init__(
         self,
         dataset: Dataset,
@@ -80,13 +77,14 @@ class Loader(Runner):
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise ArgumentError(
-                f"dataset must be Forebay's, such as fb.image_folder(root), not {type(dataset).__name__}"
+                f"dataset must be Forebay's, not {type(dataset).__module__}.{type(dataset).__name__}. Make "
+                "one with fb.image_folder or fb.from_python, or use forebay.torch.DataLoader"
             )
-        self.dataset = dataset
-        self.batch_size = _checks.integer("batch_size", batch_size, 1, 2**31)
+        self._dataset = dataset
+        self._batch_size = _checks.integer("batch_size", batch_size, 1, 2**31)
         if isinstance(dataset, IterableDataset) and world_size is None:
             rank, world_size = 0, 1  # It shards itself.
-        self.rank, self.world_size = _ranks.resolve(rank, world_size)
+        self._rank, self._world_size = _ranks.resolve(rank, world_size)
         if not isinstance(max_error_rate, (int, float, np.floating)):
             raise ArgumentError(f"max_error_rate must be a number from 0 to 1, not {max_error_rate!r}")
         if weights is not None:
@@ -108,6 +106,26 @@ class Loader(Runner):
         rehearse = functools.partial(self._epochs.rehearse, settings.options)
         traced = trace(dict if transform is None else transform, self._epochs.fields(), rehearse)
         self._start(settings, traced, self._epochs.start)
+
+    @property
+    def dataset(self) -> Dataset:
+        """The dataset that it reads."""
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        """The samples in a whole batch."""
+        return self._batch_size
+
+    @property
+    def rank(self) -> int:
+        """Which share of each epoch it takes."""
+        return self._rank
+
+    @property
+    def world_size(self) -> int:
+        """How many loaders share each epoch."""
+        return self._world_size
 
     def __len__(self) -> int:
         """The batches in a whole epoch, which are the same on every rank."""
@@ -194,6 +212,10 @@ class _Epochs:
     def _next(self, epoch: _native.Epoch) -> list[_native.TensorList] | None:
         try:
             lists, is_valid = epoch.next() or (None, True)
+        except SampleError as error:
+            if not self._sampling["replace"] and _REMEDY not in str(error):
+                error.args = (f"{error}. {_REMEDY}",)
+            raise
         finally:
             for index, path, reason, message in self._loader.errors(len(self.errors)):
                 self.errors.append(BadSample(index, path, reason))

@@ -1,11 +1,13 @@
 """Running a transform once, to record its graph."""
 
-import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from . import _checks, _native, _nest
+from ._draws import Draws
 from ._errors import ArgumentError, FieldError, GraphError
 from ._tracer import Rehearse, Tracer, tracing
 from ._value import Value, id_of
@@ -54,25 +56,49 @@ class Traced:
         """What the transform returned, with each value replaced by its index in `outputs`."""
 
 
-def _output_name(path: str) -> str:
-    """`['image']` becomes `image`, which is also what Rust calls it in a serialized pipeline."""
-    return _checks.printable(re.sub(r"^\['(\w+)'\]", r"\1", path) or "result")
+def _output_name(returned: Any, path: str) -> str:
+    """`['image']` becomes `image`, which is also what Rust and C call it in a serialized pipeline."""
+    for key in returned if isinstance(returned, Mapping) else ():
+        if isinstance(key, str) and key and path.startswith(start := f"[{key!r}]"):
+            return _checks.printable(key + path.removeprefix(start))
+    return _checks.printable(path or "result")
+
+
+@contextmanager
+def _refusing_torchvision() -> Iterator[None]:
+    """Its v2 transforms pass over what they do not know, which would leave them out without a word."""
+
+    def check(module: Any, arguments: Any) -> None:
+        is_torchvisions = type(module).__module__.startswith("torchvision.transforms")
+        if is_torchvisions and any(isinstance(leaf, Value) for _, leaf in _nest.leaves(arguments)):
+            raise GraphError(
+                f"torchvision's {type(module).__name__} cannot run on a traced value. Use "
+                'forebay.torch.translate(transform)(sample["image"]), or Forebay\'s own operators'
+            )
+
+    if "torchvision.transforms" not in sys.modules:
+        yield
+        return
+    with sys.modules["torch"].nn.modules.module.register_module_forward_pre_hook(check):
+        yield
 
 
 def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
     if not callable(transform):
         raise ArgumentError(f"transform must be a function of one sample, not {transform!r}")
-    tracer = Tracer(rehearse)
+    tracer = Tracer(rehearse, Draws(transform))
     graph = tracer.graph
     token = tracing.set(tracer)
     try:
-        returned = transform(Sample({name: Value(graph, graph.field(name, spec)) for name, spec in fields}))
+        sample = Sample({name: Value(graph, graph.field(name, spec)) for name, spec in fields})
+        with _refusing_torchvision():
+            returned = transform(sample)
         for path, value in _nest.leaves(returned):
             if not isinstance(value, Value):
                 raise GraphError(
                     f"the transform must return a nest of traced values, but result{path} is {value!r}"
                 )
-            graph.output(_output_name(path), id_of("the transform", value), value._ragged)
+            graph.output(_output_name(returned, path), id_of("the transform", value), value._ragged)
     except GraphError as error:
         # A type that was only assumed is the likelier cause.
         if tracer.doubts:

@@ -35,12 +35,12 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 @dataclass
 class Tracer:
     rehearse: Rehearse
+    draws: Draws
     graph: _native.Graph = field(default_factory=_native.Graph)
     arms: list[tuple[int, bool]] = field(default_factory=list)
     """The open arms of conditionals, outermost first."""
     doubts: list[Exception] = field(default_factory=list)
     """Why the types of some Python function's results had to be assumed."""
-    draws: Draws = field(default_factory=Draws)
     lent: list[object] = field(default_factory=list)
 
     def lend(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from . import _checks, _inputs, _native
 from ._errors import GraphError
 from ._spec import dtype_name
 from ._tracer import current, user_location
+
+# What PyTorch's tensors have, and its counterpart.
+_IN_PLACE_OF = {
+    **{name: f"fb.{name}(x)" for name in ("shape", "sum", "mean", "min", "max")},
+    **dict.fromkeys(("float", "half", "long", "int", "type"), "x.astype(dtype)"),
+    "size": "fb.shape(x)",
+    "cuda": "x.gpu()",
+    "view": "x.reshape(shape)",
+}
 
 
 def _method(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
@@ -146,7 +155,17 @@ class Value:
     def __ne__(self, other: object) -> Value:  # type: ignore[override]
         return binary("ne", self, other)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> NoReturn:
+        raise GraphError(
+            "a traced value cannot be looked up in a set or a dict, as it stands for all samples. "
+            "Compare it with ==, and choose with fb.where or fb.cond"
+        )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            hint = f"; use {_IN_PLACE_OF[name]}" if name in _IN_PLACE_OF else ""
+            raise AttributeError(f"a traced value has no attribute {name!r}{hint}")
 
     def __bool__(self) -> NoReturn:
         raise GraphError(
