@@ -140,6 +140,7 @@ impl<'a> Entry<'a> {
         fill: impl FnOnce(&mut NamedTempFile) -> io::Result<()>,
     ) -> io::Result<()> {
         let folder = self.stem.parent().unwrap_or(&self.stem);
+        #[cfg_attr(not(unix), allow(unused_mut))]
         let mut builder = tempfile::Builder::new();
         // As an ordinary file's, so that a cache can be shared.
         #[cfg(unix)]
