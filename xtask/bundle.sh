@@ -31,7 +31,7 @@ run_memcheck() {
     compute-sanitizer --tool memcheck --error-exitcode 1 "$site"/programs/suites --format terse ::cuda
 }
 
-run_soak() { python3 -m forebay soak --device "${backends%% *}" ${FOREBAY_CORPUS:+"$FOREBAY_CORPUS/photos"}; }
+run_soak() { python3 -m forebay soak --device "${backends%% *}"; }
 
 run_bench() {
   "$site"/programs/scheduler-cost || return
