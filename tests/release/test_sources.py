@@ -15,6 +15,12 @@ SHARED = {"CARGO_TARGET_DIR": str(TARGET / "installs")}
 COMMIT = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
 
 
+@pytest.fixture(autouse=True)
+def nothing_of_ours_is_reused():
+    """An archive's files have old dates, so cargo would take an earlier version's build for theirs."""
+    output(["cargo", "clean", "--quiet", "--release", "--workspace"], ROOT, **SHARED)
+
+
 def test_pip_from_the_source_distribution(tmp_path):
     output([sys.executable, "-m", "maturin", "sdist", "--out", tmp_path], ROOT)
     [archive] = tmp_path.glob("*.tar.gz")
