@@ -30,6 +30,9 @@ pub enum Error {
         /// What the operating system reported.
         source: std::io::Error,
     },
+    /// Storage is out of reach, through no sample's fault. A loader's next call tries the same batch again.
+    #[error("{0}")]
+    Storage(String),
     /// The device is missing, or its driver reported a failure.
     #[error("{0}")]
     Device(String),

@@ -182,6 +182,12 @@ pub trait Dataset: Source {
     fn weight(&self, _index: u64) -> Option<f64> {
         None
     }
+
+    /// A hash of which samples there are and of their order, but not of where they are stored. A loader
+    /// refuses a saved state whose dataset had another. By default only the lengths are compared.
+    fn fingerprint(&self) -> u64 {
+        0
+    }
 }
 
 impl<T: Source + ?Sized> Source for Arc<T> {
@@ -214,5 +220,9 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn weight(&self, index: u64) -> Option<f64> {
         (**self).weight(index)
+    }
+
+    fn fingerprint(&self) -> u64 {
+        (**self).fingerprint()
     }
 }

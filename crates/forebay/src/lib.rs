@@ -73,8 +73,8 @@ pub mod ops {
 /// What custom operators, datasets and backends are written against.
 pub mod extend {
     pub use forebay_core::{
-        Access, Arena, Binding, Buffer, Context, Input, Kernel, Memory, Operator, Origin, Placement, Request,
-        Rng, Role, Schema, Source, Stream, TensorListMut, Twin,
+        Access, Arena, Binding, Buffer, Context, Fingerprint, Input, Kernel, Memory, Operator, Origin,
+        Placement, Request, Rng, Role, Schema, Source, Stream, TensorListMut, Twin,
     };
 
     /// The traits that a device implements.

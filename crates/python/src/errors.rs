@@ -33,6 +33,7 @@ pub(crate) fn raise(py: Python<'_>, error: Error) -> PyErr {
             "DatasetNotFoundError"
         }
         Error::Listing { .. } => "DatasetError",
+        Error::Storage(_) => "StorageError",
         Error::Device(_) => "DeviceError",
         Error::OutOfMemory(_) => "OutOfMemoryError",
         Error::Closed | Error::Forked => "StateError",

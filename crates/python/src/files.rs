@@ -1,14 +1,10 @@
-//! Datasets of files.
+//! Folders and shards, and how their files are reached.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay::{
-    Coco, CocoOptions, FileList, FileListOptions, ImageFolder, ImageFolderOptions, WebDataset,
-    WebDatasetOptions,
-};
+use forebay::{ImageFolder, ImageFolderOptions, WebDataset, WebDatasetOptions};
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
@@ -46,40 +42,6 @@ pub(crate) fn image_folder(
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(crate) struct Manifest {
-    root: Option<PathBuf>,
-    path_column: Option<String>,
-    label_column: Option<String>,
-    unlabelled: bool,
-    classes: Option<Vec<OsString>>,
-    types: Vec<(String, Spec)>,
-    max_line_length: usize,
-}
-
-/// Gives the dataset, and its classes if labels have names.
-#[pyfunction]
-pub(crate) fn file_list(
-    py: Python<'_>,
-    path: PathBuf,
-    given: Manifest,
-    storage: Storage,
-) -> PyResult<(Dataset, Option<Vec<OsString>>)> {
-    let mut options =
-        FileListOptions::default().storage(storage.into()).max_line_length(given.max_line_length);
-    options = given.root.into_iter().fold(options, FileListOptions::root);
-    options = given.path_column.into_iter().fold(options, FileListOptions::path_column);
-    options = given.classes.into_iter().fold(options, FileListOptions::classes);
-    options = given.types.into_iter().fold(options, |options, (name, spec)| options.field_type(name, spec.0));
-    if given.unlabelled || given.label_column.is_some() {
-        options = options.label_column(given.label_column.as_deref());
-    }
-    let list = detached(py, || FileList::open_with(path, &options))?;
-    let classes = list.classes().map(<[_]>::to_vec);
-    Ok((Dataset(Arc::new(list)), classes))
-}
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
 pub(crate) struct Shards {
     cache_dir: Option<PathBuf>,
     max_shard_size: u64,
@@ -101,24 +63,4 @@ pub(crate) fn webdataset(
         given.aliases.into_iter().fold(options, |options, (name, choices)| options.alias(name, choices));
     options = given.types.into_iter().fold(options, |options, (name, spec)| options.field_type(name, spec.0));
     detached(py, || Ok(Dataset(Arc::new(WebDataset::open_with(&patterns, &options)?))))
-}
-
-#[pyfunction]
-pub(crate) fn files(py: Python<'_>, files: Vec<(PathBuf, i64)>) -> PyResult<Dataset> {
-    detached(py, || Ok(Dataset(Arc::new(FileList::new(files)?))))
-}
-
-/// Gives the dataset and its categories.
-#[pyfunction]
-pub(crate) fn coco(
-    py: Python<'_>,
-    images: PathBuf,
-    annotations: PathBuf,
-    crowds: bool,
-    storage: Storage,
-) -> PyResult<(Dataset, BTreeMap<i64, String>)> {
-    let options = CocoOptions::default().storage(storage.into()).crowds(crowds);
-    let coco = detached(py, || Coco::open_with(images, annotations, &options))?;
-    let categories = coco.categories().clone();
-    Ok((Dataset(Arc::new(coco)), categories))
 }

@@ -1,6 +1,7 @@
 //! The private extension module behind the `forebay` package. Arguments arrive checked and
 //! converted by the package; `_native.pyi` gives the signatures.
 
+mod coco;
 mod dataset;
 mod dlpack;
 mod errors;
@@ -9,6 +10,7 @@ mod gil;
 mod graph;
 mod import;
 mod loader;
+mod manifest;
 mod mover;
 mod operator;
 mod pipeline;
@@ -18,15 +20,19 @@ mod timeline;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::coco::coco;
+    #[pymodule_export]
     use crate::dataset::{Dataset, arrays, concat, from_python, subset};
     #[pymodule_export]
-    use crate::files::{coco, file_list, files, image_folder, webdataset};
+    use crate::files::{image_folder, webdataset};
     #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]
     use crate::import::{Importer, inspect_capsule};
     #[pymodule_export]
     use crate::loader::{Epoch, Loader, device_warning, devices};
+    #[pymodule_export]
+    use crate::manifest::{file_list, files};
     #[pymodule_export]
     use crate::mover::{Mover, Upkeep};
     #[pymodule_export]

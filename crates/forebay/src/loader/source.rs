@@ -65,4 +65,8 @@ impl Dataset for WithIndex {
     fn weight(&self, index: u64) -> Option<f64> {
         self.0.weight(index)
     }
+
+    fn fingerprint(&self) -> u64 {
+        self.0.fingerprint()
+    }
 }

@@ -7,6 +7,7 @@ without a copy. Importing it starts no thread, touches no GPU and imports no fra
 from . import random
 from ._annotations import as_boxes, as_keypoints, as_masks, random_iou_crop, sanitize_bounding_boxes
 from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
+from ._coco import Coco, coco
 from ._colour import (
     adjust_brightness,
     adjust_contrast,
@@ -36,8 +37,9 @@ from ._errors import (
     OutOfMemoryError,
     SampleError,
     StateError,
+    StorageError,
 )
-from ._files import Coco, ImageFolder, coco, file_list, image_folder, webdataset
+from ._files import ImageFolder, image_folder, webdataset
 from ._geometry import (
     center_crop,
     crop,
@@ -53,6 +55,7 @@ from ._geometry import (
 )
 from ._image import decode_image, normalize, peek_image_shape
 from ._loader import BadSample, Loader
+from ._manifest import file_list
 from ._moving import pin_memory, to_device
 from ._native import VERSION as _VERSION
 from ._native import Tensor, TensorList
@@ -99,6 +102,7 @@ __all__ = [
     "SampleError",
     "Spec",
     "StateError",
+    "StorageError",
     "Tensor",
     "TensorList",
     "Value",

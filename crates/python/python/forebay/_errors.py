@@ -51,6 +51,10 @@ class DatasetNotFoundError(DatasetError, FileNotFoundError):
     """A dataset's folder does not exist."""
 
 
+class StorageError(DatasetError):
+    """Storage is out of reach, through no sample's fault. The next call tries the same batch again."""
+
+
 class DeviceError(Error, RuntimeError):
     """The device is missing, or its driver reported a failure."""
 

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar
 
 from . import _checks, _native, _spec
@@ -22,13 +21,6 @@ class ImageFolder(Dataset):
     classes: list[str]
 
 
-class Coco(Dataset):
-    """What `coco` gives."""
-
-    categories: dict[int, str]
-    """The name of each category id."""
-
-
 def _file_name(name: str, given: Any) -> str:
     try:
         text = os.fsdecode(given)
@@ -42,7 +34,7 @@ def place(name: str, given: Any) -> str:
     return os.path.expanduser(_file_name(name, given))
 
 
-def _classes(classes: Iterable[str] | None) -> list[str] | None:
+def class_names(classes: Iterable[str] | None) -> list[str] | None:
     if classes is None:
         return None
     if isinstance(classes, (str, bytes, set, frozenset)) or not isinstance(classes, Iterable):
@@ -68,7 +60,7 @@ def storage(options: Mapping[str, Any] | None, max_file_size: int) -> "_native._
     }
 
 
-def _types(types: Types | None) -> list[tuple[str, _native.Spec]]:
+def field_types(types: Types | None) -> list[tuple[str, _native.Spec]]:
     def spec(given: Any) -> Any:
         return given if isinstance(given, _spec.Spec) or given in ("bytes", "text") else _spec.Spec(given, 0)
 
@@ -104,46 +96,11 @@ def image_folder(
     and their labels; by default it is all of them, sorted. `storage_options` are for URLs, such as
     `endpoint`, `region` and `access_key_id`. A file above `max_file_size` bytes is a bad sample.
     """
-    arguments = place("root", root), _classes(classes), storage(storage_options, max_file_size)
+    arguments = place("root", root), class_names(classes), storage(storage_options, max_file_size)
     native, names = interruptibly(lambda: _native.image_folder(*arguments))
     folder = ImageFolder(native)
     folder.classes = names
     return folder
-
-
-def file_list(
-    path: Place,
-    root: Place | None = None,
-    *,
-    classes: Iterable[str] | None = None,
-    path_column: str | None = None,
-    label_column: str | EllipsisType | None = ...,
-    types: Types | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-    max_file_size: int = 2**30,
-    max_line_length: int = 2**24,
-) -> Dataset:
-    """The files that a text, CSV, TSV or JSON Lines manifest lists, relative to `root` or to its folder.
-
-    The fields are `image`, `label` if there are labels, `path`, and the other columns. Labels that are
-    names are numbered in sorted order, or in that of `classes`. Columns with usual names are found by
-    themselves; `label_column=None` takes none as labels. `types` overrides the type of other columns,
-    as in `{"id": "text"}`. The remaining arguments are as for `image_folder`.
-    """
-    given: _native._Manifest = {
-        "root": None if root is None else place("root", root),
-        "path_column": None if path_column is None else _checks.printable(path_column),
-        "label_column": None if label_column in (None, ...) else _checks.printable(label_column),
-        "unlabelled": label_column is None,
-        "classes": _classes(classes),
-        "types": _types(types),
-        "max_line_length": _checks.integer("max_line_length", max_line_length, 1),
-    }
-    arguments = place("path", path), given, storage(storage_options, max_file_size)
-    native, names = interruptibly(lambda: _native.file_list(*arguments))
-    dataset = Dataset(native)
-    dataset.classes = names
-    return dataset
 
 
 def webdataset(
@@ -173,31 +130,9 @@ def webdataset(
             (name, _checks.printable(each if isinstance(each, str) else ";".join(each)).split(";"))
             for name, each in _items("aliases", aliases)
         ],
-        "types": _types(types),
+        "types": field_types(types),
     }
     # Each rank has to find the same order.
     patterns = sorted(patterns) if isinstance(shards, (set, frozenset)) else patterns
     reached = storage(storage_options, max_file_size)
     return Dataset(interruptibly(lambda: _native.webdataset(patterns, given, reached)))
-
-
-def coco(
-    images: Place,
-    annotations: Place,
-    *,
-    crowds: bool = True,
-    storage_options: Mapping[str, Any] | None = None,
-    max_file_size: int = 2**30,
-) -> Coco:
-    """The images of a COCO annotation file, sorted by their ids, from the folder `images`.
-
-    The fields are `image`, `boxes` (left, top, right, bottom), `labels` (the category ids), `masks`,
-    `keypoints`, `image_id` and `path`. `crowds=False` leaves out the annotations of crowds. The
-    remaining arguments are as for `image_folder`.
-    """
-    places = place("images", images), place("annotations", annotations)
-    options = _checks.boolean("crowds", crowds), storage(storage_options, max_file_size)
-    native, categories = interruptibly(lambda: _native.coco(*places, *options))
-    dataset = Coco(native)
-    dataset.categories = categories
-    return dataset

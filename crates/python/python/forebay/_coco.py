@@ -1,0 +1,37 @@
+"""Datasets with COCO annotations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import _checks, _native
+from ._datasets import Dataset
+from ._files import Place, interruptibly, place, storage
+
+
+class Coco(Dataset):
+    """What `coco` gives."""
+
+    categories: dict[int, str]
+    """The name of each category id."""
+
+
+def coco(
+    images: Place,
+    annotations: Place,
+    *,
+    crowds: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+    max_file_size: int = 2**30,
+) -> Coco:
+    """The images of a COCO annotation file, sorted by their ids, from the folder `images`.
+
+    The fields are `image`, `boxes` (left, top, right, bottom), `labels` (the category ids), `masks`,
+    `keypoints`, `image_id` and `path`. `crowds=False` leaves out the annotations of crowds. The
+    remaining arguments are as for `image_folder`.
+    """
+    places = place("images", images), place("annotations", annotations)
+    options = _checks.boolean("crowds", crowds), storage(storage_options, max_file_size)
+    native, categories = interruptibly(lambda: _native.coco(*places, *options))
+    dataset = Coco(native)
+    dataset.categories = categories
+    return dataset
