@@ -1,5 +1,7 @@
 //! Where samples come from.
 
+use std::any::Any;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -72,6 +74,28 @@ impl Field {
     /// A field called `name`.
     pub fn new(name: impl Into<String>, spec: Spec) -> Self {
         Self { name: name.into(), spec }
+    }
+}
+
+/// What the numbers in a dataset's field `label` stand for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClassNames {
+    /// The name of each label. No name comes twice.
+    pub names: Arc<[OsString]>,
+    /// Whether the user chose the names and their order, rather than the dataset finding them.
+    pub are_given: bool,
+}
+
+impl ClassNames {
+    /// The classes that a dataset found in its own samples.
+    pub fn found(names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { names: names.into_iter().map(Into::into).collect(), are_given: false }
+    }
+
+    /// The classes that the user listed.
+    pub fn given(names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { are_given: true, ..Self::found(names) }
     }
 }
 
@@ -188,6 +212,18 @@ pub trait Dataset: Source {
     fn fingerprint(&self) -> u64 {
         0
     }
+
+    /// The names of the numbers in the `int64` field `label`, if they have names.
+    fn class_names(&self) -> Option<&ClassNames> {
+        None
+    }
+
+    /// For a dataset that is made of others: its list of those. A dataset made of this one copies the
+    /// list, so that nesting adds no depth.
+    #[doc(hidden)]
+    fn combination(&self) -> Option<&dyn Any> {
+        None
+    }
 }
 
 impl<T: Source + ?Sized> Source for Arc<T> {
@@ -224,5 +260,13 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn fingerprint(&self) -> u64 {
         (**self).fingerprint()
+    }
+
+    fn class_names(&self) -> Option<&ClassNames> {
+        (**self).class_names()
+    }
+
+    fn combination(&self) -> Option<&dyn Any> {
+        (**self).combination()
     }
 }

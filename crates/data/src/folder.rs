@@ -1,15 +1,17 @@
 //! A folder with one subfolder of images for each class.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use forebay_core::{
-    DType, Dataset, Error, Field, Request, Result, Source, Spec, TensorList, TensorListMut, unknown_name,
+    ClassNames, DType, Dataset, Error, Field, Request, Result, Source, Spec, TensorList, TensorListMut,
+    unknown_name,
 };
 use rayon::prelude::*;
 
 use crate::Storage;
+use crate::classes::{composed, labels_by_name};
 use crate::listing::{self, EXTENSIONS, images_below, is_image, is_litter, subfolders};
 use crate::storage::{Location, Remote, in_parallel, read_files};
 use crate::strings::{Strings, os_string};
@@ -17,15 +19,24 @@ use crate::strings::{Strings, os_string};
 /// Images in one folder for each class, in the order of torchvision's `ImageFolder`.
 ///
 /// Its fields are `image` (the encoded file), `label` (`int64`) and `path`. Names that start with a
-/// dot, and `__MACOSX`, are neither classes nor samples.
+/// dot, and `__MACOSX`, are neither classes nor samples. Folders whose names differ only in how an
+/// accent is stored are one class.
 pub struct ImageFolder {
     storage: Storage,
     root: Location,
-    classes: Vec<OsString>,
-    /// The index after each class's last sample.
-    class_ends: Vec<usize>,
+    /// `None` if the root itself is the only folder.
+    classes: Option<ClassNames>,
+    folders: Vec<ClassFolder>,
+    /// The index after each folder's last sample.
+    folder_ends: Vec<usize>,
     /// Relative to their class's folder.
     files: Strings,
+}
+
+/// A subfolder of the root, and the label of its images.
+struct ClassFolder {
+    name: OsString,
+    label: usize,
 }
 
 /// A folder's subfolders, and a way to the images in each.
@@ -76,24 +87,39 @@ impl Tree {
     }
 }
 
-/// Refuses a class that is named twice, or that looks misspelt.
-fn check_classes(root: &Location, classes: &[OsString], folders: &[OsString]) -> Result<()> {
-    let mut named = HashSet::new();
-    if let Some(twice) = classes.iter().find(|class| !named.insert(*class)) {
-        return Err(Error::Argument(format!("classes names {twice:?} twice")));
-    }
-    let unnamed = Vec::from_iter(
-        folders.iter().filter(|folder| !named.contains(folder)).map(|name| name.to_string_lossy()),
-    );
-    let folders: HashSet<&OsString> = folders.iter().collect();
-    match classes.iter().find(|class| !folders.contains(class)).filter(|_| !unnamed.is_empty()) {
-        Some(class) => {
-            let why =
-                unknown_name("class folder", &class.to_string_lossy(), unnamed.iter().map(AsRef::as_ref));
-            Err(Error::Argument(format!("in {}, {why}", root.shown().display())))
+/// Makes a class of each folder, in their order.
+fn find_classes(folders: Vec<OsString>) -> (ClassNames, Vec<ClassFolder>) {
+    let (mut labels, mut classes) = (HashMap::new(), Vec::new());
+    let folders = Vec::from_iter(folders.into_iter().map(|name| {
+        let label = *labels.entry(composed(name.as_encoded_bytes()).into_owned()).or_insert(classes.len());
+        if label == classes.len() {
+            classes.push(name.clone());
         }
-        None => Ok(()),
+        ClassFolder { name, label }
+    }));
+    (ClassNames::found(classes), folders)
+}
+
+/// The folders of these classes, in the classes' order. Refuses a class that looks misspelt.
+fn choose_folders(root: &Location, classes: &[OsString], folders: Vec<OsString>) -> Result<Vec<ClassFolder>> {
+    let labels = labels_by_name(classes)?;
+    let (mut chosen, mut unnamed, mut has_folder) = (Vec::new(), Vec::new(), vec![false; classes.len()]);
+    for name in folders {
+        match labels.get(&*composed(name.as_encoded_bytes())) {
+            Some(&label) => {
+                has_folder[label] = true;
+                chosen.push(ClassFolder { name, label });
+            }
+            None => unnamed.push(name.to_string_lossy().into_owned()),
+        }
     }
+    if let Some(label) = has_folder.iter().position(|has| !has).filter(|_| !unnamed.is_empty()) {
+        let class = classes[label].to_string_lossy();
+        let why = unknown_name("class folder", &class, unnamed.iter().map(String::as_str));
+        return Err(Error::Argument(format!("in {}, {why}", root.shown().display())));
+    }
+    chosen.sort_by_key(|folder| folder.label);
+    Ok(chosen)
 }
 
 /// How an [`ImageFolder`] is listed.
@@ -130,7 +156,6 @@ impl ImageFolder {
         let root = storage.locate(root.as_ref())?;
         let tree = Tree::new(&root, false)?;
         let folders = tree.subfolders()?;
-        let classes = classes.unwrap_or_else(|| folders.clone());
         if folders.is_empty() {
             let root = root.shown();
             let root = root.display();
@@ -138,32 +163,34 @@ impl ImageFolder {
                 "{root} has no class folders; images belong in {root}/<class>/"
             )));
         }
-        check_classes(&root, &classes, &folders)?;
-        let folders: HashSet<OsString> = folders.into_iter().collect();
-        Self::list(storage, root, classes, |class| {
-            if folders.contains(class) { tree.images(class) } else { Ok(Strings::default()) }
-        })
+        let (classes, folders) = match classes {
+            Some(classes) => (ClassNames::given(&classes), choose_folders(&root, &classes, folders)?),
+            None => find_classes(folders),
+        };
+        Self::list(storage, root, &tree, Some(classes), folders)
     }
 
-    /// Lists all images below `root` as one class, whose name is empty.
+    /// Lists all images below `root` with the label 0, which has no name.
     pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
         let storage = Storage::default();
         let root = storage.locate(root.as_ref())?;
         let tree = Tree::new(&root, true)?;
-        Self::list(storage, root, vec![OsString::new()], |class| tree.images(class))
+        Self::list(storage, root, &tree, None, vec![ClassFolder { name: OsString::new(), label: 0 }])
     }
 
     fn list(
         storage: Storage,
         root: Location,
-        classes: Vec<OsString>,
-        images: impl Fn(&OsString) -> Result<Strings> + Sync,
+        tree: &Tree,
+        classes: Option<ClassNames>,
+        folders: Vec<ClassFolder>,
     ) -> Result<Self> {
-        let lists: Vec<_> = in_parallel(classes.len(), || classes.par_iter().map(&images).collect())?;
-        let (mut files, mut class_ends) = (Strings::default(), Vec::new());
+        let images = |folder: &ClassFolder| tree.images(&folder.name);
+        let lists: Vec<_> = in_parallel(folders.len(), || folders.par_iter().map(images).collect())?;
+        let (mut files, mut folder_ends) = (Strings::default(), Vec::new());
         for list in lists {
             files.extend(list?.iter());
-            class_ends.push(files.len());
+            folder_ends.push(files.len());
         }
         if files.len() == 0 {
             let extensions = EXTENSIONS.join(", .");
@@ -172,21 +199,20 @@ impl ImageFolder {
                 root.shown().display()
             )));
         }
-        Ok(Self { storage, root, classes, class_ends, files })
+        Ok(Self { storage, root, classes, folders, folder_ends, files })
     }
 
     /// The name of each label.
     pub fn classes(&self) -> &[OsString] {
-        &self.classes
+        self.classes.as_ref().map_or(&[][..], |classes| &classes.names[..])
     }
 
-    fn label(&self, index: u64) -> usize {
-        self.class_ends.partition_point(|&end| end as u64 <= index)
+    fn folder(&self, index: u64) -> &ClassFolder {
+        &self.folders[self.folder_ends.partition_point(|&end| end as u64 <= index)]
     }
 
     fn locate(&self, index: u64) -> Location {
-        let (class, file) =
-            (self.classes[self.label(index)].as_encoded_bytes(), self.files.get(index as usize));
+        let (class, file) = (self.folder(index).name.as_encoded_bytes(), self.files.get(index as usize));
         let separator = if class.is_empty() {
             ""
         } else if matches!(self.root, Location::Remote(_)) {
@@ -211,7 +237,7 @@ pub(crate) fn read_paths(
 
 impl Source for ImageFolder {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
-        let labels = || request.samples.iter().map(|sample| self.label(sample.index) as i64);
+        let labels = || request.samples.iter().map(|sample| self.folder(sample.index).label as i64);
         let read = |&(name, kind)| match name {
             "image" => read_files(self, request, &self.storage, kind, |index| Ok(self.locate(index))),
             "label" => TensorListMut::from_scalars(request.memory, kind, labels()),
@@ -237,5 +263,9 @@ impl Dataset for ImageFolder {
             Field::new("label", Spec::new(DType::I64, 0)),
             Field::new("path", Spec::text()),
         ]
+    }
+
+    fn class_names(&self) -> Option<&ClassNames> {
+        self.classes.as_ref()
     }
 }

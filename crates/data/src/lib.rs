@@ -1,11 +1,14 @@
 //! Forebay's datasets, their storage, and the sampler that orders them.
 
 mod arrays;
+mod class_guard;
+mod classes;
 mod coco;
 mod combine;
 mod folder;
 mod listing;
 mod manifest;
+mod per_process;
 mod permutation;
 mod sampler;
 mod shards;
@@ -15,6 +18,7 @@ mod text;
 mod weights;
 
 pub use crate::arrays::{Array, Arrays};
+pub use crate::class_guard::ClassGuard;
 pub use crate::coco::{Coco, CocoOptions};
 pub use crate::combine::{Concat, Subset};
 pub use crate::folder::{ImageFolder, ImageFolderOptions};

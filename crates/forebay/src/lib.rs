@@ -40,8 +40,8 @@ mod trace;
 mod wrappers;
 
 pub use forebay_core::{
-    Content, DType, Dataset, DeviceInfo, DeviceKind, Element, Error, Field, HostSamples, MemoryKind, Result,
-    SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
+    ClassNames, Content, DType, Dataset, DeviceInfo, DeviceKind, Element, Error, Field, HostSamples,
+    MemoryKind, Result, SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
 };
 pub use forebay_data::{
     Array, Arrays, Coco, CocoOptions, Concat, FileList, FileListOptions, ImageFolder, ImageFolderOptions,

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use forebay_core::{
-    DType, Dataset, Error, Field, Request, Result, Shapes, Source, Spec, TensorList, TensorListMut,
+    ClassNames, DType, Dataset, Error, Field, Request, Result, Shapes, Source, Spec, TensorList,
+    TensorListMut,
 };
 
 /// A dataset with `index` and `valid`.
@@ -68,5 +69,9 @@ impl Dataset for WithIndex {
 
     fn fingerprint(&self) -> u64 {
         self.0.fingerprint()
+    }
+
+    fn class_names(&self) -> Option<&ClassNames> {
+        self.0.class_names()
     }
 }

@@ -1,0 +1,31 @@
+//! When two class names are the same.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use forebay_core::{Error, Result};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+/// A class name with its accents composed. macOS stores `é` as `e` and an accent, and other systems as
+/// one character; names are compared in this form so that both are one class.
+pub(crate) fn composed(name: &[u8]) -> Cow<'_, [u8]> {
+    match str::from_utf8(name) {
+        Ok(text) if !is_nfc(text) => String::from_iter(text.nfc()).into_bytes().into(),
+        _ => name.into(),
+    }
+}
+
+/// The label of each class, by its composed name.
+pub(crate) type LabelsByName = HashMap<Vec<u8>, usize>;
+
+/// Refuses a list that names a class twice.
+pub(crate) fn labels_by_name(classes: &[OsString]) -> Result<LabelsByName> {
+    let mut labels = HashMap::with_capacity(classes.len());
+    for (label, class) in classes.iter().enumerate() {
+        if labels.insert(composed(class.as_encoded_bytes()).into_owned(), label).is_some() {
+            return Err(Error::Argument(format!("classes names {class:?} twice")));
+        }
+    }
+    Ok(labels)
+}
