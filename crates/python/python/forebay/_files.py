@@ -48,14 +48,20 @@ def _items(name: str, given: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
     return [(_checks.printable(key), value) for key, value in (given or {}).items()]
 
 
-def storage(options: Mapping[str, Any] | None, max_file_size: int) -> "_native._Storage":
+def storage(
+    options: Mapping[str, Any] | None, max_file_size: int, headers: Mapping[str, str] | None = None
+) -> "_native._Storage":
     def text(name: str, value: Any) -> str:
         is_seconds = name.endswith("timeout") and isinstance(value, (int, float))
         return f"{value * 1000:.0f}ms" if is_seconds else _checks.printable(value)
 
-    items = _items("storage_options", options)
+    items, header_items = _items("storage_options", options), _items("headers", headers)
+    for _, value in header_items:
+        if not isinstance(value, str):
+            raise ArgumentError(f"a header's value must be a string, not {type(value).__name__}")
     return {
         "options": [(name, text(name, value)) for name, value in items if value is not None],
+        "headers": [(name, _checks.printable(value)) for name, value in header_items],
         "max_file_size": _checks.integer("max_file_size", max_file_size, 1),
     }
 
@@ -88,15 +94,17 @@ def image_folder(
     classes: Iterable[str] | None = None,
     *,
     storage_options: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
     max_file_size: int = 2**30,
 ) -> ImageFolder:
     """The images in `root/<class>/`, at any depth, in the order of torchvision's ImageFolder.
 
     The fields are `image` (the encoded file), `label` and `path`. `classes` chooses the subfolders
     and their labels; by default it is all of them, sorted. `storage_options` are for URLs, such as
-    `endpoint`, `region` and `access_key_id`. A file above `max_file_size` bytes is a bad sample.
+    `endpoint`, `region` and `access_key_id`. `headers` go with each request, but do not follow a
+    redirect to another server. A file above `max_file_size` bytes is a bad sample.
     """
-    arguments = place("root", root), class_names(classes), storage(storage_options, max_file_size)
+    arguments = place("root", root), class_names(classes), storage(storage_options, max_file_size, headers)
     native, names = interruptibly(lambda: _native.image_folder(*arguments))
     folder = ImageFolder(native)
     folder.classes = names
@@ -110,6 +118,7 @@ def webdataset(
     types: Types | None = None,
     cache_dir: Place | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
     max_file_size: int = 2**30,
     max_shard_size: int = 2**36,
 ) -> Dataset:
@@ -134,5 +143,5 @@ def webdataset(
     }
     # Each rank has to find the same order.
     patterns = sorted(patterns) if isinstance(shards, (set, frozenset)) else patterns
-    reached = storage(storage_options, max_file_size)
+    reached = storage(storage_options, max_file_size, headers)
     return Dataset(interruptibly(lambda: _native.webdataset(patterns, given, reached)))

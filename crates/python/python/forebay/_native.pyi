@@ -23,6 +23,7 @@ class _Sampling(TypedDict):
 
 class _Storage(TypedDict):
     options: list[tuple[str, str]]
+    headers: list[tuple[str, str]]
     max_file_size: int
 
 class _Manifest(TypedDict):
