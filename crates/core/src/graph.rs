@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::random::key_of;
-use crate::{DType, Error, Field, Operator, Result, Spec};
+use crate::{DType, Error, Field, Operator, Pixels, Result, Role, Spec};
 
 /// One output of one node of a [`Graph`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -230,11 +230,15 @@ impl Graph {
         let check = || {
             let specs =
                 inputs.iter().map(|&input| self.spec_in(input, self.arm)).collect::<Result<Vec<_>>>()?;
-            let expected = operator.schema().inputs.len();
+            let roles = operator.schema().inputs;
+            let expected = roles.len();
             if specs.len() != expected {
                 return Err(Error::Graph(format!("it takes {expected} inputs, but got {}", specs.len())));
             }
-            let outputs = operator.check(&specs).map_err(Error::Graph)?;
+            let mut outputs = operator.check(&specs).map_err(Error::Graph)?;
+            if let Some(pixels) = shared_pixels(&specs, &roles) {
+                outputs.iter_mut().filter(|spec| spec.ndim >= 2).for_each(|spec| spec.pixels = pixels);
+            }
             outputs.iter().try_for_each(Spec::validate).map_err(Error::Graph)?;
             Ok(outputs)
         };
@@ -292,10 +296,9 @@ impl Graph {
                 "{origin}: the branches must give the same type, but the true one gives {a} and the false one {b}"
             )));
         }
-        let (spec, origin) = (
-            if a.layout.is_some() { a } else { b }.clone(),
-            self.origin("merge", Call::at(&origin.location)),
-        );
+        // The other arm is often a stand-in, such as zeros for a missing mask, so the stricter one holds.
+        let spec = Spec { pixels: a.pixels.max(b.pixels), ..if a.layout.is_some() { a } else { b }.clone() };
+        let origin = self.origin("merge", Call::at(&origin.location));
         Ok(self.push(
             Action::Merge,
             &[ValueId { node: branch, port: 0 }, values[0], values[1]],
@@ -342,6 +345,17 @@ impl Graph {
         self.nodes.push(Node { action, inputs: inputs.to_vec(), outputs, origin, arm: self.arm });
         Ok(values)
     }
+}
+
+/// What an operator's results inherit: the meaning that all its data with rows and columns share. So
+/// `mask - 1` is still indices, and `image * mask` is not. Booleans only select, and count only alone.
+fn shared_pixels(inputs: &[&Spec], roles: &[Role]) -> Option<Pixels> {
+    let planes = inputs.iter().zip(roles).filter(|(spec, role)| **role == Role::Data && spec.ndim >= 2);
+    let (flags, values): (Vec<&Spec>, _) =
+        planes.map(|(spec, _)| *spec).partition(|spec| spec.dtype == DType::Bool);
+    let mut meanings = if values.is_empty() { flags } else { values }.into_iter().map(|spec| spec.pixels);
+    let first = meanings.next()?;
+    Some(if meanings.all(|other| other == first) { first } else { Pixels::Levels })
 }
 
 fn check_size(so_far: usize, what: &str) -> Result<()> {

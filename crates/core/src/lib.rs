@@ -32,7 +32,7 @@ pub use crate::memory::{Arena, Buffer, Memory, Usage, free_orphans};
 pub use crate::operator::{Input, Operator, Placement, Rewrite, Role, Schema};
 pub use crate::random::Rng;
 pub use crate::source::{ClassNames, Dataset, Field, Rejections, Request, SampleId, Source};
-pub use crate::spec::{Content, Spec};
+pub use crate::spec::{Content, Pixels, Spec};
 pub use crate::stream::{Binding, Stream};
 pub use crate::tensor::{HostSamples, Shapes, Tensor, TensorList, TensorListMut};
 pub use crate::upkeep::Upkeep;

@@ -172,6 +172,7 @@ pub trait Source: Send + Sync + 'static {
     }
 
     /// The height and width that a sample's annotations are for. Decoding an image of another size fails.
+    /// `[0, 0]` says that the sample has annotations, but for a size that is unknown.
     fn stated_size(&self, _index: u64) -> Option<[usize; 2]> {
         None
     }

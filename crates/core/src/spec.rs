@@ -16,6 +16,19 @@ pub enum Content {
     Text,
 }
 
+/// What the pixels of an image mean, which decides how they may be mixed with their neighbours.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pixels {
+    /// Each channel is a quantity of its own. This is also what is assumed of any other array.
+    #[default]
+    Levels,
+    /// The last of four channels is the opacity of the other three.
+    Rgba,
+    /// Ids, such as classes, with nothing in between them.
+    Indices,
+}
+
 /// The static type of a value: what all samples of all batches share.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,6 +43,9 @@ pub struct Spec {
     pub layout: Option<String>,
     /// Whether a sample's first axis is stored innermost, as in PyTorch's `channels_last`.
     pub channels_last: bool,
+    /// Set by decoding, and passed on by the [`Graph`](crate::Graph).
+    #[doc(hidden)]
+    pub pixels: Pixels,
 }
 
 impl Spec {
@@ -59,7 +75,14 @@ impl Spec {
 
     /// Arrays of `dtype` with `ndim` unnamed axes.
     pub fn new(dtype: DType, ndim: usize) -> Self {
-        Self { content: Content::Numbers, dtype, ndim, layout: None, channels_last: false }
+        Self {
+            content: Content::Numbers,
+            dtype,
+            ndim,
+            layout: None,
+            channels_last: false,
+            pixels: Pixels::Levels,
+        }
     }
 
     /// Encoded files.
