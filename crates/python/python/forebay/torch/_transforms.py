@@ -44,6 +44,23 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
     "AutoAugment": (_policies.auto_augment, "policy interpolation fill"),
     "RandomErasing": (_policies.random_erasing, "p scale ratio value"),
 }
+# Those that give on a uint8 tensor what they give on a Pillow image, within rounding. The others have
+# arithmetic of their own there, or turn an earlier step's rounding into many levels, as RandomPosterize does.
+_ALIKE_ON_TENSORS = (
+    "Resize",
+    "CenterCrop",
+    "RandomCrop",
+    "RandomResizedCrop",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+    "Pad",
+    "Grayscale",
+    "RandomGrayscale",
+    "RandomInvert",
+    "GaussianBlur",
+    "GaussianNoise",
+    "RandomErasing",
+)
 _POINTWISE = ("ToDtype", "ConvertImageDtype", "Normalize")
 _FLOATS = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
@@ -91,6 +108,16 @@ def _flattened(transform: Any) -> Iterator[tuple[str, Any]]:
             yield from _flattened(step)
     elif not (transform is None or name in ("Identity", "ToPureTensor")):
         yield name, transform
+
+
+def _check_alike_on_tensors(name: str, step: Any) -> None:
+    advice = "Put it before the conversion to a tensor"
+    if name not in _ALIKE_ON_TENSORS:
+        raise Obstacle(f"{name} gives other pixels on a tensor than on a Pillow image. {advice}")
+    if "Resize" in name and not (step.antialias and filter_name(step.interpolation) == "bilinear"):
+        raise Obstacle(
+            f"{name} on a tensor differs from Pillow with this filter or without antialias. {advice}"
+        )
 
 
 class _Translation:
@@ -187,6 +214,8 @@ class _Translation:
                 self._convert()
         elif self.dtype or (self.pointwise and not name.endswith("Flip")):
             raise Obstacle(f"{name} works on floats. Put it before ToTensor or ToDtype")
+        elif self.is_tensor:
+            _check_alike_on_tensors(name, step)
         is_v2 = stock_class(step, "torchvision.transforms.v2") is not None
         if name == "RandomCrop" and arguments["padding"] and is_v2:
             # It keeps it as left, right, top and bottom.
@@ -197,13 +226,6 @@ class _Translation:
             self.steps.append(Step(_geometry.pad, {**padding, "padding": arguments.pop("padding")}))
         elif name == "Grayscale":
             self.may_be_grey = arguments["num_output_channels"] == 1
-        elif "Resize" in name and self.is_tensor:
-            like_pillow = ("bilinear", "bicubic") if is_v2 else ("bilinear",)
-            if not step.antialias or filter_name(step.interpolation) not in like_pillow:
-                raise Obstacle(
-                    f"{name} on a tensor differs from Pillow with this filter or without antialias. Put it "
-                    "before the conversion to a tensor"
-                )
         self.steps.append(Step(operator, arguments))
 
     def finished(self) -> Step:
