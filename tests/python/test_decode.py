@@ -1,6 +1,7 @@
 """decode_image against Pillow."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -114,3 +115,45 @@ def test_the_photos_equal_pillow(device, corpus):
     assert pipeline.stats()["decoded"] == (
         {"gpu": 0, "cpu": 200} if device == "cpu" else {"gpu": 200, "cpu": 0}
     )
+
+
+def annotated(folder, stored, orientation, stated):
+    """COCO with one image. Gives the dataset, and the stored and the upright pixels."""
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = jpeg(*stored, exif=exif)
+    (folder / "a.jpg").write_bytes(file)
+    image = {"id": 1, "file_name": "a.jpg", "height": stated[0], "width": stated[1]}
+    (folder / "a.json").write_text(json.dumps({"images": [image], "annotations": [], "categories": []}))
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+    return fb.coco(folder, folder / "a.json"), opened(file), upright
+
+
+def first(dataset, operator, device="cpu", **options):
+    def transform(sample):
+        return operator(sample["image"], **options)
+
+    with fb.Loader(dataset, transform, batch_size=1, device=device, framework="numpy") as loader:
+        return next(iter(loader))[0]
+
+
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_the_stated_size_settles_the_orientation(tmp_path, device, orientation):
+    for stated in (20, 30), (30, 20):
+        dataset, stored, upright = annotated(tmp_path, (20, 30), orientation, stated)
+        assert_array_equal(first(dataset, fb.decode_image, device), stored if stated == (20, 30) else upright)
+        assert first(dataset, fb.peek_image_shape).tolist() == [*stated, 3]
+        with pytest.raises(fb.SampleError, match="another exif_transpose"):
+            first(dataset, fb.decode_image, exif_transpose=stated == (20, 30))
+
+
+@pytest.mark.parametrize(
+    ("size", "orientation"), [*[((20, 30), at) for at in (2, 3, 4)], *[((24, 24), at) for at in (5, 6, 7, 8)]]
+)
+def test_an_orientation_that_the_size_cannot_settle_must_be_chosen(tmp_path, size, orientation):
+    dataset, stored, upright = annotated(tmp_path, size, orientation, size)
+    for operator in fb.decode_image, fb.peek_image_shape:
+        with pytest.raises(fb.SampleError, match=r"exif_transpose=True.*exif_transpose=False"):
+            first(dataset, operator)
+    assert_array_equal(first(dataset, fb.decode_image, exif_transpose=True), upright)
+    assert_array_equal(first(dataset, fb.decode_image, exif_transpose=False), stored)

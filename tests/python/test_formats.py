@@ -213,3 +213,121 @@ def test_parts_of_a_tiff_that_dwarf_it_are_refused():
     for file in tiled, framed:
         with pytest.raises(fb.SampleError, match="but a part of"):
             run(fb.decode_image, [file], "cpu")
+
+
+def png_of(samples, bits, colour_type=0, extra=()):
+    """A PNG from rows of packed samples, for the depths that Pillow does not write."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = struct.pack(">IIBBBBB", samples.shape[1], len(samples), bits, colour_type, 0, 0, 0)
+    rows = b"".join(b"\0" + row.tobytes() for row in packed(samples, bits))
+    chunks = [(b"IHDR", header), *extra, (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*each) for each in chunks)
+
+
+def tiff_of(values, bits):
+    strip = packed(values, bits).tobytes()
+    tags = {
+        256: values.shape[1],
+        257: len(values),
+        258: bits,
+        262: 1,
+        273: 8,
+        278: len(values),
+        279: len(strip),
+    }
+    entries = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    return (
+        struct.pack("<2sHI", b"II", 42, 8 + len(strip))
+        + strip
+        + struct.pack("<H", len(tags))
+        + entries
+        + bytes(4)
+    )
+
+
+def packed(samples, bits):
+    if bits == 16:
+        return samples.astype(">u2")
+    each = np.unpackbits(samples.astype(np.uint8)[..., None], axis=-1)[..., -bits:]
+    return np.packbits(each.reshape(len(samples), -1), axis=1)
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("PNG", {}),
+        ("PNG", {"transparency": 0}),
+        ("BMP", {}),
+        ("PPM", {}),
+        ("TIFF", {}),
+        ("TIFF", {"compression": "group4"}),
+        ("TIFF", {"tiffinfo": {262: 0}}),
+    ],
+    ids=str,
+)
+def test_a_mask_of_one_bit_has_the_ids_0_and_1(format, options):
+    is_set = pixels(9, 21)[..., 0] > 128
+    assert_array_equal(decoded(encoded(Image.fromarray(is_set), format, **options), "P")[..., 0], is_set * 1)
+
+
+@pytest.mark.parametrize("bits", [2, 4])
+def test_a_mask_of_few_bits_keeps_its_ids(bits):
+    ids = pixels(6, 13)[..., 0] % 2**bits
+    pgm = b"P5 13 6 %d\n" % (2**bits - 1) + ids.tobytes()
+    for file in png_of(ids, bits), png_of(ids, bits, extra=[(b"tRNS", b"\0\0")]), tiff_of(ids, bits), pgm:
+        assert_array_equal(decoded(file, "P")[..., 0], ids)
+        assert_array_equal(decoded(file, "RGBA"), opened(file, "RGBA"))
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
+@pytest.mark.parametrize("bits", [8, 10, 12])
+def test_16_bits_that_use_fewer_need_their_range(format, bits):
+    levels = np.linspace(0, 2**bits - 1, 23 * 37).astype(np.uint16).reshape(23, 37)
+    file = encoded(Image.fromarray(levels), format)
+    with pytest.raises(fb.SampleError, match=f"only {2**bits - 1}.*bits="):
+        decoded(file)
+    assert_array_equal(decoded(file, "L", bits=bits)[..., 0], levels >> bits - 8)
+    assert_array_equal(decoded(file, "L", bits=16)[..., 0], levels >> 8)
+
+
+def test_the_whole_file_decides_its_range(device):
+    def corner(brightest, **options):
+        levels = np.zeros((20, 20), np.uint16)
+        levels[0, 0], levels[-1, -1] = min(brightest, 300), brightest
+        file = encoded(Image.fromarray(levels), "PNG")
+        return run(lambda x: fb.crop(fb.decode_image(x, "L", **options), 0, 0, 1, 1), [file], device)[
+            0
+        ].item()
+
+    assert (corner(0), corner(4096), corner(4095, bits=12)) == (0, 1, 18)
+    for brightest in 1, 4095:
+        with pytest.raises(fb.SampleError, match="nearly black"):
+            corner(brightest)
+    with pytest.raises(fb.SampleError, match="takes 13 bits, but decode_image has bits=12"):
+        corner(4096, bits=12)
+
+
+@pytest.mark.parametrize(("colour_type", "channels"), [(4, 2), (2, 3), (6, 4)])
+def test_the_range_holds_for_colours_but_not_for_alpha(colour_type, channels):
+    expected = pixels(5, 7, channels=channels)
+    samples = expected.astype(np.uint16) << 4
+    if channels != 3:
+        samples[..., -1] <<= 4
+    file = png_of(samples, 16, colour_type)
+    assert_array_equal(decoded(file, "RGBA", bits=12), Image.fromarray(expected).convert("RGBA"))
+    with pytest.raises(fb.SampleError, match="nearly black"):
+        decoded(file)
+
+
+def test_bits_leave_alone_a_file_that_states_its_own_range():
+    values = np.arange(200, dtype=">u2").reshape(10, 20)
+    pgm = b"P5 20 10 4095\n" + values.tobytes()
+    for options in {}, {"bits": 12}:
+        assert_array_equal(decoded(pgm, "L", **options)[..., 0], values >> 4)
+    assert_array_equal(decoded(pgm, "P")[..., 0], values)
+    assert_array_equal(decoded(encoded(RGBA, "PNG"), "RGBA", bits=12), RGBA)
+    with pytest.raises(fb.GraphError, match="bits"):
+        decoded(pgm, bits=17)

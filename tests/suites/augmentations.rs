@@ -2,12 +2,12 @@
 
 use forebay::ops::*;
 use forebay::{Device, Pipeline, Result, Sample, Spec, TensorList, Value};
-use forebay_tests::fixtures::{Photo, contents};
+use forebay_tests::fixtures::{Photo, contents, file_pipeline, run_files};
 use forebay_tests::harness::{On, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
-    ALL: backends_agree;
+    ALL: backends_agree, backends_agree_on_alpha_and_indices;
 }
 
 fn everything(sample: &Sample) -> Result<Vec<(String, Value)>> {
@@ -55,4 +55,38 @@ fn backends_agree(on: &On) {
             [&tested, &reference].map(|pipeline| contents(&pipeline.run([("file", files.clone())]).unwrap()));
         assert_eq!(ours, expected);
     });
+}
+
+/// A PNG of noise whose bytes all have the bits of `kept`, or fewer.
+fn noise_png([height, width]: [u32; 2], color: png::ColorType, kept: u8) -> Vec<u8> {
+    let mut rng = forebay::extend::Rng::new(height.into(), width.into(), 0, 0);
+    let bytes =
+        Vec::from_iter((0..(height * width) as usize * color.samples()).map(|_| rng.bits() as u8 & kept));
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(color);
+    encoder.write_header().unwrap().write_image_data(&bytes).unwrap();
+    file
+}
+
+fn backends_agree_on_alpha_and_indices(on: &On) {
+    let sizes = [[1, 1], [9, 31], [40, 31], [70, 12], [33, 50]];
+    for (mode, color, kept) in
+        [(Mode::Rgba, png::ColorType::Rgba, 255), (Mode::P, png::ColorType::Grayscale, 0x90)]
+    {
+        let recipe = |file: Value| {
+            file.apply(DecodeImage::default().mode(mode))?
+                .apply(RandomCrop::new([40, 31]).pad_if_needed(true))?
+                .apply(RandomResizedCrop::new([21, 31]).interpolation(Interpolation::Bicubic))?
+                .apply(RandomHorizontalFlip::default())?
+                .apply(RandAugment::default().num_ops(3).interpolation(Interpolation::Bilinear))?
+                .apply(Resize::new([30, 31]))
+        };
+        let files = sizes.map(|size| noise_png(size, color, kept));
+        let run = |device, fuse| run_files(&file_pipeline(device, fuse, recipe), &files).unwrap();
+        let expected = run(Device::Cpu, false);
+        assert_eq!(run(on.device(), true), expected);
+        assert!(expected.iter().flat_map(|sample| &sample.bytes).all(|byte| byte & !kept == 0));
+        on.assert_clean();
+    }
 }

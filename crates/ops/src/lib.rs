@@ -2,6 +2,7 @@
 //!
 //! GPU host logic is written once, against [`forebay_core::Stream`]; this crate knows no backend.
 
+mod alpha;
 mod annotations;
 mod arg;
 mod decode;

@@ -9,14 +9,14 @@ mod select;
 
 use std::sync::Arc;
 
-use forebay_core::{Call, Error, Graph, Operator, Result, Spec, ValueId};
+use forebay_core::{Call, Error, Graph, Operator, Pixels, Result, Spec, ValueId};
 
 pub use self::along::Annotate;
 pub(crate) use self::along::{Along, SameSize};
 pub(crate) use self::select::{KeepBoxes, Take};
 pub use self::select::{RandomIouCrop, SanitizeBoundingBoxes};
 use crate::general::{CutMix, MixUp};
-use crate::image::{Crop, Kind, only_step};
+use crate::image::{Crop, Kind, for_indices_beside_image, only_step};
 use crate::registry::general;
 use crate::{Arg, IntoOperator};
 
@@ -74,7 +74,15 @@ impl Together<'_> {
         // Images first, so that their draws are those of a call on one image alone.
         let mut order = Vec::from_iter(self.values.clone().into_iter().enumerate());
         order.sort_by_key(|(_, (_, spec))| !is_image(spec));
+        let has_levels = self.find(|spec| is_image(spec) && spec.pixels != Pixels::Indices).is_some();
+        let for_indices = for_indices_beside_image(&**operator);
         for (at, (value, spec)) in order {
+            let (operator, arguments) = if has_levels && is_image(&spec) && spec.pixels == Pixels::Indices {
+                let Some((own, count)) = &for_indices else { continue };
+                (own, arguments.get(..*count).unwrap_or(arguments))
+            } else {
+                (operator, arguments)
+            };
             let lies_on_image =
                 [Spec::BOXES, Spec::MASKS, Spec::KEYPOINTS].iter().any(|layout| spec.is(layout));
             let is_label = spec.ndim < 2 || !spec.is_numeric();

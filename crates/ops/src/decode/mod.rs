@@ -1,16 +1,18 @@
 //! `decode_image`: tells a file's format by its content, and decodes a window of it.
 
+mod annotated;
 mod gpu;
 mod sniff;
 mod view;
 
-use serde::{Deserialize, Serialize};
+use forebay_core::{Pixels, Spec};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use self::gpu::{Wanted, decode_on_gpu};
 pub use self::sniff::ImageFormat;
 pub(crate) use self::view::{View, luminance, orientation};
 
-use crate::formats;
+use crate::formats::{self, Depth};
 use crate::jpeg::{Baseline, Jpeg};
 use crate::resample::Rect;
 
@@ -34,7 +36,8 @@ pub enum Mode {
     /// Red, green, blue and alpha.
     #[serde(rename = "RGBA")]
     Rgba,
-    /// One channel with a palette image's indices, or a grey image's levels: for masks.
+    /// One channel with a palette image's indices, or a grey image's stored values: for masks. Image
+    /// operators move these pixels, but never mix or recolour them.
     P,
 }
 
@@ -56,16 +59,35 @@ impl Mode {
 #[serde(deny_unknown_fields)]
 pub struct DecodeImage {
     mode: Mode,
-    exif_transpose: bool,
+    /// `None` leaves it to the annotations, if there are any.
+    #[serde(serialize_with = "true_if_unset")]
+    exif_transpose: Option<bool>,
     max_pixels: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    bits: Option<u32>,
     /// Turns TIFF files upright in any case, as Pillow's loading does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     tiff_transpose: bool,
+    /// Clips 16-bit grey at 255, as Pillow's `convert` does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    clip_gray: bool,
+}
+
+/// A stored pipeline's inputs state no size, so for it the default is the same as `true`.
+fn true_if_unset<S: Serializer>(given: &Option<bool>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bool(given.unwrap_or(true))
 }
 
 impl Default for DecodeImage {
     fn default() -> Self {
-        Self { mode: Mode::Rgb, exif_transpose: true, max_pixels: 1 << 28, tiff_transpose: false }
+        Self {
+            mode: Mode::Rgb,
+            exif_transpose: None,
+            max_pixels: 1 << 28,
+            bits: None,
+            tiff_transpose: false,
+            clip_gray: false,
+        }
     }
 }
 
@@ -76,10 +98,11 @@ impl DecodeImage {
         Self { mode, ..self }
     }
 
-    /// Sets whether the image is turned upright as its EXIF orientation says; it is by default.
+    /// Sets whether the image is turned upright as its EXIF orientation says. By default it is, unless it
+    /// has annotations: then their stated size decides, and a file for which it cannot is a bad sample.
     #[must_use]
     pub fn exif_transpose(self, exif_transpose: bool) -> Self {
-        Self { exif_transpose, ..self }
+        Self { exif_transpose: Some(exif_transpose), ..self }
     }
 
     /// Sets the most pixels that a file may claim; 2²⁸ by default.
@@ -88,19 +111,47 @@ impl DecodeImage {
         Self { max_pixels, ..self }
     }
 
-    /// Reads a file's header. Nothing is allocated for its pixels.
-    pub(crate) fn parse<'a>(&self, file: &'a [u8]) -> Result<Encoded<'a>, String> {
+    /// Sets how many bits the samples of 16-bit files use, from 8 to 16. Without it they use all, and a
+    /// file that stays within 12 is a bad sample, as it would be nearly black.
+    #[must_use]
+    pub fn bits(self, bits: u32) -> Self {
+        Self { bits: Some(bits), ..self }
+    }
+
+    /// The type of the decoded image.
+    pub(crate) fn spec(&self) -> Result<Spec, String> {
+        if let Some(bits) = self.bits.filter(|bits| !(8..=16).contains(bits)) {
+            return Err(format!("bits must be from 8 to 16, not {bits}"));
+        }
+        let mut spec = Spec::image();
+        spec.pixels = match self.mode {
+            Mode::P => Pixels::Indices,
+            Mode::Rgba => Pixels::Rgba,
+            Mode::Rgb | Mode::L => Pixels::Levels,
+        };
+        Ok(spec)
+    }
+
+    /// Reads a file's header. Nothing is allocated for its pixels. `stated` is the size that the sample's
+    /// annotations are for.
+    pub(crate) fn parse<'a>(
+        &self,
+        file: &'a [u8],
+        stated: Option<[usize; 2]>,
+    ) -> Result<Encoded<'a>, String> {
         let format = ImageFormat::of(file)?;
-        let is_turned = self.exif_transpose || (self.tiff_transpose && format == ImageFormat::Tiff);
+        let transpose =
+            if self.tiff_transpose && format == ImageFormat::Tiff { Some(true) } else { self.exif_transpose };
+        let may_turn = transpose != Some(false);
         let (size @ [height, width], orientation, coding) = if format == ImageFormat::Jpeg {
             let jpeg = Jpeg::parse(file)?;
             if self.mode == Mode::P && jpeg.components > 1 {
                 return Err(Mode::NO_INDICES.into());
             }
-            (jpeg.size, if is_turned { orientation(jpeg.exif, jpeg.xmp) } else { 1 }, Coding::Jpeg(jpeg))
+            (jpeg.size, if may_turn { orientation(jpeg.exif, jpeg.xmp) } else { 1 }, Coding::Jpeg(jpeg))
         } else {
             let header = formats::header(format, file)?;
-            let orientation = Some(header.orientation).filter(|value| is_turned && (1..=8).contains(value));
+            let orientation = Some(header.orientation).filter(|value| may_turn && (1..=8).contains(value));
             (header.size, orientation.unwrap_or(1), Coding::Other(format, file))
         };
         if height as u64 * width as u64 > self.max_pixels {
@@ -109,7 +160,17 @@ impl DecodeImage {
                 self.max_pixels
             ));
         }
-        Ok(Encoded { coding, size, orientation, mode: self.mode })
+        let orientation = match stated {
+            Some(stated) => annotated::orientation(size, orientation, stated, transpose.is_some())?,
+            None => orientation,
+        };
+        let depth = match self.bits {
+            _ if self.mode == Mode::P => Depth::Indices,
+            Some(bits) => Depth::Bits(bits),
+            None if self.clip_gray => Depth::AsPillow,
+            None => Depth::Unstated,
+        };
+        Ok(Encoded { coding, size, orientation, mode: self.mode, depth })
     }
 }
 
@@ -127,6 +188,7 @@ pub(crate) struct Encoded<'a> {
     size: [usize; 2],
     orientation: u32,
     mode: Mode,
+    depth: Depth,
 }
 
 impl Encoded<'_> {
@@ -144,9 +206,11 @@ impl Encoded<'_> {
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
         match self.coding {
             Coding::Jpeg(ref jpeg) => jpeg.decode(self.view(window), pixels),
-            Coding::Other(format, file) => {
-                formats::decode(format, file, self.size)?.convert(self.mode, self.view(window), pixels)
-            }
+            Coding::Other(format, file) => formats::decode(format, file, self.size, self.depth)?.convert(
+                self.mode,
+                self.view(window),
+                pixels,
+            ),
         }
     }
 

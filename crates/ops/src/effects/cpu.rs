@@ -1,7 +1,11 @@
 //! Effects on the CPU. They are also the kernels' twins. mod.rs documents each kind.
 
 use super::colour::Histogram;
-use super::{BILINEAR, CONVOLVE, COPY, GREY, HUE, LOOKUP, NEAREST, NOISE, SATURATE, SHARPEN, Stroke};
+use super::{
+    BILINEAR, CONVOLVE, COPY, GREY, HUE, LOOKUP, NEAREST, NOISE, PREMULTIPLY, SATURATE, SHARPEN, Stroke,
+    UNPREMULTIPLY,
+};
+use crate::alpha::{premultiplied, unpremultiplied};
 use crate::decode::luminance;
 
 type Pixel = [i32; 4];
@@ -22,7 +26,17 @@ pub(super) fn histogram(image: &[u8], channels: usize, of_grey: bool) -> Histogr
 /// Runs one stroke. Each slice starts at the stroke's own part, so its offsets are not used here.
 pub(super) fn run(stroke: &Stroke, table: &[u32], source: &[u8], output: &mut [u8]) {
     let output = &mut output[..stroke.pixels() * stroke.channels as usize];
+    let mut each_rgba = |convert: fn([u8; 4]) -> [u8; 4]| {
+        output
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(source.as_chunks().0)
+            .for_each(|(to, &from)| *to = convert(from));
+    };
     match stroke.from_channels {
+        _ if stroke.kind == PREMULTIPLY => each_rgba(premultiplied),
+        _ if stroke.kind == UNPREMULTIPLY => each_rgba(unpremultiplied),
         _ if stroke.kind == COPY => output.copy_from_slice(&source[..output.len()]),
         1 => Source::<1> { stroke, table, pixels: source.as_chunks().0 }.run(output),
         2 => Source::<2> { stroke, table, pixels: source.as_chunks().0 }.run(output),

@@ -11,8 +11,10 @@ const SHARPEN = 4u;
 const HUE = 5u;
 const CONVOLVE = 6u;
 const NOISE = 7u;
-const NEAREST = 8u;
-const BILINEAR = 9u;
+const PREMULTIPLY = 8u;
+const UNPREMULTIPLY = 9u;
+const NEAREST = 10u;
+const BILINEAR = 11u;
 
 fn entry(at: i32) -> i32 { return i32(words[stroke.table + u32(at)]); }
 fn entries(at: vec3i) -> vec3i { return vec3(entry(at.x), entry(at.y), entry(at.z)); }
@@ -138,6 +140,8 @@ fn make(place: u32) -> vec4i {
     case SHARPEN: { return blend(smoothed(point), pixel); }
     case HUE: { return turned(pixel); }
     case NOISE: { return noisy(pixel, place); }
+    case PREMULTIPLY: { return vec4i(premultiplied(vec4u(pixel))); }
+    case UNPREMULTIPLY: { return vec4i(unpremultiplied(vec4u(pixel))); }
     default: { return pixel; }
   }
 }

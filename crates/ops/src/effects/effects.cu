@@ -1,12 +1,14 @@
 // Colour changes, small filters and warps, as cpu.rs does them. mod.rs documents each kind.
-#include "../gpu/common.cuh"
+#include "../gpu/alpha.cuh"
 
 struct Stroke {
   u32 from, to, from_height, from_width, from_channels, height, width, channels, kind, table, a, b, c, fill;
 };
 static_assert(sizeof(Stroke) == 56, "as in Rust");
 
-enum Kind { COPY, LOOKUP, GREY, SATURATE, SHARPEN, HUE, CONVOLVE, NOISE, NEAREST, BILINEAR, BICUBIC };
+enum Kind {
+  COPY, LOOKUP, GREY, SATURATE, SHARPEN, HUE, CONVOLVE, NOISE, PREMULTIPLY, UNPREMULTIPLY, NEAREST, BILINEAR, BICUBIC
+};
 constexpr u32 THREADS = 256, TILE_PIXELS = 1024, HISTOGRAM_PIXELS = 1 << 16;
 
 struct Pixel {
@@ -156,6 +158,8 @@ struct Source {
       case SHARPEN: return blend(smoothed(y, x), pixel);
       case HUE: return turned(pixel);
       case NOISE: return noisy(pixel, place);
+      case PREMULTIPLY: EACH(c, 3) pixel[c] = premultiplied(pixel[c], pixel[3]); return pixel;
+      case UNPREMULTIPLY: EACH(c, 3) pixel[c] = unpremultiplied(pixel[c], pixel[3]); return pixel;
       default: return pixel;
     }
   }

@@ -17,7 +17,7 @@ static STROKE: &str = include_str!("stroke.wgsl");
 
 static EFFECT: Kernel = Kernel::new("effect", 256, &[Read, Read, Read, Read, Write], effect_twin)
     .with_ptx(PTX)
-    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, STROKE, include_str!("effect.wgsl")]);
+    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, wgsl::ALPHA, STROKE, include_str!("effect.wgsl")]);
 
 static HISTOGRAM: Kernel = Kernel::new("histogram", 256, &[Read, Read, Read, Write], histogram_twin)
     .with_ptx(PTX)

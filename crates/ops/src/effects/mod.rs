@@ -38,12 +38,15 @@ const CONVOLVE: u32 = 6;
 /// It adds `a + b * z` in 2⁻¹⁸ levels, where a hash of `c` and the place takes `z` from the table. The
 /// sum wraps if `fill` is 1.
 const NOISE: u32 = 7;
+/// These two go around a warp of RGBA; see alpha.rs.
+const PREMULTIPLY: u32 = 8;
+const UNPREMULTIPLY: u32 = 9;
 /// The tables of these three have three words for each column, and then for each row. Their sums are a
 /// pixel's source x and y with `a` fractional bits. If `b` is 1, the third divides the first two, which
 /// are then fractions of 2³⁰.
-const NEAREST: u32 = 8;
-const BILINEAR: u32 = 9;
-const BICUBIC: u32 = 10;
+const NEAREST: u32 = 10;
+const BILINEAR: u32 = 11;
+const BICUBIC: u32 = 12;
 
 /// One effect on one image, as the CPU and the kernel run it.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -125,6 +128,24 @@ pub(crate) enum Effect {
     Fixed(Fixed),
     /// A lookup whose table follows from the image's histogram.
     Measured(Statistic),
+}
+
+impl Effect {
+    /// Whether it is a warp, and not a change of colour or a filter.
+    pub(crate) fn moves_pixels(&self) -> bool {
+        matches!(self, Self::Fixed(Fixed { kind: NEAREST | BILINEAR | BICUBIC, .. }))
+    }
+
+    /// The effects that do this one on RGBA as Pillow does.
+    pub(crate) fn on_rgba(self) -> Vec<Self> {
+        let plain = |kind| Self::Fixed(Fixed { kind, ..Fixed::default() });
+        match self {
+            Self::Fixed(Fixed { kind: BILINEAR | BICUBIC, .. }) => {
+                vec![plain(PREMULTIPLY), self, plain(UNPREMULTIPLY)]
+            }
+            _ => vec![self],
+        }
+    }
 }
 
 /// The shape that `effects` give an image of `shape`.

@@ -1,5 +1,6 @@
 //! Every format but JPEG. Libraries decode these on the CPU, whole, and the first frame only.
 
+mod depth;
 mod png;
 mod raster;
 mod simple;
@@ -7,6 +8,7 @@ mod tiff;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub(crate) use self::depth::Depth;
 pub(crate) use self::raster::Raster;
 use crate::ImageFormat;
 
@@ -30,6 +32,8 @@ enum Failure {
     /// What the file is, such as "a TIFF of floats".
     Unsupported(String),
     NoRoom(usize),
+    /// Why a sound file does not fit what was asked for.
+    Refused(String),
 }
 
 impl<E: std::error::Error> From<E> for Failure {
@@ -57,6 +61,7 @@ fn explained<T>(format: ImageFormat, read: impl FnOnce() -> Outcome<T>) -> Resul
         Ok(Err(Failure::NoRoom(len))) => {
             Err(format!("there is no room for the {len} bytes of the decoded {format}"))
         }
+        Ok(Err(Failure::Refused(why))) => Err(why),
         Err(_) => Err(format!("the {format} is damaged")),
     }
 }
@@ -80,15 +85,20 @@ pub(crate) fn header(format: ImageFormat, file: &[u8]) -> Result<Header, String>
 }
 
 /// Decodes a file whose header gave `size`.
-pub(crate) fn decode(format: ImageFormat, file: &[u8], size: [usize; 2]) -> Result<Raster, String> {
+pub(crate) fn decode(
+    format: ImageFormat,
+    file: &[u8],
+    size: [usize; 2],
+    depth: Depth,
+) -> Result<Raster, String> {
     explained(format, || {
         let (colours, samples) = match format {
-            ImageFormat::Png => png::decode(file),
-            ImageFormat::Tiff => tiff::decode(file),
+            ImageFormat::Png => png::decode(file, depth),
+            ImageFormat::Tiff => tiff::decode(file, depth),
             ImageFormat::WebP => simple::webp(file),
             ImageFormat::Gif => simple::gif(file, size),
             ImageFormat::Bmp => simple::bmp(file),
-            _ => simple::pnm(file),
+            _ => simple::pnm(file, depth),
         }?;
         Raster::new(size, colours, samples).ok_or(Failure::Damaged("its pixels do not fill its size".into()))
     })

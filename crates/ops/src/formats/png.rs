@@ -4,7 +4,8 @@ use std::io::Cursor;
 
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
-use super::raster::{Colours, Decoded, all_opaque_but, narrowed, unpacked};
+use super::depth::{Depth, gray_ramp, unpacked};
+use super::raster::{Colours, Decoded};
 use super::{Header, Outcome, zeroed};
 use crate::decode::orientation;
 
@@ -40,24 +41,26 @@ pub(super) fn header(file: &[u8]) -> Outcome<Header> {
     Ok(Header { orientation: orientation(exif, xmp), ..Header::new(height, width) })
 }
 
-pub(super) fn decode(file: &[u8]) -> Outcome<Decoded> {
+pub(super) fn decode(file: &[u8], depth: Depth) -> Outcome<Decoded> {
     let mut decoder = decoder(file);
-    if decoder.read_header_info()?.color_type != ColorType::Indexed {
+    let header = decoder.read_header_info()?;
+    let (is_gray, bits) = (header.color_type == ColorType::Grayscale, header.bit_depth as u8);
+    // The library turns a transparent key into alpha. Grey that may be a mask, or be clipped, stays as stored.
+    let stays_gray = is_gray && (bits <= 8 || matches!(depth, Depth::Indices | Depth::AsPillow));
+    if header.color_type != ColorType::Indexed && !stays_gray {
         decoder.set_transformations(Transformations::EXPAND);
     }
     let mut reader = decoder.read_info()?;
     let mut samples = zeroed(reader.output_buffer_size())?;
     let frame = reader.next_frame(&mut samples)?;
-    let info = reader.info();
-    if let (ColorType::Grayscale, depth @ 1..=8, Some(&[key, ..])) =
-        (info.color_type, info.bit_depth as u8, info.trns.as_deref())
-    {
-        // As a palette, so that it can be a mask. Like Pillow, this does not scale a key of 2 or 4 bits.
-        let key = if depth == 1 { key.min(1) * 255 } else { key };
-        let levels = samples[..frame.buffer_size()].iter().step_by(2).copied().collect();
-        return Ok((Colours::palette((0..=255).map(|level| [level; 3]), &all_opaque_but(Some(key))), levels));
-    }
+    let key = reader.info().trns.as_deref().and_then(<[u8]>::first).copied();
     let colours = match frame.color_type {
+        ColorType::Grayscale if bits < 8 || (bits == 8 && key.is_some()) => {
+            // Like Pillow, this does not scale a key of 2 or 4 bits.
+            let key = key.map(|key| if bits == 1 { key.min(1) * 255 } else { key });
+            let alphas = gray_ramp(bits).map(|[level, ..]| if Some(level) == key { 0 } else { 255 });
+            Colours::palette(gray_ramp(bits), &Vec::from_iter(alphas))
+        }
         ColorType::Grayscale => Colours::Grey,
         ColorType::GrayscaleAlpha => Colours::GreyAlpha,
         ColorType::Rgb => Colours::Rgb,
@@ -75,12 +78,8 @@ pub(super) fn decode(file: &[u8]) -> Outcome<Decoded> {
         }
     };
     samples.truncate(frame.buffer_size());
-    let samples = match frame.bit_depth {
-        BitDepth::Sixteen if frame.color_type == ColorType::Grayscale => {
-            return Ok((Colours::WideGrey, samples));
-        }
-        BitDepth::Sixteen => narrowed(&samples, u16::from_be_bytes),
-        depth => unpacked(samples, depth as usize, frame.width as usize),
-    };
-    Ok((colours, samples))
+    match frame.bit_depth {
+        BitDepth::Sixteen => depth.narrowed(colours, &samples, u16::from_be_bytes),
+        bits => Ok((colours, unpacked(samples, bits as usize, frame.width as usize))),
+    }
 }

@@ -6,8 +6,6 @@ use crate::decode::{View, luminance};
 /// What the bytes of one pixel mean.
 pub(super) enum Colours {
     Grey,
-    /// The high and the low byte of 16 bits. A mask's ids are in the low one.
-    WideGrey,
     GreyAlpha,
     Rgb,
     Rgba,
@@ -28,7 +26,7 @@ impl Colours {
     pub(super) fn channels(&self) -> usize {
         match self {
             Self::Grey | Self::Indexed(_) => 1,
-            Self::WideGrey | Self::GreyAlpha => 2,
+            Self::GreyAlpha => 2,
             Self::Rgb => 3,
             Self::Rgba | Self::Cmyk => 4,
         }
@@ -49,31 +47,6 @@ pub(crate) struct Raster {
     samples: Vec<u8>,
 }
 
-/// Makes one byte of each sample in rows of `len` samples of 1, 2, 4 or 8 bits.
-pub(super) fn unpacked(packed: Vec<u8>, bits: usize, len: usize) -> Vec<u8> {
-    let sample = |row: &[u8], at: usize| row[at * bits / 8] >> (8 - bits - at * bits % 8) & ((1 << bits) - 1);
-    match bits {
-        8 => packed,
-        _ => packed
-            .chunks_exact((len * bits).div_ceil(8))
-            .flat_map(|row| (0..len).map(move |at| sample(row, at)))
-            .collect(),
-    }
-}
-
-/// Rescales 16-bit samples to their high bytes, as Pillow does for colour.
-pub(super) fn narrowed(wide: &[u8], read: fn([u8; 2]) -> u16) -> Vec<u8> {
-    wide.as_chunks().0.iter().map(|&bytes| (read(bytes) >> 8) as u8).collect()
-}
-
-/// Grey from 16-bit samples in this machine's byte order.
-pub(super) fn wide_grey(native: &[u8]) -> Decoded {
-    (
-        Colours::WideGrey,
-        native.as_chunks().0.iter().flat_map(|&bytes| u16::from_ne_bytes(bytes).to_be_bytes()).collect(),
-    )
-}
-
 impl Raster {
     pub(super) fn new([height, width]: [usize; 2], colours: Colours, samples: Vec<u8>) -> Option<Self> {
         (samples.len() == height * width * colours.channels()).then_some(Self { width, colours, samples })
@@ -82,22 +55,13 @@ impl Raster {
     /// Writes a view of the image in `mode`.
     pub(crate) fn convert(&self, mode: Mode, view: View, pixels: &mut [u8]) -> Result<(), String> {
         let channels = self.colours.channels();
-        match (&self.colours, mode) {
-            (Colours::WideGrey, Mode::P) if self.samples.iter().step_by(2).any(|&high| high > 0) => {
-                return Err("its 16-bit values go above 255, so they cannot be the indices of mode P".into());
-            }
-            (Colours::GreyAlpha | Colours::Rgb | Colours::Rgba | Colours::Cmyk, Mode::P) => {
-                return Err(Mode::NO_INDICES.into());
-            }
-            _ => {}
+        if mode == Mode::P && channels > 1 {
+            return Err(Mode::NO_INDICES.into());
         }
         view.write_rows(pixels, |y, to| {
             let from = &self.samples[(y * self.width + view.left as usize) * channels..]
                 [..view.width as usize * channels];
             match (&self.colours, mode) {
-                (Colours::WideGrey, Mode::P) => {
-                    to.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[_, low])| *to = low)
-                }
                 (_, Mode::P)
                 | (Colours::Grey, Mode::L)
                 | (Colours::Rgb, Mode::Rgb)
@@ -105,7 +69,6 @@ impl Raster {
                     to.copy_from_slice(from);
                 }
                 (Colours::Grey, _) => convert_row(from, mode, to, |[level]| [level, level, level, 255]),
-                (Colours::WideGrey, _) => convert_row(from, mode, to, |[high, _]| [high, high, high, 255]),
                 (Colours::GreyAlpha, _) => {
                     convert_row(from, mode, to, |[level, alpha]| [level, level, level, alpha])
                 }

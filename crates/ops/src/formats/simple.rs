@@ -4,11 +4,11 @@ use std::io::Cursor;
 
 use image::codecs::bmp::BmpDecoder;
 use image::codecs::pnm::PnmDecoder;
-use image::{ColorType, ImageDecoder};
+use image::ImageDecoder;
 use image_webp::WebPDecoder;
 
-use super::raster::{Colours, Decoded, all_opaque_but, narrowed, wide_grey};
-use super::{Failure, Header, Outcome, zeroed};
+use super::raster::{Colours, Decoded, all_opaque_but};
+use super::{Depth, Failure, Header, Outcome, zeroed};
 use crate::decode::orientation;
 
 fn webp_decoder(file: &[u8]) -> Outcome<WebPDecoder<Cursor<&[u8]>>> {
@@ -74,19 +74,17 @@ fn header_of(decoder: &impl ImageDecoder) -> Header {
     Header::new(height, width)
 }
 
-fn read(decoder: impl ImageDecoder) -> Outcome<Decoded> {
-    let kind = decoder.color_type();
-    let mut samples = zeroed(decoder.total_bytes().try_into().ok())?;
-    decoder.read_image(&mut samples)?;
-    let colours = match kind {
-        ColorType::L16 => return Ok(wide_grey(&samples)),
-        ColorType::L8 => Colours::Grey,
-        ColorType::La8 | ColorType::La16 => Colours::GreyAlpha,
-        ColorType::Rgb8 | ColorType::Rgb16 => Colours::Rgb,
+/// The colours, and the samples in this machine's byte order.
+fn samples_of(decoder: impl ImageDecoder) -> Outcome<(Colours, Vec<u8>)> {
+    let colours = match decoder.color_type().channel_count() {
+        1 => Colours::Grey,
+        2 => Colours::GreyAlpha,
+        3 => Colours::Rgb,
         _ => Colours::Rgba,
     };
-    let is_wide = kind.bytes_per_pixel() > kind.channel_count();
-    Ok((colours, if is_wide { narrowed(&samples, u16::from_ne_bytes) } else { samples }))
+    let mut samples = zeroed(decoder.total_bytes().try_into().ok())?;
+    decoder.read_image(&mut samples)?;
+    Ok((colours, samples))
 }
 
 pub(super) fn bmp_header(file: &[u8]) -> Outcome<Header> {
@@ -95,7 +93,7 @@ pub(super) fn bmp_header(file: &[u8]) -> Outcome<Header> {
 
 pub(super) fn bmp(file: &[u8]) -> Outcome<Decoded> {
     let mut decoder = BmpDecoder::new(Cursor::new(file))?;
-    let Some(palette) = decoder.get_palette().map(<[_]>::to_vec) else { return read(decoder) };
+    let Some(palette) = decoder.get_palette().map(<[_]>::to_vec) else { return samples_of(decoder) };
     // The library gives indices only for plain 8-bit rows. For the others it gets a copy in which each
     // colour is its own index.
     let word = |at: usize| {
@@ -105,7 +103,7 @@ pub(super) fn bmp(file: &[u8]) -> Outcome<Decoded> {
     let stored = copy.get_mut(14 + word(14)..word(10)).unwrap_or_default();
     stored.chunks_exact_mut(entry).zip(0..=255).for_each(|(colour, index)| colour.fill(index));
     decoder = BmpDecoder::new(Cursor::new(&copy[..]))?;
-    let (colours, samples) = read(decoder)?;
+    let (colours, samples) = samples_of(decoder)?;
     Ok((Colours::palette(palette, &[]), samples.into_iter().step_by(colours.channels()).collect()))
 }
 
@@ -113,6 +111,28 @@ pub(super) fn pnm_header(file: &[u8]) -> Outcome<Header> {
     Ok(header_of(&PnmDecoder::new(file)?))
 }
 
-pub(super) fn pnm(file: &[u8]) -> Outcome<Decoded> {
-    read(PnmDecoder::new(file)?)
+pub(super) fn pnm(file: &[u8], depth: Depth) -> Outcome<Decoded> {
+    let decoder = PnmDecoder::new(file)?;
+    let white = decoder.header().maximal_sample();
+    let (colours, mut samples) = samples_of(decoder)?;
+    // The library stretches the header's range to 8 or 16 bits, which indices have to undo.
+    let stored = |level: u32, full: u32| (level * white + full / 2) / full;
+    if white <= 255 {
+        if depth == Depth::Indices {
+            samples.iter_mut().for_each(|level| *level = stored((*level).into(), 255) as u8);
+        }
+        return Ok((colours, samples));
+    }
+    let depth = match depth {
+        Depth::Indices => {
+            for level in samples.as_chunks_mut().0 {
+                *level = (stored(u16::from_ne_bytes(*level).into(), 65535) as u16).to_ne_bytes();
+            }
+            depth
+        }
+        // The header has stated the range itself.
+        Depth::Bits(_) | Depth::Unstated if white < 65535 => Depth::Bits(16),
+        _ => depth,
+    };
+    depth.narrowed(colours, &samples, u16::from_ne_bytes)
 }

@@ -8,10 +8,13 @@ use tiff::decoder::Decoder;
 use tiff::tags::{SampleFormat, Tag};
 use tiff::{ColorType, TiffError};
 
-use super::raster::{Colours, Decoded, narrowed, unpacked, wide_grey};
+use super::depth::{Depth, gray_ramp, unpacked};
+use super::raster::{Colours, Decoded};
 use super::{Failure, Header, Outcome, zeroed};
+use crate::alpha::unpremultiplied;
 use crate::jpeg::from_ycbcr;
 
+const WHITE_IS_ZERO: u16 = 0;
 const BLACK_IS_ZERO: u8 = 1;
 const PALETTE: u16 = 3;
 const JPEG_COMPRESSION: u16 = 7;
@@ -107,21 +110,28 @@ fn prepared(file: &[u8]) -> Outcome<Cow<'_, [u8]>> {
     Ok(copy.into())
 }
 
-pub(super) fn decode(file: &[u8]) -> Outcome<Decoded> {
+pub(super) fn decode(file: &[u8], depth: Depth) -> Outcome<Decoded> {
     let file = &prepared(file)?[..];
     let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
     if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? != Some(PALETTE) {
-        return read(decoder, None);
+        return read(decoder, None, depth);
     }
     let map = decoder.get_tag_u16_vec(Tag::ColorMap)?;
     let entry = |index| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + index] >> 8) as u8);
     let palette = Colours::palette((0..map.len() / 3).map(entry), &[]);
     let copy = decoder.ifd_pointer().and_then(|at| relabelled(file, at.0.try_into().ok()?));
     let copy = copy.ok_or(Failure::Damaged("its directory cannot be read".into()))?;
-    read(Decoder::new(Cursor::new(&copy[..])).map_err(judged)?, Some(palette))
+    read(Decoder::new(Cursor::new(&copy[..])).map_err(judged)?, Some(palette), depth)
 }
 
-fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colours>) -> Outcome<Decoded> {
+/// The first `channels` of some planes as pixels. A sample has `size` bytes.
+fn interleaved(samples: &[u8], planes: usize, channels: usize, size: usize) -> Vec<u8> {
+    let area = samples.len() / size / planes;
+    let sample = |at: usize| &samples[(at % channels * area + at / channels) * size..][..size];
+    (0..area * channels).flat_map(sample).copied().collect()
+}
+
+fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colours>, depth: Depth) -> Outcome<Decoded> {
     let mut limits = tiff::decoder::Limits::default();
     // The size was checked against the user's limit, and one strip may hold the whole image.
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) =
@@ -137,7 +147,8 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colours>) -> Outcome<De
     let (colours, bits) = match (kind, palette) {
         _ if layout.sample_format != SampleFormat::Uint => return Err(unsupported()),
         (ColorType::Gray(bits @ (1 | 2 | 4 | 8)), Some(palette)) => (palette, bits),
-        (ColorType::Gray(bits @ (1 | 2 | 4 | 8 | 16)), None) => (Colours::Grey, bits),
+        (ColorType::Gray(bits @ (1 | 2 | 4)), None) => (Colours::palette(gray_ramp(bits), &[]), bits),
+        (ColorType::Gray(bits @ (8 | 16)), None) => (Colours::Grey, bits),
         (ColorType::Multiband { bit_depth: bits @ (8 | 16), num_samples: 2 }, None) => {
             (Colours::GreyAlpha, bits)
         }
@@ -153,27 +164,29 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colours>) -> Outcome<De
 
     let mut samples = zeroed(Some(layout.complete_len))?;
     decoder.read_image_bytes(&mut samples).map_err(judged)?;
-    samples = match bits {
-        16 if kind == ColorType::Gray(16) => return Ok(wide_grey(&samples)),
-        16 => narrowed(&samples, u16::from_ne_bytes),
-        _ => unpacked(samples, bits.into(), decoder.dimensions()?.0 as usize),
-    };
     if layout.planes > 1 {
-        let (area, channels) = (samples.len() / layout.planes, colours.channels());
-        samples = (0..area * channels).map(|at| samples[at % channels * area + at / channels]).collect();
+        samples = interleaved(&samples, layout.planes, colours.channels(), usize::from(bits / 8));
     }
+    let is_inverted = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? == Some(WHITE_IS_ZERO);
+    let (colours, mut samples) = match bits {
+        // The library has inverted these. Pillow does not, and the bits in use are those of the stored values.
+        16 if is_inverted => {
+            let (colours, mut stored) =
+                depth.narrowed(colours, &samples, |bytes| !u16::from_ne_bytes(bytes))?;
+            if matches!(depth, Depth::Bits(_) | Depth::Unstated) {
+                stored.iter_mut().for_each(|level| *level = !*level);
+            }
+            (colours, stored)
+        }
+        16 => depth.narrowed(colours, &samples, u16::from_ne_bytes)?,
+        _ => (colours, unpacked(samples, bits.into(), decoder.dimensions()?.0 as usize)),
+    };
     match colours {
-        Colours::Grey if bits < 8 => samples.iter_mut().for_each(|level| *level *= 255 / ((1 << bits) - 1)),
         Colours::Rgb if kind == ColorType::YCbCr(8) => {
             samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = from_ycbcr(*pixel));
         }
         Colours::Rgba if is_premultiplied => {
-            for [colour @ .., alpha] in samples.as_chunks_mut::<4>().0.iter_mut().filter(|pixel| pixel[3] > 0)
-            {
-                colour
-                    .iter_mut()
-                    .for_each(|level| *level = (u32::from(*level) * 255 / u32::from(*alpha)).min(255) as u8);
-            }
+            samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = unpremultiplied(*pixel));
         }
         _ => {}
     }

@@ -62,8 +62,8 @@ impl General for PeekImageShape {
     }
 
     fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
-        let files = inputs[0].samples()?.host()?;
-        let shapes = on.each(|row| Ok(self.0.parse(files.get(row))?.shape()))?;
+        let (files, context) = (inputs[0].samples()?.host()?, on.context);
+        let shapes = on.each(|row| Ok(self.0.parse(files.get(row), context.stated_size(row))?.shape()))?;
         on.output(Shapes::uniform(shapes.len(), &[3]))?
             .fill(shapes.into_iter().flatten().map(|len| len as i64))
     }

@@ -16,6 +16,7 @@ pub(crate) use self::chunks::{Chunk, Footprint, chunks};
 
 /// The parts of WGSL that kernels share.
 pub(crate) mod wgsl {
+    pub(crate) static ALPHA: &str = include_str!("alpha.wgsl");
     pub(crate) static BYTES: &str = include_str!("bytes.wgsl");
     pub(crate) static TILES: &str = include_str!("tiles.wgsl");
     pub(crate) static VOTES: &str = include_str!("votes.wgsl");

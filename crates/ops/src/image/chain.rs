@@ -1,10 +1,12 @@
 //! The operator that runs a chain of image steps, and the rule that joins chains.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use forebay_core::{
-    Content, Context, Input, Operator, Placement, Result, Rewrite, Role, Schema, Spec, Stream, TensorList,
+    Content, Context, Input, Operator, Pixels, Placement, Result, Rewrite, Role, Schema, Spec, Stream,
+    TensorList,
 };
 
 use super::{Kind, Normalize, Step, run};
@@ -17,6 +19,7 @@ const MAX_STEPS: usize = 32;
 
 /// Perhaps a decode, then geometric steps that one resample job can do, then perhaps a normalize.
 /// Its inputs are the image, then the arguments of each step in turn.
+#[derive(Clone)]
 pub(super) struct Chain {
     name: String,
     pub(super) steps: Vec<Step>,
@@ -36,7 +39,7 @@ impl Step {
     fn check(&self, input: &Spec) -> Result<Spec, String> {
         let fixed = self.arguments() == 0;
         match self.kind() {
-            Kind::Decode(_) if input.content == Content::Bytes => Ok(Spec::image()),
+            Kind::Decode(step) if input.content == Content::Bytes => step.spec(),
             Kind::Decode(_) => Err(format!("it takes an encoded file, not {input}")),
             _ if !Spec::image().accepts(input) => {
                 let advice = match (input.content, input.layout.as_deref()) {
@@ -81,6 +84,16 @@ impl Chain {
         Self { name: steps.iter().map(Step::name).collect::<Vec<_>>().join(" + "), steps }
     }
 
+    /// The chain as it runs on this operator's kind of pixels.
+    fn adapted(&self, context: &Context<'_>) -> Cow<'_, Self> {
+        match context.output_spec(0).pixels {
+            Pixels::Indices => {
+                Cow::Owned(Self::new(self.steps.iter().map(Step::with_nearest_filter).collect()))
+            }
+            Pixels::Levels | Pixels::Rgba => Cow::Borrowed(self),
+        }
+    }
+
     pub(super) fn decode(&self) -> Option<&DecodeImage> {
         if let Kind::Decode(step) = self.steps.first()?.kind() { Some(step) } else { None }
     }
@@ -115,10 +128,11 @@ impl Operator for Chain {
     }
 
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
-        if self.steps[0].is_effect() {
-            return Ok(vec![run::as_effects(&self.steps[0], &mut On { context, stream: None }, inputs)?]);
+        let chain = self.adapted(context);
+        if chain.steps[0].is_effect() {
+            return Ok(vec![run::as_effects(&chain.steps[0], &mut On { context, stream: None }, inputs)?]);
         }
-        Ok(vec![run::on_host(self, context, inputs)?])
+        Ok(vec![run::on_host(&chain, context, inputs)?])
     }
 
     fn run_gpu(
@@ -127,14 +141,15 @@ impl Operator for Chain {
         inputs: &[Input],
         stream: &mut Stream,
     ) -> Result<Vec<TensorList>> {
-        if self.steps[0].is_effect() {
+        let chain = self.adapted(context);
+        if chain.steps[0].is_effect() {
             return Ok(vec![run::as_effects(
-                &self.steps[0],
+                &chain.steps[0],
                 &mut On { context, stream: Some(stream) },
                 inputs,
             )?]);
         }
-        Ok(vec![run::on_gpu(self, context, inputs, stream)?])
+        Ok(vec![run::on_gpu(&chain, context, inputs, stream)?])
     }
 }
 

@@ -1,6 +1,6 @@
 //! Works out, on the host, what a chain does to each sample of a batch.
 
-use forebay_core::{Context, HostSamples, Input, Result, Shapes, TensorList};
+use forebay_core::{Context, HostSamples, Input, Pixels, Result, Shapes, TensorList};
 use rayon::prelude::*;
 
 use super::Kind;
@@ -97,26 +97,11 @@ fn plan_sample<'a>(
     mut args: Args<'_>,
 ) -> Result<Planned<'a>, Failure> {
     let row = args.row;
-    let file = chain.decode().zip(files).map(|(step, files)| step.parse(files.get(row)));
+    let file =
+        chain.decode().zip(files).map(|(step, files)| step.parse(files.get(row), context.stated_size(row)));
     let file = file.transpose().map_err(|why| (0, why))?;
     let shape = file.as_ref().map_or_else(|| [0, 1, 2].map(|axis| input.shapes()[row][axis]), Encoded::shape);
     let [height, width, channels] = shape;
-    if let Some(stated) =
-        context.stated_size(row).filter(|&stated| file.is_some() && stated != [height, width])
-    {
-        let advice = if stated == [width, height] {
-            "; the annotations may be for another exif_transpose"
-        } else {
-            ""
-        };
-        return Err((
-            0,
-            format!(
-                "the image has {height} x {width} pixels, but its annotations are for {} x {}{advice}",
-                stated[0], stated[1]
-            ),
-        ));
-    }
     let most = if input.spec().layout.is_some() { MAX_CHANNELS } else { MAX_UNNAMED_CHANNELS };
     if shape.contains(&0) || height.max(width) > MAX_SIDE as usize || channels > most {
         return Err((
@@ -142,5 +127,6 @@ fn plan_sample<'a>(
         args.inputs = &args.inputs[step.arguments()..];
     }
     let source = if file.is_some() { geometry.needed() } else { Rect::whole([height, width]) };
-    Ok(Planned { file, job: Job { geometry, channels, source, lookup: None }, moments })
+    let has_alpha = channels == 4 && context.output_spec(0).pixels == Pixels::Rgba;
+    Ok(Planned { file, job: Job { geometry, channels, has_alpha, source, lookup: None }, moments })
 }

@@ -95,7 +95,11 @@ impl Sampling {
             _ => checked_size([extent(1), extent(0)])?,
         };
         let [c, f] = map(-(result[1] as f64 - width) / 2.0, -(result[0] as f64 - height) / 2.0);
-        Ok(self.of([cos, sin, c, -sin, cos, f], result))
+        // Pillow only reorders the pixels then, whatever the filter, which spares RGBA its rounding.
+        let only_reorders = center.is_none()
+            && (angle % 180.0 == 0.0 || (angle % 90.0 == 0.0 && (expand || size[0] == size[1])));
+        let interpolation = if only_reorders { Interpolation::Nearest } else { self.interpolation };
+        Ok(Self { interpolation, ..self }.of([cos, sin, c, -sin, cos, f], result))
     }
 
     pub(super) fn perspective(self, size: [usize; 2], coefficients: [f64; 8]) -> Projection {

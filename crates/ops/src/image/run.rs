@@ -1,6 +1,6 @@
 //! Runs a planned chain on the CPU or on the GPU.
 
-use forebay_core::{Binding, Context, Input, Result, Shapes, Stream, TensorList};
+use forebay_core::{Binding, Context, Input, Pixels, Result, Shapes, Stream, TensorList};
 use rayon::prelude::*;
 
 use super::chain::Chain;
@@ -9,7 +9,7 @@ use super::{Kind, Step};
 use crate::DECODED_ON_CPU;
 use crate::arg::{self, Args};
 use crate::decode::{Wanted, decode_on_gpu};
-use crate::effects::{self, MAX_CHANNELS, Warps, Work};
+use crate::effects::{self, Effect, MAX_CHANNELS, Warps, Work};
 use crate::gpu::{Chunk, Footprint, Offsets, chunks};
 use crate::resample::{Job, MAX_SIDE, Placed, resample_on_gpu, resample_on_host};
 use crate::strided::On;
@@ -40,7 +40,12 @@ pub(super) fn as_effects(step: &Step, on: &mut On<'_>, inputs: &[Input]) -> Resu
             }
             Kind::Decode(_) | Kind::Normalize(_) => Vec::new(),
         };
-        Ok(Work { row, start: 0, shape, effects: effects.into() })
+        let effects = match context.output_spec(0).pixels {
+            Pixels::Indices => effects.into_iter().filter(Effect::moves_pixels).collect(),
+            Pixels::Rgba if channels == 4 => effects.into_iter().flat_map(Effect::on_rgba).collect(),
+            _ => effects.into(),
+        };
+        Ok(Work { row, start: 0, shape, effects })
     })?;
     let output =
         on.output(Shapes::new(3, work.iter().map(|work| effects::shape_after(&work.effects, work.shape))))?;

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::pass::{Encoding, FILTER_COLUMNS, FILTER_ROWS, Job, Lowered, Pass};
+use super::pass::{Encoding, FILTER_COLUMNS, FILTER_ROWS, Job, Lowered, PREMULTIPLY, Pass, UNPREMULTIPLY};
 use super::weights::PRECISION;
+use crate::alpha::{premultiplied, unpremultiplied};
 
 const HALF: i32 = 1 << (PRECISION - 1);
 
@@ -36,6 +37,8 @@ pub(super) fn run(
 ) {
     let channels = pass.channels as usize;
     let pitch = pass.from_width as usize * channels;
+    let weighted = (pass.alpha & PREMULTIPLY != 0).then(|| premultiplied_rows(pass, weights, source));
+    let source = weighted.as_deref().unwrap_or(source);
     let mut row = vec![0; pass.columns.len as usize * channels];
     let mut sums = Vec::new();
     let inside = pass.columns.begin as usize * channels..pass.columns.end as usize * channels;
@@ -66,12 +69,31 @@ pub(super) fn run(
                 levels.chunks_exact_mut(channels).for_each(<[u8]>::reverse);
             }
         }
+        if pass.alpha & UNPREMULTIPLY != 0 {
+            levels.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = unpremultiplied(*pixel));
+        }
         match encoding.element_size {
             1 => output[y as usize * row.len()..][..row.len()].copy_from_slice(&row),
             2 => look_up::<2>(pass, encoding, lookup, &row, y as usize, output),
             _ => look_up::<4>(pass, encoding, lookup, &row, y as usize, output),
         }
     }
+}
+
+/// A premultiplied copy of an RGBA source, down to the last row that the pass reads.
+fn premultiplied_rows(pass: &Pass, weights: &[i32], source: &[u8]) -> Vec<u8> {
+    let end = |y| match pass.filter {
+        FILTER_ROWS => {
+            let (first, weights) = taps(pass, weights, pass.rows.at(y));
+            first + weights.len()
+        }
+        _ => pass.rows.at(y) as usize + 1,
+    };
+    let rows = (pass.rows.begin..pass.rows.end).map(end).max().unwrap_or(0);
+    source.as_chunks().0[..rows * pass.from_width as usize]
+        .iter()
+        .flat_map(|&pixel| premultiplied(pixel))
+        .collect()
 }
 
 /// An entry's first source coordinate and its weights, without the taps that fall on padding.

@@ -106,11 +106,13 @@ pub(crate) struct Geometry {
     /// Down the rows, then along the columns.
     pub(super) axes: [Axis; 2],
     pub(super) rows_first: bool,
+    /// Whether an output pixel may be a mix of several.
+    pub(super) interpolates: bool,
 }
 
 impl Geometry {
     pub(crate) fn new(size: [usize; 2]) -> Self {
-        Self { axes: size.map(|len| Axis::plain(Map::identity(len))), rows_first: false }
+        Self { axes: size.map(|len| Axis::plain(Map::identity(len))), rows_first: false, interpolates: false }
     }
 
     /// The height and width of the result.
@@ -140,6 +142,7 @@ impl Geometry {
             if axis.map.len as usize != len {
                 axis.resize = Some((Weights::cached(axis.map.len as usize, len, interpolation), axis.map));
                 axis.map = Map::identity(len);
+                self.interpolates = interpolation != Interpolation::Nearest;
             }
         }
     }

@@ -10,9 +10,16 @@ use crate::gpu::{Grid, Offsets, Table, Tables, Words, wgsl, with_tiles};
 
 const TILE_PIXELS: usize = 1024;
 
-static RESAMPLE: Kernel = Kernel::new("resample", 256, &[Read, Read, Read, Read, Write], twin)
-    .with_ptx(include_str!("resample.ptx"))
-    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, include_str!("resample.wgsl")]);
+static PTX: &str = include_str!("resample.ptx");
+static WGSL: &[&str] = &[wgsl::TILES, wgsl::BYTES, wgsl::ALPHA, include_str!("resample.wgsl")];
+
+static RESAMPLE: Kernel = kernel("resample");
+/// Only this one heeds [`Pass::alpha`], so that other images do not pay for it in registers or branches.
+static RESAMPLE_RGBA: Kernel = kernel("resample_rgba");
+
+const fn kernel(name: &'static str) -> Kernel {
+    Kernel::new(name, 256, &[Read, Read, Read, Read, Write], twin).with_ptx(PTX).with_wgsl(WGSL)
+}
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -85,10 +92,12 @@ pub(crate) fn resample_on_gpu(
     let words = tables.push_words(words);
     let tables = tables.upload(stream)?;
     let mut between = stream.allocate(between.end())?;
+    let kernel =
+        if lowered.iter().any(|(_, last)| last.pass.alpha != 0) { &RESAMPLE_RGBA } else { &RESAMPLE };
     let mut launch =
         |(passes, grid, samples): (Table, Grid, u32), encoding, from: Binding<'_>, to: Binding<'_>| {
             let bindings = [passes.bind(&tables), grid.firsts.bind(&tables), words.bind(&tables), from, to];
-            stream.launch(&RESAMPLE, grid.tiles, &Params { samples, encoding }, &bindings)
+            stream.launch(kernel, grid.tiles, &Params { samples, encoding }, &bindings)
         };
     launch(early, Encoding::LEVELS, source.reborrow(), Binding::write(&mut between))?;
     launch(late, encoding, Binding::read(&between), output.reborrow())?;

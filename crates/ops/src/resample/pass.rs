@@ -14,6 +14,11 @@ pub(super) const FILTER_ROWS: u32 = 1;
 /// [`Pass::filter`] when an output mixes several columns.
 pub(super) const FILTER_COLUMNS: u32 = 2;
 
+/// The bit of [`Pass::alpha`] that premultiplies each RGBA pixel that is read.
+pub(super) const PREMULTIPLY: u32 = 1;
+/// The bit of [`Pass::alpha`] that undoes that for each pixel that is written.
+pub(super) const UNPREMULTIPLY: u32 = 2;
+
 /// One sweep over one image, which resamples along one axis at most.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -35,6 +40,8 @@ pub(super) struct Pass {
     pub(super) stride: u32,
     /// The word offset of 256 words for each channel: the output element for each level.
     pub(super) lookup: u32,
+    /// 0 unless the pass filters RGBA.
+    pub(super) alpha: u32,
 }
 
 /// How the last pass writes its pixels.
@@ -56,6 +63,8 @@ impl Encoding {
 pub(crate) struct Job {
     pub(crate) geometry: Geometry,
     pub(crate) channels: usize,
+    /// Whether the channels are RGBA.
+    pub(crate) has_alpha: bool,
     /// The part of the original image that the source holds. It covers what the geometry needs.
     pub(crate) source: Rect,
     /// See [`Pass::lookup`]. There is one unless the encoding is [`Encoding::LEVELS`].
@@ -84,7 +93,7 @@ impl Job {
         let [rows, columns] = &self.geometry.axes;
         let axes = [rows.rebased(self.source.top), columns.rebased(self.source.left)];
         if rows.resize.is_none() || columns.resize.is_none() {
-            return (None, self.pass(axes, self.source.width));
+            return (None, self.pass(axes, self.source.width, PREMULTIPLY | UNPREMULTIPLY));
         }
         // The first pass finishes one axis, over only the part of the other that is needed later.
         let (early, late) = if self.geometry.rows_first { (0, 1) } else { (1, 0) };
@@ -94,7 +103,7 @@ impl Job {
         last[early] = Axis::plain(Map::identity(axes[early].map.len as usize));
         last[late] = axes[late].rebased(kept.start);
         let between = first[1].map.len as usize;
-        (Some(self.pass(first, self.source.width)), self.pass(last, between))
+        (Some(self.pass(first, self.source.width, PREMULTIPLY)), self.pass(last, between, UNPREMULTIPLY))
     }
 
     /// The bytes of the intermediate image and of the tables.
@@ -112,13 +121,14 @@ impl Job {
         4 * self.channels.div_ceil(4) * (taps.max().unwrap_or(0) + 16)
     }
 
-    fn pass(&self, [rows, columns]: [Axis; 2], from_width: usize) -> Lowered {
+    fn pass(&self, [rows, columns]: [Axis; 2], from_width: usize, alpha: u32) -> Lowered {
         let mut pass = Pass {
             from_width: from_width as u32,
             channels: self.channels as u32,
             rows: rows.map,
             columns: columns.map,
             filter: NO_FILTER,
+            alpha: if self.has_alpha && self.geometry.interpolates { alpha } else { 0 },
             ..Zeroable::zeroed()
         };
         let resized = rows.resize.map(|resize| (FILTER_ROWS, resize));

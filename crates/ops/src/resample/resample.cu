@@ -1,5 +1,5 @@
 // One pass of crop, flip, resample and lookup. The descriptors are documented in pass.rs.
-#include "../gpu/common.cuh"
+#include "../gpu/alpha.cuh"
 
 struct Map {
   i32 len, offset, step, begin, end;
@@ -11,9 +11,9 @@ struct Pass {
   Map rows, columns;
   u32 filter;
   Map taps;
-  u32 weights, stride, lookup;
+  u32 weights, stride, lookup, alpha;
 };
-static_assert(sizeof(Pass) == 92, "as in Rust");
+static_assert(sizeof(Pass) == 96, "as in Rust");
 
 struct Encoding {
   u32 element_size, planar;
@@ -28,8 +28,9 @@ static_assert(sizeof(Params) == 12, "as in Rust");
 
 constexpr u32 THREADS = 256, TILE_PIXELS = 1024, PRECISION = 22;
 constexpr u32 NO_FILTER = 0, FILTER_ROWS = 1;
+constexpr u32 PREMULTIPLY = 1, UNPREMULTIPLY = 2;
 
-// Makes COUNT channels, from `channel` on, of the output pixel at (y, x).
+// Makes COUNT channels, from `channel` on, of the output pixel at (y, x). Four at once are RGBA.
 template <u32 COUNT>
 INLINE void make_pixel(const Pass& pass, Encoding encoding, const u32* __restrict__ words,
                        const u8* __restrict__ source, u8* __restrict__ output, i32 y, i32 x, u32 channel) {
@@ -53,10 +54,19 @@ INLINE void make_pixel(const Pass& pass, Encoding encoding, const u32* __restric
       for (i32 tap = begin; tap < end; tap++, at += step, weight++) {
         const u8* from = source + at;
 #pragma unroll
-        for (u32 c = 0; c < COUNT; c++) sums[c] += from[c] * (u32)*weight;
+        for (u32 c = 0; c < COUNT; c++) {
+          bool by_alpha = COUNT == 4 && c < 3 && (pass.alpha & PREMULTIPLY);
+          sums[c] += (by_alpha ? premultiplied(from[c], from[3]) : from[c]) * (u32)*weight;
+        }
       }
 #pragma unroll
       for (u32 c = 0; c < COUNT; c++) levels[c] = clamp_to_byte((i32)(sums[c] + (1 << (PRECISION - 1))) >> PRECISION);
+      if constexpr (COUNT == 4) {
+#pragma unroll
+        for (u32 c = 0; c < 3; c++) {
+          if (pass.alpha & UNPREMULTIPLY) levels[c] = unpremultiplied(levels[c], levels[3]);
+        }
+      }
     }
   }
 
@@ -75,16 +85,18 @@ INLINE void make_pixel(const Pass& pass, Encoding encoding, const u32* __restric
 
 // A tile is 1024 consecutive output pixels of one image, and a thread makes every 256th of them.
 // It reads the source pixels under their taps and writes only their elements.
-KERNEL(THREADS) resample(const Pass* __restrict__ passes, const u32* __restrict__ firsts,
-                         const u32* __restrict__ words, const u8* __restrict__ source,
-                         u8* __restrict__ output, Params params) {
+template <bool RGBA>
+INLINE void make_tile(const Pass* __restrict__ passes, const u32* __restrict__ firsts, const u32* __restrict__ words,
+                      const u8* __restrict__ source, u8* __restrict__ output, Params params) {
   Tile tile = find_tile(firsts, params.samples);
   const Pass pass = passes[tile.sample];
   u32 width = pass.columns.len, first = tile.number * TILE_PIXELS + threadIdx.x;
   u32 y = first / width, x = first % width, down = THREADS / width, across = THREADS % width;
 #pragma unroll 1
   for (u32 done = 0; done < TILE_PIXELS && y < pass.rows.len; done += THREADS) {
-    if (pass.channels == 3) {
+    if (RGBA && pass.alpha) {
+      make_pixel<4>(pass, params.encoding, words, source, output, y, x, 0);
+    } else if (pass.channels == 3) {
       make_pixel<3>(pass, params.encoding, words, source, output, y, x, 0);
     } else {
       for (u32 c = 0; c < pass.channels; c++) make_pixel<1>(pass, params.encoding, words, source, output, y, x, c);
@@ -92,4 +104,16 @@ KERNEL(THREADS) resample(const Pass* __restrict__ passes, const u32* __restrict_
     y += down, x += across;
     if (x >= width) y++, x -= width;
   }
+}
+
+KERNEL(THREADS) resample(const Pass* __restrict__ passes, const u32* __restrict__ firsts,
+                         const u32* __restrict__ words, const u8* __restrict__ source,
+                         u8* __restrict__ output, Params params) {
+  make_tile<false>(passes, firsts, words, source, output, params);
+}
+
+KERNEL(THREADS) resample_rgba(const Pass* __restrict__ passes, const u32* __restrict__ firsts,
+                              const u32* __restrict__ words, const u8* __restrict__ source,
+                              u8* __restrict__ output, Params params) {
+  make_tile<true>(passes, firsts, words, source, output, params);
 }

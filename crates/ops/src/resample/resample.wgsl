@@ -7,7 +7,7 @@ struct Pass {
   rows: Map, columns: Map,
   filter_: u32,
   taps: Map,
-  weights: u32, stride: u32, lookup: u32,
+  weights: u32, stride: u32, lookup: u32, alpha: u32,
 }
 
 struct Params { samples: u32, element_size: u32, planar: u32 }
@@ -23,6 +23,8 @@ const TILE_PIXELS = 1024u;
 const PRECISION = 22u;
 const NO_FILTER = 0u;
 const FILTER_ROWS = 1u;
+const PREMULTIPLY = 1u;
+const UNPREMULTIPLY = 2u;
 const BYTE_SHIFTS = vec4(0u, 8, 16, 24);
 
 // The `count` bytes from `at` on, in the low bytes of a word.
@@ -49,18 +51,23 @@ fn make_pixel(job: Pass, y: i32, x: i32, channel: u32, count: u32) -> u32 {
   let step = select(1u, job.from_width, down) * job.channels;
   var sums = vec4(1u << (PRECISION - 1));
   for (var tap = begin; tap < end; tap++) {
-    sums += ((vec4(read_bytes(at, count)) >> BYTE_SHIFTS) & vec4(255u)) * words[entry + 2 + u32(tap - first)];
+    var pixel = (vec4(read_bytes(at, count)) >> BYTE_SHIFTS) & vec4(255u);
+    if (job.alpha & PREMULTIPLY) != 0 { pixel = premultiplied(pixel); }
+    sums += pixel * words[entry + 2 + u32(tap - first)];
     at += step;
   }
-  let levels = vec4u(clamp(vec4i(sums) >> vec4(PRECISION), vec4(0), vec4(255))) << BYTE_SHIFTS;
+  var levels = vec4u(clamp(vec4i(sums) >> vec4(PRECISION), vec4(0), vec4(255)));
+  if (job.alpha & UNPREMULTIPLY) != 0 { levels = unpremultiplied(levels); }
+  levels <<= BYTE_SHIFTS;
   return levels.x | levels.y | levels.z | levels.w;
 }
 
 // A tile is 1024 consecutive output pixels of one image, and a thread makes four in a row, four
 // channels at a time. It reads the source pixels under their taps and writes only their elements.
-fn resample(launched: u32, me: u32) {
+fn make_tile(launched: u32, me: u32, rgba: bool) {
   let tile = find_tile(launched, params.samples);
-  let job = passes[tile.sample];
+  var job = passes[tile.sample];
+  if !rgba { job.alpha = 0; }
   let width = u32(job.columns.len);
   let area = u32(job.rows.len) * width;
   let first = tile.number * TILE_PIXELS + 4 * me;
@@ -98,3 +105,6 @@ fn resample(launched: u32, me: u32) {
   }
   flush();
 }
+
+fn resample(launched: u32, me: u32) { make_tile(launched, me, false); }
+fn resample_rgba(launched: u32, me: u32) { make_tile(launched, me, true); }

@@ -10,8 +10,10 @@ from ._value import Numbers, Value, apply
 _TORCHVISION_MODES = {"GRAY": "L", "RGB_ALPHA": "RGBA"}
 
 
-def _decoder(mode: Any, exif_transpose: bool, max_pixels: int) -> dict[str, Any]:
+def _decoder(mode: Any, exif_transpose: bool | None, max_pixels: int) -> dict[str, Any]:
     name = getattr(mode, "name", mode)
+    if exif_transpose is not None:
+        exif_transpose = _checks.boolean("exif_transpose", exif_transpose, GraphError)
     return {
         "mode": _checks.choice(
             "mode",
@@ -19,23 +21,35 @@ def _decoder(mode: Any, exif_transpose: bool, max_pixels: int) -> dict[str, Any]
             ("RGB", "RGBA", "L", "P"),
             GraphError,
         ),
-        "exif_transpose": _checks.boolean("exif_transpose", exif_transpose, GraphError),
+        "exif_transpose": exif_transpose,
         "max_pixels": _checks.integer("max_pixels", max_pixels, 1, error=GraphError),
     }
 
 
 def decode_image(
-    x: Value, mode: str = "RGB", exif_transpose: bool = True, *, max_pixels: int = 2**28
+    x: Value,
+    mode: str = "RGB",
+    exif_transpose: bool | None = None,
+    *,
+    bits: int | None = None,
+    max_pixels: int = 2**28,
 ) -> Value:
     """Decodes a JPEG, PNG, WebP, GIF, BMP, TIFF or PNM file into a uint8 HWC image on the loader's device.
 
-    `mode` is "RGB", "RGBA", "L", or "P" for a mask's indices. `exif_transpose` turns the image upright.
-    A file that claims more than `max_pixels` is refused before anything is allocated.
+    Args:
+        mode: "RGB", "RGBA", "L", or "P" for a mask's indices, which operators move but never mix.
+        exif_transpose: whether the image is turned upright. By default it is, unless it has annotations:
+            then their stated size decides, and a file for which it cannot is a bad sample.
+        bits: how many bits the samples of 16-bit files use, from 8 to 16. Without it they use all, and a
+            file that stays within 12 is a bad sample, as it would be nearly black.
+        max_pixels: a file that claims more is refused before anything is allocated.
     """
-    return apply("decode_image", [x], **_decoder(mode, exif_transpose, max_pixels))
+    if bits is not None:
+        bits = _checks.integer("bits", bits, 8, 16, GraphError)
+    return apply("decode_image", [x], bits=bits, **_decoder(mode, exif_transpose, max_pixels))
 
 
-def peek_image_shape(x: Value, mode: str = "RGB", exif_transpose: bool = True) -> Value:
+def peek_image_shape(x: Value, mode: str = "RGB", exif_transpose: bool | None = None) -> Value:
     """The height, width and channels that `decode_image` would give, as int64, from the header alone."""
     return apply("peek_image_shape", [x], length=3, **_decoder(mode, exif_transpose, _checks.MAX_U64))
 

@@ -37,13 +37,14 @@ class Job:
         )
 
     def transform(self, sample: Sample) -> list[Value]:
-        # Pillow turns a TIFF upright as it loads it, and no other format.
+        # Pillow turns a TIFF upright as it loads it, and no other format. It clips 16-bit grey at 255.
         image = apply(
             "decode_image",
             [sample["image"]],
             mode="RGB",
             exif_transpose=False,
             tiff_transpose=True,
+            clip_gray=True,
             max_pixels=self.max_pixels,
         )
         label, count = sample["label"], len(self.transforms)

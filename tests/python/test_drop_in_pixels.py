@@ -1,0 +1,88 @@
+"""Files and recipes for which the drop-in's pixels could differ from the stock DataLoader's."""
+
+import numpy as np
+import pytest
+import torch
+import torchvision.transforms as v1
+from PIL import Image
+from support import pixels
+from torch.utils import data
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
+
+import forebay as fb
+from forebay.torch import DataLoader, SlowPathWarning, translate
+
+pytestmark = pytest.mark.filterwarnings("error::forebay.torch.SlowPathWarning")
+
+
+def difference(dataset, device="cpu"):
+    batches = []
+    for loader in DataLoader(dataset, len(dataset), device=device), data.DataLoader(dataset, len(dataset)):
+        torch.manual_seed(0)
+        [(images, _)] = loader
+        batches.append(images.cpu().int())
+    return (batches[0] - batches[1]).abs().max()
+
+
+def test_grey_of_16_bits_gives_pillows_pixels(tmp_path, device):
+    (tmp_path / "scans").mkdir()
+    for bits in 8, 12, 16:
+        levels = np.random.default_rng(bits).integers(0, 2**bits, (9, 11), np.uint16)
+        levels[0] %= 256
+        image = Image.fromarray(levels)
+        for extension in "png", "tiff", "pgm":
+            image.save(tmp_path / "scans" / f"{bits}.{extension}")
+        image.save(tmp_path / "scans" / f"{bits}-keyed.png", transparency=7)
+        image.save(tmp_path / "scans" / f"{bits}-white-is-zero.tiff", tiffinfo={262: 0})
+    (tmp_path / "scans" / "ranged.pgm").write_bytes(b"P5 11 9 4095\n" + np.arange(99, dtype=">u2").tobytes())
+    assert difference(ImageFolder(tmp_path, v1.PILToTensor()), device) == 0
+
+
+@pytest.fixture
+def photo(tmp_path):
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(pixels(60, 70)).save(tmp_path / "photos" / "0.png")
+    return tmp_path
+
+
+def unlike(T):
+    bilinear, bicubic = T.InterpolationMode.BILINEAR, T.InterpolationMode.BICUBIC
+    return [
+        [T.ColorJitter(hue=0.1)],
+        [T.RandomRotation(30, bilinear)],
+        [T.RandomAffine(30)],
+        [T.RandomPerspective(p=1)],
+        [T.RandAugment()],
+        [T.TrivialAugmentWide()],
+        [T.AutoAugment()],
+        [T.Resize((20, 200), bicubic)],
+        [T.Resize(40), T.RandomPosterize(2, 1)],
+        [T.RandomApply([T.RandomRotation(30)], 1)],
+    ]
+
+
+@pytest.mark.parametrize("T", [v1, v2])
+def test_steps_that_differ_on_tensors_run_as_before(photo, T):
+    for steps in unlike(T):
+        recipe = T.Compose([T.PILToTensor(), *steps])
+        with pytest.warns(SlowPathWarning, match="before the conversion to a tensor"):
+            assert difference(ImageFolder(photo, recipe)) == 0
+        with pytest.raises(fb.GraphError, match="on a tensor"):
+            translate(recipe)
+        translate(T.Compose([*steps, T.PILToTensor()]))
+
+
+@pytest.mark.parametrize("T", [v1, v2])
+def test_the_other_steps_on_tensors_differ_by_rounding(photo, T):
+    for step in [
+        T.Resize((20, 200)),
+        T.RandomResizedCrop(33, (1, 1), (7 / 6, 7 / 6)),
+        T.Pad((1, -2, 3, 4), padding_mode="symmetric"),
+        T.RandomCrop((64, 74), 2, fill=7),
+        T.Grayscale(3),
+        T.RandomGrayscale(1),
+        T.RandomInvert(1),
+        T.GaussianBlur(5, 1.5),
+    ]:
+        assert difference(ImageFolder(photo, T.Compose([T.PILToTensor(), step]))) <= 1, step
