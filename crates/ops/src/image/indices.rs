@@ -7,9 +7,13 @@ use forebay_core::Operator;
 use super::{Kind, Step, only_step};
 use crate::{Interpolation, IntoOperator};
 
-/// A copy of a step, changed by a setter if it is one of those that have it.
+/// A copy of a step, changed by a setter if it is a warp, a policy or one of the further kinds.
 macro_rules! set {
     ($step:expr, $setter:ident($value:expr), $($kind:ident)|*) => {
+        set!(@only $step, $setter($value), $($kind)* Rotate RandomRotation Affine RandomAffine Perspective
+            RandomPerspective RandAugment TrivialAugmentWide AutoAugment)
+    };
+    (@only $step:expr, $setter:ident($value:expr), $($kind:ident)*) => {
         match $step.clone() {
             $(Step::$kind(step) => Step::$kind(step.$setter($value)),)*
             other => other,
@@ -20,22 +24,7 @@ macro_rules! set {
 impl Step {
     /// The same step with the same draws, but with the nearest filter, as Pillow runs it on mode P.
     pub(super) fn with_nearest_filter(&self) -> Self {
-        set!(
-            self,
-            interpolation(Interpolation::Nearest),
-            Resize
-                | ResizedCrop
-                | RandomResizedCrop
-                | Rotate
-                | RandomRotation
-                | Affine
-                | RandomAffine
-                | Perspective
-                | RandomPerspective
-                | RandAugment
-                | TrivialAugmentWide
-                | AutoAugment
-        )
+        set!(self, interpolation(Interpolation::Nearest), Resize | ResizedCrop | RandomResizedCrop)
     }
 }
 
@@ -48,20 +37,7 @@ pub(crate) fn for_indices_beside_image(operator: &dyn Operator) -> Option<(Arc<d
         Kind::Photometric(step) if step.is_policy() => 0,
         _ => return None,
     };
-    let step = set!(
-        step,
-        fill(fill),
-        Pad | RandomCrop
-            | Rotate
-            | RandomRotation
-            | Affine
-            | RandomAffine
-            | Perspective
-            | RandomPerspective
-            | RandAugment
-            | TrivialAugmentWide
-            | AutoAugment
-    );
+    let step = set!(step, fill(fill), Pad | RandomCrop);
     let arguments = step.arguments();
     Some((step.into_operator(), arguments))
 }
