@@ -1,6 +1,7 @@
 //! A wrapper that makes one chosen call to a backend or a dataset fail.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use forebay::extend::Request;
@@ -12,22 +13,26 @@ use parking_lot::Mutex;
 /// The text of the injected error.
 pub const INJECTED: &str = "an injected failure";
 
+/// A kind of call, and how many of that kind come before it. Calls are counted by kind, because the
+/// lanes' calls interleave differently in each run.
+pub type Call = (&'static str, usize);
+
 /// Counts the calls of everything that it wraps, and fails one.
 #[derive(Default)]
 pub struct Fault {
-    at: Option<usize>,
-    calls: Mutex<Vec<&'static str>>,
+    at: Option<Call>,
+    counts: Mutex<BTreeMap<&'static str, usize>>,
 }
 
 impl Fault {
-    /// Fails the call with this number, if any.
-    pub fn at(at: Option<usize>) -> Arc<Self> {
+    /// Fails this call, if any.
+    pub fn at(at: Option<Call>) -> Arc<Self> {
         Arc::new(Self { at, ..Self::default() })
     }
 
-    /// The kind of each call so far.
-    pub fn calls(&self) -> Vec<&'static str> {
-        self.calls.lock().clone()
+    /// The calls so far.
+    pub fn calls(&self) -> Vec<Call> {
+        self.counts.lock().iter().flat_map(|(&kind, &count)| (0..count).map(move |at| (kind, at))).collect()
     }
 
     /// Puts a backend or a dataset under this fault.
@@ -36,9 +41,10 @@ impl Fault {
     }
 
     fn pass(&self, kind: &'static str) -> Result<()> {
-        let mut calls = self.calls.lock();
-        calls.push(kind);
-        if self.at == Some(calls.len() - 1) { Err(Error::Device(INJECTED.into())) } else { Ok(()) }
+        let mut counts = self.counts.lock();
+        let count = counts.entry(kind).or_default();
+        *count += 1;
+        if self.at == Some((kind, *count - 1)) { Err(Error::Device(INJECTED.into())) } else { Ok(()) }
     }
 }
 

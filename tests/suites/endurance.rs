@@ -35,17 +35,19 @@ fn job(on: &On, root: &Path, fault: &Arc<Fault>, on_error: OnError) -> Loader {
 fn fail_each_call(on: &On, root: &Path, on_error: OnError) -> BTreeSet<&'static str> {
     let clean = Fault::at(None);
     let batches = job(on, root, &clean, on_error).epoch().collect::<Result<Vec<_>>>().unwrap();
-    let calls = clean.calls().len();
+    let calls = clean.calls();
     let expected: Vec<Vec<Vec<fixtures::Sample>>> = batches.iter().map(contents).collect();
     drop(batches);
 
     let mut failed = BTreeSet::new();
-    for at in 0..calls {
-        let fault = Fault::at(Some(at));
+    for (kind, at) in calls {
+        let fault = Fault::at(Some((kind, at)));
         let loader = job(on, root, &fault, on_error);
         let outcomes = Vec::from_iter(loader.epoch());
-        // Lanes share blocks as timing allows, so a run may make a few calls fewer.
-        let Some(&kind) = fault.calls().get(at) else { continue };
+        // Lanes share blocks and batches as timing allows, so a run may lack the last calls of a kind.
+        if !fault.calls().contains(&(kind, at)) {
+            continue;
+        }
         let errors = Vec::from_iter(outcomes.iter().filter_map(|outcome| outcome.as_ref().err()));
         assert!(
             matches!(errors[..], [error] if error.to_string().contains(INJECTED)),
