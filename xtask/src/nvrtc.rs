@@ -1,4 +1,4 @@
-//! NVRTC, loaded from the path of its wheel. (cudarc's loader only searches the system's paths.)
+//! NVRTC, loaded from the path of its wheel.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};

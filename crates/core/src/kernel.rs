@@ -1,4 +1,5 @@
 //! GPU kernels as values.
+#![allow(unsafe_code)]
 
 use bytemuck::Pod;
 
@@ -33,8 +34,8 @@ pub struct Kernel {
     pub bindings: &'static [Access],
     /// Plain Rust that has the effect of a whole launch.
     pub twin: fn(Twin<'_>),
-    /// The PTX module that holds the entry point.
-    pub ptx: Option<&'static str>,
+    /// Private, so that safe code cannot set it.
+    ptx: Option<&'static str>,
     /// The parts of the WGSL module, which are joined.
     pub wgsl: &'static [&'static str],
 }
@@ -54,10 +55,26 @@ impl Kernel {
         Self { name, threads, bindings, twin, ptx: None, wgsl: &[] }
     }
 
-    /// Adds the code for CUDA.
+    /// Adds the code for CUDA. Unlike WGSL and twins, PTX runs without bounds checks, and can reach pinned
+    /// host memory.
+    ///
+    /// # Safety
+    ///
+    /// The entry point called [`name`](Self::name) takes the arguments that [`Kernel`] describes. In every
+    /// launch it touches no global memory but its bindings, and writes only those declared
+    /// [`Access::Write`].
+    ///
+    /// [`Stream::launch`](crate::Stream::launch) checks the bindings, but not what the tiles, the parameter
+    /// block and any descriptors mean. If the code trusts those, keep the kernel private to the code that
+    /// computes them.
     #[must_use]
-    pub const fn with_ptx(self, ptx: &'static str) -> Self {
+    pub const unsafe fn with_ptx(self, ptx: &'static str) -> Self {
         Self { ptx: Some(ptx), ..self }
+    }
+
+    /// The PTX module that holds the entry point.
+    pub const fn ptx(&self) -> Option<&'static str> {
+        self.ptx
     }
 
     /// Adds the code for wgpu.

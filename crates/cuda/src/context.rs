@@ -1,15 +1,14 @@
 //! A device's primary context, and what lives as long as it does.
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CString, c_uint};
 use std::marker::PhantomData;
 
-use cudarc::driver::result;
-use cudarc::driver::sys::{self, CUstreamCaptureMode};
 use forebay_core::sync::Mutex;
 use forebay_core::{Error, Kernel, Result};
 
 use crate::driver::{self, Check};
+use crate::sys;
 
 /// A driver handle. The driver lets any thread use one.
 #[derive(Clone, Copy)]
@@ -38,8 +37,9 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn open(ordinal: usize) -> Result<Self> {
         let device = driver::device(ordinal)?;
+        let mut raw = Handle(std::ptr::null_mut());
         // SAFETY: `device` came from the driver.
-        let raw = Handle(unsafe { result::primary_ctx::retain(device) }.check("open the device")?);
+        unsafe { sys::cuDevicePrimaryCtxRetain(&mut raw.0, device) }.check("open the device")?;
         Ok(Self { raw, spare_events: Mutex::default(), code: Mutex::default() })
     }
 
@@ -62,30 +62,31 @@ impl Context {
             return Ok(function.0);
         }
         let unusable = || Error::Device(format!("the kernel {} has no usable PTX", kernel.name));
-        let ptx = kernel.ptx.ok_or_else(unusable)?;
+        let ptx = kernel.ptx().ok_or_else(unusable)?;
         let doing = format!("load the kernel {}", kernel.name);
         let module = match code.modules.get(&ptx.as_ptr().addr()) {
             Some(module) => *module,
             None => {
                 let text = CString::new(ptx).map_err(|_| unusable())?;
+                let mut module = Handle(std::ptr::null_mut());
                 // SAFETY: the text ends in a NUL, and the context is current.
-                let module =
-                    Handle(unsafe { result::module::load_data(text.as_ptr().cast()) }.check(&doing)?);
+                unsafe { sys::cuModuleLoadData(&mut module.0, text.as_ptr().cast()) }.check(&doing)?;
                 code.modules.insert(ptx.as_ptr().addr(), module);
                 module
             }
         };
         let name = CString::new(kernel.name).map_err(|_| unusable())?;
+        let mut function = std::ptr::null_mut();
         // SAFETY: modules are never unloaded.
-        let function = unsafe { result::module::get_function(module.0, name) }.check(&doing)?;
+        unsafe { sys::cuModuleGetFunction(&mut function, module.0, name.as_ptr()) }.check(&doing)?;
         code.functions.insert(key, Handle(function));
         Ok(function)
     }
 }
 
 /// Keeps this thread's driver calls from breaking a graph capture, and gives its mode before.
-pub(crate) fn relax_capture_mode() -> CUstreamCaptureMode {
-    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+pub(crate) fn relax_capture_mode() -> c_uint {
+    let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: `mode` is valid to read and write. The call fails only for an invalid mode.
     unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
     mode
@@ -93,7 +94,7 @@ pub(crate) fn relax_capture_mode() -> CUstreamCaptureMode {
 
 /// Proof that a context is current on this thread.
 pub(crate) struct Current {
-    previous_mode: CUstreamCaptureMode,
+    previous_mode: c_uint,
     _same_thread: PhantomData<*const ()>,
 }
 

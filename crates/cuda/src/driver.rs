@@ -1,10 +1,11 @@
 //! Loading the driver, listing its devices, and turning its codes into errors.
 
-use std::sync::OnceLock;
+use std::ffi::{CStr, c_char};
+use std::sync::LazyLock;
 
-use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use cudarc::driver::{DriverError, result};
 use forebay_core::{DeviceInfo, DeviceKind, Error, Result};
+
+use crate::sys::{self, CUresult};
 
 /// The oldest driver that takes the embedded PTX, as `cuDriverGetVersion` counts.
 const MIN_DRIVER: i32 = 12_000;
@@ -14,32 +15,42 @@ const MIN_CAPABILITY: i32 = 7;
 const NO_DRIVER: &str = "no NVIDIA driver is installed (its libcuda library was not found)";
 
 /// Adds what was being done to a driver call's failure.
-pub(crate) trait Check<T> {
-    fn check(self, doing: &str) -> Result<T>;
+pub(crate) trait Check {
+    fn check(self, doing: &str) -> Result<()>;
 }
 
-impl<T> Check<T> for Result<T, DriverError> {
-    fn check(self, doing: &str) -> Result<T> {
-        self.map_err(|error| {
-            let text = error.error_string().map_or("unknown error".into(), |text| text.to_string_lossy());
-            Error::Device(format!("CUDA failed to {doing}: {text} ({:?})", error.0))
-        })
-    }
-}
-
-impl Check<()> for CUresult {
+impl Check for CUresult {
     fn check(self, doing: &str) -> Result<()> {
-        self.result().check(doing)
+        if self == sys::CUDA_SUCCESS {
+            return Ok(());
+        }
+        let ask = |function: unsafe fn(CUresult, *mut *const c_char) -> CUresult| {
+            let mut text = std::ptr::null();
+            // SAFETY: both functions leave a null pointer, or one to a static string.
+            unsafe {
+                function(self, &mut text);
+                (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
+            }
+        };
+        let text = ask(sys::cuGetErrorString).unwrap_or("unknown error".into());
+        let name = ask(sys::cuGetErrorName).unwrap_or(format!("code {}", self.0).into());
+        Err(Error::Device(format!("CUDA failed to {doing}: {text} ({name})")))
     }
 }
 
-/// Loads and starts the driver. cudarc panics on a missing library or symbol, so every other use of
-/// it comes after this has succeeded.
+/// Why the driver did not start.
+struct Obstacle {
+    message: String,
+    /// Whether there is no GPU for this process, as opposed to one that cannot be used.
+    is_absent: bool,
+}
+
+/// The process that tried to start the driver, and how that went.
+static STARTED: LazyLock<(u32, Result<(), Obstacle>)> = LazyLock::new(|| (std::process::id(), load()));
+
 fn start() -> Result<()> {
-    static STARTED: OnceLock<(u32, Result<(), String>)> = OnceLock::new();
-    let (process, outcome) =
-        STARTED.get_or_init(|| (std::process::id(), load().map_err(|error| error.to_string())));
-    outcome.clone().map_err(Error::Device)?;
+    let (process, outcome) = &*STARTED;
+    outcome.as_ref().map_err(|obstacle| Error::Device(obstacle.message.clone()))?;
     if *process != std::process::id() {
         let message = "CUDA was started before this process was forked, and cannot be used in it; \
                        start workers with the \"spawn\" method";
@@ -48,34 +59,41 @@ fn start() -> Result<()> {
     Ok(())
 }
 
-fn load() -> Result<()> {
-    // SAFETY: loading the driver's library runs only its own initialisers.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Device(NO_DRIVER.into()));
-    }
+fn load() -> Result<(), Obstacle> {
     let mut version = 0;
-    // SAFETY: every driver has this function, and it may be called before cuInit.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.check("read the driver's version")?;
+    // SAFETY: this may be called before cuInit.
+    let asked = unsafe { sys::cuDriverGetVersion(&mut version) };
+    if sys::LIBRARY.is_none() || asked == sys::CUDA_ERROR_STUB_LIBRARY {
+        return Err(Obstacle { message: NO_DRIVER.into(), is_absent: true });
+    }
+    // SAFETY: it has no precondition.
+    let started = unsafe { sys::cuInit(0) };
+    let is_absent = started == sys::CUDA_ERROR_NO_DEVICE;
+    let obstacle = |error: Error| Obstacle { message: error.to_string(), is_absent };
+    asked.check("read the driver's version").map_err(obstacle)?;
     if version < MIN_DRIVER {
         let (major, minor) = (version / 1000, version % 1000 / 10);
-        return Err(Error::Device(format!(
-            "the NVIDIA driver supports CUDA {major}.{minor}, and 12.0 or later is needed"
-        )));
+        let message = format!("the NVIDIA driver supports CUDA {major}.{minor}, and 12.0 or later is needed");
+        return Err(Obstacle { message, is_absent });
     }
-    result::init().check("start")
+    started.check("start").map_err(obstacle)
 }
 
 /// Whether this machine seems to have an NVIDIA GPU for this process, usable or not.
 pub fn is_present() -> bool {
-    let absent = [NO_DRIVER, "CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY"];
-    device_count()
-        .map_or_else(|why| !absent.iter().any(|sign| why.to_string().contains(sign)), |count| count > 0)
+    match &STARTED.1 {
+        Ok(()) => !matches!(device_count(), Ok(0)),
+        Err(obstacle) => !obstacle.is_absent,
+    }
 }
 
 /// The number of NVIDIA GPUs, or why CUDA cannot be used at all.
 pub fn device_count() -> Result<usize> {
     start()?;
-    Ok(result::device::get_count().check("count its devices")? as usize)
+    let mut count = 0;
+    // SAFETY: the driver has started.
+    unsafe { sys::cuDeviceGetCount(&mut count) }.check("count its devices")?;
+    Ok(count as usize)
 }
 
 pub(crate) fn device(ordinal: usize) -> Result<sys::CUdevice> {
@@ -85,25 +103,37 @@ pub(crate) fn device(ordinal: usize) -> Result<sys::CUdevice> {
             "there is no cuda:{ordinal}; this process sees {count} NVIDIA GPU(s)"
         )));
     }
-    result::device::get(ordinal as i32).check("find the device")
+    let mut device = 0;
+    // SAFETY: the driver has started.
+    unsafe { sys::cuDeviceGet(&mut device, ordinal as i32) }.check("find the device")?;
+    Ok(device)
 }
 
 /// Describes a GPU without opening a context on it, or says why it cannot be used.
 pub fn describe(ordinal: usize) -> Result<DeviceInfo> {
     let device = device(ordinal)?;
-    let name = result::device::get_name(device).check("name the device")?;
-    // SAFETY: `device` came from the driver.
-    let attribute =
-        |which| unsafe { result::device::get_attribute(device, which) }.check("describe the device");
-    let major = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-    let minor = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let mut name = [0u8; 256];
+    // SAFETY: `device` came from the driver, which writes no more than the given length.
+    unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device) }
+        .check("name the device")?;
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+    let attribute = |which| {
+        let mut value = 0;
+        // SAFETY: `device` came from the driver.
+        unsafe { sys::cuDeviceGetAttribute(&mut value, which, device) }
+            .check("describe the device")
+            .map(|()| value)
+    };
+    let major = attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     if major < MIN_CAPABILITY {
         return Err(Error::Device(format!(
             "{name} has compute capability {major}.{minor}, and 7.0 or later is needed"
         )));
     }
+    let mut memory = 0;
     // SAFETY: as above.
-    let memory = unsafe { result::device::total_mem(device) }.check("describe the device")?;
+    unsafe { sys::cuDeviceTotalMem_v2(&mut memory, device) }.check("describe the device")?;
     let description = format!("{name}, {} MiB, compute capability {major}.{minor}", memory >> 20);
     Ok(DeviceInfo::new(DeviceKind::Cuda(ordinal), format!("cuda:{ordinal}"), description))
 }

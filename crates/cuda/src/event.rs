@@ -1,21 +1,13 @@
 //! Events.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 use forebay_core::Result;
 use forebay_core::backend::Event;
 
 use crate::context::{Context, Current, Handle};
 use crate::driver::Check;
-
-type RecordInContext = unsafe extern "C" fn(sys::CUcontext, sys::CUevent) -> CUresult;
-
-/// `cuCtxRecordEvent`, which drivers have from CUDA 12.5.
-static RECORD_IN_CONTEXT: LazyLock<Option<RecordInContext>> = LazyLock::new(|| {
-    // SAFETY: a context exists, so the library is loaded, and the type is the documented one.
-    unsafe { sys::culib().get::<RecordInContext>(b"cuCtxRecordEvent").ok().map(|symbol| *symbol) }
-});
+use crate::sys;
 
 pub(crate) struct CudaEvent {
     pub(crate) raw: Handle<sys::CUevent>,
@@ -29,8 +21,7 @@ impl CudaEvent {
         let mut raw = spare.unwrap_or(Handle(std::ptr::null_mut()));
         if spare.is_none() {
             // Blocking, so that a waiting thread sleeps instead of spinning.
-            let flags =
-                CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+            let flags = sys::CU_EVENT_BLOCKING_SYNC | sys::CU_EVENT_DISABLE_TIMING;
             // SAFETY: the context is current.
             unsafe { sys::cuEventCreate(&mut raw.0, flags) }.check("create an event")?;
         }
@@ -41,11 +32,12 @@ impl CudaEvent {
     pub(crate) fn after_everything(context: &Arc<Context>) -> Result<Self> {
         let current = context.enter()?;
         let event = Self::new(context, &current)?;
-        match *RECORD_IN_CONTEXT {
-            // SAFETY: both handles are alive.
-            Some(record) => unsafe { record(context.raw.0, event.raw.0) },
+        // SAFETY: both handles are alive.
+        match unsafe { sys::cuCtxRecordEvent(context.raw.0, event.raw.0) } {
+            // Drivers have that function from CUDA 12.5.
             // SAFETY: the context is current. Afterwards the event has passed, whatever it was.
-            None => unsafe { sys::cuCtxSynchronize() },
+            sys::CUDA_ERROR_NOT_FOUND => unsafe { sys::cuCtxSynchronize() },
+            outcome => outcome,
         }
         .check("fence the device (a batch cannot be fetched during CUDA graph capture)")?;
         Ok(event)
@@ -57,7 +49,7 @@ impl Event for CudaEvent {
         let _current = self.context.enter()?;
         // SAFETY: the event is alive.
         match unsafe { sys::cuEventQuery(self.raw.0) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            sys::CUDA_ERROR_NOT_READY => Ok(false),
             outcome => outcome.check("finish queued work").map(|()| true),
         }
     }

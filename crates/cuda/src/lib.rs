@@ -9,6 +9,7 @@ mod driver;
 mod event;
 mod memory;
 mod queue;
+mod sys;
 mod timer;
 
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -72,7 +73,9 @@ impl Backend for CudaBackend {
 
     fn memory_taken(&self) -> Option<usize> {
         let _current = self.context.enter().ok()?;
-        cudarc::driver::result::mem_get_info().ok().map(|(free, total)| total - free)
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the context is current.
+        (unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) } == sys::CUDA_SUCCESS).then(|| total - free)
     }
 
     fn adopt_thread(&self) {

@@ -3,17 +3,17 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUresult};
 use forebay_core::backend::Allocation;
 use forebay_core::{Access, Result};
 
 use crate::context::{Context, Handle};
 use crate::driver::Check;
+use crate::sys::{self, CUresult};
 
 /// Whether an allocation succeeded. Running out of memory is no error at this level.
 fn found_room(outcome: CUresult) -> Result<bool> {
     match outcome {
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(false),
+        sys::CUDA_ERROR_OUT_OF_MEMORY => Ok(false),
         outcome => outcome.check("allocate memory").map(|()| true),
     }
 }

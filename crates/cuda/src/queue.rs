@@ -4,14 +4,13 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::result::{self, stream::StreamKind};
-use cudarc::driver::sys;
 use forebay_core::backend::{Allocation, Event, Launch, Queue, Region, Timing};
 use forebay_core::{Access, Error, Result};
 
 use crate::context::{Context, Handle};
 use crate::driver::Check;
 use crate::event::CudaEvent;
+use crate::sys;
 use crate::timer::Timer;
 
 pub(crate) struct CudaQueue {
@@ -23,8 +22,10 @@ pub(crate) struct CudaQueue {
 impl CudaQueue {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
         let _current = context.enter()?;
+        let mut raw = std::ptr::null_mut();
         // Non-blocking, or it would take turns with the default stream, where training runs.
-        let raw = result::stream::create(StreamKind::NonBlocking).check("create a stream")?;
+        // SAFETY: the context is current.
+        unsafe { sys::cuStreamCreate(&mut raw, sys::CU_STREAM_NON_BLOCKING) }.check("create a stream")?;
         Ok(Self { raw: Handle(raw), context: context.clone(), timer: Timer::default() })
     }
 }
@@ -66,10 +67,11 @@ impl Queue for CudaQueue {
         let mut arguments: Vec<*mut c_void> =
             addresses.iter().map(|at| std::ptr::from_ref(at).cast_mut().cast()).collect();
         arguments.push(launch.params.as_ptr().cast_mut().cast());
-        let (grid, block, stream) = ((launch.tiles, 1, 1), (launch.kernel.threads, 1, 1), self.raw.0);
+        let (tiles, threads, stream) = (launch.tiles, launch.kernel.threads, self.raw.0);
+        let (arguments, extra) = (arguments.as_mut_ptr(), std::ptr::null_mut());
         self.timer.around(&current, stream, launch.kernel.name, || {
             // SAFETY: the arguments follow the convention of `Kernel`, and the driver copies them now.
-            unsafe { result::launch_kernel(function, grid, block, 0, stream, &mut arguments) }
+            unsafe { sys::cuLaunchKernel(function, tiles, 1, 1, threads, 1, 1, 0, stream, arguments, extra) }
                 .check("launch a kernel")
         })
     }

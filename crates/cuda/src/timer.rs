@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use cudarc::driver::sys::{self, CUevent_flags};
 use forebay_core::Result;
 use forebay_core::backend::Timing;
 
 use crate::context::{Current, Handle};
 use crate::driver::Check;
+use crate::sys;
 
 /// The most launches and copies that are measured before their times are taken.
 const MAX_TIMED: usize = 1024;
@@ -34,7 +34,7 @@ impl Timer {
         while self.events.len() < first + 2 {
             let mut event = std::ptr::null_mut();
             // SAFETY: the context is current.
-            unsafe { sys::cuEventCreate(&mut event, CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32) }
+            unsafe { sys::cuEventCreate(&mut event, sys::CU_EVENT_BLOCKING_SYNC) }
                 .check("create an event")?;
             self.events.push(Handle(event));
         }

@@ -32,9 +32,13 @@ struct Params {
 
 const THREADS: u32 = 256;
 
-static KERNEL: Kernel = Kernel::new("threshold", THREADS, &[Access::Read, Access::Write], twin)
-    .with_ptx(include_str!("threshold.ptx"))
-    .with_wgsl(&[include_str!("threshold.wgsl")]);
+#[allow(unsafe_code)]
+// SAFETY: the PTX touches the first `len` bytes of each binding, and `run_gpu` binds that many.
+static KERNEL: Kernel = unsafe {
+    Kernel::new("threshold", THREADS, &[Access::Read, Access::Write], twin)
+        .with_ptx(include_str!("threshold.ptx"))
+}
+.with_wgsl(&[include_str!("threshold.wgsl")]);
 
 fn threshold(level: u8, from: &[u8], to: &mut [u8]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = if from >= level { 255 } else { 0 });

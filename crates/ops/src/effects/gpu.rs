@@ -1,4 +1,5 @@
 //! Effects on the GPU, in rounds: each applies the next effect of every image.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 
@@ -15,13 +16,15 @@ const HISTOGRAM_PIXELS: usize = 1 << 16;
 static PTX: &str = include_str!("effects.ptx");
 static STROKE: &str = include_str!("stroke.wgsl");
 
-static EFFECT: Kernel = Kernel::new("effect", 256, &[Read, Read, Read, Read, Write], effect_twin)
-    .with_ptx(PTX)
-    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, wgsl::ALPHA, STROKE, include_str!("effect.wgsl")]);
+// SAFETY: the PTX makes the same accesses as its twin, which are checked, and the kernel is private.
+static EFFECT: Kernel =
+    unsafe { Kernel::new("effect", 256, &[Read, Read, Read, Read, Write], effect_twin).with_ptx(PTX) }
+        .with_wgsl(&[wgsl::TILES, wgsl::BYTES, wgsl::ALPHA, STROKE, include_str!("effect.wgsl")]);
 
-static HISTOGRAM: Kernel = Kernel::new("histogram", 256, &[Read, Read, Read, Write], histogram_twin)
-    .with_ptx(PTX)
-    .with_wgsl(&[wgsl::TILES, STROKE, include_str!("histogram.wgsl")]);
+// SAFETY: the PTX makes the same accesses as its twin, which are checked, and the kernel is private.
+static HISTOGRAM: Kernel =
+    unsafe { Kernel::new("histogram", 256, &[Read, Read, Read, Write], histogram_twin).with_ptx(PTX) }
+        .with_wgsl(&[wgsl::TILES, STROKE, include_str!("histogram.wgsl")]);
 
 fn effect_twin(mut launch: Twin<'_>) {
     let (strokes, firsts, source) = (launch.read::<Stroke>(), launch.read(), launch.read::<u8>());

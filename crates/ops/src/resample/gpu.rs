@@ -1,4 +1,5 @@
 //! Passes on the GPU: a ragged batch takes two launches, or three when some samples need only one pass.
+#![allow(unsafe_code)]
 
 use bytemuck::{Pod, Zeroable};
 use forebay_core::Access::{Read, Write};
@@ -18,7 +19,8 @@ static RESAMPLE: Kernel = kernel("resample");
 static RESAMPLE_RGBA: Kernel = kernel("resample_rgba");
 
 const fn kernel(name: &'static str) -> Kernel {
-    Kernel::new(name, 256, &[Read, Read, Read, Read, Write], twin).with_ptx(PTX).with_wgsl(WGSL)
+    // SAFETY: the PTX makes the same accesses as its twin, which are checked, and the kernels are private.
+    unsafe { Kernel::new(name, 256, &[Read, Read, Read, Read, Write], twin).with_ptx(PTX) }.with_wgsl(WGSL)
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -1,4 +1,5 @@
 //! Computes each output element from up to three operands.
+#![allow(unsafe_code)]
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 use forebay_core::Access::{Read, Write};
@@ -14,9 +15,11 @@ const TILE_ELEMENTS: u32 = 1024;
 const IMMEDIATE: u32 = 100;
 const OFFSET: u32 = 101;
 
-static POINTWISE: Kernel = Kernel::new("pointwise", 256, &[Read, Read, Read, Read, Read, Write, Write], twin)
-    .with_ptx(PTX)
-    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, WGSL, include_str!("pointwise.wgsl")]);
+// SAFETY: the PTX makes the same accesses as its twin, which are checked, and the kernel is private.
+static POINTWISE: Kernel = unsafe {
+    Kernel::new("pointwise", 256, &[Read, Read, Read, Read, Read, Write, Write], twin).with_ptx(PTX)
+}
+.with_wgsl(&[wgsl::TILES, wgsl::BYTES, WGSL, include_str!("pointwise.wgsl")]);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Operand<'a> {

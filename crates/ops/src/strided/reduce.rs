@@ -1,4 +1,5 @@
 //! Folds some axes of each sample. Floats are summed in `f64`, so the order hardly matters.
+#![allow(unsafe_code)]
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 use forebay_core::Access::{Read, Write};
@@ -13,9 +14,10 @@ const THREADS: u32 = 256;
 /// The most inputs that one team folds. An output with more is folded in parts, by a launch before.
 const MAX_PART: u32 = 256 * THREADS;
 
-static REDUCE: Kernel = Kernel::new("reduce", THREADS, &[Read, Read, Read, Read, Write], twin)
-    .with_ptx(PTX)
-    .with_wgsl(&[wgsl::TILES, wgsl::BYTES, WGSL, include_str!("reduce.wgsl")]);
+// SAFETY: the PTX makes the same accesses as its twin, which are checked, and the kernel is private.
+static REDUCE: Kernel =
+    unsafe { Kernel::new("reduce", THREADS, &[Read, Read, Read, Read, Write], twin).with_ptx(PTX) }
+        .with_wgsl(&[wgsl::TILES, wgsl::BYTES, WGSL, include_str!("reduce.wgsl")]);
 
 /// How elements are combined.
 #[derive(Clone, Copy)]
