@@ -5,6 +5,9 @@ use std::sync::OnceLock;
 use forebay_core::{DeviceInfo, DeviceKind, Error, Result, catch_panic};
 use wgpu::DeviceType;
 
+/// NVIDIA's PCI vendor number.
+const NVIDIA: u32 = 0x10DE;
+
 /// A GPU, or a program that plays one, as one graphics API sees it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -13,6 +16,8 @@ pub struct Adapter {
     pub info: DeviceInfo,
     /// Whether it runs on the CPU.
     pub is_software: bool,
+    /// Whether it is NVIDIA's, and so subject to `CUDA_VISIBLE_DEVICES`.
+    pub is_nvidia: bool,
     /// Why it cannot be used, if it cannot.
     pub obstacle: Option<String>,
 }
@@ -23,6 +28,7 @@ pub fn adapters() -> &'static [Adapter] {
     let listed = |(ordinal, adapter): (usize, wgpu::Adapter)| Adapter {
         info: describe(format!("wgpu:{ordinal}"), &adapter.get_info()),
         is_software: adapter.get_info().device_type == DeviceType::Cpu,
+        is_nvidia: adapter.get_info().vendor == NVIDIA,
         obstacle: check_limits(&adapter.limits()).err().map(|why| why.to_string()),
     };
     // The instance is dropped again, and with it the threads that some drivers start.

@@ -8,7 +8,7 @@ pub(super) const CUDA: Family = Family {
     name: "cuda",
     list: || {
         Ok((0..device_count()?)
-            .map(|ordinal| Found { info: describe(ordinal), is_software: false })
+            .map(|ordinal| Found { info: describe(ordinal), is_software: false, is_nvidia: true })
             .collect())
     },
     open: |ordinal| Ok(CudaBackend::shared(ordinal)?),

@@ -19,7 +19,7 @@ use forebay_core::{DeviceInfo, Error, HostBackend, Result, unknown_name};
 #[non_exhaustive]
 pub enum Device {
     /// As `Cuda(None)` where there is a usable NVIDIA GPU, else as `Wgpu(None)` where that is hardware,
-    /// and otherwise the CPU.
+    /// and otherwise the CPU. It never takes a GPU that `CUDA_VISIBLE_DEVICES` hides.
     #[default]
     Auto,
     /// The CPU.
@@ -36,6 +36,7 @@ pub enum Device {
 struct Found {
     info: Result<DeviceInfo>,
     is_software: bool,
+    is_nvidia: bool,
 }
 
 /// The devices of one backend.
@@ -56,16 +57,49 @@ use self::wgpu::WGPU;
 #[cfg(not(feature = "wgpu"))]
 const WGPU: Family = absent::family("wgpu");
 
+/// This rank's place among `gpus`. A launcher that shows each rank only its own GPU makes that GPU 0.
+fn local_rank(gpus: usize) -> usize {
+    let rank = std::env::var("LOCAL_RANK").ok().and_then(|rank| rank.parse().ok());
+    rank.filter(|_| gpus > 1).unwrap_or(0)
+}
+
+/// The wgpu adapters that `auto` may take, with their ordinals.
+fn adapters_for_auto() -> Vec<(usize, Found)> {
+    let visible =
+        std::env::var_os("CUDA_VISIBLE_DEVICES").map(|_| (CUDA.list)().map_or(0, |gpus| gpus.len()));
+    allowed_hardware((WGPU.list)().unwrap_or_default(), visible)
+}
+
+/// `visible` counts the GPUs that `CUDA_VISIBLE_DEVICES` shows, if it is set. Graphics APIs ignore that
+/// variable and number GPUs in another order, so if it hides any NVIDIA GPU, each may be a hidden one.
+fn allowed_hardware(adapters: Vec<Found>, visible: Option<usize>) -> Vec<(usize, Found)> {
+    let nvidia = adapters.iter().filter(|adapter| adapter.is_nvidia).count();
+    let hides = visible.is_some_and(|visible| visible < nvidia);
+    let is_allowed = |adapter: &Found| !(adapter.is_software || hides && adapter.is_nvidia);
+    adapters.into_iter().enumerate().filter(|(_, adapter)| is_allowed(adapter)).collect()
+}
+
+/// What `auto` means without a usable CUDA GPU.
+fn fallback() -> Device {
+    let adapters = adapters_for_auto();
+    if adapters.iter().all(|(_, adapter)| adapter.info.is_err()) {
+        return Device::Cpu;
+    }
+    let rank = local_rank(adapters.len());
+    // A rank without an adapter gets an ordinal that does not exist, and so an error.
+    let beyond = || rank.max((WGPU.list)().map_or(0, |all| all.len()));
+    Device::Wgpu(Some(adapters.get(rank).map_or_else(beyond, |(ordinal, _)| *ordinal)))
+}
+
 impl Family {
     fn has_usable_gpu(&self) -> bool {
         (self.list)().is_ok_and(|found| found.iter().any(|each| each.info.is_ok() && !each.is_software))
     }
 
-    /// The GPU of this rank. A launcher that shows each rank only its own GPU makes that GPU 0.
+    /// The GPU of this rank.
     fn local_ordinal(&self) -> Result<usize> {
         let gpus = (self.list)()?.iter().filter(|each| !each.is_software).count();
-        let rank = std::env::var("LOCAL_RANK").ok().and_then(|rank| rank.parse().ok());
-        Ok(rank.filter(|_| gpus > 1).unwrap_or(0))
+        Ok(local_rank(gpus))
     }
 
     /// The name of each device that can be used, or else of what cannot be, with the reason.
@@ -134,7 +168,7 @@ impl Device {
             Self::Auto if CUDA.has_usable_gpu() => return Self::Cuda(None).open(),
             Self::Auto => {
                 warning().inspect(|warning| tracing::warn!("{warning}"));
-                return if WGPU.has_usable_gpu() { Self::Wgpu(None) } else { Self::Cpu }.open();
+                return fallback().open();
             }
             Self::Cuda(ordinal) => (CUDA, ordinal),
             Self::Wgpu(ordinal) => (WGPU, ordinal),
@@ -159,7 +193,8 @@ pub struct DeviceList {
 }
 
 fn warning() -> Option<String> {
-    CUDA.passed_over().or_else(|| WGPU.passed_over().filter(|_| !CUDA.has_usable_gpu()))
+    let matters = |_: &String| !CUDA.has_usable_gpu() && !adapters_for_auto().is_empty();
+    CUDA.passed_over().or_else(|| WGPU.passed_over().filter(matters))
 }
 
 /// Lists the devices, without opening any.
@@ -173,4 +208,25 @@ pub fn devices() -> DeviceList {
     }
     list.usable.push(HostBackend::default().info().clone());
     list
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn auto_takes_no_adapter_that_may_be_hidden() {
+        let allowed = |visible| {
+            let adapter = |(is_nvidia, is_software)| Found {
+                info: Ok(HostBackend::default().info().clone()),
+                is_software,
+                is_nvidia,
+            };
+            // Two NVIDIA GPUs, an integrated one, and software.
+            let adapters = [(true, false), (true, false), (false, false), (false, true)].map(adapter);
+            Vec::from_iter(allowed_hardware(adapters.into(), visible).into_iter().map(|(ordinal, _)| ordinal))
+        };
+        assert_eq!([allowed(None), allowed(Some(2))], [[0, 1, 2]; 2]);
+        assert_eq!([allowed(Some(0)), allowed(Some(1))], [[2]; 2]);
+    }
 }

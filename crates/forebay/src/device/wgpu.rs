@@ -24,6 +24,7 @@ fn list() -> Result<Vec<Found>> {
             .clone()
             .map_or_else(|| Ok(adapter.info.clone()), |why| Err(Error::Device(why))),
         is_software: adapter.is_software,
+        is_nvidia: adapter.is_nvidia,
     };
     Ok(adapters().iter().map(found).collect())
 }
