@@ -60,6 +60,59 @@ def test_jax_gets_the_executors_own_buffer(folder, device):
     assert_array_equal(batch["image"], expected(folder, 1)[0])
 
 
+# Masks of odd sizes, one of them empty, which lie at odd addresses when packed.
+MASKS = [np.full((rows, 3), rows, np.uint8) for rows in (1, 5, 0, 3, 7)]
+
+
+def masks_and_labels(device, framework, transform=lambda x: x):
+    dataset = fb.arrays(mask=MASKS, label=range(5))
+
+    def both(sample):
+        return [fb.ragged(transform(sample[name].gpu() + 1)) for name in ("mask", "label")]
+
+    return fb.Loader(dataset, both, batch_size=5, device=device, framework=framework)
+
+
+def check_masks_and_labels(masks, labels):
+    np.testing.assert_equal([np.asarray(mask) for mask in masks], [mask + 1 for mask in MASKS])
+    assert [int(label) for label in labels] == [1, 2, 3, 4, 5]
+
+
+def into_jax(sample):
+    assert sample.data_ptr() % 64 == 0
+    return jax.numpy.from_dlpack(sample)
+
+
+def test_jax_takes_ragged_outputs(device):
+    [batch] = masks_and_labels(device, "jax")
+    check_masks_and_labels(*([sample + 0 for sample in samples] for samples in batch))
+
+
+def test_ragged_samples_are_aligned(device):
+    [batch] = masks_and_labels(device, None)
+    [moved] = fb.to_device(masks_and_labels("cpu", None), "cpu" if device == "wgpu" else device)
+    for lists in batch, moved:
+        check_masks_and_labels(*([into_jax(sample) + 0 for sample in samples] for samples in lists))
+
+
+def test_samples_taken_out_of_a_stacked_output_are_aligned(device):
+    rows = np.arange(15, dtype=np.uint8).reshape(5, 3)
+    [stacked] = fb.Loader(fb.arrays(x=rows), lambda s: s["x"].gpu() + 1, batch_size=5, device=device)
+    [moved] = fb.to_device([stacked], "cpu")
+    for samples in stacked, moved:
+        assert_array_equal([into_jax(sample) + 0 for sample in samples], rows + 1)
+        assert_array_equal([into_jax(samples[at]) + 0 for at in range(5)], rows + 1)
+    assert stacked[0].data_ptr() == stacked.data_ptr()
+
+
+def test_the_arguments_of_a_gpu_function_are_aligned(device):
+    def through_jax(x):
+        return fb.python(lambda x: np.asarray(into_jax(x) + 0).astype(x.dtype), x, device="gpu")
+
+    [batch] = masks_and_labels(device, "numpy", through_jax)
+    check_masks_and_labels(*batch)
+
+
 def test_numpy_is_on_the_host_and_writable(folder, device):
     array = next(images(make(folder, device, "numpy")))
     assert_array_equal(array, expected(folder, 1)[0])

@@ -34,6 +34,6 @@ pub use crate::random::Rng;
 pub use crate::source::{ClassNames, Dataset, Field, Rejections, Request, SampleId, Source};
 pub use crate::spec::{Content, Pixels, Spec};
 pub use crate::stream::{Binding, Stream};
-pub use crate::tensor::{HostSamples, Shapes, Tensor, TensorList, TensorListMut};
+pub use crate::tensor::{HostSamples, Shapes, Spacing, Tensor, TensorList, TensorListMut};
 pub use crate::upkeep::Upkeep;
 pub use crate::waits::Waits;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use forebay_core::{
     Arm, BatchState, Context, Error, Input, Memory, MemoryKind, Operator, Rejections, Request, Result, Role,
-    SampleError, SampleId, Shapes, Side, Stream, TensorList, Waits, catch_panic,
+    SampleError, SampleId, Shapes, Side, Spacing, Stream, TensorList, Waits, catch_panic,
 };
 use rayon::ThreadPool;
 
@@ -313,12 +313,14 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Makes each output packed and the only user of its memory, and waits for it to be finished.
+    /// Makes each output the only user of its memory, and waits for it to be finished. Samples of one shape
+    /// are packed, to be stacked. Others can only be taken one by one, so each is aligned.
     fn finish(&mut self, lists: Vec<TensorList>, samples: &[SampleId]) -> Result<Vec<TensorList>> {
         let plan = self.plan;
         let mut outputs = Vec::with_capacity(lists.len());
         for ((list, output), name) in lists.into_iter().zip(&plan.outputs).zip(&*plan.names) {
-            if let Some(row) = list.shapes().first_different().filter(|_| !output.ragged) {
+            let different = list.shapes().first_different();
+            if let Some(row) = different.filter(|_| !output.ragged) {
                 return Err(Error::Graph(format!(
                     "the output {name} cannot be stacked: sample {} has shape {:?} and sample {} has {:?}. Give all samples one \
                      size with resize or a crop, or mark the value as ragged to get a list",
@@ -328,11 +330,12 @@ impl<'a> Run<'a> {
                     &list.shapes()[row]
                 )));
             }
-            let is_fresh = list.is_packed() && Arc::strong_count(&list.buffers()[0]) == 1;
+            let spacing = if different.is_some() { Spacing::Aligned } else { Spacing::Packed };
+            let is_fresh = list.has_spacing(spacing) && Arc::strong_count(&list.buffers()[0]) == 1;
             outputs.push(match plan.values[output.value].memory {
                 _ if is_fresh || !list.spec().is_numeric() => list,
-                MemoryKind::Device => list.copy_on(self.stream()?, MemoryKind::Device)?,
-                kind => list.copy_on_host(self.state.memory, kind)?,
+                MemoryKind::Device => list.spaced_copy_on(self.stream()?, MemoryKind::Device, spacing)?,
+                kind => list.spaced_copy_on_host(self.state.memory, kind, spacing)?,
             });
         }
         outputs.iter().try_for_each(TensorList::wait)?;

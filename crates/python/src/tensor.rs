@@ -4,7 +4,7 @@ use dlpark::python::ExportRequest;
 use forebay::MemoryKind;
 use pyo3::exceptions::{PyAttributeError, PyIndexError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyIterator, PyTuple};
 
 use crate::dlpack;
 use crate::errors::guarded;
@@ -115,11 +115,18 @@ tensor_methods! {
         self.0.len()
     }
 
-    fn __getitem__(&self, index: isize) -> PyResult<Tensor> {
+    /// A sample whose address is not aligned is copied.
+    fn __getitem__(&self, py: Python<'_>, index: isize) -> PyResult<Tensor> {
         let row = if index < 0 { self.0.len().checked_add_signed(index) } else { Some(index as usize) };
         let row = row.filter(|&row| row < self.0.len());
         let row = row.ok_or_else(|| PyIndexError::new_err(format!("there is no sample {index} among {}", self.0.len())))?;
-        Ok(Tensor(self.0.select(&[row])))
+        detached(py, || self.0.select(&[row]).aligned()).map(Tensor)
+    }
+
+    /// As indexing, but with one copy for all samples.
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        let list = detached(py, || self.0.aligned())?;
+        PyTuple::new(py, (0..list.len()).map(|row| Tensor(list.select(&[row]))))?.try_iter()
     }
 
     /// Whether the samples have one shape.

@@ -10,8 +10,8 @@ use crate::{Buffer, Element, Error, Memory, MemoryKind, Result, Spec};
 pub struct TensorListMut {
     spec: Spec,
     shapes: Arc<Shapes>,
-    /// Where each sample starts, and where the last one ends.
-    bounds: Vec<usize>,
+    /// The bytes of each sample, rising.
+    ranges: Vec<Range<usize>>,
     buffer: Buffer,
 }
 
@@ -22,25 +22,34 @@ impl TensorListMut {
         shapes: impl Into<Arc<Shapes>>,
         allocate: impl FnOnce(usize) -> Result<Buffer>,
     ) -> Result<Self> {
-        let shapes = shapes.into();
+        Self::with_alignment(spec, shapes.into(), 1, allocate)
+    }
+
+    /// As [`new`](Self::new), with gaps so that each sample starts at a multiple of `alignment` bytes.
+    pub(super) fn with_alignment(
+        spec: Spec,
+        shapes: Arc<Shapes>,
+        alignment: usize,
+        allocate: impl FnOnce(usize) -> Result<Buffer>,
+    ) -> Result<Self> {
         if shapes.ndim() != spec.ndim {
             return Err(Error::Internal(format!(
                 "shapes with {} axes were given for a {spec}",
                 shapes.ndim()
             )));
         }
-        let mut bounds = Vec::with_capacity(shapes.len() + 1);
+        let mut ranges = Vec::with_capacity(shapes.len());
         let mut end = 0usize;
-        bounds.push(end);
         for row in 0..shapes.len() {
-            end = end.saturating_add(shapes.volume(row).saturating_mul(spec.dtype.size()));
-            bounds.push(end);
+            let start = end.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
+            end = start.saturating_add(shapes.volume(row).saturating_mul(spec.dtype.size()));
+            ranges.push(start..end);
         }
         let buffer = allocate(end)?;
         if buffer.len() != end {
             return Err(Error::Internal(format!("{buffer:?} was given for a batch of {end} bytes")));
         }
-        Ok(Self { spec, shapes, bounds, buffer })
+        Ok(Self { spec, shapes, ranges, buffer })
     }
 
     /// Copies samples, each given as its shape and its bytes, into host memory of `kind`.
@@ -108,7 +117,7 @@ impl TensorListMut {
 
     /// The bytes of the buffer that sample `row` takes.
     pub fn range(&self, row: usize) -> Range<usize> {
-        self.bounds[row]..self.bounds[row + 1]
+        self.ranges[row].clone()
     }
 
     /// The buffer that holds all samples.
@@ -118,10 +127,10 @@ impl TensorListMut {
 
     /// The bytes of each sample of a host batch.
     pub fn samples_mut(&mut self) -> Result<Vec<&mut [u8]>> {
-        let mut rest = self.buffer.bytes_mut()?;
-        let samples = self.bounds.windows(2).map(|bounds| {
-            let (sample, after) = std::mem::take(&mut rest).split_at_mut(bounds[1] - bounds[0]);
-            rest = after;
+        let (mut rest, mut end) = (self.buffer.bytes_mut()?, 0);
+        let samples = self.ranges.iter().map(|range| {
+            let (sample, after) = std::mem::take(&mut rest)[range.start - end..].split_at_mut(range.len());
+            (rest, end) = (after, range.end);
             sample
         });
         Ok(samples.collect())
@@ -129,9 +138,9 @@ impl TensorListMut {
 
     /// Freezes the batch. Writes that are queued on a stream need not have finished.
     pub fn finish(self) -> TensorList {
-        assert_eq!(Some(&self.buffer.len()), self.bounds.last(), "the batch's buffer was replaced");
-        let places =
-            self.bounds[..self.shapes.len()].iter().map(|&offset| Place { buffer: 0, offset }).collect();
+        let end = self.ranges.last().map_or(0, |range| range.end);
+        assert_eq!(self.buffer.len(), end, "the batch's buffer was replaced");
+        let places = self.ranges.iter().map(|range| Place { buffer: 0, offset: range.start }).collect();
         TensorList { spec: self.spec, shapes: self.shapes, buffers: vec![Arc::new(self.buffer)], places }
     }
 }

@@ -1,14 +1,51 @@
-//! Copying a batch into fresh, packed memory.
+//! Copying a batch into fresh memory.
 
 use super::{TensorList, TensorListMut};
 use crate::backend::Region;
-use crate::{Memory, MemoryKind, Result, Stream};
+use crate::{Buffer, Memory, MemoryKind, Result, Stream};
+
+/// How a copy places its samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Spacing {
+    /// End to end, so that samples of one shape form one tensor.
+    Packed,
+    /// Each at an address that any library takes. JAX needs a multiple of 16 on a GPU, and of 64 to
+    /// avoid a copy on the CPU.
+    Aligned,
+}
+
+impl Spacing {
+    fn alignment(self) -> usize {
+        match self {
+            Self::Packed => 1,
+            Self::Aligned => 64,
+        }
+    }
+}
 
 impl TensorList {
+    /// Whether the samples lie in one buffer as a copy with this spacing would need them to.
+    #[doc(hidden)]
+    pub fn has_spacing(&self, spacing: Spacing) -> bool {
+        match spacing {
+            Spacing::Packed => self.is_packed(),
+            Spacing::Aligned => {
+                self.buffers.len() == 1
+                    && self.places.iter().all(|place| place.offset % spacing.alignment() == 0)
+            }
+        }
+    }
+
     /// Queues a packed copy into memory of `kind`: an upload, a download or a duplicate.
     pub fn copy_on(&self, stream: &mut Stream, kind: MemoryKind) -> Result<Self> {
-        let mut copy =
-            TensorListMut::new(self.spec.clone(), self.shapes.clone(), |len| stream.allocate_in(kind, len))?;
+        self.spaced_copy_on(stream, kind, Spacing::Packed)
+    }
+
+    /// As [`copy_on`](Self::copy_on), with any spacing.
+    #[doc(hidden)]
+    pub fn spaced_copy_on(&self, stream: &mut Stream, kind: MemoryKind, spacing: Spacing) -> Result<Self> {
+        let mut copy = self.blank_copy(spacing, |len| stream.allocate_in(kind, len))?;
         let mut regions = vec![Vec::<Region>::new(); self.buffers.len()];
         for row in 0..self.len() {
             let (buffer, range) = self.place(row);
@@ -40,8 +77,13 @@ impl TensorList {
     /// Makes a packed copy of a host batch in host memory of `kind`.
     #[doc(hidden)]
     pub fn copy_on_host(&self, memory: &Memory, kind: MemoryKind) -> Result<Self> {
-        let mut copy =
-            TensorListMut::new(self.spec.clone(), self.shapes.clone(), |len| memory.allocate(kind, len))?;
+        self.spaced_copy_on_host(memory, kind, Spacing::Packed)
+    }
+
+    /// As [`copy_on_host`](Self::copy_on_host), with any spacing.
+    #[doc(hidden)]
+    pub fn spaced_copy_on_host(&self, memory: &Memory, kind: MemoryKind, spacing: Spacing) -> Result<Self> {
+        let mut copy = self.blank_copy(spacing, |len| memory.allocate(kind, len))?;
         for (to, from) in copy.samples_mut()?.into_iter().zip(self.host()?.iter()) {
             to.copy_from_slice(from);
         }
@@ -56,16 +98,42 @@ impl TensorList {
     /// A finished, packed copy in memory of `kind`, from the pools that the batch came from.
     #[doc(hidden)]
     pub fn duplicate(&self, kind: MemoryKind) -> Result<Self> {
+        self.spaced_duplicate(kind, Spacing::Packed)
+    }
+
+    /// The batch with samples that other libraries can take one by one: itself if it has such, else a
+    /// finished copy.
+    #[doc(hidden)]
+    pub fn aligned(&self) -> Result<Self> {
+        // A forked child cannot use its parent's pools, nor a GPU library that would mind.
+        if self.has_spacing(Spacing::Aligned)
+            || !self.spec.is_numeric()
+            || self.buffers[0].memory().is_inherited()
+        {
+            return Ok(self.clone());
+        }
+        self.spaced_duplicate(self.memory_kind(), Spacing::Aligned)
+    }
+
+    fn spaced_duplicate(&self, kind: MemoryKind, spacing: Spacing) -> Result<Self> {
         let memory = self.buffers[0].memory();
         if memory.is_inherited() {
             return Err(crate::Error::Forked);
         }
         if kind.is_host() && self.memory_kind().is_host() {
-            return self.copy_on_host(memory, kind);
+            return self.spaced_copy_on_host(memory, kind, spacing);
         }
         let mut stream = Stream::new(memory)?;
-        let copy = self.copy_on(&mut stream, kind)?;
+        let copy = self.spaced_copy_on(&mut stream, kind, spacing)?;
         stream.synchronize()?;
         Ok(copy)
+    }
+
+    fn blank_copy(
+        &self,
+        spacing: Spacing,
+        allocate: impl FnOnce(usize) -> Result<Buffer>,
+    ) -> Result<TensorListMut> {
+        TensorListMut::with_alignment(self.spec.clone(), self.shapes.clone(), spacing.alignment(), allocate)
     }
 }

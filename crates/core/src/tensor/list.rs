@@ -121,7 +121,7 @@ impl TensorList {
     }
 
     /// The whole batch as one tensor, without a copy. The samples must have one shape and be packed,
-    /// as those of a delivered batch are.
+    /// as delivered samples of one shape are.
     pub fn stacked(&self) -> Result<Tensor> {
         let refuse = |why: String| Err(Error::Argument(format!("the samples do not form one tensor: {why}")));
         if let Some(row) = self.shapes.first_different() {

@@ -8,6 +8,7 @@ mod shapes;
 use std::sync::Arc;
 
 pub use self::builder::TensorListMut;
+pub use self::gather::Spacing;
 pub(crate) use self::list::Place;
 pub use self::list::{HostSamples, TensorList};
 pub use self::shapes::Shapes;
