@@ -1,8 +1,5 @@
 """Mistakes get errors that say what to do."""
 
-import random
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -57,36 +54,6 @@ def decoded(sample):
 def test_in_a_transform(folder, transform, message):
     with pytest.raises(fb.GraphError, match=message):
         next(iter(fb.Loader(fb.image_folder(folder), transform, batch_size=4, framework="numpy")))
-
-
-@pytest.mark.parametrize(
-    ("name", "draw"),
-    [("random", random.random), ("numpy.random", np.random.normal), ("torch", lambda: torch.rand(()).item())],
-)
-def test_drawing_while_traced(folder, name, draw):
-    def fixed(sample):
-        offset = draw()
-        return fb.python(np.negative, sample["label"]) + offset
-
-    with pytest.warns(UserWarning, match=f"generator {name} was.*fixed for all samples.*fb.random") as caught:
-        fb.Loader(fb.image_folder(folder), fixed, batch_size=4)
-    assert [warning.filename for warning in caught] == [__file__]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        fb.Loader(fb.image_folder(folder), lambda s: fb.python(lambda _: draw(), s["label"]), batch_size=4)
-
-
-@pytest.mark.parametrize(
-    ("own", "draw"),
-    [
-        (np.random.default_rng(0), np.random.Generator.random),
-        (random.Random(0), random.Random.random),
-        (torch.Generator(), lambda own: torch.rand((), generator=own).item()),
-    ],
-)
-def test_drawing_from_a_generator_of_ones_own(own, draw):
-    with pytest.warns(UserWarning, match="generator own was"):
-        fb.Pipeline(lambda sample: sample["x"] + draw(own), {"x": fb.Spec(float, 0)})
 
 
 def test_habits_from_torch(folder):

@@ -1,7 +1,9 @@
 """fb.arrays, fb.from_python, fb.python, and DLPack inputs."""
 
+import functools
 import gc
-import itertools
+import io
+import sqlite3
 import threading
 import time
 import traceback
@@ -12,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from support import jpeg, opened, pixels
+from support import jpeg, needs_unix, opened, pixels, script
 
 import forebay as fb
 
@@ -80,7 +82,7 @@ def test_a_wrong_source_is_explained(make, message):
         make()
 
 
-def test_a_map_style_source_is_read_on_several_threads(device):
+def test_a_concurrent_source_is_read_on_several_threads(device):
     meeting = threading.Barrier(2, timeout=60)
 
     class Source(torch.utils.data.Dataset):
@@ -97,7 +99,7 @@ def test_a_map_style_source_is_read_on_several_threads(device):
                 "name": str(index),
             }
 
-    dataset = fb.from_python(Source())
+    dataset = fb.from_python(Source(), concurrent=True)
     assert dataset.fields == {
         "image": "bytes",
         "label": fb.Spec("int64", 0),
@@ -133,19 +135,101 @@ def test_a_source_may_reuse_its_buffer(device, wrap):
     assert not any(np.shares_memory(batch, source.buffer) for batch in held)
 
 
-@pytest.mark.parametrize(("buffers", "concurrent"), [(2, True), (5, False)])
-def test_a_source_may_rotate_its_buffers(buffers, concurrent):
-    class Rotating(Refilling):
-        ring = itertools.cycle([np.zeros(10) for _ in range(buffers)])
+class OneHandle:
+    """Seeks and reads in one file, and lets other threads in between."""
 
-        def __getitem__(self, index):
-            buffer = next(self.ring)
-            buffer[:] = index
-            time.sleep(0.001)
-            return {"x": buffer}
+    def __init__(self):
+        self.file = io.BytesIO(bytes(range(40)))
 
-    loader = batches(fb.from_python(Rotating(), concurrent=concurrent), batch_size=20)
-    assert column(loader, "x")[:, 0].tolist() == list(range(40))
+    def __len__(self):
+        return 40
+
+    def read(self, index):
+        self.file.seek(index)
+        time.sleep(0.001)
+        return self.file.read(1)[0]
+
+    def __getitem__(self, index):
+        return {"x": self.read(index)}
+
+
+def test_a_source_may_keep_one_file_handle():
+    source = OneHandle()
+    halves = [torch.utils.data.Subset(source, range(start, 40, 2)) for start in (0, 1)]
+    parts = [fb.from_python(each) for each in [source, source, *halves]]
+    order = np.random.default_rng(0).permutation(120)
+    expected = np.r_[0:40, 0:40, 0:40:2, 1:40:2][order]
+    assert_array_equal(column(batches(fb.concat(parts).subset(order), batch_size=20), "x"), expected)
+
+
+def test_a_column_may_keep_one_file_handle():
+    class Column(OneHandle):
+        __getitem__ = OneHandle.read
+
+    assert column(batches(fb.arrays(x=Column()), batch_size=20), "x").tolist() == list(range(40))
+
+
+def test_functions_may_share_one_file_handle():
+    handle = OneHandle()
+
+    def transform(sample):
+        x = fb.python(lambda x: handle.read(int(x)), sample["x"])
+        return {"x": fb.python(lambda x: handle.read(39 - int(x)), x)}
+
+    assert (
+        column(batches(fb.arrays(x=range(40)), transform, prefetch=4), "x").tolist() == list(range(40))[::-1]
+    )
+
+
+class Database:
+    """Connects at its first use. sqlite refuses calls from any other thread."""
+
+    @functools.cached_property
+    def connection(self):
+        return sqlite3.connect(":memory:")
+
+    def double(self, x):
+        return self.connection.execute("select 2 * ?", [int(x)]).fetchone()[0]
+
+    def __len__(self):
+        return self.double(10)
+
+    def __getitem__(self, index):
+        return {"x": self.double(index)}
+
+
+def test_sources_and_functions_may_open_sqlite():
+    dataset, other = fb.from_python(Database()), Database()
+    loaders = [batches(dataset, lambda s: {"x": fb.python(other.double, s["x"])}) for _ in range(2)]
+    assert [column(loader, "x").tolist() for loader in loaders] == [list(range(0, 80, 4))] * 2
+
+
+@needs_unix
+def test_a_source_can_be_read_after_a_fork_and_its_thread_ends_with_it():
+    code = """
+        import collections, os, threading
+        import forebay as fb
+
+        dataset = fb.from_python(collections.UserList({"x": at} for at in range(3)))
+        [thread] = set(threading.enumerate()) - {threading.current_thread()}
+        if os.fork() == 0:
+            [batch] = fb.Loader(dataset, batch_size=3, device="cpu", framework="numpy")
+            print(batch["x"], flush=True)
+            os._exit(0)
+        os.wait()
+        del dataset
+        thread.join()
+    """
+    assert script(code) == "[0 1 2]"
+
+
+def test_a_concurrent_function_takes_several_batches_at_once():
+    meeting = threading.Barrier(2, timeout=60)
+
+    def transform(sample):
+        return fb.python(lambda _: meeting.wait(), sample["x"], outputs=fb.Spec("int64", 0), concurrent=True)
+
+    assert sorted(np.concatenate(list(batches(fb.arrays(x=[0, 1]), transform, batch_size=1)))) == [0, 1]
 
 
 def test_thread_local_state_lasts_from_sample_to_sample():
@@ -161,7 +245,8 @@ def test_thread_local_state_lasts_from_sample_to_sample():
             return {"x": connect(index)}
 
     with batches(
-        fb.from_python(Source(range(200))), lambda s: fb.python(connect, s["x"], outputs=fb.Spec("int64", 0))
+        fb.from_python(Source(range(200)), concurrent=True),
+        lambda s: fb.python(connect, s["x"], outputs=fb.Spec("int64", 0), concurrent=True),
     ) as loader:
         assert len(list(loader)) == 50
     assert len(opened) == len(set(opened))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay::internal::{self, Arm, Call, StoredPipeline, ValueId};
+use forebay::internal::{self, Action, Arm, Call, Node, Origin, StoredPipeline, ValueId};
 use forebay::{Content, Field, Side};
 use pyo3::prelude::*;
 
@@ -173,6 +173,24 @@ impl Graph {
 
     fn copy(&self) -> Self {
         Self(self.0.clone())
+    }
+
+    /// The first call that is not in both graphs alike, if there is one.
+    fn first_difference(&self, other: &Self) -> Option<String> {
+        let describe = |node: &Node| {
+            let action = match &node.action {
+                Action::Apply(operator) => operator.attributes(),
+                _ => None,
+            };
+            let Origin { operator, key, .. } = &node.origin;
+            (operator.clone(), key.clone(), action, node.inputs.clone(), node.outputs.clone(), node.arm)
+        };
+        let (ours, theirs) = (self.0.nodes(), other.0.nodes());
+        let alike = ours.iter().zip(theirs).take_while(|(a, b)| describe(a) == describe(b)).count();
+        let output = |output: &internal::Output| (output.name.clone(), output.value, output.ragged);
+        let same_outputs = self.0.outputs().iter().map(output).eq(other.0.outputs().iter().map(output));
+        let node = ours.get(alike).or(theirs.get(alike));
+        node.map(|node| node.origin.to_string()).or((!same_outputs).then(|| "its result".into()))
     }
 
     /// The name, the type and the raggedness of each output.

@@ -1,68 +1,166 @@
-"""Noticing that a transform draws from another library's generator while it is traced."""
+"""Refusing a transform that draws from a Python generator, whose one value all samples would get.
 
+Comparing two traces finds most draws, but not `if random.random() < 0.01`. So the second trace is also
+watched, on its own thread alone, for the generators that its code reaches. One of those is drawn from if
+every further trace moves its state. A generator that the transform seeds itself gives the same value in
+each call anyway, and passes.
+"""
+
+import dis
 import functools
 import inspect
+import itertools
+import os
 import pickle
 import random
+import re
 import sys
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
+from types import BuiltinMethodType, CodeType, FrameType, MethodType, ModuleType
+from typing import Any, NoReturn
+
+from ._errors import GraphError
+from ._tracer import PACKAGE
+
+_TRACES = 8
+"""How many traces in a row must move a state. Another thread's draws rarely fall into all of them."""
+
+_MAX_ITEMS = 64
+"""How far into a list or a dict generators are looked for."""
+
+_TORCH_DRAWS = re.compile(
+    "rand|normal|uniform|bernoulli|nomial|poisson|exponential|geometric|cauchy|gamma|dirichlet|dropout"
+)
 
 
-def _generators(transform: Any) -> dict[str, Callable[[], Any]]:
-    """A way to the state of each global generator, and of each that the transform names."""
-    # NumPy loads it at its first use, which would then have no state to compare with.
-    import numpy.random
+def refuse(what: str) -> NoReturn:
+    raise GraphError(
+        f"the transform {what}. It runs only while it is traced, so all samples would get the same value. "
+        "Use fb.random, such as fb.random.uniform(low, high), and fb.cond for choices, or draw inside "
+        "fb.python. Draw a constant outside the transform"
+    )
 
-    found: dict[str, Callable[[], Any]] = {
-        "random": random.getstate,
-        "numpy.random": lambda: pickle.dumps(numpy.random.get_state(legacy=False)),
-    }
-    named = {}
-    if inspect.isfunction(transform):
-        with suppress(ValueError):  # A variable that is not set yet.
-            variables = inspect.getclosurevars(transform)
-            named = {**variables.globals, **variables.nonlocals}
-    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
-        named["torch"] = generator
-    for name, value in named.items():
-        if type(value) in (random.Random, numpy.random.Generator, numpy.random.RandomState):
-            found[name] = functools.partial(pickle.dumps, value)
-        elif generator and type(value) is type(generator):
-            found[name] = functools.partial(lambda value: value.get_state().tolist(), value)
+
+@functools.lru_cache(maxsize=1024)
+def _dotted_names(code: CodeType) -> list[list[str]]:
+    """Each variable that the code reads, with the attributes that follow, as in `self.rng.uniform`."""
+    names: list[list[str]] = []
+    is_open = False
+    for instruction in dis.get_instructions(code):
+        name, argument = instruction.opname, instruction.argval
+        if name in ("LOAD_ATTR", "LOAD_METHOD"):
+            if is_open:
+                names[-1].append(argument)
+        elif name != "EXTENDED_ARG":
+            is_open = any(load in name for load in ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"))
+            if is_open:
+                # From Python 3.13, one instruction may load two variables.
+                names += [[each] for each in (argument if isinstance(argument, tuple) else [argument])]
+    return names
+
+
+def _attribute(value: object, name: str) -> object:
+    """Without running properties, which the watched code runs itself."""
+    if type(value) is ModuleType:
+        return vars(value).get(name)
+    found = inspect.getattr_static(value, name, None)
+    if inspect.ismemberdescriptor(found) and not isinstance(value, type):
+        return getattr(value, name, None)  # A slot.
     return found
 
 
-class Draws:
-    """Compares the generators' states before and after."""
+def _state(generator: Any) -> object:
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return generator.get_state().tolist() if hasattr(generator, "manual_seed") else pickle.dumps(generator)
 
-    def __init__(self, transform: Any) -> None:
-        self._generators, self._used = _generators(transform), set[str]()
-        self._before = self._states()
 
-    def _states(self) -> dict[str, Any]:
-        return {name: state() for name, state in self._generators.items()}
+class Watch:
+    """Collects the generators that code on this thread reaches."""
 
-    def _note(self) -> None:
-        self._used |= {name for name, state in self._states().items() if state != self._before[name]}
+    def __init__(self) -> None:
+        self._generators: dict[int, tuple[Any, str]] = {}
+        """By id, each with the place that reached it."""
+        self._entropy: str | None = None
+        """The place that asked the operating system for random bytes."""
+        self._torch: Any = sys.modules.get("torch")
+        self._kinds: tuple[type, ...] = (random.Random,)
+        if numpy := sys.modules.get("numpy.random"):
+            self._kinds += (numpy.Generator, numpy.RandomState, numpy.BitGenerator)
+        if self._torch:
+            self._kinds += (self._torch.Generator,)
 
     @contextmanager
-    def allowed(self) -> Iterator[None]:
-        """For the user's functions on real samples, which draw anew for each."""
-        self._note()
+    def watching(self) -> Iterator[None]:
+        previous: Any = sys.getprofile()
+        sys.setprofile(self._observe)
         try:
             yield
         finally:
-            self._before = self._states()
+            if previous is None or callable(previous):
+                sys.setprofile(previous)
+            else:
+                previous.enable()  # cProfile, before Python 3.12.
 
-    def warn(self, stacklevel: int) -> None:
-        self._note()
-        if self._used:
-            warnings.warn(
-                f"the generator {' and '.join(sorted(self._used))} was drawn from while the transform was "
-                "traced. Unless another thread did that, the value is fixed for all samples. Use "
-                "fb.random, such as fb.random.uniform(low, high), and fb.cond for choices",
-                stacklevel=stacklevel + 1,
+    def _observe(self, frame: FrameType, event: str, argument: Any) -> None:
+        if frame.f_code.co_filename.startswith(PACKAGE):
+            return
+        if event == "return":
+            # NumPy's methods raise no event of their own, so its generators are found by their names.
+            self._reach(argument, frame)
+            variables = frame.f_locals
+            for first, *attributes in _dotted_names(frame.f_code):
+                start = variables[first] if first in variables else frame.f_globals.get(first)
+                for value in itertools.accumulate(attributes, _attribute, initial=start):
+                    self._reach(value, frame)
+        elif event == "c_call":
+            self._reach(argument, frame)
+            owner, name = argument.__self__, argument.__name__
+            # `a` is the seed in random.Random.seed, and None there means one from the system.
+            seeds_itself = (
+                name == "seed" and isinstance(owner, self._kinds) and frame.f_locals.get("a") is None
             )
+            if argument is os.urandom or seeds_itself:
+                self._entropy = self._entropy or _place(frame)
+            elif self._torch and _TORCH_DRAWS.search(name) and not isinstance(owner, random.Random):
+                self._reach([self._torch.default_generator, *self._torch.cuda.default_generators], frame)
+
+    def _reach(self, value: Any, frame: FrameType, depth: int = 2) -> None:
+        kind = type(value)
+        if issubclass(kind, self._kinds):
+            # That one has no state, and shows by its call of os.urandom.
+            if not issubclass(kind, random.SystemRandom) and id(value) not in self._generators:
+                self._generators[id(value)] = value, _place(frame)
+        elif kind in (MethodType, BuiltinMethodType):
+            self._reach(value.__self__, frame, 0)
+        elif kind is functools.partial:
+            self._reach(value.func, frame, 0)
+        elif kind in (list, tuple, dict) and depth:
+            for item in list(itertools.islice(value.values() if kind is dict else value, _MAX_ITEMS)):
+                self._reach(item, frame, depth - 1)
+
+    def check(self, trace_again: Callable[[], object]) -> None:
+        """Raises if the watched code draws."""
+        if self._entropy:
+            refuse(f"draws from an unseeded generator (at {self._entropy})")
+        suspects = list(self._generators.values())
+        for _ in range(_TRACES):
+            if not suspects:
+                return
+            before = [_state(generator) for generator, _ in suspects]
+            trace_again()
+            suspects = [
+                each for each, state in zip(suspects, before, strict=True) if _state(each[0]) != state
+            ]
+        for generator, place in suspects:
+            kind = type(generator)
+            refuse(f"draws from a {kind.__module__.partition('.')[0]} {kind.__name__} (at {place})")
+
+
+def _place(frame: FrameType) -> str:
+    """The innermost file and line outside the libraries that generators come from."""
+    libraries = ("numpy", "random", "secrets", "torch")
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in libraries:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

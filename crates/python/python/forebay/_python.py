@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from . import _checks, _frameworks, _inputs, _native, _spec
 from ._errors import ArgumentError, GraphError, SampleError
+from ._threads import OneThread, thread_of
 from ._trace import Output
 from ._tracer import Rehearsal, Tracer, current, user_location
 from ._value import Value, id_of
 
+T = TypeVar("T")
 Failures: TypeAlias = list[tuple[int, Exception]] | None
 """Where bad samples are replaced: for the row and the exception of each."""
 
@@ -46,6 +49,11 @@ class _Call:
     gpu: bool
     name: str
     specs: list[_native.Spec] | None
+    threads: list[OneThread]
+    """The function's thread, then the transform's, kept for other loaders. Empty if concurrent."""
+
+    def on_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        return self.threads[0].call(functools.partial(work, *arguments)) if self.threads else work(*arguments)
 
     def arguments(self, lists: Sequence[_native.TensorList]) -> list[Any]:
         """Each input as a list of samples, or for a batched function, stacked where it can be."""
@@ -165,7 +173,7 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
         lists: list[_native.TensorList], importers: list[_native.Importer], indices: list[int], _: Failures
     ) -> list[_native.TensorList]:
         if call.specs is None:
-            call.learn(lists, indices[0])
+            call.on_thread(call.learn, lists, indices[0])
         return [importers[0].copy_host(flag, [((), b"\1")])]
 
     graph = tracer.graph.copy()
@@ -180,6 +188,7 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
         value = graph.merge(branch, value, (branch, 0)) if when else graph.merge(branch, (branch, 0), value)
     graph.output("reached", value, False)
     first = None
+    assert tracer.rehearse is not None
     for error in itertools.islice(
         tracer.rehearse(Rehearsal(graph, bool(tracer.arms), call.batched)), _REHEARSALS
     ):
@@ -191,16 +200,45 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
     return first
 
 
+def _learn_specs(
+    tracer: Tracer, call: _Call, values: Sequence[Value], inputs: list[_native.Id], location: str
+) -> list[_native.Spec]:
+    if tracer.rehearse is None:
+        if not tracer.learned:
+            raise GraphError(f"{call.name} was not there before")
+        return tracer.learned.pop(0)
+    error = _rehearse(tracer, call, inputs, location)
+    specs = call.specs
+    if specs is None:
+        # No sample tells. Assume that it keeps its inputs' types, and let its errors come in their place.
+        tracer.doubts.append(
+            error or GraphError(f"no sample reached {call.name}; give its types as outputs=fb.Spec(...)")
+        )
+        alike = [_native.Spec(value.dtype, value.ndim, None) for value in values] or [
+            _native.Spec("int64", 0, None)
+        ]
+        specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
+    tracer.learned.append(specs)
+    return specs
+
+
 def python(
-    fn: Callable[..., Any], *values: Value, outputs: Any = 1, batched: bool = False, device: str = "cpu"
+    fn: Callable[..., Any],
+    *values: Value,
+    outputs: Any = 1,
+    batched: bool = False,
+    device: str = "cpu",
+    concurrent: bool = False,
 ) -> Any:
     """Runs `fn(*values)` for each sample, and gives its result, or a tuple of `outputs` results.
 
     On the "cpu" it gets NumPy arrays, `str` and `bytes`. On the "gpu" it gets `Tensor`s for
     `from_dlpack`, which are on the host unless the device is CUDA, and may return any array that speaks
     DLPack. With `batched` it is called once for each batch, with stacked arrays, or with lists where
-    shapes differ. Its arguments are its own, and its results are copied. Several batches may be inside
-    `fn` at once, on different threads.
+    shapes differ. Its arguments are its own, and its results are copied.
+
+    A transform's functions run on one thread, one call at a time. With `concurrent`, several batches may
+    be inside `fn` at once, on different threads.
 
     The results' dtypes and ranks are found by calling `fn` on the first sample or batch to reach it, and
     are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list of them.
@@ -219,25 +257,18 @@ def python(
         _checks.choice("device", device, ("cpu", "gpu"), GraphError) == "gpu",
         f"python (at {location})",
         specs,
+        []
+        if _checks.boolean("concurrent", concurrent, GraphError)
+        else [thread_of(fn, tracer.thread), tracer.thread],
     )
     if not call.gpu:
         _frameworks.load("numpy").check(call.inputs)
-    with tracer.draws.allowed():
-        error = None if specs else _rehearse(tracer, call, inputs, location)
-    if call.specs is None:
-        # No sample tells. Assume that it keeps its inputs' types, and let its errors come in their place.
-        tracer.doubts.append(
-            error or GraphError(f"no sample reached {call.name}; give its types as outputs=fb.Spec(...)")
-        )
-        alike = [_native.Spec(value.dtype, value.ndim, None) for value in values] or [
-            _native.Spec("int64", 0, None)
-        ]
-        call.specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
+    call.specs = specs or _learn_specs(tracer, call, values, inputs, location)
     name = _checks.printable(f"python[{getattr(fn, '__name__', type(fn).__name__)}]")
     ids = tracer.graph.call(
         {
             "name": name,
-            "run": tracer.lend(call.run),
+            "run": tracer.lend(functools.partial(call.on_thread, call.run)),
             "inputs": len(inputs),
             "outputs": call.specs,
             "gpu": call.gpu,

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
-import threading
+import json
+import sys
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,9 +18,14 @@ from ._datasets import Dataset
 from ._errors import ArgumentError, SampleError, StateError
 from ._python import UserCode
 from ._spec import DTYPES
+from ._threads import OneThread, thread_of
 from ._trace import Fields
 
+T = TypeVar("T")
+
 _ADDED = ("index", "valid")
+_FINGERPRINTED = 64
+"""How many evenly spread samples a fingerprint covers. Saved states depend on it."""
 
 
 def _check_names(names: Iterable[object]) -> None:
@@ -59,47 +66,56 @@ def copy_fields(sample: object, index: int, fields: Fields) -> list[_native.Host
     return copies
 
 
-def _overlap(a: Any, b: Any) -> bool:
-    """Whether two values of a field are in the same mutable memory."""
-    if isinstance(a, (str, bytes, int, float, tuple, np.generic)) or isinstance(b, (str, bytes)):
-        return False
-    arrays = [
-        value.detach().numpy()
-        if _inputs.is_torch(value) and value.is_cpu and value.dtype.itemsize != 2
-        else value
-        for value in (a, b)
-    ]
-    if all(isinstance(array, (np.ndarray, bytearray, memoryview)) for array in arrays):
-        return bool(np.may_share_memory(*arrays))
-    return a is b or (_inputs.is_torch(a) and _inputs.is_torch(b) and a.data_ptr() == b.data_ptr())
+def _holds_its_samples(source: Any) -> bool:
+    """Whether indexing only looks up what is stored, and so runs none of the user's code."""
+    if isinstance(source, _Rows):
+        return all(map(_holds_its_samples, source.columns.values()))
+    return type(source) in (list, tuple, range, np.ndarray, np.memmap)
 
 
-def _reuses_buffers(source: Any, first: Mapping[str, Any]) -> bool:
-    """Whether one of the next samples comes in the memory of the first."""
-    for index in range(1, min(len(source), 3)):
-        with contextlib.suppress(Exception):  # The sample's error will come in its place.
-            later = source[index]
-            if later is first or any(_overlap(value, later.get(name)) for name, value in first.items()):
-                return True
-    return False
+def _fingerprint(source: Any, fields: Fields) -> int:
+    """Of the fields, and of some stored samples. Samples that are computed may differ from run to run."""
+    described: list[object] = [(name, spec.dtype, spec.ndim) for name, spec in fields]
+    if _holds_its_samples(source):
+        last = len(source) - 1
+        for index in sorted({last * at // (_FINGERPRINTED - 1) for at in range(_FINGERPRINTED)}):
+            with contextlib.suppress(SampleError):  # It is raised again in its place.
+                copies = copy_fields(source[index], index, fields)
+                described += [(list(shape), hashlib.sha256(data).hexdigest()) for shape, data in copies]
+    return int.from_bytes(hashlib.sha256(json.dumps(described).encode()).digest()[:8], "little")
 
 
-def _map_style(source: Any, concurrent: bool = True) -> Dataset:
-    if len(source) == 0:
+def _thread_of(source: Any) -> OneThread:
+    """PyTorch's subsets of one dataset share its file handles, and so its thread."""
+    subset: Any = getattr(sys.modules.get("torch.utils.data"), "Subset", ())
+    while isinstance(source, subset):
+        source = source.dataset
+    return thread_of(source)
+
+
+def _map_style(source: Any, concurrent: bool = False) -> Dataset:
+    thread = None if concurrent or _holds_its_samples(source) else _thread_of(source)
+
+    def on_thread(work: Callable[[], T]) -> T:
+        return thread.call(work) if thread else work()
+
+    # These calls too, as the first one may open what later ones use.
+    length = on_thread(lambda: len(source))
+    if length == 0:
         raise ArgumentError("the dataset has no samples")
-    first = source[0]
-    specs = dict(_fields_of(first))
-    # A source that refills a buffer would hand two threads the same memory, so it gets one at a time.
-    concurrent = concurrent and not _reuses_buffers(source, first)
-    turn: Any = contextlib.nullcontext() if concurrent else threading.Lock()
+    fields = on_thread(lambda: _fields_of(source[0]))
+    specs = dict(fields)
+
+    def copy_sample(index: int, names: list[str]) -> list[_native.HostSample]:
+        with UserCode(f"while reading sample {index}"):
+            sample = source[index]
+        return copy_fields(sample, index, [(name, specs[name]) for name in names])
 
     def read(index: int, names: list[str]) -> list[_native.HostSample]:
-        with turn:
-            with UserCode(f"while reading sample {index}"):
-                sample = source[index]
-            return copy_fields(sample, index, [(name, specs[name]) for name in names])
+        return on_thread(lambda: copy_sample(index, names))
 
-    return Dataset(_native.from_python(weakref.proxy(read), len(source), list(specs.items())), lent=read)
+    native = _native.from_python(weakref.proxy(read), length, fields)
+    return Dataset(native, lent=read)
 
 
 class IterableDataset(Dataset):
@@ -160,13 +176,13 @@ class IterableDataset(Dataset):
             yield sample
 
 
-def from_python(source: Any, *, concurrent: bool = True) -> Dataset:
+def from_python(source: Any, *, concurrent: bool = False) -> Dataset:
     """The dicts that a map-style dataset (`len` and indexing) or any other iterable gives.
 
     Values may be numbers, arrays, `str` and `bytes`. Their types come from the first sample, and are
     enforced after it. They are copied at once. An iterable is read in order, and has no length and no
-    shuffling. A map-style source is read on several threads, unless its first three samples share a
-    buffer. Pass `concurrent=False` if it is not thread-safe in another way.
+    shuffling. A map-style source is read on one thread of its own, or with `concurrent`, which is for
+    thread-safe sources, on several.
     """
     is_torch_iterable = any(base.__name__ == "IterableDataset" for base in type(source).__mro__)
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not is_torch_iterable:

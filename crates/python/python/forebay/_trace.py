@@ -1,4 +1,4 @@
-"""Running a transform once, to record its graph."""
+"""Running a transform on stand-ins, to record its graph."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from . import _checks, _native, _nest
-from ._draws import Draws
+from . import _checks, _draws, _native, _nest
 from ._errors import ArgumentError, FieldError, GraphError
+from ._threads import thread_of
 from ._tracer import Rehearse, Tracer, tracing
 from ._value import Value, id_of
 
@@ -83,10 +83,8 @@ def _refusing_torchvision() -> Iterator[None]:
         yield
 
 
-def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
-    if not callable(transform):
-        raise ArgumentError(f"transform must be a function of one sample, not {transform!r}")
-    tracer = Tracer(rehearse, Draws(transform))
+def _record(transform: Transform, fields: Fields, tracer: Tracer) -> Any:
+    """Fills the tracer's graph, and gives what the transform returned."""
     graph = tracer.graph
     token = tracing.set(tracer)
     try:
@@ -106,6 +104,33 @@ def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
         raise
     finally:
         tracing.reset(token)
-    tracer.draws.warn(stacklevel=3)
-    indices = iter(range(len(graph.outputs())))
-    return Traced(graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.lent)
+    return returned
+
+
+def _check_repeatable(transform: Transform, fields: Fields, first: Tracer) -> None:
+    """Raises unless the graph stands for every call of the transform."""
+
+    def trace_again() -> _native.Graph:
+        tracer = Tracer(None, first.thread, list(first.learned))
+        try:
+            _record(transform, fields, tracer)
+        except Exception as error:
+            _draws.refuse(f"raised {error!r} when it was called again, as if it drew from a generator")
+        return tracer.graph
+
+    watch = _draws.Watch()
+    with watch.watching():
+        second = trace_again()
+    watch.check(trace_again)
+    if where := first.graph.first_difference(second):
+        _draws.refuse(f"differs in {where} when it is called again, as if it drew from a generator")
+
+
+def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
+    if not callable(transform):
+        raise ArgumentError(f"transform must be a function of one sample, not {transform!r}")
+    tracer = Tracer(rehearse, thread_of(transform))
+    returned = _record(transform, fields, tracer)
+    _check_repeatable(transform, fields, tracer)
+    indices = iter(range(len(tracer.graph.outputs())))
+    return Traced(tracer.graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.lent)

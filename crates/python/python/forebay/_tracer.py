@@ -11,8 +11,8 @@ from types import FrameType
 from typing import Any, TypeAlias
 
 from . import _checks, _native
-from ._draws import Draws
 from ._errors import GraphError
+from ._threads import OneThread
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,17 @@ class Rehearsal:
 Rehearse: TypeAlias = Callable[[Rehearsal], Iterator[Exception | None]]
 """Runs one step after another, and yields what each raised."""
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 @dataclass
 class Tracer:
-    rehearse: Rehearse
-    draws: Draws
+    rehearse: Rehearse | None
+    """None when the transform is traced again, only to be compared."""
+    thread: OneThread
+    """Where its Python functions run."""
+    learned: list[list[_native.Spec]] = field(default_factory=list)
+    """The types that rehearsals found for each Python function in turn. Later traces take them from here."""
     graph: _native.Graph = field(default_factory=_native.Graph)
     arms: list[tuple[int, bool]] = field(default_factory=list)
     """The open arms of conditionals, outermost first."""
@@ -72,6 +76,6 @@ def current(operator: str) -> Tracer:
 def user_location() -> str:
     """The file and line of the innermost caller outside this package."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return _checks.printable(f"{frame.f_code.co_filename}:{frame.f_lineno}") if frame else ""
