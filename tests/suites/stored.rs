@@ -1,5 +1,7 @@
 //! Serialized pipelines.
 
+use std::collections::BTreeSet;
+
 use forebay::ops::{
     Binary, BinaryOp, Constant, DecodeImage, Normalize, PeekImageShape, Random, RandomHorizontalFlip,
     RandomResizedCrop,
@@ -12,7 +14,7 @@ use serde_json::{Value as Json, json};
 
 forebay_tests::trials! {
     ALL: a_stored_pipeline_gives_the_same_batches;
-    CPU: bad_text_is_explained, no_edit_causes_a_panic;
+    CPU: every_operator_is_in_a_stored_pipeline, bad_text_is_explained, no_edit_causes_a_panic;
 }
 
 fn original() -> Pipeline {
@@ -50,6 +52,20 @@ fn a_stored_pipeline_gives_the_same_batches(on: &On) {
     for _ in 0..2 {
         assert_eq!(contents(&opened.run(files()).unwrap()), contents(&original.run(files()).unwrap()));
     }
+}
+
+/// tests/python/test_stored.py runs those pipelines.
+fn every_operator_is_in_a_stored_pipeline(_: &On) {
+    let mut missing = BTreeSet::from_iter(forebay::ops::operator_names());
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python/stored")).unwrap() {
+        let path = file.unwrap().path();
+        if path.to_string_lossy().ends_with(".pipeline.json") {
+            let document: Json = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+            let nodes = document["nodes"].as_array().unwrap();
+            missing.retain(|&name| nodes.iter().all(|node| node["op"] != name));
+        }
+    }
+    assert!(missing.is_empty(), "add a pipeline with {missing:?} to tests/python/stored/write.py");
 }
 
 fn open(text: &str) -> Result<Pipeline, String> {

@@ -26,6 +26,6 @@ pub use crate::general::{
     Unsqueeze, Where,
 };
 pub use crate::image::*;
-pub use crate::registry::{IntoOperator, operator, rewrites};
+pub use crate::registry::{IntoOperator, operator, operator_names, rewrites};
 pub use crate::resample::Interpolation;
 pub use crate::strided::Scalar;

@@ -119,15 +119,17 @@ general_operators! {
     Where: &["where"],
 }
 
+/// The names that [`operator`] takes.
+#[doc(hidden)]
+pub fn operator_names<'a>() -> impl Iterator<Item = &'a str> {
+    OPERATORS.iter().flat_map(|(names, _)| *names).copied()
+}
+
 /// Builds the operator called `name` from its attributes, a JSON object.
 #[doc(hidden)]
 pub fn operator(name: &str, attributes: &str) -> Result<Arc<dyn Operator>> {
     let Some((_, build)) = OPERATORS.iter().find(|(names, _)| names.contains(&name)) else {
-        return Err(Error::Graph(unknown_name(
-            "operator",
-            name,
-            OPERATORS.iter().flat_map(|(names, _)| *names).copied(),
-        )));
+        return Err(Error::Graph(unknown_name("operator", name, operator_names())));
     };
     match build(name, attributes) {
         Ok(operator) if operator.name() == name => Ok(operator),
