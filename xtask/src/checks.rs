@@ -9,13 +9,22 @@ use crate::{header, kernels, layers};
 /// The extension module has no Rust tests, and could only link them against libpython.
 const PACKAGES: [&str; 6] = ["--locked", "--workspace", "--exclude", "forebay-python", "--exclude", "xtask"];
 
-/// Runs all tests, the Python ones on a wheel of this profile.
-pub fn test(profile: &str) -> Result<()> {
+/// Runs all tests.
+pub fn test() -> Result<()> {
+    test_python(&test_rust_and_install("dev")?)
+}
+
+/// Runs the Rust tests, and gives an environment with a wheel of this profile.
+fn test_rust_and_install(profile: &str) -> Result<Environment> {
     cargo(["test"]).args(PACKAGES).run()?;
     // The C library, which a Python test uses. The same packages keep the features, and so what was built.
     cargo(["build", "--lib"]).args(PACKAGES).run()?;
     let environment = Environment::with(Needs::Tests)?;
     environment.install(&environment.wheel(profile)?)?;
+    Ok(environment)
+}
+
+fn test_python(environment: &Environment) -> Result<()> {
     environment
         .python(["-m", "pytest", "tests/python"])
         .env("FOREBAY_C_LIBRARY_DIR", target().join("debug"))
@@ -29,17 +38,6 @@ pub fn release() -> Result<()> {
     let environment = Environment::with(Needs::Release)?;
     environment.install(&environment.wheel("release")?)?;
     environment.python(["-m", "pytest", "tests/release", "--durations=0"]).run()
-}
-
-/// Compares the public surface with its snapshot, or adds to that. The environment has the package.
-pub fn surface(environment: &Environment, only_check: bool) -> Result<()> {
-    let mut doc = cargo(["doc", "--locked", "--no-deps", "--package", "forebay", "--all-features"]);
-    doc.env("RUSTDOCFLAGS", "--deny warnings").run()?;
-    environment
-        .python(["xtask/surface.py"])
-        .arg(target().join("doc"))
-        .args(only_check.then_some("--check"))
-        .run()
 }
 
 /// The quick checks come first.
@@ -57,21 +55,26 @@ pub fn all() -> Result<()> {
     let mut clippy =
         cargo(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]);
     clippy.env("PYO3_PYTHON", environment.interpreter()).run()?;
-    for features in ["", "cloud", "cuda", "wgpu"] {
-        cargo([
-            "check",
-            "--locked",
-            "--package",
-            "forebay-cli",
-            "--no-default-features",
-            "--features",
-            features,
-        ])
-        .run()?;
-    }
-    test("release")?;
-    surface(&environment, true)?;
+    let environment = test_rust_and_install("release")?;
+    // pytest leaves most of a core idle.
+    std::thread::scope(|scope| {
+        let compiling = scope.spawn(features_and_reference);
+        test_python(&environment).and(compiling.join().expect("it does not panic"))
+    })?;
+    environment.python(["-m", "mypy.stubtest", "forebay._native", "--allowlist=xtask/stubtest.txt"]).run()?;
+    environment.python(["-m", "pytest", "tests/release/test_compatibility.py"]).run()?;
     wheel(&environment)
+}
+
+/// Each feature compiles alone, and the Rust reference has no broken link.
+fn features_and_reference() -> Result<()> {
+    for features in ["", "cloud", "cuda", "wgpu"] {
+        let mut check = cargo(["check", "--quiet", "--locked", "--package", "forebay-cli"]);
+        check.args(["--no-default-features", "--features", features]).run()?;
+    }
+    let mut doc =
+        cargo(["doc", "--quiet", "--locked", "--no-deps", "--package", "forebay", "--all-features"]);
+    doc.env("RUSTDOCFLAGS", "--deny warnings").run()
 }
 
 /// Checks the release wheel that has been built.

@@ -20,7 +20,7 @@ use crate::shell::{Run, cargo};
 enum Task {
     /// Runs the Rust and Python tests, in a virtual environment that it makes
     Test,
-    /// Runs the tests on the release wheel, the linters, and the checks of generated files and the public surface
+    /// Runs the tests on the release wheel, the linters, and the checks of generated files and of earlier releases' programs
     Ci,
     /// Runs the checks that are too slow for CI: every way to install, and the heavy examples
     ReleaseCheck,
@@ -32,8 +32,6 @@ enum Task {
     },
     /// Generates crates/capi/include/forebay.h
     Header,
-    /// Adds what is new in the public surface to its snapshot in api/
-    Api,
     /// Builds the release wheel into target/wheels
     Wheel {
         /// Also install it into a fresh environment, and run it there
@@ -52,16 +50,11 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test => checks::test("dev"),
+        Task::Test => checks::test(),
         Task::Ci => checks::all(),
         Task::ReleaseCheck => checks::release(),
         Task::Kernels { check } => kernels::compile_all(check),
         Task::Header => header::generate(false),
-        Task::Api => {
-            let environment = Environment::with(Needs::Tests)?;
-            environment.install(&environment.wheel("dev")?)?;
-            checks::surface(&environment, false)
-        }
         Task::Wheel { check } => {
             Environment::with(Needs::Tools)?.wheel("release")?;
             if check { checks::wheel(&Environment::with(Needs::Tests)?) } else { Ok(()) }
