@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CString, c_uint};
 use std::marker::PhantomData;
+use std::sync::OnceLock;
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Error, Kernel, Result};
@@ -28,7 +29,8 @@ struct Code {
 }
 
 pub(crate) struct Context {
-    pub(crate) raw: Handle<sys::CUcontext>,
+    device: sys::CUdevice,
+    raw: OnceLock<Handle<sys::CUcontext>>,
     /// Events go here instead of being destroyed, so that dropping one never calls the driver.
     pub(crate) spare_events: Mutex<Vec<Handle<sys::CUevent>>>,
     code: Mutex<Code>,
@@ -36,11 +38,19 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn open(ordinal: usize) -> Result<Self> {
-        let device = driver::device(ordinal)?;
+        let (raw, spare_events, code) = Default::default();
+        Ok(Self { device: driver::device(ordinal)?, raw, spare_events, code })
+    }
+
+    /// Taken at its first use, as it costs GPU memory and a loader may yet move to another GPU.
+    pub(crate) fn raw(&self) -> Result<sys::CUcontext> {
+        if let Some(raw) = self.raw.get() {
+            return Ok(raw.0);
+        }
         let mut raw = Handle(std::ptr::null_mut());
-        // SAFETY: `device` came from the driver.
-        unsafe { sys::cuDevicePrimaryCtxRetain(&mut raw.0, device) }.check("open the device")?;
-        Ok(Self { raw, spare_events: Mutex::default(), code: Mutex::default() })
+        // SAFETY: `device` came from the driver. Threads that race get the same context.
+        unsafe { sys::cuDevicePrimaryCtxRetain(&mut raw.0, self.device) }.check("open the device")?;
+        Ok(self.raw.get_or_init(|| raw).0)
     }
 
     /// Makes the context current until the guard is dropped. Every driver call is made under one.
@@ -50,7 +60,7 @@ impl Context {
     /// capture that the user has open on any thread.
     pub(crate) fn enter(&self) -> Result<Current> {
         // SAFETY: the context is never released.
-        unsafe { sys::cuCtxPushCurrent_v2(self.raw.0) }.check("use the device")?;
+        unsafe { sys::cuCtxPushCurrent_v2(self.raw()?) }.check("use the device")?;
         Ok(Current { previous_mode: relax_capture_mode(), _same_thread: PhantomData })
     }
 

@@ -33,7 +33,7 @@ impl CudaEvent {
         let current = context.enter()?;
         let event = Self::new(context, &current)?;
         // SAFETY: both handles are alive.
-        match unsafe { sys::cuCtxRecordEvent(context.raw.0, event.raw.0) } {
+        match unsafe { sys::cuCtxRecordEvent(context.raw()?, event.raw.0) } {
             // Drivers have that function from CUDA 12.5.
             // SAFETY: the context is current. Afterwards the event has passed, whatever it was.
             sys::CUDA_ERROR_NOT_FOUND => unsafe { sys::cuCtxSynchronize() },

@@ -90,6 +90,7 @@ pub mod internal {
     pub use forebay_core::*;
     pub use forebay_exec::Mover;
 
+    pub use crate::device::local_rank;
     pub use crate::stored::StoredPipeline;
 }
 

@@ -2,6 +2,7 @@
 
 #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
 mod absent;
+mod choice;
 #[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "wgpu")]
@@ -14,6 +15,9 @@ use std::sync::Arc;
 use forebay_core::backend::Backend;
 use forebay_core::{DeviceInfo, Error, HostBackend, Result, unknown_name};
 
+use self::choice::adapters_for_auto;
+pub use self::choice::local_rank;
+
 /// Where a loader or a pipeline runs. It parses from `auto`, `cpu`, `cuda`, `cuda:N`, `wgpu` and `wgpu:N`.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -24,7 +28,7 @@ pub enum Device {
     Auto,
     /// The CPU.
     Cpu,
-    /// The NVIDIA GPU with this ordinal. Without one, that of the variable `LOCAL_RANK`, else 0.
+    /// The NVIDIA GPU with this ordinal. Without one, that of the launcher's local rank, else 0.
     Cuda(Option<usize>),
     /// The wgpu adapter with this ordinal. Without one, as for CUDA, and software if there is no GPU.
     Wgpu(Option<usize>),
@@ -57,49 +61,9 @@ use self::wgpu::WGPU;
 #[cfg(not(feature = "wgpu"))]
 const WGPU: Family = absent::family("wgpu");
 
-/// This rank's place among `gpus`. A launcher that shows each rank only its own GPU makes that GPU 0.
-fn local_rank(gpus: usize) -> usize {
-    let rank = std::env::var("LOCAL_RANK").ok().and_then(|rank| rank.parse().ok());
-    rank.filter(|_| gpus > 1).unwrap_or(0)
-}
-
-/// The wgpu adapters that `auto` may take, with their ordinals.
-fn adapters_for_auto() -> Vec<(usize, Found)> {
-    let visible =
-        std::env::var_os("CUDA_VISIBLE_DEVICES").map(|_| (CUDA.list)().map_or(0, |gpus| gpus.len()));
-    allowed_hardware((WGPU.list)().unwrap_or_default(), visible)
-}
-
-/// `visible` counts the GPUs that `CUDA_VISIBLE_DEVICES` shows, if it is set. Graphics APIs ignore that
-/// variable and number GPUs in another order, so if it hides any NVIDIA GPU, each may be a hidden one.
-fn allowed_hardware(adapters: Vec<Found>, visible: Option<usize>) -> Vec<(usize, Found)> {
-    let nvidia = adapters.iter().filter(|adapter| adapter.is_nvidia).count();
-    let hides = visible.is_some_and(|visible| visible < nvidia);
-    let is_allowed = |adapter: &Found| !(adapter.is_software || hides && adapter.is_nvidia);
-    adapters.into_iter().enumerate().filter(|(_, adapter)| is_allowed(adapter)).collect()
-}
-
-/// What `auto` means without a usable CUDA GPU.
-fn fallback() -> Device {
-    let adapters = adapters_for_auto();
-    if adapters.iter().all(|(_, adapter)| adapter.info.is_err()) {
-        return Device::Cpu;
-    }
-    let rank = local_rank(adapters.len());
-    // A rank without an adapter gets an ordinal that does not exist, and so an error.
-    let beyond = || rank.max((WGPU.list)().map_or(0, |all| all.len()));
-    Device::Wgpu(Some(adapters.get(rank).map_or_else(beyond, |(ordinal, _)| *ordinal)))
-}
-
 impl Family {
     fn has_usable_gpu(&self) -> bool {
         (self.list)().is_ok_and(|found| found.iter().any(|each| each.info.is_ok() && !each.is_software))
-    }
-
-    /// The GPU of this rank.
-    fn local_ordinal(&self) -> Result<usize> {
-        let gpus = (self.list)()?.iter().filter(|each| !each.is_software).count();
-        Ok(local_rank(gpus))
     }
 
     /// The name of each device that can be used, or else of what cannot be, with the reason.
@@ -161,22 +125,22 @@ impl fmt::Debug for Device {
 impl Device {
     /// Opens the device.
     pub fn open(&self) -> Result<Arc<dyn Backend>> {
-        let (family, ordinal) = match *self {
-            Self::Custom(ref backend) => return Ok(backend.clone()),
-            Self::Cpu => return Ok(Arc::new(HostBackend::default())),
-            // A usable GPU that then fails to open is an error, not a reason to take another device.
-            Self::Auto if CUDA.has_usable_gpu() => return Self::Cuda(None).open(),
-            Self::Auto => {
-                warning().inspect(|warning| tracing::warn!("{warning}"));
-                return fallback().open();
-            }
-            Self::Cuda(ordinal) => (CUDA, ordinal),
-            Self::Wgpu(ordinal) => (WGPU, ordinal),
-        };
-        let opened = ordinal.map_or_else(|| family.local_ordinal(), Ok).and_then(family.open);
-        opened.map_err(|why| {
-            Error::Device(format!("cannot use {self:?}: {why}. The device \"cpu\" needs no GPU"))
-        })
+        if matches!(self, Self::Auto) {
+            warning().inspect(|warning| tracing::warn!("{warning}"));
+        }
+        // A GPU that `auto` chose and that then fails to open is an error, not a reason to take another device.
+        let chosen = self.choose(None)?;
+        match chosen {
+            Self::Custom(ref backend) => Ok(backend.clone()),
+            Self::Cuda(Some(ordinal)) => (CUDA.open)(ordinal),
+            Self::Wgpu(Some(ordinal)) => (WGPU.open)(ordinal),
+            _ => Ok(Arc::new(HostBackend::default()) as _),
+        }
+        .map_err(|why| chosen.unusable(&why))
+    }
+
+    fn unusable(&self, why: &Error) -> Error {
+        Error::Device(format!("cannot use {self:?}: {why}. The device \"cpu\" needs no GPU"))
     }
 }
 
@@ -208,25 +172,4 @@ pub fn devices() -> DeviceList {
     }
     list.usable.push(HostBackend::default().info().clone());
     list
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn auto_takes_no_adapter_that_may_be_hidden() {
-        let allowed = |visible| {
-            let adapter = |(is_nvidia, is_software)| Found {
-                info: Ok(HostBackend::default().info().clone()),
-                is_software,
-                is_nvidia,
-            };
-            // Two NVIDIA GPUs, an integrated one, and software.
-            let adapters = [(true, false), (true, false), (false, false), (false, true)].map(adapter);
-            Vec::from_iter(allowed_hardware(adapters.into(), visible).into_iter().map(|(ordinal, _)| ordinal))
-        };
-        assert_eq!([allowed(None), allowed(Some(2))], [[0, 1, 2]; 2]);
-        assert_eq!([allowed(Some(0)), allowed(Some(1))], [[2]; 2]);
-    }
 }

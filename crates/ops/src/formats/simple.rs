@@ -2,9 +2,9 @@
 
 use std::io::Cursor;
 
+use image::ImageDecoder;
 use image::codecs::bmp::BmpDecoder;
 use image::codecs::pnm::PnmDecoder;
-use image::ImageDecoder;
 use image_webp::WebPDecoder;
 
 use super::raster::{Colours, Decoded, all_opaque_but};
