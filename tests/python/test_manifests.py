@@ -1,7 +1,11 @@
 """file_list."""
 
+import csv
+import io
 import os
+import random
 import sys
+import unicodedata
 
 import pytest
 from support import columns, script
@@ -64,7 +68,7 @@ def test_every_spelling_gives_the_same_dataset(manifest, tmp_path, text, change)
         "path label\na.jpg 3\nb.jpg 4\n",
         "sep=;\npath;label\na.jpg;3,0\nb.jpg;4\n",
         "Export,\n,\n,path,label\n0,a.jpg,3\n1,b.jpg,4\n",
-        "photo,target\na.jpg,3\nb.jpg,4\n",
+        "Image Path,target\na.jpg,3\nb.jpg,4\n",
     ],
 )
 def test_other_forms(manifest, text):
@@ -113,6 +117,11 @@ def test_other_columns_have_the_type_of_their_cells(manifest):
     }
 
 
+def test_a_point_beside_decimal_commas_may_part_thousands(manifest):
+    assert columns(manifest("path;n;x\na.jpg;1.200;0,5\n"), "n", "x") == {"n": ["1.200"], "x": [0.5]}
+    assert columns(manifest("path;n;x\na.jpg;1.200;0.5\n"), "n", "x") == {"n": [1.2], "x": [0.5]}
+
+
 def test_columns_and_classes_can_be_chosen(manifest):
     text = "left,right,kind,label\na.jpg,b.jpg,747,0.5\nc.jpg,d.jpg,boat,1\n"
     dataset = manifest(text, path_column="right", label_column="kind", classes=["boat", "747"], root="")
@@ -138,7 +147,10 @@ def test_columns_and_classes_can_be_chosen(manifest):
         ("3,a.jpg\n", "line 1: cannot tell where the path"),
         ("a.jpg,1,x\n", "line 1: .*add a header"),
         ("photo,animal\na.jpg,cat\n", "line 1: cannot tell whether"),
-        ("path,class,target\na.jpg,1,2\n", "line 2: .*label_column"),
+        ("path,class,target\na.jpg,1,2\n", "line 1: .*label_column"),
+        ("photo,target\na.jpg,3\n", "line 1: .*choose one with path_column"),
+        ("path;label\na.jpg;1.000\n", "line 2: .*thousands point"),
+        ('{"path": "a.jpg", "weight": NaN}', "line 1: .*JSON has no NaN"),
         ("path,x,x\na.jpg,1,2\n", "line 1: two columns"),
         ('path,text\na.jpg,"open\nb.jpg,x\nc.jpg,"y"\n', "line 2: a quote is not closed"),
         ('{"path": "a.jpg"}\n{"path": \n', "line 2: it is not one JSON object"),
@@ -164,10 +176,8 @@ def test_limits(manifest, tmp_path):
         fb.file_list(tmp_path / "absent.csv")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
-def test_names_that_are_not_utf8_and_files_that_are_not_files(manifest, tmp_path):
-    (tmp_path / os.fsdecode(b"\xe9.jpg")).write_bytes(b"content")
-    assert columns(manifest(b"\xe9.jpg 1\n"), "image") == {"image": [b"content"]}
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no named pipes in folders")
+def test_files_that_are_not_files(manifest, tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     with pytest.raises(fb.SampleError, match="not a regular file"):
         columns(manifest("pipe.jpg\n"), "image")
@@ -212,8 +222,7 @@ def test_the_header_wins_over_what_is_above_it(manifest, above):
     [
         "path label split\na.jpg 0 train\nb c.jpg  1 val\n",
         "path, label, split\na.jpg, 0, train\nb c.jpg, 1, val\n",
-        '// a note\n```\n{"path":"a.jpg","label":0,"split":"train"}\n'
-        '{"path":"b.jpg","label":1,"split":"val"}\n```',
+        '# a note\n{"path":"a.jpg","label":0,"split":"train"}\n{"path":"b.jpg","label":1,"split":"val"}',
     ],
 )
 def test_a_third_column(manifest, text):
@@ -229,7 +238,14 @@ def test_one_column_that_is_chosen_by_name(manifest):
     [
         ("a.jpg 0 train\nb.jpg 0 val\n", "more than a label"),
         ('{"path": "a.jpg", "label": ["cat", "dog"]}\n', "not one name"),
-        ('path\tcaption\none\t"big dog\ntwo\tcat\n', "quote is not closed"),
+        ('path\tcaption\none\t"big dog\ntwo\tcat"\n', "line 2: a quote is not closed"),
+        ('path,caption\n\na.jpg,"quoted" start\n', "line 3: a quote is not closed"),
+        ('```\n{"path": "a.jpg"}\n```\n', "line 1: it is not one JSON object"),
+        ("path,label\na.jpg,1\nSum,1\n", 'line 3: "Sum" is not a path'),
+        ("path,label\na.jpg,cat\nlabel,path\ndog,b.jpg\n", 'line 3: "label" is not a path'),
+        ("#1.jpg 0\nb.jpg 1\n", "line 1: cannot tell whether .* is a comment"),
+        ("label,path\ncat,a.jpg\n#dog,b.jpg\n", "line 3: cannot tell whether .* is a comment"),
+        ("split,path,label\nval,a.jpg,0\n# val,b.jpg,1\n", "line 3: cannot tell whether .* is a comment"),
         ("0,http://me:hunter2@127.0.0.1:9/c.jpg?sig=hunter2\n", "cannot tell where"),
     ],
 )
@@ -245,3 +261,131 @@ def test_a_mangled_url_is_not_shown(url):
         with pytest.raises(fb.ArgumentError, match="URL") as caught:
             function(url)
         assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("word", ["NA", "#N/A", "null", "NULL", "nan", "None", "<NA>", "#REF!"])
+@pytest.mark.parametrize("row", ["{path},{label}", "{label},{path}"])
+def test_a_missing_label_is_no_class(manifest, word, row):
+    pairs = [("path", "label"), ("a.jpg", "cat"), ("b.jpg", word)]
+    text = "\n".join(row.format(path=path, label=label) for path, label in pairs)
+    with pytest.raises(fb.DatasetError, match=r"line 3: .*missing value.*classes"):
+        manifest(text)
+    assert columns(manifest(text, classes=["cat", word]), "label") == {"label": [0, 1]}
+
+
+@pytest.mark.parametrize("other", ["CAFÉ CAT", "café  cat", "café\u00a0cat", "café cat.", "\uff43afé cat"])
+def test_two_spellings_are_not_two_classes_unless_given(manifest, other):
+    text = f"a.jpg,café cat\nb.jpg,dog\nc.jpg,{other}\n"
+    with pytest.raises(fb.DatasetError, match=r'line 3: .*"café cat" in line 1.*classes'):
+        manifest(text)
+    assert columns(manifest(text, classes=["café cat", other, "dog"]), "label") == {"label": [0, 2, 1]}
+
+
+def test_composed_and_decomposed_accents_are_one_class(manifest):
+    decomposed = unicodedata.normalize("NFD", "été")
+    text = f"a.jpg,{decomposed}\nb.jpg,hiver\nc.jpg,été\n"
+    assert (manifest(text).classes, columns(manifest(text))["label"]) == (["hiver", "été"], [1, 0, 1])
+    assert columns(manifest(text, classes=[decomposed, "hiver"]))["label"] == [0, 1, 0]
+    with pytest.raises(fb.ArgumentError, match="twice"):
+        manifest(text, classes=[decomposed, "hiver", "été"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,path\ncat,a.jpg\n# cat,c.jpg\ndog,b.jpg\n",
+        "path,label\na.jpg,cat\nPath,Label\nb.jpg,dog\n",
+        'path,label\na.jpg,cat\n\ufeff"File name", CLASS\nb.jpg,dog\n',
+        "a.jpg cat\nPATH LABEL\nb.jpg dog\n",
+        "a.jpg,cat\n#c.jpg,bird\n# c.jpg,bird\n#http://127.0.0.1/d.jpg,bird\nb.jpg,dog\n",
+        ",path,label\n0,a.jpg,cat\n#1,c.jpg,bird\n2,b.jpg,dog\n",
+        'path,label\na.jpg,cat\n# later, "maybe" more\n"# as Excel saves it, too",\nb.jpg,dog\n',
+        "# path,label\na.jpg,cat\nb.jpg,dog\n",
+    ],
+)
+def test_comments_and_repeated_headers_are_no_classes(manifest, tmp_path, text):
+    (tmp_path / "c.jpg").touch()
+    dataset = manifest(text)
+    assert (dataset.classes, columns(dataset)["label"]) == (["cat", "dog"], [0, 1])
+
+
+@pytest.mark.parametrize("name", ["#1.jpg", "# 1.jpg", "#1/a"])
+@pytest.mark.parametrize("rest", [" 0\nb.jpg 1\n", ",0\nb.jpg,1\n", "\t0\nb.jpg\t1\n", "\nb.jpg\n"])
+def test_a_file_whose_name_starts_as_a_comment_does(manifest, tmp_path, name, rest):
+    (tmp_path / "#1").mkdir()
+    (tmp_path / name).touch()
+    found = columns(manifest(f"# my photos\n{name}{rest}"))
+    assert found["path"] == [f"{tmp_path}{os.sep}{path}" for path in (name, "b.jpg")]
+
+
+@pytest.mark.parametrize(
+    "captions",
+    [
+        ['"quoted" start', "plain"],
+        ['"whole"', '"a" and "b"', 'size 12"'],
+        ['"never closed', "plain"],
+        ['"never closed', '"nor this', "plain"],
+    ],
+)
+def test_a_tsv_that_does_not_quote_keeps_its_quotes(manifest, captions):
+    text = "filepath\ttitle\n" + "".join(f"a.jpg\t{caption}\n" for caption in captions)
+    assert columns(manifest(text), "title") == {"title": captions}
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_what_the_csv_module_writes_reads_back(manifest, delimiter, quoting):
+    rng = random.Random(0)
+    letters = 'aé ""\',;|#' + "\n" * (delimiter != "\t")
+    captions = ["".join(rng.choices(letters, k=rng.randrange(8))) for _ in range(400)] + ["two\nlines"]
+    text = io.StringIO()
+    rows = [("path", "caption", "n"), *((f"{n}.jpg", caption, n) for n, caption in enumerate(captions))]
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
+    found = columns(manifest(text.getvalue()), "caption", "n", batch_size=500)
+    assert found == {"caption": captions, "n": list(range(401))}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("windows-1252", "cœur"),
+        ("cp1252", "été"),
+        ("latin-1", "été"),
+        ("cp932", "猫"),
+        ("cp949", "개"),
+        ("mac_roman", "été"),
+        ("utf-16-le", "été"),
+    ],
+)
+def test_another_encoding_has_to_be_named(manifest, tmp_path, encoding, name):
+    (tmp_path / f"{name}.jpg").write_bytes(b"content")
+    text = f"path;label\r\n{name}.jpg;{name}\r\n"
+    with pytest.raises(fb.DatasetError, match=r"line [12]: .*not (text in )?UTF-8.*encoding="):
+        manifest(text.encode(encoding))
+    for saved_as in encoding, "utf-8-sig", "utf-16":
+        dataset = manifest(text.encode(saved_as), encoding=encoding)
+        assert (dataset.classes, columns(dataset, "image")) == ([name], {"image": [b"content"]})
+
+
+def test_a_wrong_encoding(manifest):
+    for encoding, cause in [(None, "UTF-8"), ("utf8", "UTF-8"), ("shift_jis", "Shift_JIS")]:
+        with pytest.raises(fb.DatasetError, match=f"line 3: it is not {cause}"):
+            manifest(b"a.jpg 1\r\n\r\n\xe9.jpg 1\n", encoding=encoding)
+    for encoding in "windows1525", 1252:
+        with pytest.raises(fb.ArgumentError, match="windows-1252"):
+            manifest("a.jpg\n", encoding=encoding)
+
+
+def test_very_many_classes():
+    # Work that grows with the square of the classes would go far past the script's time limit.
+    code = """
+        import pathlib, tempfile, numpy as np, forebay as fb
+        with tempfile.TemporaryDirectory() as folder:
+            path, count = pathlib.Path(folder, "list.txt"), 80_000
+            path.write_text("".join(f"a.jpg {label}\\n" for label in range(count)))
+            for classes in [f"n{n}" for n in range(count)], [f"{n:08}" for n in reversed(range(count))]:
+                last = fb.file_list(path, classes=classes).subset([-1])
+                with fb.Loader(last, lambda s: s["label"], batch_size=1, device="cpu") as loader:
+                    print(np.from_dlpack(next(iter(loader)))[0])
+    """
+    assert script(code).split() == ["79999", "0"]

@@ -21,6 +21,9 @@ pub struct Options {
     /// The folder that a manifest's paths are relative to [default: the manifest's]
     #[arg(long)]
     root: Option<PathBuf>,
+    /// A manifest's encoding, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// A manifest's column of paths, where its name is not a usual one
     #[arg(long, value_name = "NAME")]
     path_column: Option<String>,
@@ -95,6 +98,7 @@ impl Options {
 
     fn manifest(&self) -> Result<Opened> {
         let mut options = self.root.iter().fold(FileListOptions::default(), FileListOptions::root);
+        options = self.encoding.iter().fold(options, FileListOptions::encoding);
         options = self.path_column.iter().fold(options, FileListOptions::path_column);
         options = self.label_column.iter().fold(options, |options, name| options.label_column(Some(name)));
         options = self.classes.iter().fold(options, FileListOptions::classes);

@@ -29,3 +29,11 @@ pub(crate) fn labels_by_name(classes: &[OsString]) -> Result<LabelsByName> {
     }
     Ok(labels)
 }
+
+/// What two names have in common if they differ only in letter case, spacing, a final period, or how
+/// Unicode stores their letters. Such names are most likely one class that was typed twice.
+pub(crate) fn folded(name: &[u8]) -> String {
+    let Ok(text) = str::from_utf8(name) else { return name.escape_ascii().to_string() };
+    let text = String::from_iter(text.nfkc()).to_lowercase();
+    Vec::from_iter(text.trim_end_matches('.').split_whitespace()).join(" ")
+}

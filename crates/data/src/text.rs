@@ -8,10 +8,15 @@ use forebay_core::{
 use crate::strings::quoted;
 
 /// Without the spaces around it, or a byte order mark.
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(|character: char| {
+        character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
+    })
+}
+
+/// As `trim`, for what may not be UTF-8.
 pub(crate) fn trimmed(text: &[u8]) -> &[u8] {
-    let is_space =
-        |character: char| character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}');
-    str::from_utf8(text).map_or(text.trim_ascii(), |text| text.trim_matches(is_space).as_bytes())
+    str::from_utf8(text).map_or(text.trim_ascii(), |text| trim(text).as_bytes())
 }
 
 pub(crate) fn float(text: &[u8]) -> Option<f64> {
@@ -28,9 +33,14 @@ pub(crate) fn boolean(text: &[u8]) -> Option<bool> {
     [false, true].into_iter().find(|value| trimmed(text).eq_ignore_ascii_case(value.to_string().as_bytes()))
 }
 
-/// Whether a cell stands for a number that is not known.
+/// Whether a cell stands for a value that is not known, as R, pandas, databases and spreadsheets write it.
 pub(crate) fn is_missing(text: &[u8]) -> bool {
-    ["", "na", "n/a", "nan", "null"].iter().any(|word| trimmed(text).eq_ignore_ascii_case(word.as_bytes()))
+    let text = trimmed(text);
+    let in_any_case = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", "#na"];
+    // Exactly so, as `none` is the name of a class in many datasets.
+    let exactly = ["None", "\\N", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
+    in_any_case.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+        || exactly.iter().any(|word| text == word.as_bytes())
 }
 
 /// The name of a stored field, unless the dataset or the loader has one of that name itself.

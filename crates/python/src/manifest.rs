@@ -15,6 +15,7 @@ use crate::graph::Spec;
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct Manifest {
+    encoding: Option<String>,
     root: Option<PathBuf>,
     path_column: Option<String>,
     label_column: Option<String>,
@@ -24,16 +25,16 @@ pub(crate) struct Manifest {
     max_line_length: usize,
 }
 
-/// Gives the dataset, and its classes if labels have names.
 #[pyfunction]
 pub(crate) fn file_list(
     py: Python<'_>,
     path: PathBuf,
     given: Manifest,
     storage: Storage,
-) -> PyResult<(Dataset, Option<Vec<OsString>>)> {
+) -> PyResult<Dataset> {
     let mut options =
         FileListOptions::default().storage(storage.into()).max_line_length(given.max_line_length);
+    options = given.encoding.into_iter().fold(options, FileListOptions::encoding);
     options = given.root.into_iter().fold(options, FileListOptions::root);
     options = given.path_column.into_iter().fold(options, FileListOptions::path_column);
     options = given.classes.into_iter().fold(options, FileListOptions::classes);
@@ -41,9 +42,7 @@ pub(crate) fn file_list(
     if given.unlabelled || given.label_column.is_some() {
         options = options.label_column(given.label_column.as_deref());
     }
-    let list = detached(py, || FileList::open_with(path, &options))?;
-    let classes = list.classes().map(<[_]>::to_vec);
-    Ok((Dataset(Arc::new(list)), classes))
+    detached(py, || Ok(Dataset(Arc::new(FileList::open_with(path, &options)?))))
 }
 
 #[pyfunction]

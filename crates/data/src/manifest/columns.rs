@@ -1,9 +1,11 @@
 //! A manifest's other columns. They are kept as text, and their types follow from all of their cells.
 
+use std::borrow::Cow;
+
 use forebay_core::{DType, Spec};
 
 use crate::strings::Strings;
-use crate::text::{boolean, float, is_missing, trimmed};
+use crate::text::{boolean, float, is_missing, trim};
 
 /// What one cell is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,6 +16,10 @@ pub(super) enum Kind {
     /// An integer that a float would round.
     LongInteger,
     Float,
+    /// A number with a decimal comma.
+    CommaFloat,
+    /// Such as `1.200`, whose point parts thousands if other numbers have decimal commas.
+    PointedThousands,
     Integers,
     Floats,
     Text,
@@ -21,8 +27,8 @@ pub(super) enum Kind {
 
 impl Kind {
     /// What would not read back as it was written, such as `007` or `+44`, is text.
-    pub(super) fn of(cell: &[u8]) -> Self {
-        let cell = trimmed(cell);
+    pub(super) fn of(cell: &str) -> Self {
+        let cell = trim(cell).as_bytes();
         let digits = cell.strip_prefix(b"-").unwrap_or(cell);
         let is_integer = digits.iter().all(u8::is_ascii_digit);
         match digits {
@@ -38,44 +44,64 @@ impl Kind {
             _ => Self::Text,
         }
     }
+
+    /// As `of`, where a comma may stand for the decimal point.
+    pub(super) fn with_decimal_comma(cell: &str) -> Self {
+        let has_three_decimals = |(whole, decimals): (&str, &str)| whole != "0" && decimals.len() == 3;
+        match Self::of(cell) {
+            Self::Text if cell.contains(',') && Self::of(&cell.replace(',', ".")) == Self::Float => {
+                Self::CommaFloat
+            }
+            Self::Float if trim(cell).split_once('.').is_some_and(has_three_decimals) => {
+                Self::PointedThousands
+            }
+            kind => kind,
+        }
+    }
 }
 
+#[derive(Default)]
 pub(super) struct Column {
-    pub(super) name: String,
-    pub(super) cells: Strings,
+    cells: Strings,
     /// A bit for each kind that it has.
-    kinds: u8,
-    /// Whether some cell is a number with a decimal comma.
-    pub(super) has_commas: bool,
+    kinds: u16,
 }
 
 impl Column {
-    pub(super) fn new(name: String) -> Self {
-        Self { name, cells: Strings::default(), kinds: 0, has_commas: false }
-    }
-
-    pub(super) fn push(&mut self, cell: &[u8], kind: Kind) {
-        self.cells.push(cell);
+    pub(super) fn push(&mut self, cell: &str, kind: Kind) {
+        self.cells.push(cell.as_bytes());
         self.kinds |= 1 << kind as u8;
     }
 
-    pub(super) fn spec(&self) -> Spec {
+    pub(super) fn has(&self, kind: Kind) -> bool {
+        self.kinds & (1 << kind as u8) != 0
+    }
+
+    /// The text of a cell, ready to be parsed as `spec`.
+    pub(super) fn get(&self, row: usize, spec: &Spec) -> Cow<'_, [u8]> {
+        let cell = self.cells.get(row);
+        if self.has(Kind::CommaFloat) && spec.is_numeric() && spec.ndim == 0 {
+            return cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
+        }
+        cell.into()
+    }
+
+    /// `has_decimal_commas` is about the whole manifest.
+    pub(super) fn spec(&self, has_decimal_commas: bool) -> Spec {
         use Kind::*;
+        if has_decimal_commas && self.has(PointedThousands) {
+            return Spec::text();
+        }
         let only =
             |kinds: &[Kind]| self.kinds & !kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u8) == 0;
         let types: [(&[Kind], _, _); 5] = [
             (&[Bool], DType::Bool, 0),
             (&[Integer, LongInteger], DType::I64, 0),
-            (&[Integer, Float, Missing], DType::F64, 0),
+            (&[Integer, Float, CommaFloat, PointedThousands, Missing], DType::F64, 0),
             (&[Integers, Missing], DType::I64, 1),
             (&[Integers, Floats, Missing], DType::F64, 1),
         ];
         let found = types.into_iter().find(|(kinds, ..)| only(kinds) && !only(&[Missing]));
         found.map_or(Spec::text(), |(_, dtype, ndim)| Spec::new(dtype, ndim))
     }
-}
-
-/// A number with its decimal comma made a point.
-pub(super) fn with_point(cell: &[u8]) -> Vec<u8> {
-    cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect()
 }

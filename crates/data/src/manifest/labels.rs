@@ -3,99 +3,119 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
+use forebay_core::{ClassNames, Result, unknown_name};
+
+use crate::classes::{LabelsByName, composed, folded, labels_by_name};
 use crate::listing::compare;
 use crate::strings::{os_string, quoted};
-use crate::text::{float, integer};
+use crate::text::{float, integer, is_missing};
 
 #[derive(Default)]
 pub(super) struct Labels {
-    /// Until `finish`, a name that was not given in advance stands as the number of its first appearance.
+    /// Until `finish`, a name that was not given stands as the number of its first appearance.
     values: Vec<i64>,
-    names: HashMap<Vec<u8>, i64>,
-    given: Option<Vec<OsString>>,
+    by_name: LabelsByName,
+    given: Option<ClassNames>,
+    /// The labels of the given classes whose names are numbers.
+    by_number: HashMap<i64, usize>,
+    /// The first line and the spelling of each name that was found, by its folded form.
+    spellings: HashMap<String, (usize, String)>,
     /// The line of the first label, and whether that is a number.
-    first: Option<(u64, bool)>,
+    first: Option<(usize, bool)>,
 }
 
 impl Labels {
-    pub(super) fn new(given: Option<Vec<OsString>>) -> Result<Self, String> {
-        let mut names = HashMap::new();
-        for (class, label) in given.iter().flatten().zip(0..) {
-            if names.insert(class.as_encoded_bytes().to_vec(), label).is_some() {
-                return Err(format!("classes names {class:?} twice"));
-            }
-        }
-        Ok(Self { names, given, ..Self::default() })
+    pub(super) fn new(given: Option<&[OsString]>) -> Result<Self> {
+        let classes = given.unwrap_or_default();
+        let numbered = |(label, class): (usize, &OsString)| Some((integer(class.as_encoded_bytes())?, label));
+        Ok(Self {
+            by_name: labels_by_name(classes)?,
+            by_number: classes.iter().enumerate().rev().filter_map(numbered).collect(),
+            given: given.map(ClassNames::given),
+            ..Self::default()
+        })
     }
 
-    pub(super) fn push(&mut self, line: u64, label: &[u8]) -> Result<(), String> {
+    pub(super) fn is_given(&self, name: &str) -> bool {
+        self.given.is_some() && self.by_name.contains_key(&*composed(name.as_bytes()))
+    }
+
+    pub(super) fn push(&mut self, line: usize, label: &str) -> Result<(), String> {
         if label.is_empty() {
             return Err("its label is missing".into());
         }
-        let value = if self.given.is_some() { self.among_given(label)? } else { self.found(line, label)? };
+        let value = match (self.by_name.get(&*composed(label.as_bytes())), &self.given) {
+            (Some(&known), _) => known as i64,
+            (None, Some(given)) => self.number_among(&given.names, label)?,
+            (None, None) => self.add(line, label)?,
+        };
         self.values.push(value);
         Ok(())
     }
 
     /// A number is a place among the classes, unless classes have numbers for names.
-    fn among_given(&mut self, label: &[u8]) -> Result<i64, String> {
-        if let Some(&known) = self.names.get(label) {
-            return Ok(known);
-        }
-        let classes = self.given.as_deref().unwrap_or_default();
-        let named = Vec::from_iter(classes.iter().map(|class| integer(class.as_encoded_bytes())));
-        let value =
-            integer(label).and_then(|number| match named.iter().position(|name| *name == Some(number)) {
-                Some(at) => Some(at as i64),
-                None => Some(number).filter(|number| {
-                    named.iter().all(Option::is_none) && (0..classes.len() as i64).contains(number)
-                }),
-            });
-        let value = value.ok_or_else(|| {
+    fn number_among(&self, classes: &[OsString], label: &str) -> Result<i64, String> {
+        let value = integer(label.as_bytes()).and_then(|number| match self.by_number.get(&number) {
+            Some(&label) => Some(label as i64),
+            None => {
+                (self.by_number.is_empty() && (0..classes.len() as i64).contains(&number)).then_some(number)
+            }
+        });
+        value.ok_or_else(|| {
             let names = Vec::from_iter(classes.iter().map(|class| class.to_string_lossy()));
-            forebay_core::unknown_name(
-                "class",
-                &String::from_utf8_lossy(&label[..label.len().min(200)]),
-                names.iter().map(AsRef::as_ref),
-            )
-        })?;
-        self.names.insert(label.to_vec(), value);
-        Ok(value)
+            unknown_name("class", &label[..label.floor_char_boundary(200)], names.iter().map(AsRef::as_ref))
+        })
     }
 
-    fn found(&mut self, line: u64, label: &[u8]) -> Result<i64, String> {
-        let number = integer(label);
-        let mut parts = label.split(|byte| b" ,;|[]".contains(byte)).filter(|part| !part.is_empty());
-        if number.is_none() && parts.all(|part| float(part).is_some()) {
-            return Err(format!(
-                "the label {} is neither a whole number nor a name; with label_column=None the column is an ordinary field",
-                quoted(label)
-            ));
+    /// The value of a number, or of a name that has not come before.
+    fn add(&mut self, line: usize, label: &str) -> Result<i64, String> {
+        let refuse = |why: &str| Err(format!("the label {} {why}", quoted(label.as_bytes())));
+        let number = integer(label.as_bytes());
+        if number.is_none() {
+            if is_missing(label.as_bytes()) {
+                return refuse(
+                    "stands for a missing value; delete the row, or if it is a class, list it in classes",
+                );
+            }
+            let mut parts = label.split([' ', ',', ';', '|', '[', ']']).filter(|part| !part.is_empty());
+            if parts.all(|part| float(part.as_bytes()).is_some()) {
+                return refuse(
+                    "is neither a whole number nor a name; with label_column=None the column is an ordinary field",
+                );
+            }
         }
         let (first, is_number) = *self.first.get_or_insert((line, number.is_some()));
         if is_number != number.is_some() {
             let [this, that] = if is_number { ["name", "number"] } else { ["number", "name"] };
-            return Err(format!(
-                "the label {} is a {this}, but that in line {first} is a {that}; if all are names, list them in classes",
-                quoted(label)
+            return refuse(&format!(
+                "is a {this}, but that in line {first} is a {that}; if all are names, list them in classes"
             ));
         }
-        let next = self.names.len() as i64;
-        Ok(number
-            .or_else(|| self.names.get(label).copied())
-            .unwrap_or_else(|| *self.names.entry(label.to_vec()).or_insert(next)))
+        if let Some(number) = number {
+            return Ok(number);
+        }
+        if let Some((line, other)) = self.spellings.insert(folded(label.as_bytes()), (line, label.into())) {
+            return refuse(&format!(
+                "looks like another spelling of {} in line {line}; spell them alike, or if they are \
+                 two classes, list them in classes",
+                quoted(other.as_bytes())
+            ));
+        }
+        let appearance = self.by_name.len();
+        self.by_name.insert(composed(label.as_bytes()).into_owned(), appearance);
+        Ok(appearance as i64)
     }
 
     /// The labels, and the name of each if they have names.
-    pub(super) fn finish(mut self) -> (Vec<i64>, Option<Vec<OsString>>) {
-        if self.given.is_some() || self.names.is_empty() {
+    pub(super) fn finish(mut self) -> (Vec<i64>, Option<ClassNames>) {
+        if self.given.is_some() || self.by_name.is_empty() {
             return (self.values, self.given);
         }
-        let mut names = Vec::from_iter(self.names);
+        let mut names = Vec::from_iter(self.by_name);
         names.sort_by(|(a, _), (b, _)| compare(a, b));
         let mut places = vec![0; names.len()];
-        names.iter().zip(0..).for_each(|((_, appearance), place)| places[*appearance as usize] = place);
+        names.iter().zip(0..).for_each(|((_, appearance), place)| places[*appearance] = place);
         self.values.iter_mut().for_each(|value| *value = places[*value as usize]);
-        (self.values, Some(names.iter().map(|(name, _)| os_string(name)).collect()))
+        (self.values, Some(ClassNames::found(names.iter().map(|(name, _)| os_string(name)))))
     }
 }

@@ -1,101 +1,56 @@
 //! Files that a text, CSV, TSV or JSON Lines manifest lists.
+//!
+//! The way through: `decode` makes text, `layout` finds the format and the header, `table` or `json` reads
+//! each row, and `rows` gathers them.
 
+mod cells;
 mod columns;
+mod decode;
+mod header;
+mod json;
 mod labels;
 mod layout;
-mod lines;
+mod options;
 mod rows;
+mod table;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::Encoding;
 use forebay_core::{
-    DType, Dataset, Error, Field, MemoryKind, Request, Result, Source, Spec, TensorList, TensorListMut,
-    unknown_name,
+    ClassNames, DType, Dataset, Error, Field, Fingerprint, MemoryKind, Request, Result, Source, Spec,
+    TensorList, TensorListMut, unknown_name,
 };
 
-use self::columns::{Column, with_point};
+use self::columns::{Column, Kind};
 use self::labels::Labels;
-use self::lines::Lines;
+use self::layout::Layout;
+pub use self::options::FileListOptions;
 use self::rows::Rows;
 use crate::folder::read_paths;
+use crate::listing::{EXTENSIONS, has_extension};
 use crate::storage::{Location, read_files, url_in};
 use crate::strings::Strings;
 use crate::{Storage, text};
 
-/// How [`FileList::open_with`] reads a manifest.
-#[derive(Clone)]
-pub struct FileListOptions {
-    storage: Storage,
-    root: Option<PathBuf>,
-    path_column: Option<String>,
-    label_column: Option<String>,
-    unlabelled: bool,
-    classes: Option<Vec<OsString>>,
-    types: Vec<(String, Spec)>,
-    max_line_length: usize,
+const MAX_COLUMNS: usize = 10_000;
+
+/// Tells whether a path in the manifest is that of a local file.
+type Exists<'a> = &'a dyn Fn(&str) -> bool;
+
+/// What is wrong with a manifest, and in which line.
+fn fault(line: usize, why: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("line {line}: {why}"))
 }
 
-impl Default for FileListOptions {
-    fn default() -> Self {
-        let (storage, root, path_column, label_column, classes, types) = Default::default();
-        Self {
-            storage,
-            root,
-            path_column,
-            label_column,
-            unlabelled: false,
-            classes,
-            types,
-            max_line_length: 16 << 20,
-        }
+/// A path as Windows may have written it, without a leading `./`.
+fn with_slashes(path: &str) -> String {
+    if url_in(path.as_bytes()).is_some() {
+        return path.into();
     }
-}
-
-impl FileListOptions {
-    /// Sets how the manifest and its files are reached.
-    #[must_use]
-    pub fn storage(self, storage: Storage) -> Self {
-        Self { storage, ..self }
-    }
-
-    /// Sets the folder or the URL that paths are relative to; by default the manifest's folder.
-    #[must_use]
-    pub fn root(self, root: impl Into<PathBuf>) -> Self {
-        Self { root: Some(root.into()), ..self }
-    }
-
-    /// Names the column of the paths, where its name is not a usual one.
-    #[must_use]
-    pub fn path_column(self, name: impl Into<String>) -> Self {
-        Self { path_column: Some(name.into()), ..self }
-    }
-
-    /// Names the column of the labels, or with `None` makes every column but the paths an ordinary field.
-    #[must_use]
-    pub fn label_column(self, name: Option<&str>) -> Self {
-        Self { label_column: name.map(str::to_owned), unlabelled: name.is_none(), ..self }
-    }
-
-    /// Sets the name of each label; by default names are numbered in sorted order.
-    #[must_use]
-    pub fn classes(self, classes: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self { classes: Some(classes.into_iter().map(Into::into).collect()), ..self }
-    }
-
-    /// Sets the type of a column, which by default follows from its cells.
-    #[must_use]
-    pub fn field_type(mut self, name: impl Into<String>, spec: Spec) -> Self {
-        self.types.push((name.into(), spec));
-        self
-    }
-
-    /// Sets the most bytes that a row may have; 16 MiB by default.
-    #[must_use]
-    pub fn max_line_length(self, max_line_length: usize) -> Self {
-        Self { max_line_length, ..self }
-    }
+    path.replace('\\', "/").trim_start_matches("./").into()
 }
 
 /// The files that a manifest lists, in its order.
@@ -107,7 +62,7 @@ pub struct FileList {
     root: Location,
     paths: Strings,
     labels: Option<Vec<i64>>,
-    classes: Option<Vec<OsString>>,
+    classes: Option<ClassNames>,
     columns: Vec<(Field, Column)>,
 }
 
@@ -123,33 +78,39 @@ impl FileList {
         let manifest = storage.locate(manifest.as_ref())?;
         let root =
             options.root.as_ref().map_or_else(|| Ok(manifest.parent()), |root| storage.locate(root))?;
-        let labels = Labels::new(options.classes.clone()).map_err(Error::Argument)?;
-        let exists = |path: &[u8]| root.join(path).is_local_file();
-        let rows = manifest
-            .open()
-            .and_then(|file| Rows::read(options, labels, Lines::new(file, options.max_line_length), exists));
-        let Rows { paths, labels, columns, special, .. } =
-            rows.map_err(|error| manifest.unlistable(error))?;
-        let (path, label) = special.ok_or_else(|| {
-            manifest.unlistable(io::Error::new(io::ErrorKind::InvalidData, "it lists no files"))
-        })?;
+        let encoding = options.encoding.as_deref().map(find_encoding).transpose()?;
+        let exists = |path: &str| root.join(with_slashes(path).as_bytes()).is_local_file();
+        let mut rows = Rows::new(options, Labels::new(options.classes.as_deref())?, &exists);
+        let read = manifest.open().and_then(|file| {
+            let text = decode::decode(file, encoding, options.max_line_length)?;
+            match layout::layout(&text, options, &exists)? {
+                Layout::JsonLines => json::read(&text, &mut rows)?,
+                Layout::Table(table) => table::read(&text, &table, &mut rows)?,
+            }
+            match rows.paths.len() {
+                0 => Err(io::Error::new(io::ErrorKind::InvalidData, "it lists no files")),
+                _ => Ok(()),
+            }
+        });
+        read.map_err(|error| manifest.unlistable(error))?;
+        let Rows { paths, labels, names, columns, roles, .. } = rows;
 
-        let taken = &["image", "path", "label"][..if label.is_some() { 3 } else { 2 }];
+        let taken = &["image", "path", "label"][..if roles.label.is_some() { 3 } else { 2 }];
+        let has_decimal_commas = columns.iter().any(|column| column.has(Kind::CommaFloat));
         let mut fields = Vec::<(Field, Column)>::new();
-        for (_, column) in columns
-            .into_iter()
-            .enumerate()
-            .filter(|(at, column)| *at != path && Some(*at) != label && !column.name.is_empty())
-        {
-            let mut name = text::field_name(&column.name, taken);
+        for (at, column) in columns.into_iter().enumerate() {
+            if roles.contains(at) || names[at].is_empty() {
+                continue;
+            }
+            let mut name = text::field_name(&names[at], taken);
             while fields.iter().any(|(field, _)| field.name == name) {
                 name.push('_');
             }
-            fields.push((Field::new(name, column.spec()), column));
+            fields.push((Field::new(name, column.spec(has_decimal_commas)), column));
         }
         text::set_types(&mut fields, &options.types)?;
         let (labels, classes) = labels.finish();
-        Ok(Self { storage, root, paths, labels: label.map(|_| labels), classes, columns: fields })
+        Ok(Self { storage, root, paths, labels: roles.label.map(|_| labels), classes, columns: fields })
     }
 
     /// The files at these paths with these labels, without a manifest.
@@ -171,7 +132,7 @@ impl FileList {
 
     /// The name of each label, if labels are names or classes were given.
     pub fn classes(&self) -> Option<&[OsString]> {
-        self.classes.as_deref()
+        self.classes.as_ref().map(|classes| &classes.names[..])
     }
 
     fn locate(&self, index: u64) -> Result<Location, String> {
@@ -192,18 +153,33 @@ impl FileList {
                 self.fields().iter().map(|field| &field.name[..]),
             )));
         };
-        let cells = request.samples.iter().map(|sample| column.cells.get(sample.index as usize));
-        if column.has_commas && spec.is_numeric() && spec.ndim == 0 {
-            return text::read(
-                self,
-                request,
-                wanted,
-                spec,
-                Vec::from_iter(cells.map(with_point)).iter().map(Vec::as_slice),
-            );
-        }
-        text::read(self, request, wanted, spec, cells)
+        let cells =
+            Vec::from_iter(request.samples.iter().map(|sample| column.get(sample.index as usize, spec)));
+        text::read(self, request, wanted, spec, cells.iter().map(|cell| &**cell))
     }
+}
+
+fn find_encoding(name: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
+        let usual = [
+            "utf-8",
+            "windows-1252",
+            "windows-1251",
+            "macintosh",
+            "shift_jis",
+            "gbk",
+            "big5",
+            "euc-kr",
+            "utf-16le",
+        ];
+        Error::Argument(unknown_name("encoding", name, usual))
+    })
+}
+
+/// A URL of an image without its query, which is then a signature that gets renewed.
+fn without_signature(path: &[u8]) -> &[u8] {
+    let name = path.split(|&byte| byte == b'?').next().unwrap_or(path);
+    if has_extension(name, EXTENSIONS) { name } else { path }
 }
 
 impl Source for FileList {
@@ -235,5 +211,26 @@ impl Dataset for FileList {
         let label = self.labels.as_ref().map(|_| Field::new("label", Spec::new(DType::I64, 0)));
         let own = [Some(Field::new("image", Spec::bytes())), label, Some(Field::new("path", Spec::text()))];
         own.into_iter().flatten().chain(self.columns.iter().map(|(field, _)| field.clone())).collect()
+    }
+
+    /// Of the labels, and of the paths below the folder that all of them are in.
+    fn fingerprint(&self) -> u64 {
+        let paths = || self.paths.iter().map(without_signature);
+        let common = paths()
+            .reduce(|common, path| &common[..common.iter().zip(path).take_while(|(a, b)| a == b).count()]);
+        let folder_len =
+            common.and_then(|common| common.iter().rposition(|&byte| byte == b'/')).map_or(0, |at| at + 1);
+        let mut hash = Fingerprint::default();
+        for path in paths() {
+            hash.bytes(&path[folder_len..]);
+        }
+        for &label in self.labels.iter().flatten() {
+            hash.number(label as u64);
+        }
+        hash.finish()
+    }
+
+    fn class_names(&self) -> Option<&ClassNames> {
+        self.classes.as_ref()
     }
 }

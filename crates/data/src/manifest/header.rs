@@ -1,0 +1,89 @@
+//! Which columns hold the paths and the labels.
+
+use forebay_core::unknown_name;
+
+use super::FileListOptions;
+use super::cells::unquoted;
+
+/// The usual names of the two columns, as `plain` gives them. The first wins over the others.
+const PATH_NAMES: &str =
+    "path file filename filepath fname image imagepath imagefile imagename img imgpath imgname url imageurl";
+const LABEL_NAMES: &str =
+    "label labels labelid class classid classidx classindex classname target category categoryid";
+
+/// A column's name in lower case, without what parts its words.
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace(['_', ' ', '-'], "")
+}
+
+fn is_among(name: &str, usual: &str) -> bool {
+    let name = plain(name);
+    usual.split(' ').any(|other| other == name)
+}
+
+/// The columns that may be the `chosen` one, or without a choice, those with a `usual` name.
+fn candidates(header: &[String], chosen: Option<&str>, usual: &str) -> Vec<usize> {
+    let matching = |is_match: &dyn Fn(&str) -> bool| {
+        Some(Vec::from_iter((0..header.len()).filter(|&at| is_match(&header[at]))))
+            .filter(|all| !all.is_empty())
+    };
+    let best = chosen.or(usual.split(' ').next()).unwrap_or_default();
+    matching(&|name| name == best)
+        .or_else(|| matching(&|name| plain(name) == plain(best)))
+        .or_else(|| matching(&|name| chosen.is_none() && is_among(name, usual)))
+        .unwrap_or_default()
+}
+
+/// Whether a row is the header again, as where two lists were joined.
+pub(super) fn repeats(header: &[String], cells: &[&str]) -> bool {
+    let is_same = |(name, cell): (&String, &&str)| {
+        let cell = unquoted(cell);
+        plain(name) == plain(cell)
+            || [PATH_NAMES, LABEL_NAMES].iter().any(|usual| is_among(name, usual) && is_among(cell, usual))
+    };
+    cells.len() >= header.len() && header.iter().zip(cells).all(is_same)
+}
+
+/// The places of the two columns that are not ordinary fields.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Roles {
+    pub(super) path: usize,
+    pub(super) label: Option<usize>,
+}
+
+impl Roles {
+    pub(super) fn contains(self, column: usize) -> bool {
+        column == self.path || Some(column) == self.label
+    }
+}
+
+impl FileListOptions {
+    pub(super) fn path_columns(&self, header: &[String]) -> Vec<usize> {
+        candidates(header, self.path_column.as_deref(), PATH_NAMES)
+    }
+
+    pub(super) fn label_columns(&self, header: &[String]) -> Vec<usize> {
+        candidates(header, self.label_column.as_deref(), LABEL_NAMES)
+    }
+
+    pub(super) fn roles(&self, header: &[String]) -> Result<Roles, String> {
+        let unclear = |what: &str| {
+            format!(
+                "cannot tell which of the columns {header:?} has the {what}s; choose one with {what}_column"
+            )
+        };
+        let only = |columns: Vec<usize>, chosen: &Option<String>, what: &str| match (&columns[..], chosen) {
+            ([], Some(chosen)) => Err(unknown_name("column", chosen, header.iter().map(String::as_str))),
+            ([] | [_], _) => Ok(columns.first().copied()),
+            _ => Err(unclear(what)),
+        };
+        let path =
+            only(self.path_columns(header), &self.path_column, "path")?.ok_or_else(|| unclear("path"))?;
+        let label = if self.unlabelled {
+            None
+        } else {
+            only(self.label_columns(header), &self.label_column, "label")?
+        };
+        Ok(Roles { path, label })
+    }
+}
