@@ -1,11 +1,17 @@
 """subset, concat, mix and weights."""
 
+import contextlib
 import gc
+import http.server
+import json
+import os
+import random
+import threading
 
 import numpy as np
 import pytest
 import torch
-from support import columns
+from support import columns, script
 
 import forebay as fb
 
@@ -93,6 +99,92 @@ def test_mistakes():
             make()
 
 
-def test_a_class_with_two_labels_is_warned_of(folder):
-    with pytest.warns(UserWarning, match="'class1' has different labels"):
-        fb.concat([fb.image_folder(folder), fb.image_folder(folder, ["class1"])])
+def test_nesting_gives_what_lists_would():
+    rng = random.Random(0)
+    made = [(numbers(start, start + 5), list(range(start, start + 5))) for start in (0, 10, 20)]
+    for _ in range(60):
+        parts = rng.choices(made, k=rng.randint(1, 3))
+        dataset, expected = fb.concat(part for part, _ in parts), [x for _, xs in parts for x in xs]
+        if len(expected) > 30 or rng.random() < 0.3:
+            chosen = rng.choices(range(len(expected)), k=rng.randint(1, 8))
+            dataset, expected = dataset.subset(chosen), [expected[index] for index in chosen]
+        assert columns(dataset)["x"] == expected
+        made.append((dataset, expected))
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("fb.concat([dataset, fb.arrays(x=np.array([at]))])", "list(range(-2, 3000))"),
+        ("fb.concat([dataset, fb.from_python([{'x': at}])]).subset([0, -1])", "[-2, 2999]"),
+        ("fb.concat([dataset.subset([1]), dataset.subset([0])])", "[-2, -1]"),
+    ],
+)
+def test_combining_thousands_of_times(step, expected):
+    code = f"""
+        import gc, numpy as np, forebay as fb
+        dataset = fb.arrays(x=np.array([-2, -1]))
+        for at in range(3000):
+            dataset = {step}
+        gc.collect()
+        with fb.Loader(dataset, batch_size=4000, device="cpu", framework="numpy") as loader:
+            print(next(iter(loader))["x"].tolist() == {expected})
+        del dataset, loader
+    """
+    assert script(code) == "True"
+
+
+def test_remote_parts_are_read_at_once(tmp_path, monkeypatch):
+    count = 40  # More than there are readers.
+    everyone = threading.Barrier(count)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            with contextlib.suppress(threading.BrokenBarrierError):
+                everyone.wait(timeout=20)
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(self.path)))
+            self.end_headers()
+            self.wfile.write(self.path.encode())
+
+        def log_message(self, *_):
+            pass
+
+    class Server(http.server.ThreadingHTTPServer):
+        request_queue_size = 2 * count
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        parts = [fb.from_python([{"image": b"local"}])]
+        for at in range(count):
+            (tmp_path / "list").write_text(f"http://127.0.0.1:{server.server_port}/{at}.jpg")
+            parts.append(fb.file_list(tmp_path / "list"))
+        found = columns(fb.concat(parts), "image", batch_size=count + 1)
+        server.shutdown()
+    assert not everyone.broken
+    assert found == {"image": [b"local", *(b"/%d.jpg" % at for at in range(count))]}
+
+
+def test_coco_parts_have_to_agree_on_their_categories(tmp_path):
+    def coco(categories):
+        listed = [{"id": number, "name": name} for number, name in categories.items()]
+        images = [{"id": 1, "file_name": "a.jpg", "height": 8, "width": 8}]
+        (tmp_path / "all.json").write_text(
+            json.dumps({"images": images, "annotations": [], "categories": listed})
+        )
+        return fb.coco(tmp_path, tmp_path / "all.json")
+
+    first = coco({1: "cat", 2: "dog"}).subset([0])
+    assert fb.concat([first, coco({2: "dog", 5: "fish"})]).categories == {1: "cat", 2: "dog", 5: "fish"}
+    for other in {1: "fish"}, {3: "cat"}:
+        with pytest.raises(fb.ArgumentError, match="'cat' with the id 1"):
+            fb.concat([first, coco(other)])
+
+
+def test_keypoints_do_not_lose_their_pairs():
+    keypoints = np.zeros((1, 1, 2, 3), np.float32)
+    paired = fb.arrays(keypoints=keypoints, keypoint_pairs=np.array([[[1, 0]]]))
+    with pytest.raises(fb.ArgumentError, match="dataset 1 has keypoints but no keypoint_pairs"):
+        fb.concat([paired, fb.arrays(keypoints=keypoints)])

@@ -225,6 +225,12 @@ pub trait Dataset: Source {
     fn combination(&self) -> Option<&dyn Any> {
         None
     }
+
+    /// Equal for all handles to one dataset, which can then be read or hashed once for all of them.
+    #[doc(hidden)]
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
 }
 
 impl<T: Source + ?Sized> Source for Arc<T> {
@@ -269,5 +275,9 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn combination(&self) -> Option<&dyn Any> {
         (**self).combination()
+    }
+
+    fn address(&self) -> usize {
+        (**self).address()
     }
 }

@@ -1,10 +1,15 @@
 //! Rows of arrays in memory.
 
 use forebay_core::{
-    DType, Dataset, Element, Error, Field, Request, Result, Shapes, Source, Spec, TensorList, TensorListMut,
-    unknown_name,
+    DType, Dataset, Element, Error, Field, Fingerprint, Request, Result, Shapes, Source, Spec, TensorList,
+    TensorListMut, unknown_name,
 };
 use rayon::prelude::*;
+
+/// The most elements of an array, and of one of its rows, that a fingerprint reads. Each may cost a read
+/// from storage.
+const HASHED_ELEMENTS: usize = 4096;
+const HASHED_IN_ROW: usize = 16;
 
 /// An array whose first axis counts samples. Its bytes may be a memory-mapped file.
 pub struct Array {
@@ -70,6 +75,36 @@ impl Array {
 
     fn rows(&self) -> usize {
         self.axes[0].0
+    }
+
+    /// The bytes of an element, given its place in its row in C order.
+    fn element(&self, row: usize, mut place: usize) -> &[u8] {
+        let mut at = self.start as isize + row as isize * self.axes[0].1;
+        for &(len, stride) in self.axes[1..].iter().rev() {
+            at += (place % len) as isize * stride;
+            place /= len;
+        }
+        &(*self.bytes).as_ref()[at as usize..][..self.dtype.size()]
+    }
+
+    /// Adds the type, the shape, and elements from evenly spread rows, whatever the strides.
+    fn add_to(&self, hash: &mut Fingerprint) {
+        hash.bytes(self.dtype.to_string().as_bytes()).number(self.axes.len() as u64);
+        for &(len, _) in &self.axes {
+            hash.number(len as u64);
+        }
+        let volume = self.axes[1..].iter().fold(1usize, |volume, (len, _)| volume.saturating_mul(*len));
+        let per_row = volume.min(HASHED_IN_ROW);
+        let rows = self.rows().min(HASHED_ELEMENTS / per_row.max(1));
+        let spread =
+            |step: usize, steps: usize, len: usize| (step as u128 * len as u128 / steps as u128) as usize;
+        for row in 0..rows {
+            for element in 0..per_row {
+                // Each row starts a little further on, or only the blank edge of every image might be read.
+                let place = spread(element * rows + row, per_row * rows, volume);
+                hash.bytes(self.element(spread(row, rows, self.rows()), place));
+            }
+        }
     }
 
     fn read(&self, request: &Request<'_>, kind: forebay_core::MemoryKind) -> Result<TensorList> {
@@ -148,5 +183,15 @@ impl Dataset for Arrays {
 
     fn fields(&self) -> Vec<Field> {
         self.0.iter().map(|(name, array)| Field::new(name, array.spec())).collect()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let mut arrays = Vec::from_iter(&self.0);
+        arrays.sort_by_key(|(name, _)| name);
+        let mut hash = Fingerprint::default();
+        for (name, array) in arrays {
+            array.add_to(hash.bytes(name.as_bytes()));
+        }
+        hash.finish()
     }
 }

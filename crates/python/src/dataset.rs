@@ -1,5 +1,6 @@
 //! Datasets.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use forebay::extend::{Request, Source, TensorListMut};
@@ -23,6 +24,10 @@ impl Dataset {
 
     fn fields(&self) -> Vec<(String, Spec)> {
         named_specs(self.0.fields())
+    }
+
+    fn classes(&self) -> Option<Vec<OsString>> {
+        self.0.class_names().map(|classes| classes.names.to_vec())
     }
 
     /// With those that a loader adds.
@@ -97,6 +102,7 @@ struct PythonDataset {
     read: Py<PyAny>,
     len: u64,
     fields: Vec<Field>,
+    fingerprint: u64,
 }
 
 impl Source for PythonDataset {
@@ -133,10 +139,20 @@ impl forebay::Dataset for PythonDataset {
     fn is_pure(&self) -> bool {
         false
     }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
 }
 
 #[pyfunction]
-pub(crate) fn from_python(read: Py<PyAny>, len: u64, fields: Vec<(String, Spec)>) -> Dataset {
+#[pyo3(signature = (read, len, fields, fingerprint = 0))]
+pub(crate) fn from_python(
+    read: Py<PyAny>,
+    len: u64,
+    fields: Vec<(String, Spec)>,
+    fingerprint: u64,
+) -> Dataset {
     let fields = fields.into_iter().map(|(name, spec)| Field::new(name, spec.0)).collect();
-    Dataset(Arc::new(PythonDataset { read, len, fields }))
+    Dataset(Arc::new(PythonDataset { read, len, fields, fingerprint }))
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,11 +17,15 @@ class Dataset:
     classes: list[str] | None = None
     """The name of each label, where labels have names."""
 
+    categories: dict[int, str] | None = None
+    """The name of each id in `labels`, for COCO and what is made of it."""
+
     def __init__(self, native: _native.Dataset, lent: object = None) -> None:
         if not isinstance(native, _native.Dataset):
             raise ArgumentError("datasets are made by functions, such as fb.image_folder and fb.coco")
         self._native = native
-        self._lent = lent  # What Rust calls; see `Tracer.lend`.
+        self._lent = {id(lent): lent}  # What Rust calls, by identity; see `Tracer.lend`.
+        self.classes = native.classes()
 
     def _fields(self) -> list[tuple[str, _native.Spec]]:
         return self._native.fields()
@@ -57,27 +60,44 @@ class Dataset:
 
 
 def _made_of(parts: Sequence[Dataset], native: _native.Dataset) -> Dataset:
-    whole = Dataset(native, lent=parts)
-    whole.classes = parts[0].classes if all(part.classes == parts[0].classes for part in parts) else None
+    whole = Dataset(native)
+    # Not the parts themselves, which would keep alive every step of `dataset = concat([dataset, part])`.
+    for part in parts:
+        whole._lent.update(part._lent)
+    if "labels" in whole.fields:
+        whole.categories = _shared_categories(parts)
     return whole
+
+
+def _shared_categories(parts: Sequence[Dataset]) -> dict[int, str] | None:
+    """COCO's labels are the ids as annotated, so the parts have to agree on them."""
+    shared: dict[int, str] = {}
+    for at, part in enumerate(parts):
+        ids = {name: number for number, name in shared.items()}
+        for number, name in (part.categories or {}).items():
+            other = number if number in shared else ids.get(name)
+            if other is not None and (other, shared[other]) != (number, name):
+                raise ArgumentError(
+                    f"dataset {at} has the category {name!r} with the id {number}, but one before it has "
+                    f"{shared[other]!r} with the id {other}; give their annotation files the same categories"
+                )
+        shared.update(part.categories or {})
+    return shared or None
 
 
 def _combine(datasets: Iterable[Dataset], weights: list[float] | None) -> Dataset:
     parts = list(datasets) if isinstance(datasets, Iterable) else [datasets]
     if not isinstance(datasets, Iterable) or not all(isinstance(part, Dataset) for part in parts):
         raise ArgumentError(f"expected a list of Forebay's datasets, not {datasets!r:.80}")
-    labels: dict[str, int] = {}
-    named = (pair for part in parts for pair in enumerate(part.classes or ()))
-    if clash := next((name for label, name in named if labels.setdefault(name, label) != label), None):
-        warnings.warn(
-            f"the class {clash!r} has different labels in these datasets; open them with the same classes=",
-            stacklevel=3,
-        )
     return _made_of(parts, _native.concat([part._indexable() for part in parts], weights))
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """The datasets one after the other, with the fields that all of them have. Labels stay as they are."""
+    """The datasets one after the other, with the fields that all of them have.
+
+    A class has one label in all of them, and `classes` lists the names. If one dataset has every class,
+    its labels hold; otherwise the classes are numbered in sorted order.
+    """
     return _combine(datasets, None)
 
 

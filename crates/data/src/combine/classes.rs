@@ -1,0 +1,101 @@
+//! One numbering for the classes of several datasets.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use forebay_core::{ClassNames, DType, Dataset, Error, Field, Result, Spec};
+
+use crate::classes::{composed, folded, labels_by_name};
+use crate::listing::compare;
+
+/// The classes of a concatenation.
+pub(super) struct SharedClasses {
+    pub(super) names: ClassNames,
+    /// For each dataset, what each of its labels becomes; `None` if all stay.
+    pub(super) new_labels: Vec<Option<Arc<[i64]>>>,
+}
+
+impl SharedClasses {
+    /// `None` if no labels have names. Labels without names count as those of the shared classes, which
+    /// is refused where the other datasets disagree about what a number means.
+    pub(super) fn of(datasets: &[Arc<dyn Dataset>], fields: &[Field]) -> Result<Option<Self>> {
+        let lists = Vec::from_iter(datasets.iter().filter_map(|dataset| dataset.class_names()));
+        let has_labels = fields.contains(&Field::new("label", Spec::new(DType::I64, 0)));
+        let Some(first) = lists.first().filter(|_| has_labels) else { return Ok(None) };
+        if lists.iter().all(|list| list.names == first.names) {
+            let names = lists.iter().find(|list| list.are_given).unwrap_or(first);
+            return Ok(Some(Self { names: (*names).clone(), new_labels: vec![None; datasets.len()] }));
+        }
+
+        let names = union(&lists)?;
+        let labels = labels_by_name(&names.names)?;
+        let renumbered = |own: &ClassNames| {
+            let label = |name: &OsString| labels[&*composed(name.as_encoded_bytes())] as i64;
+            let new: Arc<[i64]> = own.names.iter().map(label).collect();
+            new.iter().zip(0..).any(|(&new, old)| new != old).then_some(new)
+        };
+        let new_labels =
+            Vec::from_iter(datasets.iter().map(|dataset| dataset.class_names().and_then(renumbered)));
+        let is_unnamed = |dataset: &Arc<dyn Dataset>| dataset.class_names().is_none() && !dataset.is_empty();
+        if let Some(at) = datasets.iter().position(is_unnamed)
+            && new_labels.iter().any(Option::is_some)
+        {
+            return Err(Error::Argument(format!(
+                "cannot tell what the labels of dataset {at} mean: they have no names, and the other \
+                 datasets number their classes differently. Open those with the same classes="
+            )));
+        }
+        Ok(Some(Self { names, new_labels }))
+    }
+}
+
+/// All classes: as the lists that have them all agree, of which given ones go first; or else sorted.
+fn union(lists: &[&ClassNames]) -> Result<ClassNames> {
+    let key = |name: &OsString| composed(name.as_encoded_bytes()).into_owned();
+    let mut seen = HashSet::new();
+    let mut all =
+        Vec::from_iter(lists.iter().flat_map(|list| &*list.names).filter(|name| seen.insert(key(name))));
+
+    let mut complete = Vec::from_iter(lists.iter().filter(|list| list.names.len() == all.len()));
+    if complete.iter().any(|list| list.are_given) {
+        complete.retain(|list| list.are_given);
+    }
+    match complete.split_first() {
+        Some((first, others)) => {
+            if others.iter().all(|other| other.names.iter().map(key).eq(first.names.iter().map(key))) {
+                return Ok((**first).clone());
+            }
+        }
+        None => check_spellings(lists)?,
+    }
+    all.sort_by(|a, b| compare(&composed(a.as_encoded_bytes()), &composed(b.as_encoded_bytes())));
+    Ok(ClassNames::found(all))
+}
+
+/// Refuses `Cat` in one list beside `cat` in another, unless some list has both.
+fn check_spellings(lists: &[&ClassNames]) -> Result<()> {
+    // For each folded name: its spellings, and the most of those that one list has.
+    let mut spellings = HashMap::<String, (Vec<&OsString>, usize)>::new();
+    for list in lists {
+        let mut counts = HashMap::<String, usize>::new();
+        for name in &*list.names {
+            let lower = folded(name.as_encoded_bytes());
+            let (known, most) = spellings.entry(lower.clone()).or_default();
+            if known
+                .iter()
+                .all(|other| composed(other.as_encoded_bytes()) != composed(name.as_encoded_bytes()))
+            {
+                known.push(name);
+            }
+            *most = (*most).max(*counts.entry(lower).and_modify(|count| *count += 1).or_insert(1));
+        }
+    }
+    match spellings.into_values().filter(|(known, most)| known.len() > *most).min() {
+        Some((known, _)) => Err(Error::Argument(format!(
+            "the classes {known:?} of these datasets look like spellings of one name; spell them alike, \
+             or if they are different classes, list them in classes="
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,172 @@
+//! The one form that subsets and concatenations take, however they are nested.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use forebay_core::{ClassNames, Dataset, Error, Field, Fingerprint, Result};
+
+/// Joining a dataset to itself doubles its parts, which must end before memory does.
+const MAX_PARTS: usize = 1 << 22;
+
+/// A dataset that is not made of others.
+#[derive(Clone)]
+pub(super) struct Part {
+    pub(super) dataset: Arc<dyn Dataset>,
+    /// What each of its labels becomes, if any changes.
+    pub(super) new_labels: Option<Arc<[i64]>>,
+    /// What its weights are multiplied by.
+    weight_scale: f64,
+}
+
+/// Consecutive samples of a combination.
+#[derive(Clone)]
+struct Span {
+    /// The index after its last sample.
+    end: u64,
+    first_part: usize,
+    /// `None` is all of `first_part`, in order.
+    chosen: Option<Arc<Chosen>>,
+}
+
+/// The samples of a subset.
+struct Chosen {
+    /// The part of each, counted from the span's first part.
+    parts: Vec<u32>,
+    /// The index of each in its part.
+    indices: Vec<u64>,
+}
+
+/// Samples of a flat list of parts. Combining a combination copies its list instead of pointing to it, so
+/// that neither reading nor dropping recurses, and finding a sample is one search.
+#[derive(Clone)]
+pub(super) struct Combination {
+    parts: Vec<Part>,
+    spans: Vec<Span>,
+    is_weighted: bool,
+    pub(super) is_pure: bool,
+    pub(super) fields: Vec<Field>,
+    pub(super) classes: Option<ClassNames>,
+}
+
+impl Combination {
+    pub(super) fn empty(fields: Vec<Field>, classes: Option<ClassNames>) -> Self {
+        Self { parts: Vec::new(), spans: Vec::new(), is_weighted: false, is_pure: true, fields, classes }
+    }
+
+    /// All of `dataset`.
+    pub(super) fn of(dataset: Arc<dyn Dataset>) -> Self {
+        if let Some(combination) = dataset.combination().and_then(|any| any.downcast_ref::<Self>()) {
+            return combination.clone();
+        }
+        Self {
+            spans: vec![Span { end: dataset.len(), first_part: 0, chosen: None }],
+            is_weighted: !dataset.is_empty() && dataset.weight(0).is_some(),
+            is_pure: dataset.is_pure(),
+            fields: dataset.fields(),
+            classes: dataset.class_names().cloned(),
+            parts: vec![Part { dataset, new_labels: None, weight_scale: 1.0 }],
+        }
+    }
+
+    /// The samples at `indices`, which must exist. It keeps only the parts that they are in.
+    pub(super) fn select(self, mut indices: Vec<u64>) -> Self {
+        let (mut kept, mut new_numbers) = (Vec::new(), vec![None; self.parts.len()]);
+        let mut parts = Vec::with_capacity(indices.len());
+        for index in &mut indices {
+            let part;
+            (part, *index) = self.locate(*index);
+            parts.push(*new_numbers[part].get_or_insert_with(|| {
+                kept.push(self.parts[part].clone());
+                kept.len() as u32 - 1
+            }));
+        }
+        let end = indices.len() as u64;
+        let spans = vec![Span { end, first_part: 0, chosen: Some(Arc::new(Chosen { parts, indices })) }];
+        Self { parts: kept, spans, is_weighted: self.is_weighted && end > 0, ..self }
+    }
+
+    /// Adds the samples of `other`, whose labels must already be those of `self.classes`.
+    pub(super) fn append(&mut self, other: Self) -> Result<()> {
+        let (len, part_count) = (self.len(), self.parts.len());
+        let is_too_large = (part_count + other.parts.len()).max(self.spans.len() + other.spans.len())
+            > MAX_PARTS
+            || len.saturating_add(other.len()) > i64::MAX as u64;
+        if is_too_large {
+            return Err(Error::Argument(format!(
+                "a dataset may be made of at most {MAX_PARTS} others, with fewer than 2^63 samples"
+            )));
+        }
+        let moved =
+            |span: Span| Span { end: len + span.end, first_part: part_count + span.first_part, ..span };
+        self.spans.extend(other.spans.into_iter().map(moved));
+        self.parts.extend(other.parts);
+        self.is_weighted |= other.is_weighted;
+        self.is_pure &= other.is_pure;
+        Ok(())
+    }
+
+    /// Makes label `i` into `new_labels[i]`. There must be one for each of `self.classes`.
+    pub(super) fn relabel(&mut self, new_labels: &Arc<[i64]>) {
+        for part in &mut self.parts {
+            part.new_labels = Some(match &part.new_labels {
+                Some(earlier) => earlier.iter().map(|&label| new_labels[label as usize]).collect(),
+                None => new_labels.clone(),
+            });
+        }
+    }
+
+    pub(super) fn scale_weights(&mut self, scale: f64) {
+        self.parts.iter_mut().for_each(|part| part.weight_scale *= scale);
+        self.is_weighted = true;
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.spans.last().map_or(0, |span| span.end)
+    }
+
+    /// The number of the part that has a sample, which must exist, and the sample's index there.
+    fn locate(&self, index: u64) -> (usize, u64) {
+        let at = self.spans.partition_point(|span| span.end <= index);
+        let index = index - at.checked_sub(1).map_or(0, |before| self.spans[before].end);
+        let Span { first_part, chosen, .. } = &self.spans[at];
+        match chosen {
+            Some(chosen) => {
+                (first_part + chosen.parts[index as usize] as usize, chosen.indices[index as usize])
+            }
+            None => (*first_part, index),
+        }
+    }
+
+    /// The part that has a sample, and the sample's index there.
+    pub(super) fn find(&self, index: u64) -> Option<(&Part, u64)> {
+        (index < self.len()).then(|| self.locate(index)).map(|(part, index)| (&self.parts[part], index))
+    }
+
+    pub(super) fn weight(&self, index: u64) -> Option<f64> {
+        let (part, index) = self.is_weighted.then(|| self.find(index))??;
+        Some(part.weight_scale * part.dataset.weight(index).unwrap_or(1.0))
+    }
+
+    pub(super) fn fingerprint(&self) -> u64 {
+        let mut hash = Fingerprint::default();
+        // Many parts may be subsets of one large dataset, which is hashed once.
+        let mut known = HashMap::new();
+        for Part { dataset, new_labels, .. } in &self.parts {
+            hash.number(*known.entry(dataset.address()).or_insert_with(|| dataset.fingerprint()));
+            let new_labels = new_labels.as_deref().unwrap_or_default();
+            hash.number(dataset.len()).number(new_labels.len() as u64);
+            for &label in new_labels {
+                hash.number(label as u64);
+            }
+        }
+        for span in &self.spans {
+            hash.number(span.end).number(span.first_part as u64);
+            for (&part, &index) in
+                span.chosen.iter().flat_map(|chosen| chosen.parts.iter().zip(&chosen.indices))
+            {
+                hash.number(part.into()).number(index);
+            }
+        }
+        hash.finish()
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads a batch from several datasets, and puts its samples back in order.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{panic, thread};
+
+use forebay_core::{Dataset, Error, MemoryKind, Request, Result, SampleId, TensorList, TensorListMut};
+
+use super::combination::{Combination, Part};
+use crate::storage::url_in;
+
+/// The most remote datasets that one batch waits for at once.
+const MAX_THREADS: usize = 256;
+
+/// The samples that a batch takes from one dataset, by their indices there.
+struct Share<'a> {
+    dataset: &'a dyn Dataset,
+    samples: Vec<SampleId>,
+}
+
+impl Share<'_> {
+    fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
+        let mut request = *request;
+        request.samples = &self.samples;
+        self.dataset.read(&request)
+    }
+
+    fn is_remote(&self) -> bool {
+        let mut paths = self.samples.iter().filter_map(|sample| self.dataset.path(sample.index));
+        paths.any(|path| url_in(path.as_os_str().as_encoded_bytes()).is_some())
+    }
+}
+
+pub(super) fn read(combination: &Combination, request: &Request<'_>) -> Result<Vec<TensorList>> {
+    let (mut shares, mut share_numbers) = (Vec::<Share<'_>>::new(), HashMap::new());
+    let (mut origins, mut choices) = (Vec::new(), Vec::new());
+    for sample in request.samples {
+        let (part, index) = combination
+            .find(sample.index)
+            .ok_or_else(|| Error::Internal(format!("there is no sample {}", sample.index)))?;
+        let choice = *share_numbers.entry(part.dataset.address()).or_insert_with(|| {
+            shares.push(Share { dataset: &*part.dataset, samples: Vec::new() });
+            shares.len() - 1
+        });
+        shares[choice].samples.push(sample.with_index(index));
+        origins.push((part, sample.with_index(index)));
+        choices.push(choice);
+    }
+    let read = read_shares(&shares, request)?;
+    let field = |(at, &(name, kind)): (usize, &(&str, MemoryKind))| {
+        let list = merge(&Vec::from_iter(read.iter().map(|lists| &lists[at])), &choices);
+        if name == "label" && origins.iter().any(|(part, _)| part.new_labels.is_some()) {
+            return relabel(&list, &origins, request, kind);
+        }
+        Ok(list)
+    };
+    request.fields.iter().enumerate().map(field).collect()
+}
+
+/// Local shares are read in turn on this thread, each spreading over the readers. Remote ones wait on
+/// threads of their own meanwhile: on the readers, a few slow servers would hold up every other batch.
+fn read_shares(shares: &[Share<'_>], request: &Request<'_>) -> Result<Vec<Vec<TensorList>>> {
+    let (remote, local): (Vec<usize>, Vec<usize>) =
+        (0..shares.len()).partition(|&at| shares.len() > 1 && shares[at].is_remote());
+    let read = |&at: &usize| (at, shares[at].read(request));
+    let next = AtomicUsize::new(0);
+    let read_remote =
+        || Vec::from_iter(std::iter::from_fn(|| remote.get(next.fetch_add(1, Ordering::Relaxed))).map(read));
+    let mut results = thread::scope(|scope| {
+        // If a thread cannot be started, the others and this one do its work.
+        let start = |_| thread::Builder::new().name("fb-remote".into()).spawn_scoped(scope, read_remote).ok();
+        let threads = Vec::from_iter((0..remote.len().min(MAX_THREADS)).map_while(start));
+        let mut results = Vec::from_iter(local.iter().map(read));
+        results.extend(read_remote());
+        for thread in threads {
+            results.extend(thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
+        }
+        results
+    });
+    results.sort_unstable_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, lists)| lists).collect()
+}
+
+fn merge(lists: &[&TensorList], choices: &[usize]) -> TensorList {
+    if let [only] = lists {
+        return (*only).clone();
+    }
+    let mut spec = lists[0].spec().clone();
+    spec.layout = spec.layout.filter(|_| lists.iter().all(|list| list.spec() == lists[0].spec()));
+    TensorList::merge(spec, lists, choices)
+}
+
+/// Turns the labels that the parts gave into those of the whole.
+fn relabel(
+    labels: &TensorList,
+    origins: &[(&Part, SampleId)],
+    request: &Request<'_>,
+    kind: MemoryKind,
+) -> Result<TensorList> {
+    let relabel_one = |(bytes, &(part, sample)): (&[u8], &(&Part, SampleId))| -> Result<i64> {
+        let label: i64 = bytemuck::pod_read_unaligned(bytes);
+        let Some(new_labels) = &part.new_labels else { return Ok(label) };
+        if let Some(&new) = usize::try_from(label).ok().and_then(|label| new_labels.get(label)) {
+            return Ok(new);
+        }
+        let reason =
+            format!("its label {label} is none of the {} classes that it was joined with", new_labels.len());
+        request.reject(part.dataset.sample_error(sample, reason)).map(|()| 0)
+    };
+    let labels = labels.host()?.iter().zip(origins).map(relabel_one).collect::<Result<Vec<_>>>()?;
+    TensorListMut::from_scalars(request.memory, kind, labels.into_iter())
+}
