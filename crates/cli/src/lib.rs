@@ -8,6 +8,7 @@ mod preview;
 mod report;
 mod samples;
 mod soak;
+mod warnings;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -50,6 +51,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return usage.exit_code() as u8;
         }
     };
+    warnings::print_to_stderr();
     let out = &mut io::stdout();
     let outcome = match command {
         Command::Devices => devices(out),

@@ -22,7 +22,7 @@ pub enum Error {
     #[error("{0}")]
     Argument(String),
     /// A dataset cannot be listed.
-    #[error("cannot list {}: {source}", path.display())]
+    #[error("cannot list {}: {source}", printable(path.display()))]
     #[non_exhaustive]
     Listing {
         /// The folder or file that could not be listed.
@@ -188,11 +188,25 @@ impl fmt::Display for SampleError {
             None => write!(f, "cannot read ")?,
         }
         match &self.path {
-            Some(path) => write!(f, "{} (sample {})", path.display(), self.index)?,
+            Some(path) => write!(f, "{} (sample {})", printable(path.display()), self.index)?,
             None => write!(f, "sample {}", self.index)?,
         }
         write!(f, ": {}", self.reason)
     }
+}
+
+/// Text with its control characters escaped, so that a file's name cannot steer a terminal or forge a line.
+pub fn printable(text: impl fmt::Display) -> String {
+    let mut escaped = String::new();
+    for character in text.to_string().chars() {
+        // Besides the controls proper, those that break a line or turn the direction of what follows.
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 /// Describes a name that is not among `known`: lists them, and suggests the nearest.

@@ -23,7 +23,7 @@ mod waits;
 pub use crate::backend::{DeviceInfo, DeviceKind, MemoryKind};
 pub use crate::context::{BatchState, Context};
 pub use crate::dtype::{DType, Element};
-pub use crate::error::{Error, Result, SampleError, Shortage, catch_panic, unknown_name};
+pub use crate::error::{Error, Result, SampleError, Shortage, catch_panic, printable, unknown_name};
 pub use crate::fingerprint::Fingerprint;
 pub use crate::graph::{Action, Arm, Call, Graph, Node, Origin, Output, Side, ValueId};
 pub use crate::host::{HostAllocation, HostBackend, available_cores};

@@ -114,6 +114,10 @@ pub struct Request<'a> {
     pub readers: &'a ThreadPool,
     #[doc(hidden)]
     pub rejections: Option<&'a Rejections>,
+    /// Whether anyone still waits for the batch. A read that may take long gives up with
+    /// [`Error::Closed`] once nobody does.
+    #[doc(hidden)]
+    pub is_wanted: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl<'a> Request<'a> {
@@ -125,7 +129,7 @@ impl<'a> Request<'a> {
         memory: &'a Memory,
         readers: &'a ThreadPool,
     ) -> Self {
-        Self { samples, fields, memory, readers, rejections: None }
+        Self { samples, fields, memory, readers, rejections: None, is_wanted: &|| true }
     }
 
     /// As [`Context::reject`](crate::Context::reject).

@@ -5,15 +5,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use forebay_core::{
-    ClassNames, DType, Dataset, Error, Field, Request, Result, Source, Spec, TensorList, TensorListMut,
-    unknown_name,
+    ClassNames, DType, Dataset, Error, Field, Fingerprint, Request, Result, Source, Spec, TensorList,
+    TensorListMut, printable, unknown_name,
 };
 use rayon::prelude::*;
 
 use crate::Storage;
 use crate::classes::{composed, labels_by_name};
 use crate::listing::{self, EXTENSIONS, images_below, is_image, is_litter, subfolders};
-use crate::storage::{Location, Remote, in_parallel, read_files};
+use crate::storage::{Location, Remote, Spellings, in_parallel, read_files};
 use crate::strings::{Strings, os_string};
 
 /// Images in one folder for each class, in the order of torchvision's `ImageFolder`.
@@ -31,6 +31,7 @@ pub struct ImageFolder {
     folder_ends: Vec<usize>,
     /// Relative to their class's folder.
     files: Strings,
+    spellings: Spellings,
 }
 
 /// A subfolder of the root, and the label of its images.
@@ -43,35 +44,41 @@ struct ClassFolder {
 enum Tree {
     Local(PathBuf),
     /// One listing gives it all.
-    Remote(HashMap<OsString, Strings>),
+    Remote(HashMap<OsString, Strings>, Spellings),
 }
 
 impl Tree {
     /// With `flat`, the folder itself is the only subfolder, and has the empty name.
     fn new(root: &Location, flat: bool) -> Result<Self> {
         match root {
-            Location::Local { shown, .. } => Ok(Self::Local(shown.clone())),
+            Location::Local { .. } => Ok(Self::Local(root.shown())),
             Location::Remote(remote) => Self::of_remote(remote, flat).map_err(|error| root.unlistable(error)),
         }
     }
 
     fn of_remote(remote: &Remote, flat: bool) -> std::io::Result<Self> {
-        let mut classes = HashMap::<OsString, Strings>::new();
-        for path in remote.list()?.iter().filter(|path| !is_litter(path)) {
-            let slash = path.iter().position(|&byte| byte == b'/');
-            let split =
-                if flat { Some((&[][..], path)) } else { slash.map(|at| (&path[..at], &path[at + 1..])) };
-            if let Some((class, name)) = split {
-                classes.entry(os_string(class)).or_default().extend(is_image(name).then_some(name));
-            }
+        let listing = remote.list(&|path| is_image(path) && (flat || path.contains(&b'/')))?;
+        let folders = listing.folders.iter().map(String::as_bytes).filter(|name| !is_litter(name));
+        let mut classes: HashMap<_, _> = folders.map(|name| (os_string(name), Strings::default())).collect();
+        for path in listing.files.iter() {
+            let slash = path.iter().position(|&byte| byte == b'/').filter(|_| !flat);
+            let (class, name) = slash.map_or((&[][..], path), |at| (&path[..at], &path[at + 1..]));
+            classes.entry(os_string(class)).or_default().push(name);
         }
-        Ok(Self::Remote(classes))
+        Ok(Self::Remote(classes, listing.spellings))
+    }
+
+    fn into_spellings(self) -> Spellings {
+        match self {
+            Self::Local(_) => Spellings::default(),
+            Self::Remote(_, spellings) => spellings,
+        }
     }
 
     fn subfolders(&self) -> Result<Vec<OsString>> {
         match self {
             Self::Local(root) => subfolders(root),
-            Self::Remote(classes) => {
+            Self::Remote(classes, _) => {
                 let mut names = Vec::from_iter(classes.keys().cloned());
                 names.sort();
                 Ok(names)
@@ -82,7 +89,7 @@ impl Tree {
     fn images(&self, class: &OsString) -> Result<Strings> {
         match self {
             Self::Local(root) => images_below(&root.join(class)),
-            Self::Remote(classes) => Ok(classes.get(class).map(listing::sorted).unwrap_or_default()),
+            Self::Remote(classes, _) => Ok(classes.get(class).map(listing::sorted).unwrap_or_default()),
         }
     }
 }
@@ -116,7 +123,7 @@ fn choose_folders(root: &Location, classes: &[OsString], folders: Vec<OsString>)
     if let Some(label) = has_folder.iter().position(|has| !has).filter(|_| !unnamed.is_empty()) {
         let class = classes[label].to_string_lossy();
         let why = unknown_name("class folder", &class, unnamed.iter().map(String::as_str));
-        return Err(Error::Argument(format!("in {}, {why}", root.shown().display())));
+        return Err(Error::Argument(format!("in {}, {why}", printable(root.shown().display()))));
     }
     chosen.sort_by_key(|folder| folder.label);
     Ok(chosen)
@@ -157,8 +164,7 @@ impl ImageFolder {
         let tree = Tree::new(&root, false)?;
         let folders = tree.subfolders()?;
         if folders.is_empty() {
-            let root = root.shown();
-            let root = root.display();
+            let root = printable(root.shown().display());
             return Err(Error::Argument(format!(
                 "{root} has no class folders; images belong in {root}/<class>/"
             )));
@@ -167,7 +173,7 @@ impl ImageFolder {
             Some(classes) => (ClassNames::given(&classes), choose_folders(&root, &classes, folders)?),
             None => find_classes(folders),
         };
-        Self::list(storage, root, &tree, Some(classes), folders)
+        Self::list(storage, root, tree, Some(classes), folders)
     }
 
     /// Lists all images below `root` with the label 0, which has no name.
@@ -175,13 +181,13 @@ impl ImageFolder {
         let storage = Storage::default();
         let root = storage.locate(root.as_ref())?;
         let tree = Tree::new(&root, true)?;
-        Self::list(storage, root, &tree, None, vec![ClassFolder { name: OsString::new(), label: 0 }])
+        Self::list(storage, root, tree, None, vec![ClassFolder { name: OsString::new(), label: 0 }])
     }
 
     fn list(
         storage: Storage,
         root: Location,
-        tree: &Tree,
+        tree: Tree,
         classes: Option<ClassNames>,
         folders: Vec<ClassFolder>,
     ) -> Result<Self> {
@@ -196,10 +202,10 @@ impl ImageFolder {
             let extensions = EXTENSIONS.join(", .");
             return Err(Error::Argument(format!(
                 "found no images in {}; their names must end in .{extensions}",
-                root.shown().display()
+                printable(root.shown().display())
             )));
         }
-        Ok(Self { storage, root, classes, folders, folder_ends, files })
+        Ok(Self { storage, root, classes, folders, folder_ends, files, spellings: tree.into_spellings() })
     }
 
     /// The name of each label.
@@ -220,7 +226,7 @@ impl ImageFolder {
         } else {
             std::path::MAIN_SEPARATOR_STR
         };
-        self.root.join(&[class, separator.as_bytes(), file].concat())
+        self.spellings.locate(&self.root, &[class, separator.as_bytes(), file].concat())
     }
 }
 
@@ -267,5 +273,18 @@ impl Dataset for ImageFolder {
 
     fn class_names(&self) -> Option<&ClassNames> {
         self.classes.as_ref()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let mut fingerprint = Fingerprint::default();
+        for (index, file) in (0..).zip(self.files.iter()) {
+            let ClassFolder { name, label } = self.folder(index);
+            // A copy on another system may have other separators, and store accents otherwise.
+            fingerprint.number(*label as u64).bytes(&composed(name.as_encoded_bytes()));
+            for part in file.split(listing::is_separator) {
+                fingerprint.bytes(&composed(part));
+            }
+        }
+        fingerprint.finish()
     }
 }

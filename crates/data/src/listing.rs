@@ -14,7 +14,7 @@ use crate::strings::Strings;
 /// The same as torchvision's, so that both see the same samples.
 pub(crate) const EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
 
-fn is_separator(byte: &u8) -> bool {
+pub(crate) fn is_separator(byte: &u8) -> bool {
     [b'/', MAIN_SEPARATOR as u8].contains(byte)
 }
 

@@ -15,12 +15,14 @@ use crate::graph::Spec;
 #[pyo3(from_item_all)]
 pub(crate) struct Storage {
     options: Vec<(String, String)>,
+    headers: Vec<(String, String)>,
     max_file_size: u64,
 }
 
 impl From<Storage> for forebay::Storage {
-    fn from(Storage { options, max_file_size }: Storage) -> Self {
+    fn from(Storage { options, headers, max_file_size }: Storage) -> Self {
         let storage = Self::default().max_file_size(max_file_size);
+        let storage = headers.into_iter().fold(storage, |storage, (name, value)| storage.header(name, value));
         options.into_iter().fold(storage, |storage, (name, value)| storage.option(name, value))
     }
 }
@@ -44,6 +46,7 @@ pub(crate) fn image_folder(
 #[pyo3(from_item_all)]
 pub(crate) struct Shards {
     cache_dir: Option<PathBuf>,
+    max_cache_size: u64,
     max_shard_size: u64,
     aliases: Vec<(String, Vec<String>)>,
     types: Vec<(String, Spec)>,
@@ -56,8 +59,10 @@ pub(crate) fn webdataset(
     given: Shards,
     storage: Storage,
 ) -> PyResult<Dataset> {
-    let mut options =
-        WebDatasetOptions::default().storage(storage.into()).max_shard_size(given.max_shard_size);
+    let mut options = WebDatasetOptions::default()
+        .storage(storage.into())
+        .max_cache_size(given.max_cache_size)
+        .max_shard_size(given.max_shard_size);
     options = given.cache_dir.into_iter().fold(options, WebDatasetOptions::cache_dir);
     options =
         given.aliases.into_iter().fold(options, |options, (name, choices)| options.alias(name, choices));

@@ -9,16 +9,21 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::errors::{external, raise};
+use crate::warnings;
 
 /// How long a wait may keep Python from handling a signal such as Ctrl-C.
 const SIGNAL_DELAY: Duration = Duration::from_millis(50);
 
-/// Runs Rust work with the GIL released. An error or a panic becomes an exception.
+/// Runs Rust work with the GIL released. An error or a panic becomes an exception, and warnings are logged.
 pub(crate) fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> forebay::Result<T> + Send,
 ) -> PyResult<T> {
-    py.detach(|| catch_panic(work)).map_err(|error| raise(py, error))
+    warnings::collect(py);
+    let outcome = py.detach(|| catch_panic(work));
+    // Raising here would lose the outcome, which may be a batch.
+    warnings::log_warnings(py).unwrap_or_else(|error| warnings::postpone(py, error));
+    outcome.map_err(|error| raise(py, error))
 }
 
 /// Calls `wait`, which sleeps for at most the time given, until it is ready or a signal handler raises.

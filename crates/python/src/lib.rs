@@ -16,6 +16,7 @@ mod operator;
 mod pipeline;
 mod tensor;
 mod timeline;
+mod warnings;
 
 #[pyo3::pymodule]
 mod _native {
@@ -41,11 +42,15 @@ mod _native {
     use crate::tensor::{Tensor, TensorList};
     #[pymodule_export]
     use crate::timeline::Timeline;
+    #[pymodule_export]
+    use crate::warnings::log_warnings;
 
     /// Runs the `forebay` command, and gives its exit status.
     #[pyo3::pyfunction]
     fn command(py: pyo3::Python<'_>, arguments: Vec<std::ffi::OsString>) -> pyo3::PyResult<u8> {
-        crate::gil::detached(py, || Ok(forebay_cli::run(arguments)))
+        // Not `detached`, which would keep the warnings that the command prints as they come.
+        let outcome = py.detach(|| forebay::internal::catch_panic(|| Ok(forebay_cli::run(arguments))));
+        outcome.map_err(|error| crate::errors::raise(py, error))
     }
 
     #[pymodule_export]

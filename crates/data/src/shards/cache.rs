@@ -1,205 +1,221 @@
-//! Shards' indexes and inflated copies, kept outside the dataset. docs/datasets.md has the format.
+//! The folder of indexes and inflated copies: who may read it, how files get there, and when they go.
+//!
+//! A file's name is 32 hexadecimal digits and an extension. Nothing else in the folder is touched.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use flate2::read::MultiGzDecoder;
-use serde::{Deserialize, Serialize};
+use forebay_core::printable;
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
-use super::members::{Members, damaged};
-use crate::storage::{Location, Stamp};
+pub(super) const INDEX: &str = "index";
+pub(super) const COPY: &str = "tar";
+/// Locked while a shard is being indexed or inflated.
+const LOCK: &str = "lock";
+/// Names the copies that a dataset reads, and is locked while that is open.
+const LEASE: &str = "lease";
+/// A finished file on its way to its name.
+const PART: &str = "part";
 
-const FORMAT: &str = "forebay.shard-index";
-const VERSION: u64 = 1;
-
-/// The first line of an index.
-#[derive(Serialize, Deserialize)]
-struct Header {
-    format: String,
-    version: u64,
-    shard: Stamp,
-    /// That of the inflated copy, if the shard is compressed.
-    inflated: Option<Stamp>,
-    /// Of all that follows this line.
-    sha256: String,
-}
-
-/// A shard's members, and the uncompressed file and its version that they are in.
-pub(super) struct Indexed {
-    pub(super) members: Members,
-    pub(super) data: Location,
-    pub(super) stamp: Stamp,
-}
-
-/// The cache's files for one shard.
-pub(super) struct Entry<'a> {
-    shard: &'a Location,
-    stamp: Stamp,
-    /// Their path without an extension.
-    stem: PathBuf,
-    max_inflated: u64,
-}
+const NAME_LEN: usize = 32;
+/// A part that has not been written to for so long belongs to a process that was killed.
+const PART_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub(super) fn default_folder() -> PathBuf {
     let chosen = std::env::var_os("FOREBAY_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     chosen.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("forebay"))
 }
 
-impl<'a> Entry<'a> {
-    pub(super) fn new(folder: &Path, shard: &'a Location, max_inflated: u64) -> io::Result<Self> {
-        let stem = std::path::absolute(folder)?.join(hex::encode(&Sha256::digest(shard.identity())[..16]));
-        Ok(Self { shard, stamp: shard.stamp()?, stem, max_inflated })
+/// The name of the files that belong to `key`, without an extension.
+pub(super) fn name_for(key: &[u8]) -> String {
+    hex::encode(&Sha256::digest(key)[..NAME_LEN / 2])
+}
+
+#[derive(Clone)]
+pub(super) struct Cache {
+    folder: PathBuf,
+}
+
+/// Keeps other processes from building the same entry. Its file goes with it.
+pub(super) struct BuildLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Drop for BuildLock {
+    fn drop(&mut self) {
+        drop(fs::remove_file(&self.path));
+    }
+}
+
+/// The files of one name.
+#[derive(Default)]
+struct Usage {
+    bytes: u64,
+    last_use: Option<SystemTime>,
+}
+
+impl Cache {
+    pub(super) fn new(folder: &Path) -> io::Result<Self> {
+        Ok(Self { folder: std::path::absolute(folder)? })
     }
 
-    /// The index from the cache, or else one that is built and stored there.
-    pub(super) fn index(&self) -> io::Result<Indexed> {
-        if let Some(indexed) = self.load() {
-            return Ok(indexed);
-        }
-        // Ranks start together. With the lock one of them builds, and without it all do, to the same end.
-        let lock = self
-            .stem
-            .parent()
-            .map(fs::create_dir_all)
-            .and_then(|_| File::create(self.stem.with_extension("lock")).ok());
-        let _locked = lock.as_ref().map(File::lock);
-        if let Some(indexed) = self.load() {
-            return Ok(indexed);
-        }
-        let indexed = self.build()?;
-        if self.shard.stamp()? != self.stamp {
-            return Err(damaged("the shard is being written"));
-        }
-        if let Err(error) = self.store(&indexed) {
-            tracing::warn!(
-                "cannot keep an index as {}: {error}; set FOREBAY_CACHE to a folder that can be written",
-                self.stem.display()
-            );
-        }
-        Ok(indexed)
+    pub(super) fn path(&self, name: &str, extension: &str) -> PathBuf {
+        self.folder.join(format!("{name}.{extension}"))
     }
 
-    fn inflated(&self) -> Location {
-        Location::Local { shown: self.stem.with_extension("tar"), absolute: self.stem.with_extension("tar") }
+    /// Whether another user has files of this name, which are private to that user.
+    pub(super) fn is_taken(&self, name: &str) -> bool {
+        let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+        [INDEX, COPY].iter().any(|extension| File::open(self.path(name, extension)).is_err_and(is_denied))
     }
 
-    /// `None` if the index is absent, stale or damaged.
-    fn load(&self) -> Option<Indexed> {
-        let file = fs::read(self.stem.with_extension("index")).ok()?;
-        let (line, mut rest) = file.split_at(file.iter().position(|&byte| byte == b'\n')? + 1);
-        let header: Header = serde_json::from_slice(line).ok()?;
-        let is_current =
-            (&header.format[..], header.version) == (FORMAT, VERSION) && header.shard == self.stamp;
-        if !is_current || hex::encode(Sha256::digest(rest)) != header.sha256 {
-            return None;
-        }
-        let (data, stamp) = match header.inflated {
-            Some(stamp) => (
-                self.inflated(),
-                self.inflated().stamp().ok().filter(|now| *now == stamp && now.size <= self.max_inflated)?,
-            ),
-            None => (self.shard.clone(), header.shard),
-        };
-        let mut members = Members::default();
-        while let Some((record, after)) = rest.split_first_chunk::<24>() {
-            let [start, end, len] = bytemuck::pod_read_unaligned::<[u64; 3]>(record).map(u64::from_le);
-            let name;
-            (name, rest) = after.split_at_checked(len.try_into().ok()?)?;
-            members.names.push(name);
-            members.ranges.push((start <= end && end <= stamp.size).then_some(start..end)?);
-        }
-        Some(Indexed { members, data, stamp })
-    }
-
-    fn store(&self, Indexed { members, data, stamp }: &Indexed) -> io::Result<()> {
-        let mut records = Vec::new();
-        for (name, range) in members.names.iter().zip(&members.ranges) {
-            records
-                .extend([range.start, range.end, name.len() as u64].into_iter().flat_map(u64::to_le_bytes));
-            records.extend(name);
-        }
-        let header = Header {
-            format: FORMAT.into(),
-            version: VERSION,
-            shard: self.stamp.clone(),
-            inflated: (data.identity() != self.shard.identity()).then(|| stamp.clone()),
-            sha256: hex::encode(Sha256::digest(&records)),
-        };
-        self.write("index", |file| {
-            file.write_all(&[serde_json::to_vec(&header)?, b"\n".into(), records].concat())
-        })
-    }
-
-    /// Makes the file with this extension appear whole, or not at all.
-    fn write(
-        &self,
-        extension: &str,
-        fill: impl FnOnce(&mut NamedTempFile) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let folder = self.stem.parent().unwrap_or(&self.stem);
-        #[cfg_attr(not(unix), allow(unused_mut))]
-        let mut builder = tempfile::Builder::new();
-        // As an ordinary file's, so that a cache can be shared.
+    fn create_folder(&self) -> io::Result<()> {
+        let mut builder = fs::DirBuilder::new();
+        builder.recursive(true);
+        self.folder.parent().map_or(Ok(()), |parent| builder.create(parent))?;
         #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut file = builder.tempfile_in(folder).map_err(|error| {
-            io::Error::other(format!(
-                "cannot write to the cache in {}: {error}; set FOREBAY_CACHE to another folder",
-                folder.display()
-            ))
-        })?;
-        fill(&mut file)?;
-        file.as_file().sync_data()?;
-        file.persist(self.stem.with_extension(extension)).map(drop).map_err(|error| error.error)
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.create(&self.folder)
     }
 
-    fn build(&self) -> io::Result<Indexed> {
-        let mut shard = self.shard.open_seekable(&self.stamp)?;
-        let mut start = Vec::new();
-        (&mut shard).take(512).read_to_end(&mut start)?;
-        shard.rewind()?;
-        let other = match start[..] {
-            [] => return Err(damaged("the file is empty")),
-            [0x1F, 0x8B, ..] => return self.inflate(shard),
-            _ if start.get(257..262) == Some(b"ustar") => None,
-            [b'B', b'Z', b'h', ..] => Some("bzip2"),
-            [0xFD, b'7', b'z', ..] => Some("xz"),
-            [0x28, 0xB5, 0x2F, ..] => Some("Zstandard"),
-            [b'P', b'K', 3, 4, ..] => Some("ZIP"),
-            _ => None,
+    fn open_private(&self, path: &Path) -> io::Result<File> {
+        self.create_folder()?;
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.read(true).write(true).create(true).truncate(false).open(path)
+    }
+
+    /// Ranks start together. With the lock one of them builds, and without it all do, to the same end.
+    pub(super) fn lock(&self, name: &str) -> Option<BuildLock> {
+        let path = self.path(name, LOCK);
+        let file = self.open_private(&path).ok()?;
+        drop(file.lock());
+        Some(BuildLock { path, _file: file })
+    }
+
+    fn unwritable(&self, error: &io::Error) -> io::Error {
+        io::Error::other(format!(
+            "cannot write to the cache in {}: {error}; set FOREBAY_CACHE to another folder",
+            printable(self.folder.display())
+        ))
+    }
+
+    /// A file without a name, which leaves nothing behind however the process ends.
+    pub(super) fn draft(&self) -> io::Result<File> {
+        self.create_folder()
+            .and_then(|()| tempfile::tempfile_in(&self.folder))
+            .map_err(|error| self.unwritable(&error))
+    }
+
+    /// Makes a draft appear whole, for its owner alone to read.
+    pub(super) fn publish(&self, mut draft: File, name: &str, extension: &str) -> io::Result<()> {
+        let (prefix, suffix) = (format!("{name}."), format!(".{PART}"));
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(&prefix).suffix(&suffix);
+        let mut publish = || {
+            draft.sync_data()?;
+            let part = match builder.make_in(&self.folder, |path| link(&draft, path)) {
+                Ok(part) => part.into_temp_path(),
+                Err(_) => {
+                    let mut part = builder.tempfile_in(&self.folder)?;
+                    draft.rewind()?;
+                    io::copy(&mut draft, part.as_file_mut())?;
+                    part.as_file().sync_data().map(|()| part.into_temp_path())?
+                }
+            };
+            part.persist(self.path(name, extension)).map_err(|error| error.error)
         };
-        if let Some(other) = other {
-            return Err(damaged(format!(
-                "the file is {other} data, and a shard is a tar archive, plain or with gzip"
-            )));
+        publish().map_err(|error| self.unwritable(&error))
+    }
+
+    /// Keeps the files of these names from being removed for as long as the result is open.
+    pub(super) fn lease(&self, names: &[&str]) -> io::Result<File> {
+        let text = names.join("\n");
+        let mut file = self.open_private(&self.path(&name_for(text.as_bytes()), LEASE))?;
+        if file.metadata()?.len() != text.len() as u64 {
+            file.write_all(text.as_bytes())?;
         }
-        Ok(Indexed {
-            members: Members::scan(shard, self.stamp.size)?,
-            data: self.shard.clone(),
-            stamp: self.stamp.clone(),
+        file.lock_shared().map(|()| file)
+    }
+
+    /// Removes what ended processes left. Then, while the folder has more than `limit` bytes, removes the
+    /// entry that was used longest ago, unless it is among `in_use` or leased. Gives the bytes that stay.
+    pub(super) fn trim(&self, limit: u64, mut in_use: HashSet<String>) -> io::Result<u64> {
+        let mut entries = HashMap::<String, Usage>::new();
+        for file in self.folder.read_dir()?.flatten() {
+            let (path, file_name) = (file.path(), file.file_name());
+            let Some((name, extension)) = file_name.to_str().and_then(own_name) else { continue };
+            let Ok(metadata) = file.metadata() else { continue };
+            let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
+            match extension {
+                INDEX | COPY => {
+                    let usage = entries.entry(name.into()).or_default();
+                    usage.bytes += metadata.len();
+                    usage.last_use =
+                        usage.last_use.max(metadata.accessed().ok()).max(metadata.modified().ok());
+                }
+                LOCK | LEASE if is_abandoned(&path) => drop(fs::remove_file(path)),
+                LEASE => in_use.extend(fs::read_to_string(path).unwrap_or_default().lines().map(Into::into)),
+                PART if age.is_some_and(|age| age > PART_LIFETIME) => drop(fs::remove_file(path)),
+                _ => {}
+            }
+        }
+        let mut total: u64 = entries.values().map(|usage| usage.bytes).sum();
+        let mut unused = Vec::from_iter(entries.iter().filter(|(name, _)| !in_use.contains(*name)));
+        unused.sort_by_key(|(_, usage)| usage.last_use);
+        for (name, usage) in unused {
+            if total > limit && !self.is_taken(name) && self.remove(name) {
+                total -= usage.bytes;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Removes the index and the copy of this name, and tells whether they are gone.
+    pub(super) fn remove(&self, name: &str) -> bool {
+        [INDEX, COPY].iter().all(|extension| {
+            let path = self.path(name, extension);
+            fs::remove_file(&path).is_ok() || !path.exists()
         })
     }
+}
 
-    fn inflate(&self, shard: impl Read) -> io::Result<Indexed> {
-        let limit = self.max_inflated;
-        self.write("tar", |file| {
-            let mut inflated = MultiGzDecoder::new(BufReader::with_capacity(1 << 18, shard));
-            let mut file = io::BufWriter::with_capacity(1 << 20, file);
-            let copied =
-                io::copy(&mut (&mut inflated).take(limit), &mut file).and_then(|_| inflated.read(&mut [0]));
-            match copied
-                .map_err(|error| io::Error::other(format!("cannot inflate it into the cache: {error}")))?
-            {
-                0 => file.flush(),
-                _ => Err(damaged(format!(
-                    "it inflates to more than {limit} bytes; raise max_shard_size if that is real"
-                ))),
-            }
-        })?;
-        let (data, stamp) = (self.inflated(), self.inflated().stamp()?);
-        Ok(Indexed { members: Members::scan(data.open_seekable(&stamp)?, stamp.size)?, data, stamp })
-    }
+/// The name and the last extension of a file of the cache's.
+fn own_name(file_name: &str) -> Option<(&str, &str)> {
+    let (name, extension) = (file_name.split_once('.')?.0, file_name.rsplit_once('.')?.1);
+    let is_own = name.len() == NAME_LEN && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    (is_own && (extension == PART || file_name.len() == NAME_LEN + 1 + extension.len()))
+        .then_some((name, extension))
+}
+
+fn is_abandoned(path: &Path) -> bool {
+    File::options().read(true).write(true).open(path).is_ok_and(|file| file.try_lock().is_ok())
+}
+
+/// Gives a name to a file that was made with `O_TMPFILE`. Not every file system has those.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn link(file: &File, path: &Path) -> io::Result<()> {
+    use std::ffi::CString;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::PermissionsExt;
+
+    file.set_permissions(fs::Permissions::from_mode(0o600))?;
+    let from = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let to = CString::new(path.as_os_str().as_encoded_bytes())?;
+    // SAFETY: both pointers are to strings that end in a zero and outlive the call.
+    let status = unsafe {
+        libc::linkat(libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), libc::AT_SYMLINK_FOLLOW)
+    };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn link(_: &File, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -1,5 +1,6 @@
 //! The files in a tar archive, and where their bytes are.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -8,12 +9,15 @@ use tar::{Archive, EntryType};
 
 use crate::strings::{Strings, quoted};
 
-const BLOCK: u64 = 512;
+pub(super) const BLOCK: u64 = 512;
 /// The zeros that end an archive.
 const END_MARKER: u64 = 2 * BLOCK;
 /// What writers pad an archive to by default, and the most that they are asked for.
 const RECORD: u64 = 20 * BLOCK;
-const MAX_RECORD: u64 = 1 << 20;
+const MAX_RECORD: u64 = 4 << 20;
+/// The most bytes of a member's name or a link's target, and of all its headers together.
+const MAX_NAME: usize = 16 << 10;
+const MAX_HEADERS: u64 = 1 << 20;
 
 /// Each link's place among the members, and its target.
 type Links = Vec<(usize, Vec<u8>)>;
@@ -21,7 +25,39 @@ type Links = Vec<(usize, Vec<u8>)>;
 #[derive(Default)]
 pub(super) struct Members {
     pub(super) names: Strings,
+    /// Where each one's content is. A link has its target's.
     pub(super) ranges: Vec<Range<u64>>,
+    /// Where archives were joined end to end: the number of members before each but the first.
+    pub(super) archives: Vec<u64>,
+}
+
+/// The start and the end of every member's content, in the order of the file.
+pub(super) struct Layout(Vec<(u64, u64)>);
+
+impl Layout {
+    fn position(&self, content: &Range<u64>) -> usize {
+        self.0.partition_point(|&(start, _)| start < content.start)
+    }
+
+    /// A member's headers follow the content before it.
+    pub(super) fn headers_start(&self, content: &Range<u64>) -> u64 {
+        let before = self.position(content).checked_sub(1).map_or(0, |before| self.0[before].1);
+        before.min(content.start - BLOCK).next_multiple_of(BLOCK)
+    }
+
+    pub(super) fn is_shared(&self, content: &Range<u64>) -> bool {
+        self.0.get(self.position(content) + 1).is_some_and(|&(start, _)| start == content.start)
+    }
+}
+
+/// The name and the size of the file whose content follows these headers, if that is what they are.
+pub(super) fn header_of(headers: &[u8]) -> Option<(Vec<u8>, u64)> {
+    let mut archive = Archive::new(io::Cursor::new(headers));
+    archive.set_ignore_zeros(true);
+    let mut entries = archive.entries_with_seek().ok()?.map_while(Result::ok);
+    let entry = entries.find(|entry| entry.raw_file_position() == headers.len() as u64)?;
+    let is_file = matches!(entry.header().entry_type(), EntryType::Regular | EntryType::Continuous);
+    is_file.then(|| (normalized(&entry.path_bytes()), entry.size()))
 }
 
 pub(super) fn damaged(why: impl Into<String>) -> io::Error {
@@ -41,32 +77,71 @@ fn normalized(path: &[u8]) -> Vec<u8> {
     parts.join(&b'/')
 }
 
+/// The sizes that writers pad an archive to: `tar -b` with a power of two, 20 times one, or 126. With every
+/// size allowed, any file that ends in zeros would pass as one long record.
+fn record_sizes() -> impl Iterator<Item = u64> {
+    let doubled = |first| {
+        std::iter::successors(Some(first), |size| Some(size * 2)).take_while(|&size| size <= MAX_RECORD)
+    };
+    doubled(BLOCK).chain(doubled(RECORD)).chain([126 * BLOCK])
+}
+
 /// Whether a writer may have put so many zeros after `len` bytes of members. An unfinished download
 /// has too few or too many, and must not pass for a smaller shard.
 fn is_proper_end(len: u64, zeros: u64, is_last: bool) -> bool {
     match zeros.checked_sub(END_MARKER) {
         None => false,
-        Some(0) => true,
-        Some(..RECORD) => is_last || (len + zeros).is_multiple_of(RECORD),
+        Some(..RECORD) if is_last => true,
+        Some(RECORD..) if len == 0 => false,
         Some(padding) => {
-            len > 0 && padding < MAX_RECORD && (len + zeros).is_multiple_of(padding.next_power_of_two())
+            record_sizes().any(|record| padding < record && (len + zeros).is_multiple_of(record))
         }
     }
 }
 
-/// A file that seems to start at `first`.
-struct Offset<F> {
-    file: F,
-    first: u64,
+/// The zeros from `start` on, as far as a proper end may reach, and whether the file ends with them.
+fn count_zeros(mut file: impl Read + Seek, start: u64) -> io::Result<(u64, bool)> {
+    file.seek(SeekFrom::Start(start))?;
+    let mut zeros = 0;
+    for byte in io::BufReader::new(file).bytes() {
+        if byte? != 0 || zeros > MAX_RECORD + END_MARKER {
+            return Ok((zeros / BLOCK * BLOCK, false));
+        }
+        zeros += 1;
+    }
+    Ok((zeros, true))
 }
 
-impl<F: Read> Read for Offset<F> {
+/// What the `tar` crate reads an archive through. The archive seems to start at `first`.
+struct HeaderReader<'a, F> {
+    file: F,
+    first: u64,
+    /// The bytes that may still be read for the next member. The crate would read a name of any length.
+    budget: &'a Cell<u64>,
+    /// Why reading failed, which is not to be taken for damage.
+    failure: &'a Cell<Option<io::Error>>,
+}
+
+impl<F: Read> Read for HeaderReader<'_, F> {
     fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
-        self.file.read(to)
+        let outcome = self.file.read(to).and_then(|len| {
+            let left = self.budget.get().checked_sub(len as u64).ok_or_else(|| {
+                damaged(format!(
+                    "a member's name and attributes take more than the limit of {MAX_HEADERS} bytes"
+                ))
+            })?;
+            self.budget.set(left);
+            Ok(len)
+        });
+        outcome.map_err(|error| {
+            let kind = error.kind();
+            self.failure.set(Some(error));
+            kind.into()
+        })
     }
 }
 
-impl<F: Seek> Seek for Offset<F> {
+impl<F: Seek> Seek for HeaderReader<'_, F> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let to =
             if let SeekFrom::Start(at) = to { SeekFrom::Start(at.saturating_add(self.first)) } else { to };
@@ -75,65 +150,68 @@ impl<F: Seek> Seek for Offset<F> {
 }
 
 impl Members {
-    /// Reads the headers of an archive of `size` bytes. A link stands for the member that it leads to.
-    pub(super) fn scan(mut file: impl Read + Seek, size: u64) -> io::Result<Self> {
+    /// Reads the headers of an archive. A link stands for the member that it leads to.
+    pub(super) fn scan(mut file: impl Read + Seek) -> io::Result<Self> {
         let (mut members, mut links, mut first) = (Self::default(), Vec::new(), 0);
         // Archives may have been joined end to end.
-        while first < size {
-            let last = members.scan_one(&mut file, first..size, &mut links)?;
-            file.seek(SeekFrom::Start(last))?;
-            let tail = io::BufReader::new((&mut file).take(MAX_RECORD + 2 * END_MARKER)).bytes();
-            let zeros = tail
-                .take_while(|byte| !matches!(byte, Ok(1..)))
-                .try_fold(0, |count, byte| byte.map(|_| count + 1))?;
-            let zeros = if last + zeros == size { zeros } else { zeros / BLOCK * BLOCK };
-            if !is_proper_end(last - first, zeros, last + zeros >= size) {
-                let place = members
-                    .names
-                    .iter()
-                    .last()
-                    .map_or("at its start".into(), |name| format!("after {}", quoted(name)));
-                let what = if zeros < END_MARKER {
-                    "its end marker is missing"
-                } else {
-                    "it has zeros where members should be"
-                };
-                return Err(damaged(format!("the shard is truncated or damaged {place}: {what}")));
+        loop {
+            let last = members.scan_one(&mut file, first, &mut links)?;
+            let (zeros, is_last) = count_zeros(&mut file, last)?;
+            if !is_proper_end(last - first, zeros, is_last) {
+                return Err(members.improper_end(file, zeros));
             }
+            if is_last {
+                return members.follow(links).map(|()| members);
+            }
+            members.archives.push(members.ranges.len() as u64);
             first = last + zeros;
         }
-        members.follow(links).map(|()| members)
+    }
+
+    fn improper_end(&self, file: impl Read + Seek, zeros: u64) -> io::Error {
+        let last =
+            self.ranges.len().checked_sub(1).map(|at| (quoted(self.names.get(at)), self.ranges[at].end));
+        if let Some((name, end)) = &last
+            && matches!(count_zeros(file, end - 1), Ok((0, true)))
+        {
+            return damaged(format!("the shard is truncated within {name}"));
+        }
+        let place = last.map_or("at its start".into(), |(name, _)| format!("after {name}"));
+        let what = match zeros {
+            ..END_MARKER => "its end marker is missing",
+            _ => {
+                "it has zeros where members should be. If they are the padding of an unusual tar -b, pack it without that"
+            }
+        };
+        damaged(format!("the shard is truncated or damaged {place}: {what}"))
     }
 
     /// Adds the members of the archive that starts at `first`, and gives where the last one ends.
-    fn scan_one(
-        &mut self,
-        mut file: impl Read + Seek,
-        Range { start: first, end: size }: Range<u64>,
-        links: &mut Links,
-    ) -> io::Result<u64> {
+    fn scan_one(&mut self, mut file: impl Read + Seek, first: u64, links: &mut Links) -> io::Result<u64> {
         file.seek(SeekFrom::Start(first))?;
-        let (mut archive, members, mut last) = (Archive::new(Offset { file, first }), self, first);
+        let (budget, failure) = (Cell::new(MAX_HEADERS), Cell::new(None));
+        let mut archive = Archive::new(HeaderReader { file, first, budget: &budget, failure: &failure });
+        let mut last = first;
         for entry in archive.entries_with_seek()? {
-            let entry = entry.map_err(|error| match members.names.iter().last() {
-                Some(last) => damaged(format!(
-                    "the shard is truncated or damaged after {}: {:.100}",
-                    quoted(last),
-                    error.to_string().escape_debug().to_string()
-                )),
-                None => damaged("the file is not a tar archive, or is damaged at its start"),
-            })?;
-            let (name, start) = (normalized(&entry.path_bytes()), first + entry.raw_file_position());
-            let end = start.checked_add(entry.size()).filter(|&end| end <= size);
-            last = end.unwrap_or(size).next_multiple_of(BLOCK);
-            let target = entry.link_name_bytes().unwrap_or_default();
+            budget.set(MAX_HEADERS);
+            let entry = entry.map_err(|error| failure.take().unwrap_or_else(|| self.damage(&error)))?;
+            let (name, target) = (entry.path_bytes(), entry.link_name_bytes().unwrap_or_default());
+            if name.len().max(target.len()) > MAX_NAME {
+                let name = quoted(&name);
+                return Err(damaged(format!(
+                    "the name or the target of {name} is above the limit of {MAX_NAME} bytes"
+                )));
+            }
+            let (name, start) = (normalized(&name), first + entry.raw_file_position());
+            let end = start.saturating_add(entry.size()).min(i64::MAX as u64);
+            last = end.next_multiple_of(BLOCK);
             let sparse =
                 || damaged(format!("{} is stored sparse; make the shard without --sparse", quoted(&name)));
             match entry.header().entry_type() {
                 EntryType::Regular | EntryType::Continuous => {}
-                EntryType::Link => links.push((members.ranges.len(), normalized(&target))),
+                EntryType::Link => links.push((self.ranges.len(), normalized(&target))),
                 EntryType::Symlink => {
-                    links.push((members.ranges.len(), normalized(&[&name, &b"/../"[..], &target].concat())))
+                    links.push((self.ranges.len(), normalized(&[&name, &b"/../"[..], &target].concat())))
                 }
                 EntryType::GNUSparse => return Err(sparse()),
                 _ => continue,
@@ -141,14 +219,27 @@ impl Members {
             if name.windows(14).any(|part| part == b"GNUSparseFile.") {
                 return Err(sparse());
             }
-            members.ranges.push(
-                start
-                    ..end
-                        .ok_or_else(|| damaged(format!("the shard is truncated within {}", quoted(&name))))?,
-            );
-            members.names.push(&name);
+            self.ranges.push(start..end);
+            self.names.push(&name);
         }
         Ok(last)
+    }
+
+    fn damage(&self, error: &io::Error) -> io::Error {
+        match self.names.iter().last() {
+            Some(last) => damaged(format!(
+                "the shard is truncated or damaged after {}: {:.100}",
+                quoted(last),
+                error.to_string().escape_debug().to_string()
+            )),
+            None => damaged("the file is not a tar archive, or is damaged at its start"),
+        }
+    }
+
+    pub(super) fn layout(&self) -> Layout {
+        let mut contents = Vec::from_iter(self.ranges.iter().map(|range| (range.start, range.end)));
+        contents.sort_unstable();
+        Layout(contents)
     }
 
     fn follow(&mut self, links: Links) -> io::Result<()> {

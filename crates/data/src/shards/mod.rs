@@ -1,20 +1,30 @@
 //! Tar shards in the WebDataset layout, read in any order through an index.
 
+mod braces;
 mod cache;
+mod entry;
+mod index;
+mod inflate;
 mod members;
 mod pattern;
 mod shard;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use forebay_core::{
-    DType, Dataset, Error, Field, MemoryKind, Request, Result, Source, Spec, TensorList, unknown_name,
+    DType, Dataset, Error, Field, Fingerprint, MemoryKind, Request, Result, Source, Spec, TensorList,
+    printable, unknown_name,
 };
 use rayon::prelude::*;
 
+use self::cache::Cache;
+use self::entry::Entry;
 use self::shard::Shard;
-use crate::storage::{Wanted, in_parallel, read_parts};
+use crate::storage::{Location, Wanted, in_parallel, read_parts};
 use crate::strings::os_string;
 use crate::{Storage, text};
 
@@ -23,6 +33,7 @@ use crate::{Storage, text};
 pub struct WebDatasetOptions {
     storage: Storage,
     cache_dir: Option<PathBuf>,
+    max_cache_size: u64,
     max_shard_size: u64,
     aliases: Vec<(String, Vec<String>)>,
     types: Vec<(String, Spec)>,
@@ -33,6 +44,7 @@ impl Default for WebDatasetOptions {
         Self {
             storage: Storage::default(),
             cache_dir: None,
+            max_cache_size: 128 << 30,
             max_shard_size: 64 << 30,
             aliases: Vec::new(),
             types: Vec::new(),
@@ -51,6 +63,13 @@ impl WebDatasetOptions {
     #[must_use]
     pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// Sets the bytes that the cache is trimmed to when it has grown; 128 GiB by default. What open
+    /// datasets need stays.
+    #[must_use]
+    pub fn max_cache_size(self, max_cache_size: u64) -> Self {
+        Self { max_cache_size, ..self }
     }
 
     /// Sets the most bytes that a gzip shard may inflate to; 64 GiB by default.
@@ -90,6 +109,8 @@ pub struct WebDataset {
     ends: Vec<u64>,
     /// Each with the extensions that it may come from.
     fields: Vec<(Field, Vec<String>)>,
+    /// Keeps the inflated copies in the cache.
+    _lease: Option<File>,
 }
 
 fn default_type(extension: &str) -> Spec {
@@ -124,6 +145,45 @@ fn fields(extensions: &BTreeSet<&str>, options: &WebDatasetOptions) -> Result<Ve
     text::set_types(&mut fields, &options.types).map(|()| fields)
 }
 
+/// Opens the shards in parallel, and gives them with the lease of their copies.
+fn open_shards(locations: &[Location], options: &WebDatasetOptions) -> Result<(Vec<Shard>, Option<File>)> {
+    let folder = options.cache_dir.clone().unwrap_or_else(cache::default_folder);
+    let cache = Cache::new(&folder).map_err(|error| Error::listing(&folder, error))?;
+    let (has_grown, warning) = (AtomicBool::new(false), Once::new());
+    let build = |entry: &Entry| {
+        has_grown.store(true, Ordering::Relaxed);
+        entry
+            .build(|error| warning.call_once(|| log::warn!("shards will be indexed anew each time: {error}")))
+    };
+    let open = |location: &Location| {
+        let entry = Entry::new(&cache, location, options.max_shard_size);
+        entry.and_then(|entry| Shard::open(entry, build)).map_err(|error| location.unlistable(error))
+    };
+    let shards: Vec<Shard> = in_parallel(locations.len(), || {
+        locations.par_iter().with_max_len(1).map(open).collect::<Result<_>>()
+    })??;
+
+    // Where no lease can be had, a copy that another process removes is made again.
+    let copies =
+        Vec::from_iter(shards.iter().filter(|shard| shard.is_inflated).map(|shard| &shard.entry.name[..]));
+    let lease = if copies.is_empty() { None } else { cache.lease(&copies).ok() };
+    if has_grown.into_inner() {
+        let own = shards.iter().flat_map(|shard| {
+            let old_name = (!shard.is_inflated).then(|| shard.entry.first_release_name());
+            [shard.entry.name.clone()].into_iter().chain(old_name)
+        });
+        let limit = options.max_cache_size;
+        if let Some(size) = cache.trim(limit, own.collect()).ok().filter(|&size| size > limit) {
+            log::warn!(
+                "the cache in {} has {size} bytes that are in use, above the max_cache_size of {limit}; \
+                 raise that, or unpack the gzip shards",
+                printable(folder.display())
+            );
+        }
+    }
+    Ok((shards, lease))
+}
+
 impl WebDataset {
     /// Whether a folder's file of this name counts as a shard.
     #[doc(hidden)]
@@ -142,19 +202,8 @@ impl WebDataset {
         for pattern in patterns {
             locations.extend(pattern::shards(&options.storage, pattern.as_ref())?);
         }
-        let folder = options.cache_dir.clone().unwrap_or_else(cache::default_folder);
-        let open = |location| {
-            let indexed =
-                cache::Entry::new(&folder, location, options.max_shard_size).and_then(|entry| entry.index());
-            indexed
-                .and_then(|indexed| Shard::new(location, indexed))
-                .map_err(|error| location.unlistable(error))
-        };
-        let shards: Vec<Shard> = in_parallel(locations.len(), || {
-            locations.par_iter().with_max_len(1).map(open).collect::<Result<_>>()
-        })??;
-
-        let mut ends = Vec::from_iter(shards.iter().map(|shard| shard.keys.len() as u64));
+        let (shards, lease) = open_shards(&locations, options)?;
+        let mut ends = Vec::from_iter(shards.iter().map(|shard| shard.samples.keys.len() as u64));
         (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
         if ends.last().is_none_or(|&len| len == 0) {
             let count = shards.len();
@@ -163,10 +212,10 @@ impl WebDataset {
             )));
         }
         let fields = fields(
-            &shards.iter().flat_map(|shard| &shard.extensions).map(String::as_str).collect(),
+            &shards.iter().flat_map(|shard| &shard.samples.extensions).map(String::as_str).collect(),
             options,
         )?;
-        Ok(Self { storage: options.storage.clone(), shards, ends, fields })
+        Ok(Self { storage: options.storage.clone(), shards, ends, fields, _lease: lease })
     }
 
     /// The shard that has a sample, and its number there.
@@ -177,19 +226,16 @@ impl WebDataset {
 
     fn want(&self, index: u64, fields: &[&(Field, Vec<String>)]) -> Result<Wanted<'_>, String> {
         let (shard, sample) = self.find(index);
-        let members = shard.members(sample);
+        let members = shard.samples.members(sample);
         let part = |(field, choices): &&(Field, Vec<String>)| {
             let found =
                 choices.iter().find_map(|choice| members.clone().find(|(extension, _)| extension == choice));
-            found.map(|(_, range)| range).ok_or_else(|| {
+            found.map(|(_, part)| part).ok_or_else(|| {
                 let present = Vec::from_iter(members.clone().map(|(extension, _)| extension));
                 format!("it has no {:?}; its fields are {present:?}", field.name)
             })
         };
-        Ok(Wanted {
-            location: shard.data.clone(),
-            parts: Some((fields.iter().map(part).collect::<Result<_, _>>()?, &shard.stamp)),
-        })
+        Ok(Wanted::Members(shard, fields.iter().map(part).collect::<Result<_, _>>()?))
     }
 }
 
@@ -211,7 +257,11 @@ impl Source for WebDataset {
         let read = || read_parts(self, request, &self.storage, &kinds, |index| self.want(index, &stored));
         let mut lists = if stored.is_empty() { Vec::new() } else { read()? }.into_iter().zip(&stored);
         let keys = || {
-            request.samples.iter().map(|sample| self.find(sample.index)).map(|(shard, at)| shard.keys.get(at))
+            request
+                .samples
+                .iter()
+                .map(|sample| self.find(sample.index))
+                .map(|(shard, at)| shard.samples.keys.get(at))
         };
         let convert = |&wanted: &(&str, MemoryKind)| match (wanted.0 != "key").then(|| lists.next()).flatten()
         {
@@ -225,7 +275,7 @@ impl Source for WebDataset {
     /// The shard, with the sample's key as if it were a file in it.
     fn path(&self, index: u64) -> Option<PathBuf> {
         let (shard, sample) = (index < self.len()).then(|| self.find(index))?;
-        Some(shard.location.shown().join(os_string(shard.keys.get(sample))))
+        Some(shard.entry.shard.shown().join(os_string(shard.samples.keys.get(sample))))
     }
 }
 
@@ -236,5 +286,11 @@ impl Dataset for WebDataset {
 
     fn fields(&self) -> Vec<Field> {
         self.fields.iter().map(|(field, _)| field.clone()).chain([Field::new("key", Spec::text())]).collect()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let mut fingerprint = Fingerprint::default();
+        self.shards.iter().for_each(|shard| shard.samples.add_to(&mut fingerprint));
+        fingerprint.finish()
     }
 }

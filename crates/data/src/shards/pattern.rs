@@ -6,56 +6,13 @@ use std::path::{Path, PathBuf};
 use forebay_core::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
+use super::braces::{MAX_NAMES, expand};
 use crate::Storage;
 use crate::listing::{has_extension, is_litter};
-use crate::storage::{Location, unlistable, url_in};
-
-/// The most names that one pattern may give.
-const MAX_NAMES: usize = 1 << 20;
+use crate::storage::{Location, is_outage, refuse_command, unlistable, url_in};
 
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
-
-/// The choices between one pair of braces, as in a shell: `a,b` or `007..012`.
-fn choices(inside: &str) -> Option<Box<dyn Iterator<Item = String> + '_>> {
-    if inside.contains(',') {
-        return Some(Box::new(inside.split(',').map(str::to_owned)));
-    }
-    let (first, last) = inside.split_once("..")?;
-    let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-    let width = if is_padded { first.len().max(last.len()).min(64) } else { 0 };
-    let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
-    let numbers =
-        (0..=first.abs_diff(last)).map(move |step| if first <= last { first + step } else { first - step });
-    Some(Box::new(numbers.map(move |number| format!("{number:0width$}"))))
-}
-
-/// Expands braces, innermost first. `None` if there are too many names.
-fn expand(pattern: &str) -> Option<Vec<String>> {
-    let (mut names, mut seen, mut open) =
-        (Vec::new(), std::collections::HashSet::new(), vec![pattern.to_owned()]);
-    for _ in 0..4 * MAX_NAMES {
-        let Some(name) = open.pop() else { return Some(names) };
-        let braces = name.match_indices('}').find_map(|(end, _)| {
-            let start = name[..end].rfind('{')?;
-            Some((&name[..start], choices(&name[start + 1..end])?, &name[end + 1..]))
-        });
-        match braces {
-            Some((before, choices, after)) => {
-                let made = Vec::from_iter(
-                    choices.take(MAX_NAMES + 1).map(|choice| [before, &choice, after].concat()),
-                );
-                open.extend(made.into_iter().rev());
-            }
-            // Nested braces give their outer choices once for each inner one.
-            None => names.extend(seen.insert(name.clone()).then(|| name.clone())),
-        }
-        if names.len() + open.len() > MAX_NAMES {
-            break;
-        }
-    }
-    None
-}
 
 pub(super) fn is_shard(name: &[u8]) -> bool {
     !is_litter(name)
@@ -93,7 +50,13 @@ fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
     let wildcard = if is_http { path.find('*') } else { path.find(['*', '?', '[']) };
     if wildcard.is_none() && !path.ends_with('/') {
         let file = storage.locate(url.as_ref())?;
-        let is_folder = !is_http && !is_shard(path.as_bytes()) && file.stamp().is_err();
+        let is_folder = !is_http
+            && !is_shard(path.as_bytes())
+            && match file.version() {
+                Err(error) if is_outage(&error) => return Err(file.unlistable(error)),
+                // A folder may have an empty object for its marker.
+                version => !version.is_ok_and(|version| version.size > 0),
+            };
         return if is_folder { remote_shards(storage, &format!("{url}/")) } else { Ok(vec![file]) };
     }
     let (folder, pattern) =
@@ -101,23 +64,52 @@ fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
     let (folder, matcher) =
         (storage.locate(format!("{folder}{query}").as_ref())?, Pattern::new(pattern).map_err(bad_pattern)?);
     let Location::Remote(remote) = &folder else { return Ok(Vec::new()) };
-    let all = remote.list().map_err(|error| folder.unlistable(error))?;
-    let is_wanted = |name: &&[u8]| match pattern {
+    let is_wanted = |name: &[u8]| match pattern {
         "" => is_shard(name) && !name.contains(&b'/'),
         _ => !is_litter(name) && matcher.matches_with(&String::from_utf8_lossy(name), MATCHING),
     };
-    let mut names = Vec::from_iter(all.iter().filter(is_wanted));
-    names.sort();
-    Ok(names.into_iter().map(|name| folder.join(name)).collect())
+    let listing = remote.list(&is_wanted).map_err(|error| folder.unlistable(error))?;
+    let mut names = Vec::from_iter(listing.files.iter());
+    // Part by part, as paths on a disk are sorted.
+    names.sort_by(|a, b| a.split(|&byte| byte == b'/').cmp(b.split(|&byte| byte == b'/')));
+    Ok(names.into_iter().map(|name| listing.spellings.locate(&folder, name)).collect())
+}
+
+/// The patterns that `::` joins. It joins none in an IPv6 address, or in the name of a folder that exists.
+fn joined(text: &str) -> Vec<&str> {
+    if Path::new(text).ancestors().any(|folder| folder.to_string_lossy().contains("::") && folder.exists()) {
+        return vec![text];
+    }
+    let (mut patterns, mut start) = (Vec::new(), 0);
+    for (at, _) in text.match_indices("::") {
+        if text[start..at].rfind('[') <= text[start..at].rfind(']') {
+            patterns.push(&text[start..at]);
+            start = at + 2;
+        }
+    }
+    patterns.push(&text[start..]);
+    patterns.retain(|pattern| !pattern.is_empty() || text.is_empty());
+    patterns
 }
 
 /// The shards that `pattern` names. Braces keep their order; what a glob or a folder gives is sorted.
 pub(super) fn shards(storage: &Storage, pattern: &Path) -> Result<Vec<Location>> {
     let too_many = || Error::Argument(format!("the pattern names more than {MAX_NAMES} shards"));
-    let names = match pattern.to_str().filter(|_| !pattern.exists()) {
-        Some(text) => expand(text).ok_or_else(too_many)?.into_iter().map(PathBuf::from).collect(),
-        None => vec![pattern.to_owned()],
-    };
+    let mut names = Vec::new();
+    match pattern.to_str().filter(|_| !pattern.exists()) {
+        Some(text) => {
+            for part in joined(text) {
+                refuse_command(part.as_ref())?;
+                names.extend(
+                    expand(part, MAX_NAMES - names.len())
+                        .ok_or_else(too_many)?
+                        .into_iter()
+                        .map(PathBuf::from),
+                );
+            }
+        }
+        None => names.push(pattern.to_owned()),
+    }
     let mut shards = Vec::new();
     for name in names {
         let found = match url_in(name.as_os_str().as_encoded_bytes()) {

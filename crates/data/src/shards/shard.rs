@@ -1,89 +1,208 @@
 //! One shard's members, grouped into samples.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 
-use super::cache::Indexed;
-use super::members::damaged;
-use crate::listing::is_litter;
-use crate::storage::{Location, Stamp};
+use forebay_core::Fingerprint;
+
+use super::entry::Entry;
+use super::index::Index;
+use super::members::{Members, damaged, header_of};
+use crate::storage::{Archive, FileVersion, Location, Part, changed};
 use crate::strings::{Strings, quoted};
 
 /// The most extensions that a shard may have. More means that its names have dots where keys should be.
 const MAX_EXTENSIONS: usize = 1024;
 
+/// Folders that tools leave behind. Other folders hold samples even if their names start with a dot.
+const LITTER_FOLDERS: [&[u8]; 4] = [b"__MACOSX", b".AppleDouble", b".git", b".ipynb_checkpoints"];
+
 struct Member {
     sample: u32,
     extension: u32,
-    range: Range<u64>,
+    headers_start: u64,
+    content: Range<u64>,
 }
 
-pub(super) struct Shard {
-    pub(super) location: Location,
-    /// The uncompressed file, and the version of it that was indexed.
-    pub(super) data: Location,
-    pub(super) stamp: Stamp,
+/// A shard's samples.
+pub(super) struct Samples {
     /// In lower case.
     pub(super) extensions: Vec<String>,
     /// One for each sample, in the order of their first members.
     pub(super) keys: Strings,
     /// Sorted by sample.
     members: Vec<Member>,
+    /// The names that share their content with a link, each with where that starts.
+    linked: HashSet<(u64, Vec<u8>)>,
 }
 
-/// A member's key, which ends at the first dot of its base name, and its extension.
+pub(super) struct Shard {
+    pub(super) entry: Entry,
+    pub(super) samples: Samples,
+    /// The uncompressed file, and the version of it that was indexed.
+    data: (Location, FileVersion),
+    pub(super) is_inflated: bool,
+}
+
+/// A member's key, which ends at the first dot of its base name, and its extension. `None` if the member
+/// belongs to no sample.
 fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
-    let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    let dot = base + name[base..].iter().position(|&byte| byte == b'.')?;
-    (dot + 1 < name.len() && !is_litter(name)).then(|| (&name[..dot], &name[dot + 1..]))
+    let parts = || name.split(|&byte| byte == b'/');
+    let (top, base) = (parts().next()?, parts().next_back()?);
+    let dot = name.len() - base.len() + base.iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
+    let is_metadata = top.strip_prefix(b"__").is_some_and(|rest| rest.ends_with(b"__"));
+    let is_litter =
+        base.eq_ignore_ascii_case(b"Thumbs.db") || parts().any(|part| LITTER_FOLDERS.contains(&part));
+    (dot + 1 < name.len() && !is_metadata && !is_litter).then(|| (&name[..dot], &name[dot + 1..]))
 }
 
-impl Shard {
-    pub(super) fn new(
-        location: &Location,
-        Indexed { members: listed, data, stamp }: Indexed,
-    ) -> io::Result<Self> {
+fn lowercase(extension: &[u8]) -> String {
+    String::from_utf8_lossy(extension).to_lowercase()
+}
+
+/// How far apart the members of one sample may lie. The widest scope in which no name repeats is taken.
+#[derive(Clone, Copy)]
+enum Scope {
+    Shard,
+    /// One of several archives that were joined end to end.
+    Archive,
+    /// Next to each other, as the `webdataset` package has it.
+    Neighbours,
+}
+
+impl Samples {
+    pub(super) fn new(listed: &Members) -> io::Result<Self> {
+        let mut samples = Self::group(listed, Scope::Shard)?;
+        for scope in [Scope::Archive, Scope::Neighbours] {
+            if samples.repeated().is_some() {
+                samples = Self::group(listed, scope)?;
+            }
+        }
+        if let Some(twice) = samples.repeated() {
+            let key = quoted(samples.keys.get(twice.sample as usize));
+            let extension = &samples.extensions[twice.extension as usize];
+            return Err(damaged(format!(
+                "the sample {key} has two members with the extension {extension:?}"
+            )));
+        }
+        Ok(samples)
+    }
+
+    fn group(listed: &Members, scope: Scope) -> io::Result<Self> {
         let (mut samples, mut numbers) = (HashMap::new(), HashMap::new());
         let (mut keys, mut extensions, mut members) = (Strings::default(), Vec::new(), Vec::new());
-        for (name, range) in listed.names.iter().zip(listed.ranges) {
+        let (layout, mut linked) = (listed.layout(), HashSet::new());
+        let (mut last_key, mut run) = (None, 0);
+        for (at, (name, content)) in listed.names.iter().zip(listed.ranges.iter().cloned()).enumerate() {
+            if layout.is_shared(&content) {
+                linked.insert((content.start, name.to_vec()));
+            }
             let Some((key, extension)) = split(name) else { continue };
-            let sample = *samples.entry(key).or_insert_with(|| {
+            run += usize::from(last_key.replace(key) != Some(key));
+            let archive = listed.archives.partition_point(|&first| first <= at as u64);
+            let place = match scope {
+                Scope::Shard => (0, 0),
+                Scope::Archive => (archive, 0),
+                Scope::Neighbours => (archive, run),
+            };
+            let sample = *samples.entry((key, place)).or_insert_with(|| {
                 keys.push(key);
                 keys.len() as u32 - 1
             });
-            let extension = *numbers
-                .entry(String::from_utf8_lossy(extension).to_lowercase())
-                .or_insert_with_key(|extension| {
-                    extensions.push(extension.clone());
-                    extensions.len() as u32 - 1
-                });
+            let extension = *numbers.entry(lowercase(extension)).or_insert_with_key(|extension| {
+                extensions.push(extension.clone());
+                extensions.len() as u32 - 1
+            });
             if extensions.len() > MAX_EXTENSIONS {
                 let name = quoted(name);
                 return Err(damaged(format!(
                     "it has over {MAX_EXTENSIONS} extensions, as in {name}; a key ends at a base name's first dot"
                 )));
             }
-            members.push(Member { sample, extension, range });
+            members.push(Member {
+                sample,
+                extension,
+                headers_start: layout.headers_start(&content),
+                content,
+            });
         }
         members.sort_by_key(|member| (member.sample, member.extension));
-        if let Some([twice, _]) =
-            members.array_windows().find(|[a, b]| (a.sample, a.extension) == (b.sample, b.extension))
-        {
-            let (key, extension) =
-                (quoted(keys.get(twice.sample as usize)), &extensions[twice.extension as usize]);
-            return Err(damaged(format!(
-                "the sample {key} has two members with the extension {extension:?}"
-            )));
-        }
         members.shrink_to_fit();
-        Ok(Self { location: location.clone(), data, stamp, extensions, keys, members })
+        Ok(Self { extensions, keys, members, linked })
     }
 
-    /// The extension and the bytes of each member of a sample.
-    pub(super) fn members(&self, sample: usize) -> impl Iterator<Item = (&str, Range<u64>)> + Clone {
+    /// A member whose sample has another with its extension.
+    fn repeated(&self) -> Option<&Member> {
+        let pair =
+            self.members.array_windows().find(|[a, b]| (a.sample, a.extension) == (b.sample, b.extension));
+        pair.map(|[first, _]| first)
+    }
+
+    /// The extension of each member of a sample, and where the member is.
+    pub(super) fn members(&self, sample: usize) -> impl Iterator<Item = (&str, Part)> + Clone {
         let first = self.members.partition_point(|member| (member.sample as usize) < sample);
-        let own = self.members[first..].iter().take_while(move |member| member.sample as usize == sample);
-        own.map(|member| (&self.extensions[member.extension as usize][..], member.range.clone()))
+        let own = (first..)
+            .zip(&self.members[first..])
+            .take_while(move |(_, member)| member.sample as usize == sample);
+        own.map(|(at, Member { extension, headers_start, content, .. })| {
+            let part = Part { member: at, headers_start: *headers_start, content: content.clone() };
+            (&self.extensions[*extension as usize][..], part)
+        })
+    }
+
+    /// Adds each sample's key, and its members' extensions and sizes. Those tell apart shards that all
+    /// number their samples from 0.
+    pub(super) fn add_to(&self, fingerprint: &mut Fingerprint) {
+        for (key, members) in self.keys.iter().zip(self.members.chunk_by(|a, b| a.sample == b.sample)) {
+            let describe = |member: &Member| {
+                let mut own = Fingerprint::default();
+                own.bytes(self.extensions[member.extension as usize].as_bytes());
+                own.number(member.content.end - member.content.start).finish()
+            };
+            // A sum, since the order of the members says nothing about the sample.
+            fingerprint.bytes(key).number(members.iter().map(describe).fold(0, u64::wrapping_add));
+        }
+    }
+
+    fn has_header(&self, member: usize, headers: &[u8]) -> bool {
+        let Member { sample, extension, content, .. } = &self.members[member];
+        let is_own_name = |(key, found): (&[u8], &[u8])| {
+            key == self.keys.get(*sample as usize) && lowercase(found) == self.extensions[*extension as usize]
+        };
+        header_of(headers).is_some_and(|(name, size)| {
+            size == content.end - content.start
+                && (split(&name).is_some_and(is_own_name) || self.linked.contains(&(content.start, name)))
+        })
+    }
+}
+
+impl Shard {
+    /// Takes the index from the cache, or else from `build`.
+    pub(super) fn open(entry: Entry, build: impl FnOnce(&Entry) -> io::Result<Index>) -> io::Result<Self> {
+        let grouped = |index: Index| Samples::new(&index.members).map(|samples| (samples, index));
+        // An index of Forebay 0.1 does not say where joined archives meet, which grouping may need to know.
+        let stored =
+            entry.load().map(grouped).or_else(|| grouped(entry.load_from_first_release()?).ok().map(Ok));
+        let (samples, index) = stored.unwrap_or_else(|| grouped(build(&entry)?))?;
+        Ok(Self { data: entry.data(&index), is_inflated: index.inflated_size.is_some(), entry, samples })
+    }
+}
+
+impl Archive for Shard {
+    fn file(&self) -> (&Location, &FileVersion) {
+        (&self.data.0, &self.data.1)
+    }
+
+    fn restore(&self) -> io::Result<bool> {
+        if self.is_inflated { self.entry.restore_copy(self.data.1.size).map(|()| true) } else { Ok(false) }
+    }
+
+    fn check(&self, member: usize, headers: &[u8]) -> io::Result<()> {
+        if self.samples.has_header(member, headers) {
+            return Ok(());
+        }
+        self.entry.discard();
+        Err(changed())
     }
 }

@@ -5,7 +5,9 @@ use std::io;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use super::Stamp;
+use forebay_core::printable;
+
+use super::FileVersion;
 
 /// Opens a regular file.
 pub(super) fn open(path: &Path) -> io::Result<(File, Metadata)> {
@@ -18,16 +20,17 @@ pub(super) fn open(path: &Path) -> io::Result<(File, Metadata)> {
     if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
-pub(super) fn stamp(metadata: &Metadata) -> Stamp {
+pub(super) fn version(metadata: &Metadata) -> FileVersion {
     let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Stamp { size: metadata.len(), version: modified.unwrap_or_default().as_nanos().to_string() }
+    let version = modified.unwrap_or_default().as_nanos().to_string();
+    FileVersion { size: metadata.len(), version, is_binding: true }
 }
 
 /// Why a sample's file could not be read.
 pub(super) fn explain(path: &Path, error: &io::Error) -> String {
     match (error.kind(), path.read_link()) {
         (io::ErrorKind::NotFound, Ok(target)) => {
-            format!("it is a link to {}, which does not exist", target.display())
+            format!("it is a link to {}, which does not exist", printable(target.display()))
         }
         (io::ErrorKind::NotFound, _) => "the file does not exist".into(),
         (io::ErrorKind::UnexpectedEof, _) => "the file shrank while it was being read".into(),

@@ -5,33 +5,54 @@ mod cloud;
 #[cfg(not(feature = "cloud"))]
 #[path = "no_cloud.rs"]
 mod cloud;
+mod listing;
 mod local;
+mod ranges;
 mod read;
+mod secrets;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use forebay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cloud::Remote;
-pub(crate) use self::read::{Wanted, read_files, read_parts};
+pub(crate) use self::listing::Spellings;
+pub(crate) use self::read::{Archive, Part, Wanted, read_files, read_parts};
 use crate::strings::os_string;
+
+/// The most bytes of a remote manifest or annotation file, unless `max_file_size` is higher. It is held in
+/// memory while it is parsed.
+const MAX_DOCUMENT_SIZE: u64 = 16 << 30;
+
+/// The kind of an error that is the storage's and not the file's.
+pub(crate) const OUTAGE: io::ErrorKind = io::ErrorKind::NetworkDown;
+/// The same, from a server that has never answered.
+const NEVER_ANSWERED: io::ErrorKind = io::ErrorKind::HostUnreachable;
+/// The kind of a request's error if an option or a header cannot be used.
+const WRONG_SETTING: io::ErrorKind = io::ErrorKind::InvalidInput;
 
 /// How a dataset's files are reached. It does not print, as it may hold credentials.
 #[derive(Clone)]
 pub struct Storage {
     options: Vec<(String, String)>,
+    headers: Vec<(String, String)>,
     max_file_size: u64,
+    /// Whether a sample's file has been read, from anywhere.
+    has_read_a_file: Arc<AtomicBool>,
     #[cfg_attr(not(feature = "cloud"), allow(dead_code))]
     connections: Arc<cloud::Connections>,
 }
 
 impl Default for Storage {
     fn default() -> Self {
-        Self { options: Vec::new(), max_file_size: 1 << 30, connections: Arc::default() }
+        let (options, headers, has_read_a_file, connections) = Default::default();
+        Self { options, headers, max_file_size: 1 << 30, has_read_a_file, connections }
     }
 }
 
@@ -44,6 +65,14 @@ impl Storage {
         Self { connections: Arc::default(), ..self }
     }
 
+    /// Sends a header, such as `Authorization`, with each request for a URL of the dataset. It does not
+    /// follow a redirect to another server.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        Self { connections: Arc::default(), ..self }
+    }
+
     /// Sets the most bytes that a file, or a shard's member, may have; 1 GiB by default.
     #[must_use]
     pub fn max_file_size(self, max_file_size: u64) -> Self {
@@ -52,6 +81,7 @@ impl Storage {
 
     /// Takes a path, or an `s3://`, `http://` or `https://` URL.
     pub(crate) fn locate(&self, given: &Path) -> Result<Location> {
+        refuse_command(given)?;
         match url_in(given.as_os_str().as_encoded_bytes()) {
             Some(url) => Remote::new(self, url).map(Location::Remote).map_err(Error::Argument),
             None if is_mangled_url(given.as_os_str().as_encoded_bytes()) => Err(Error::Argument(
@@ -64,16 +94,27 @@ impl Storage {
             }
         }
     }
+}
 
-    /// Refuses a file that is too large, before anything is allocated for it.
-    fn admit(&self, size: u64) -> io::Result<usize> {
-        let limit = self.max_file_size;
-        usize::try_from(size).ok().filter(|_| size <= limit).ok_or_else(|| {
-            io::Error::other(format!(
-                "it has {size} bytes, above the limit of {limit}; raise max_file_size if that is real"
-            ))
-        })
+/// Refuses a file that is too large, before anything is allocated for it.
+fn admit(size: u64, limit: u64) -> io::Result<usize> {
+    usize::try_from(size).ok().filter(|_| size <= limit).ok_or_else(|| {
+        io::Error::other(format!(
+            "it has {size} bytes, above the limit of {limit}; raise max_file_size if that is real"
+        ))
+    })
+}
+
+/// Refuses the `pipe:` of the `webdataset` package, without repeating the command and its tokens.
+pub(crate) fn refuse_command(given: &Path) -> Result<()> {
+    if !given.as_os_str().as_encoded_bytes().trim_ascii_start().starts_with(secrets::PIPE.as_bytes()) {
+        return Ok(());
     }
+    Err(Error::Argument(
+        "pipe: cannot be read, as samples are fetched in any order; give the s3:// or https:// URL itself, \
+         and a token as headers="
+            .into(),
+    ))
 }
 
 /// The text, if it starts with a URL's scheme.
@@ -90,8 +131,30 @@ fn is_mangled_url(text: &[u8]) -> bool {
         .any(|scheme| matches!(text.strip_prefix(*scheme), Some([b'/' | b'\\', ..])))
 }
 
+/// Whether an error says nothing about the file: that of a server or of a network's file system, or
+/// that of a process with too many open files.
+pub(crate) fn is_outage(error: &io::Error) -> bool {
+    use io::ErrorKind::{NetworkUnreachable, NotConnected, StaleNetworkFileHandle, TimedOut};
+    #[cfg(unix)]
+    if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
+        return true;
+    }
+    matches!(
+        error.kind(),
+        OUTAGE | NEVER_ANSWERED | NetworkUnreachable | NotConnected | StaleNetworkFileHandle | TimedOut
+    )
+}
+
+pub(crate) fn changed() -> io::Error {
+    io::Error::other("the shard has changed since it was indexed; open the dataset again")
+}
+
 pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
-    Error::listing(path, source)
+    if is_outage(&source) {
+        Error::Storage(Error::listing(path, source).to_string())
+    } else {
+        Error::listing(path, source)
+    }
 }
 
 /// Runs `work` with threads for `jobs` that wait on storage more than they compute. Not rayon's global
@@ -102,11 +165,21 @@ pub(crate) fn in_parallel<T: Send>(jobs: usize, work: impl FnOnce() -> T + Send)
 }
 
 /// What tells one version of a file from another.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FileVersion {
     pub(crate) size: u64,
-    /// Its times of change, or its entity tag.
-    version: String,
+    /// Its time of change, or its entity tag. Empty if it has neither.
+    pub(crate) version: String,
+    /// Whether another `version` means that the file was written. The time that a server states may be
+    /// that of its own copy, or of the request.
+    #[serde(skip)]
+    pub(crate) is_binding: bool,
+}
+
+impl FileVersion {
+    pub(crate) fn contradicts(&self, other: &Self) -> bool {
+        self.size != other.size || (self.is_binding && other.is_binding && self.version != other.version)
+    }
 }
 
 pub(crate) trait Seekable: Read + Seek {}
@@ -128,7 +201,7 @@ impl Location {
     /// For `path` and errors. It holds no credentials.
     pub(crate) fn shown(&self) -> PathBuf {
         match self {
-            Self::Local { shown, .. } => shown.clone(),
+            Self::Local { shown, absolute } => secrets::shown_path(shown, absolute),
             Self::Remote(remote) => remote.shown().into(),
         }
     }
@@ -178,12 +251,12 @@ impl Location {
         matches!(self, Self::Local { absolute, .. } if absolute.is_file())
     }
 
-    pub(crate) fn stamp(&self) -> io::Result<Stamp> {
+    pub(crate) fn version(&self) -> io::Result<FileVersion> {
         match self {
             Self::Local { absolute, .. } => {
-                local::open(absolute).map(|(_, metadata)| local::stamp(&metadata))
+                local::open(absolute).map(|(_, metadata)| local::version(&metadata))
             }
-            Self::Remote(remote) => remote.stamp(),
+            Self::Remote(remote) => remote.version(),
         }
     }
 
@@ -191,15 +264,31 @@ impl Location {
     pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Local { absolute, .. } => Box::new(File::open(absolute)?),
-            Self::Remote(remote) => Box::new(io::Cursor::new(remote.get(None, None, u64::MAX).wait()?)),
+            Self::Remote(remote) => {
+                Box::new(io::Cursor::new(remote.get(remote.max_file_size().max(MAX_DOCUMENT_SIZE)).wait()?))
+            }
         })
     }
 
-    /// For reading here and there in the version with this stamp.
-    pub(crate) fn open_seekable(&self, stamp: &Stamp) -> io::Result<Box<dyn Seekable>> {
+    /// For reading here and there in this version.
+    pub(crate) fn open_seekable(&self, version: &FileVersion) -> io::Result<Box<dyn Seekable>> {
         Ok(match self {
             Self::Local { absolute, .. } => Box::new(BufReader::with_capacity(4096, File::open(absolute)?)),
-            Self::Remote(remote) => Box::new(read::Windows::new(remote.clone(), stamp.clone())),
+            Self::Remote(remote) => Box::new(ranges::RangeReader::new(remote.clone(), version.clone())),
         })
+    }
+
+    /// A few bytes of this version.
+    pub(crate) fn read_range(&self, range: Range<u64>, version: &FileVersion) -> io::Result<Vec<u8>> {
+        match self {
+            _ if range.is_empty() => Ok(Vec::new()),
+            Self::Local { absolute, .. } => {
+                let (mut file, mut bytes) =
+                    (File::open(absolute)?, vec![0; (range.end - range.start) as usize]);
+                file.seek(SeekFrom::Start(range.start))?;
+                file.read_exact(&mut bytes).map(|()| bytes)
+            }
+            Self::Remote(remote) => remote.get_range(range, version).wait(),
+        }
     }
 }

@@ -4,10 +4,9 @@ use std::convert::Infallible;
 use std::io;
 use std::ops::Range;
 
-use super::{Stamp, Storage};
-use crate::strings::Strings;
+use super::listing::{IsWanted, Listing};
+use super::{FileVersion, Storage};
 
-pub(super) type Bytes = Vec<u8>;
 pub(super) type Connections = ();
 
 #[derive(Clone)]
@@ -17,6 +16,10 @@ pub(super) struct Download<T>(Infallible, std::marker::PhantomData<T>);
 
 impl<T> Download<T> {
     pub(super) fn wait(self) -> io::Result<T> {
+        match self.0 {}
+    }
+
+    pub(super) fn wait_while(self, _: &dyn Fn() -> bool) -> Option<io::Result<T>> {
         match self.0 {}
     }
 }
@@ -46,15 +49,31 @@ impl Remote {
         match self.0 {}
     }
 
-    pub(super) fn stamp(&self) -> io::Result<Stamp> {
+    pub(super) fn max_file_size(&self) -> u64 {
         match self.0 {}
     }
 
-    pub(super) fn get(&self, _: Option<Range<u64>>, _: Option<&Stamp>, _: u64) -> Download<Bytes> {
+    pub(super) fn is_web(&self) -> bool {
         match self.0 {}
     }
 
-    pub(crate) fn list(&self) -> io::Result<Strings> {
+    pub(super) fn join_exactly(&self, _: &str) -> Self {
+        match self.0 {}
+    }
+
+    pub(super) fn version(&self) -> io::Result<FileVersion> {
+        match self.0 {}
+    }
+
+    pub(super) fn get(&self, _: u64) -> Download<Vec<u8>> {
+        match self.0 {}
+    }
+
+    pub(super) fn get_range(&self, _: Range<u64>, _: &FileVersion) -> Download<Vec<u8>> {
+        match self.0 {}
+    }
+
+    pub(crate) fn list(&self, _: IsWanted<'_>) -> io::Result<Listing> {
         match self.0 {}
     }
 }

@@ -1,30 +1,68 @@
-//! Reading a batch's files, or parts of files, straight into a loader's memory.
+//! Reading a batch's files, or members of archives, straight into a loader's memory.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
-use forebay_core::{Arena, Error, MemoryKind, Request, Result, SampleId, Source, TensorList};
+use forebay_core::{Arena, Error, MemoryKind, Request, Result, SampleId, Source, TensorList, printable};
 
-use super::cloud::{Bytes, Download};
-use super::{Location, Remote, Stamp, Storage, local};
+use super::cloud::Download;
+use super::{
+    FileVersion, Location, NEVER_ANSWERED, Remote, Storage, WRONG_SETTING, admit, changed, is_outage, local,
+};
 
-/// Parts of a remote file that are at most this far apart take one request.
+/// Members of a remote archive that are at most this far apart take one request.
 const MAX_GAP: u64 = 64 << 10;
-/// The bytes that are fetched at a time to read through a remote file.
-const WINDOW: u64 = 4 << 20;
+/// What a member's headers may add to `max_file_size`. They include those of any folders before it.
+const MAX_HEADERS: u64 = 1 << 30;
 
-pub(super) const CHANGED: &str = "the shard has changed since it was indexed; open the dataset again";
+/// A file whose members are read by their offsets, which may be stale.
+pub(crate) trait Archive: Sync {
+    /// The file, and the version of it that the offsets are from.
+    fn file(&self) -> (&Location, &FileVersion);
 
-/// What one sample needs of a file.
-pub(crate) struct Wanted<'a> {
-    pub(crate) location: Location,
-    /// One for each list, and the version of the file that they are from. `None` is the whole file.
-    pub(crate) parts: Option<(Vec<Range<u64>>, &'a Stamp)>,
+    /// Makes the file again if it is a copy, and tells whether it is one.
+    fn restore(&self) -> io::Result<bool>;
+
+    /// Fails unless `headers` are those of the member with this number.
+    fn check(&self, member: usize, headers: &[u8]) -> io::Result<()>;
 }
 
-/// A request under way, and for each list that it fills, the part of its answer; `None` for all.
-type Fetch = (Download<Bytes>, Vec<(usize, Option<Range<usize>>)>);
+/// A member of an [`Archive`].
+pub(crate) struct Part {
+    pub(crate) member: usize,
+    /// Its headers reach from here to its content.
+    pub(crate) headers_start: u64,
+    pub(crate) content: Range<u64>,
+}
+
+/// What one sample needs.
+pub(crate) enum Wanted<'a> {
+    File(Location),
+    /// One part for each list.
+    Members(&'a dyn Archive, Vec<Part>),
+}
+
+/// The requests under way for one sample.
+#[derive(Default)]
+enum Fetches<'a> {
+    /// The sample is local, or was rejected.
+    #[default]
+    None,
+    File {
+        download: Download<Vec<u8>>,
+        is_web: bool,
+    },
+    Members(&'a dyn Archive, Vec<RangeFetch>),
+}
+
+struct RangeFetch {
+    download: Download<Vec<u8>>,
+    start: u64,
+    /// The parts in the range, each with the list that it goes to.
+    parts: Vec<(usize, Part)>,
+}
 
 /// Gives the whole file of each requested sample.
 pub(crate) fn read_files(
@@ -34,8 +72,7 @@ pub(crate) fn read_files(
     kind: MemoryKind,
     locate: impl Fn(u64) -> Result<Location, String> + Sync,
 ) -> Result<TensorList> {
-    let want = |index| locate(index).map(|location| Wanted { location, parts: None });
-    Ok(read_parts(source, request, storage, &[kind], want)?.remove(0))
+    Ok(read_parts(source, request, storage, &[kind], |index| locate(index).map(Wanted::File))?.remove(0))
 }
 
 /// Gives one list for each of `kinds`. Local files are read on the readers. Remote ones are all asked
@@ -49,112 +86,174 @@ pub(crate) fn read_parts<'a>(
 ) -> Result<Vec<TensorList>> {
     let arenas =
         Vec::from_iter(kinds.iter().map(|&kind| Arena::new(request.memory, kind, request.samples.len())));
-    let fetches = request.read_each(|row, sample: SampleId| {
-        let failed = |reason: String| source.sample_error(sample, reason);
-        let Wanted { location, parts } = want(sample.index).map_err(failed)?;
-        for part in parts.iter().flat_map(|(parts, _)| parts) {
-            storage.admit(part.end - part.start).map_err(|error| failed(error.to_string()))?;
-        }
-        match &location {
-            Location::Local { absolute, .. } => {
-                let failed = |error| failed(local::explain(absolute, &error));
-                read_local(absolute, parts, storage, (&arenas, row), failed).map(|()| Vec::new())
-            }
-            Location::Remote(remote) => Ok(start_fetches(remote, parts, storage)),
-        }
+    let reader =
+        |row: usize| SampleReader { source, storage, arenas: &arenas, row, sample: request.samples[row] };
+    let fetches = request.read_each(|row, sample| {
+        reader(row).start(want(sample.index).map_err(|reason| source.sample_error(sample, reason))?)
     })?;
+    let mut failures = Vec::new();
     for (row, fetches) in fetches.into_iter().enumerate() {
-        for (download, parts) in fetches {
-            match download.wait() {
-                Ok(bytes) => {
-                    for (list, part) in parts {
-                        let part = &bytes[part.unwrap_or(0..bytes.len())];
-                        arenas[list].reserve(row, part.len())?.copy_from_slice(part);
-                    }
-                }
-                Err(error) => request.reject(source.sample_error(request.samples[row], error.to_string()))?,
-            }
+        let may_be_link = matches!(fetches, Fetches::File { is_web: true, .. });
+        match reader(row).finish(fetches, request.is_wanted)? {
+            Ok(()) => {}
+            // The rest of the batch may show that this is a dead link.
+            Err(error) if may_be_link && error.kind() == NEVER_ANSWERED => failures.push((row, error)),
+            Err(error) if error.kind() == WRONG_SETTING => return Err(Error::Argument(error.to_string())),
+            Err(error) => request.reject(reader(row).error(&error, error.to_string()))?,
         }
+    }
+    // In a list of links some servers are gone for good, and their files are bad samples. But while no
+    // file at all has been read, the fault is more likely the network's or the address's.
+    for (row, error) in failures {
+        request.reject(match storage.has_read_a_file.load(Ordering::Relaxed) {
+            true => source.sample_error(request.samples[row], error.to_string()),
+            false => reader(row).error(&error, error.to_string()),
+        })?;
     }
     arenas.into_iter().map(Arena::finish).collect()
 }
 
-fn read_local(
-    path: &Path,
-    parts: Option<(Vec<Range<u64>>, &Stamp)>,
-    storage: &Storage,
-    (arenas, row): (&[Arena<'_>], usize),
-    failed: impl Fn(io::Error) -> Error,
-) -> Result<()> {
-    let (mut file, metadata) = local::open(path).map_err(&failed)?;
-    let Some((parts, stamp)) = parts else {
-        let len = storage.admit(metadata.len()).map_err(&failed)?;
-        return file.read_exact(arenas[0].reserve(row, len)?).map_err(failed);
-    };
-    if local::stamp(&metadata) != *stamp {
-        return Err(failed(io::Error::other(CHANGED)));
-    }
-    for (part, arena) in parts.into_iter().zip(arenas) {
-        file.seek(SeekFrom::Start(part.start)).map_err(&failed)?;
-        file.read_exact(arena.reserve(row, (part.end - part.start) as usize)?).map_err(&failed)?;
-    }
-    Ok(())
+/// Reads one sample into its row of the arenas.
+struct SampleReader<'a> {
+    source: &'a dyn Source,
+    storage: &'a Storage,
+    arenas: &'a [Arena<'a>],
+    row: usize,
+    sample: SampleId,
 }
 
-fn start_fetches(remote: &Remote, parts: Option<(Vec<Range<u64>>, &Stamp)>, storage: &Storage) -> Vec<Fetch> {
-    let Some((parts, stamp)) = parts else {
-        return vec![(remote.get(None, None, storage.max_file_size), vec![(0, None)])];
-    };
-    let mut parts = Vec::from_iter(parts.into_iter().enumerate().filter(|(_, part)| !part.is_empty()));
-    parts.sort_by_key(|(_, part)| part.start);
-    let fetch = |near: &[(usize, Range<u64>)]| {
-        let (start, end) = (near[0].1.start, near.iter().map(|(_, part)| part.end).fold(0, u64::max));
-        let within = |(list, part): &(usize, Range<u64>)| {
-            (*list, Some((part.start - start) as usize..(part.end - start) as usize))
-        };
-        (remote.get(Some(start..end), Some(stamp), u64::MAX), near.iter().map(within).collect())
-    };
-    parts.chunk_by(|(_, first), (_, second)| second.start <= first.end + MAX_GAP).map(fetch).collect()
-}
-
-/// Reads a remote file through ranged requests.
-pub(super) struct Windows {
-    remote: Remote,
-    stamp: Stamp,
-    position: u64,
-    /// The bytes that were fetched last, and where they start.
-    window: (Bytes, u64),
-}
-
-impl Windows {
-    pub(super) fn new(remote: Remote, stamp: Stamp) -> Self {
-        Self { remote, stamp, position: 0, window: Default::default() }
-    }
-}
-
-impl Read for Windows {
-    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
-        if self.position >= self.stamp.size {
-            return Ok(0);
+impl SampleReader<'_> {
+    /// Blames the sample only for what may be its own fault.
+    fn error(&self, error: &io::Error, reason: String) -> Error {
+        if !is_outage(error) {
+            return self.source.sample_error(self.sample, reason);
         }
-        if !(self.window.1..self.window.1 + self.window.0.len() as u64).contains(&self.position) {
-            let range = self.position..self.stamp.size.min(self.position + WINDOW);
-            self.window = (self.remote.get(Some(range), Some(&self.stamp), u64::MAX).wait()?, self.position);
+        let path = self.source.path(self.sample.index).unwrap_or_default();
+        Error::Storage(printable(format_args!("cannot read {}: {reason}", path.display())))
+    }
+
+    fn local_error(&self, path: &Path, error: &io::Error) -> Error {
+        self.error(error, local::explain(path, error))
+    }
+
+    fn note_success(&self) {
+        // Loading first keeps the readers from contending for the flag's cache line.
+        if !self.storage.has_read_a_file.load(Ordering::Relaxed) {
+            self.storage.has_read_a_file.store(true, Ordering::Relaxed);
         }
-        let len = (&self.window.0[(self.position - self.window.1) as usize..]).read(to)?;
-        self.position += len as u64;
-        Ok(len)
+    }
+
+    /// Reads a local sample, or starts the requests for a remote one.
+    fn start<'a>(&self, wanted: Wanted<'a>) -> Result<Fetches<'a>> {
+        let limit = self.storage.max_file_size;
+        match wanted {
+            Wanted::File(Location::Local { absolute, .. }) => {
+                self.read_file(&absolute).map(|()| Fetches::None)
+            }
+            Wanted::File(Location::Remote(remote)) => {
+                Ok(Fetches::File { download: remote.get(limit), is_web: remote.is_web() })
+            }
+            Wanted::Members(archive, parts) => {
+                for Part { headers_start, content, .. } in &parts {
+                    admit(content.end - content.start, limit)
+                        .and_then(|_| admit(content.start - headers_start, limit.max(MAX_HEADERS)))
+                        .map_err(|error| self.error(&error, error.to_string()))?;
+                }
+                match archive.file() {
+                    (Location::Local { absolute, .. }, _) => {
+                        self.read_members(archive, absolute, parts).map(|()| Fetches::None)
+                    }
+                    (Location::Remote(remote), version) => {
+                        Ok(Fetches::Members(archive, start_ranges(remote, version, parts)))
+                    }
+                }
+            }
+        }
+    }
+
+    fn read_file(&self, path: &Path) -> Result<()> {
+        let failed = |error| self.local_error(path, &error);
+        let (mut file, metadata) = local::open(path).map_err(failed)?;
+        let len = admit(metadata.len(), self.storage.max_file_size).map_err(failed)?;
+        file.read_exact(self.arenas[0].reserve(self.row, len)?).map_err(failed)?;
+        self.note_success();
+        Ok(())
+    }
+
+    fn read_members(&self, archive: &dyn Archive, path: &Path, parts: Vec<Part>) -> Result<()> {
+        let failed = |error| self.local_error(path, &error);
+        let (mut file, metadata) = match local::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && archive.restore().map_err(failed)? => {
+                local::open(path)
+            }
+            opened => opened,
+        }
+        .map_err(failed)?;
+        if archive.file().1.contradicts(&local::version(&metadata)) {
+            return Err(failed(changed()));
+        }
+        for (Part { member, headers_start, content }, arena) in parts.into_iter().zip(self.arenas) {
+            let mut headers = vec![0; (content.start - headers_start) as usize];
+            file.seek(SeekFrom::Start(headers_start))
+                .and_then(|_| file.read_exact(&mut headers))
+                .and_then(|()| archive.check(member, &headers))
+                .map_err(failed)?;
+            file.read_exact(arena.reserve(self.row, (content.end - content.start) as usize)?)
+                .map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the requests, and stores what they bring. The inner error is theirs.
+    fn finish(&self, fetches: Fetches<'_>, is_wanted: &dyn Fn() -> bool) -> Result<io::Result<()>> {
+        let wait = |download: Download<Vec<u8>>| download.wait_while(is_wanted).ok_or(Error::Closed);
+        let store = |list: usize, bytes: &[u8]| {
+            self.arenas[list].reserve(self.row, bytes.len()).map(|room| room.copy_from_slice(bytes))
+        };
+        match fetches {
+            Fetches::None => {}
+            Fetches::File { download, .. } => match wait(download)? {
+                Ok(bytes) => store(0, &bytes).inspect(|()| self.note_success())?,
+                Err(error) => return Ok(Err(error)),
+            },
+            Fetches::Members(archive, ranges) => {
+                for RangeFetch { download, start, parts } in ranges {
+                    let bytes = match wait(download)? {
+                        Ok(bytes) => bytes,
+                        Err(error) => return Ok(Err(error)),
+                    };
+                    let slice = |from: u64, to: u64| &bytes[(from - start) as usize..(to - start) as usize];
+                    for (list, Part { member, headers_start, content }) in parts {
+                        if let Err(error) = archive.check(member, slice(headers_start, content.start)) {
+                            return Ok(Err(error));
+                        }
+                        store(list, slice(content.start, content.end))?;
+                    }
+                }
+            }
+        }
+        Ok(Ok(()))
     }
 }
 
-impl Seek for Windows {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(by) => self.position.checked_add_signed(by),
-            SeekFrom::End(by) => self.stamp.size.checked_add_signed(by),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
+/// Starts one request for each group of parts that lie close together.
+fn start_ranges(remote: &Remote, version: &FileVersion, parts: Vec<Part>) -> Vec<RangeFetch> {
+    let mut parts = Vec::from_iter(parts.into_iter().enumerate());
+    parts.sort_by_key(|(_, part)| part.headers_start);
+    let mut groups = Vec::<(Range<u64>, Vec<_>)>::new();
+    for (list, part) in parts {
+        match groups.last_mut().filter(|(range, _)| part.headers_start <= range.end.saturating_add(MAX_GAP)) {
+            Some((range, near)) => {
+                range.end = range.end.max(part.content.end);
+                near.push((list, part));
+            }
+            None => groups.push((part.headers_start..part.content.end, vec![(list, part)])),
+        }
     }
+    let start = |(range, parts): (Range<u64>, _)| RangeFetch {
+        start: range.start,
+        download: remote.get_range(range, version),
+        parts,
+    };
+    groups.into_iter().map(start).collect()
 }

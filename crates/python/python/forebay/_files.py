@@ -51,16 +51,12 @@ def _items(name: str, given: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
 def storage(
     options: Mapping[str, Any] | None, max_file_size: int, headers: Mapping[str, str] | None = None
 ) -> "_native._Storage":
-    def text(name: str, value: Any) -> str:
-        is_seconds = name.endswith("timeout") and isinstance(value, (int, float))
-        return f"{value * 1000:.0f}ms" if is_seconds else _checks.printable(value)
-
     items, header_items = _items("storage_options", options), _items("headers", headers)
     for _, value in header_items:
         if not isinstance(value, str):
             raise ArgumentError(f"a header's value must be a string, not {type(value).__name__}")
     return {
-        "options": [(name, text(name, value)) for name, value in items if value is not None],
+        "options": [(name, _checks.printable(value)) for name, value in items if value is not None],
         "headers": [(name, _checks.printable(value)) for name, value in header_items],
         "max_file_size": _checks.integer("max_file_size", max_file_size, 1),
     }
@@ -85,7 +81,9 @@ def interruptibly(work: Callable[[], Result]) -> Result:
 
     thread = threading.Thread(target=run, name="fb-list", daemon=True)
     thread.start()
-    thread.join()
+    while thread.is_alive():
+        thread.join(0.1)
+        _native.log_warnings()
     return future.result()
 
 
@@ -121,19 +119,22 @@ def webdataset(
     headers: Mapping[str, str] | None = None,
     max_file_size: int = 2**30,
     max_shard_size: int = 2**36,
+    max_cache_size: int = 2**37,
 ) -> Dataset:
     """The samples in tar shards: a path, a URL, a brace pattern, a glob, a folder, or a list of those.
 
     The fields are `key` and one for each extension: `cls` is int64, `txt` and `json` are text, and most
     are bytes. `types` overrides that. `aliases={"image": "jpg;png"}` adds a field that is the first of
     those which a sample has. Indexes, and gzip shards inflated to at most `max_shard_size` bytes, are
-    kept in `cache_dir`. The remaining arguments are as for `image_folder`.
+    kept in `cache_dir`, which is trimmed to `max_cache_size` bytes. The remaining arguments are as for
+    `image_folder`.
     """
     is_one = isinstance(shards, (str, bytes, os.PathLike)) or not isinstance(shards, Iterable)
     listed: Any = [shards] if is_one else shards
     patterns = [place("a shard", each) for each in listed]
     given: _native._Shards = {
         "cache_dir": None if cache_dir is None else place("cache_dir", cache_dir),
+        "max_cache_size": _checks.integer("max_cache_size", max_cache_size, 0),
         "max_shard_size": _checks.integer("max_shard_size", max_shard_size, 1),
         "aliases": [
             (name, _checks.printable(each if isinstance(each, str) else ";".join(each)).split(";"))

@@ -1,29 +1,29 @@
 //! Files behind `s3://` and `http(s)://` URLs.
+//!
+//! `object_store` finds credentials and signs. The requests are our own, since its stores cannot honour
+//! `Retry-After`, tell an outage from a bad file, or name an empty folder or a key with `//`.
 
-mod connect;
+mod client;
+mod file;
+mod request;
+mod retry;
 mod runtime;
-mod secrets;
+mod s3;
+mod session;
+mod settings;
+mod webdav;
 
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
-use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-pub(super) use self::connect::Connections;
 pub(super) use self::runtime::Download;
-use super::read::CHANGED;
-use super::{Stamp, Storage};
-use crate::strings::Strings;
-
-pub(super) use bytes::Bytes;
-
-/// How deep a WebDAV server's folders are followed, as its links may form a loop.
-const MAX_DEPTH: usize = 32;
+pub(super) use self::session::Connections;
+use self::session::Session;
+use super::listing::{IsWanted, Listing};
+use super::{Storage, secrets};
 
 #[derive(Clone)]
 enum Address {
@@ -42,25 +42,31 @@ pub(crate) struct Remote {
     address: Address,
 }
 
-fn stamp_of(meta: ObjectMeta) -> Stamp {
-    Stamp { size: meta.size, version: meta.e_tag.unwrap_or_else(|| meta.last_modified.to_rfc3339()) }
-}
+/// How the `name=value` pairs of a signature start, for S3, CloudFront and Google Cloud Storage.
+const SIGNING: &[&str] = &[
+    "x-amz-",
+    "x-goog-",
+    "signature=",
+    "expires=",
+    "awsaccesskeyid=",
+    "googleaccessid=",
+    "key-pair-id=",
+    "policy=",
+];
+/// The names in Azure's signature. They are short enough to mean something else unless `sig` is among them.
+const AZURE_SIGNING: &[&str] = &[
+    "sig", "sv", "ss", "srt", "sp", "se", "st", "spr", "sip", "sr", "si", "sdd", "ses", "skoid", "sktid",
+    "skt", "ske", "sks", "skv", "saoid", "suoid", "scid",
+];
 
-/// Whether a query's `name=value` belongs to a signature of S3, CloudFront or Google Cloud Storage.
-fn is_signing(pair: &str) -> bool {
-    let pair = pair.to_ascii_lowercase();
-    [
-        "x-amz-",
-        "x-goog-",
-        "signature=",
-        "expires=",
-        "awsaccesskeyid=",
-        "googleaccessid=",
-        "key-pair-id=",
-        "policy=",
-    ]
-    .iter()
-    .any(|start| pair.starts_with(start))
+/// The pairs of a query that may choose the file: not a signature's, which change while the file stays.
+fn unsigned_pairs(query: &str) -> impl Iterator<Item = &str> {
+    let is_azure = query.split('&').any(|pair| pair.starts_with("sig="));
+    query.split('&').filter(move |pair| {
+        let pair = pair.to_ascii_lowercase();
+        let name = pair.split('=').next().unwrap_or_default();
+        !(SIGNING.iter().any(|start| pair.starts_with(start)) || (is_azure && AZURE_SIGNING.contains(&name)))
+    })
 }
 
 impl Remote {
@@ -72,6 +78,7 @@ impl Remote {
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
                 if bucket.is_empty()
                     || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+                    || secrets::has_credential_query(key)
                 {
                     return Err(
                         "an S3 URL is s3://BUCKET/KEY; give credentials as options or AWS_ variables".into(),
@@ -80,7 +87,15 @@ impl Remote {
                 Address::S3 { bucket: bucket.into(), key: key.trim_matches('/').into() }
             }
             "http" | "https" => {
-                Address::Http(url.parse().map_err(|error| format!("the URL is not valid: {error}"))?)
+                let advice = "in a password, write / as %2F, ? as %3F and # as %23";
+                let parsed: Url =
+                    url.parse().map_err(|error| format!("the URL is not valid: {error}; {advice}"))?;
+                // A password that starts with one of those would be shown as a part of the path.
+                let (authority, after) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+                if authority.ends_with(':') && after.contains('@') {
+                    return Err(format!("the URL is not valid: its port is empty; {advice}"));
+                }
+                Address::Http(parsed)
             }
             _ => {
                 return Err(format!(
@@ -100,16 +115,47 @@ impl Remote {
         }
     }
 
+    /// For messages, and to tell whether it has answered before.
+    fn server(&self) -> String {
+        match &self.address {
+            Address::S3 { bucket, .. } => {
+                match self.endpoint().and_then(|endpoint| Url::parse(endpoint).ok()) {
+                    Some(endpoint) => endpoint.origin().ascii_serialization(),
+                    None => format!("s3://{bucket}"),
+                }
+            }
+            Address::Http(url) => url.origin().ascii_serialization(),
+        }
+    }
+
+    fn endpoint(&self) -> Option<&str> {
+        Session::of(&self.storage).ok()?.settings.endpoint()
+    }
+
     pub(super) fn identity(&self) -> String {
         match &self.address {
-            Address::S3 { .. } => {
-                format!("{} {}", connect::endpoint(&self.storage).unwrap_or_default(), self.shown())
-            }
-            // A query may choose the file, but a signature changes while the file stays.
+            Address::S3 { .. } => format!("{} {}", self.endpoint().unwrap_or_default(), self.shown()),
             Address::Http(url) => {
-                let choosing = url.query().unwrap_or_default().split('&').filter(|pair| !is_signing(pair));
-                format!("{}?{}", self.shown(), Vec::from_iter(choosing).join("&"))
+                let choosing = Vec::from_iter(unsigned_pairs(url.query().unwrap_or_default()));
+                format!("{}?{}", self.shown(), choosing.join("&"))
             }
+        }
+    }
+
+    pub(super) fn max_file_size(&self) -> u64 {
+        self.storage.max_file_size
+    }
+
+    /// Whether it is on a web server, which may be one of many in a list of links.
+    pub(super) fn is_web(&self) -> bool {
+        matches!(self.address, Address::Http(_))
+    }
+
+    /// As `join`, but an empty part stays, as it does in a key with `//`.
+    pub(super) fn join_exactly(&self, relative: &str) -> Self {
+        match self.address {
+            Address::S3 { .. } => self.clone().edited(Some(relative)),
+            Address::Http(_) => self.join(relative),
         }
     }
 
@@ -122,8 +168,7 @@ impl Remote {
     }
 
     pub(super) fn resolve(&self, reference: &str) -> Self {
-        let is_http = matches!(self.address, Address::Http(_));
-        let Some((path, query)) = reference.split_once('?').filter(|_| is_http) else {
+        let Some((path, query)) = reference.split_once('?').filter(|_| self.is_web()) else {
             return self.join(reference);
         };
         let mut remote = self.join(path);
@@ -156,105 +201,21 @@ impl Remote {
         self
     }
 
-    /// Starts `work` on the store and this file's path in it, as soon as a request is allowed.
-    fn start<T: Send + 'static, F>(
-        &self,
-        work: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F + Send + 'static,
-    ) -> Download<T>
+    /// Starts `work` on the network's threads.
+    fn start<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> Download<T>
     where
-        F: Future<Output = object_store::Result<T>> + Send,
+        F: Future<Output = io::Result<T>> + Send + 'static,
     {
-        let remote = self.clone();
-        let connected = self.storage.connections.connect(&self.storage, &self.address);
-        Download::start(async move {
-            let run = async {
-                let (store, path, requests) = connected?;
-                let _turn = requests.acquire().await;
-                work(store, path).await
-            };
-            run.await.map_err(|error| secrets::explain(&error, &remote))
-        })
+        Download::start(work(self.clone()))
     }
 
-    /// By reading one byte, as a signed URL allows no other method.
-    pub(super) fn stamp(&self) -> io::Result<Stamp> {
-        let options = GetOptions { range: Some((0..1).into()), ..GetOptions::default() };
-        self.start(async move |store, path| Ok(stamp_of(store.get_opts(&path, options).await?.meta))).wait()
-    }
-
-    /// Starts fetching the file or a range of it, provided that it has this stamp and at most `limit` bytes.
-    pub(super) fn get(
-        &self,
-        range: Option<Range<u64>>,
-        stamp: Option<&Stamp>,
-        limit: u64,
-    ) -> Download<Bytes> {
-        let (stamp, storage) = (stamp.cloned(), Storage::default().max_file_size(limit));
-        self.start(async move |store, path| {
-            let options = GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() };
-            let answer = store.get_opts(&path, options).await?;
-            if stamp.is_some_and(|stamp| stamp != stamp_of(answer.meta.clone())) {
-                return Err(refusal(CHANGED));
-            }
-            storage.admit(answer.meta.size).map_err(refusal)?;
-            let (len, bytes) =
-                (range.map_or(answer.meta.size, |range| range.end - range.start), answer.bytes().await?);
-            if bytes.len() as u64 == len {
-                Ok(bytes)
-            } else {
-                Err(refusal("the server's answer is incomplete"))
-            }
-        })
-    }
-
-    /// The files anywhere below this folder, relative to it, in no particular order.
-    pub(crate) fn list(&self) -> io::Result<Strings> {
-        if let Address::Http(_) = self.address {
-            return self.list_dav();
+    /// The wanted files anywhere below this folder, and the folders directly in it.
+    pub(crate) fn list(&self, is_wanted: IsWanted<'_>) -> io::Result<Listing> {
+        let mut listing = Listing::default();
+        match &self.address {
+            Address::S3 { key, .. } => s3::list(self, key, &mut listing, is_wanted)?,
+            Address::Http(_) => webdav::list(self, &mut listing, is_wanted)?,
         }
-        let list = async move |store: Arc<dyn ObjectStore>, folder: Path| {
-            let (mut names, mut objects) = (Strings::default(), store.list(Some(&folder)));
-            while let Some(object) = objects.try_next().await? {
-                let name = object.location.as_ref().strip_prefix(folder.as_ref()).unwrap_or_default();
-                names.push(name.trim_start_matches('/').as_bytes());
-            }
-            Ok(names)
-        };
-        self.start(list).wait()
+        listing.check_spellings().map(|()| listing)
     }
-
-    /// One level at a time, as most WebDAV servers refuse to list deeper.
-    fn list_dav(&self) -> io::Result<Strings> {
-        let (mut names, mut level) = (Strings::default(), vec![String::new()]);
-        for _ in 0..MAX_DEPTH {
-            let list = |folder: &String| {
-                self.join(folder)
-                    .edited(Some(""))
-                    .start(async |store, _| store.list_with_delimiter(None).await)
-            };
-            let listings = Vec::from_iter(level.iter().map(list));
-            for (folder, listing) in std::mem::take(&mut level).into_iter().zip(listings) {
-                let advice =
-                    "a folder on a web server is listed by WebDAV; without it, list the files in a manifest";
-                let listing = listing
-                    .wait()
-                    .map_err(|error| io::Error::new(error.kind(), format!("{error} ({advice})")))?;
-                let below = |path: &Path| path.filename().map(|name| format!("{folder}{name}"));
-                listing
-                    .objects
-                    .iter()
-                    .filter_map(|object| below(&object.location))
-                    .for_each(|name| names.push(name.as_bytes()));
-                level.extend(listing.common_prefixes.iter().filter_map(below).map(|name| name + "/"));
-            }
-        }
-        Ok(names)
-    }
-}
-
-const OURSELVES: &str = "Forebay";
-
-/// One of our own reasons as the library's error.
-fn refusal(why: impl ToString) -> object_store::Error {
-    object_store::Error::Generic { store: OURSELVES, source: why.to_string().into() }
 }

@@ -1,51 +1,17 @@
 //! The threads that all requests of a process run on.
 
 use std::io;
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{OnceLock, mpsc};
+use std::sync::OnceLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
-/// One value for each process. A forked child never touches its parent's, whose threads, locks and
-/// connections it does not own.
-pub(super) struct PerProcess<T>(AtomicPtr<(u32, T)>);
+use crate::per_process::PerProcess;
 
-#[allow(unsafe_code)]
-impl<T: Default + Send + Sync> PerProcess<T> {
-    pub(super) const fn new() -> Self {
-        Self(AtomicPtr::new(std::ptr::null_mut()))
-    }
-
-    pub(super) fn get(&self) -> &T {
-        loop {
-            let current = self.0.load(Ordering::Acquire);
-            // SAFETY: it is null or from a box, which is freed only when `self` is dropped.
-            let found = unsafe { current.as_ref() };
-            if let Some((_, value)) = found.filter(|(owner, _)| *owner == std::process::id()) {
-                return value;
-            }
-            let new = Box::into_raw(Box::new((std::process::id(), T::default())));
-            if self.0.compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
-                // SAFETY: no other thread has seen it.
-                drop(unsafe { Box::from_raw(new) });
-            }
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-impl<T> Drop for PerProcess<T> {
-    fn drop(&mut self) {
-        let current = *self.0.get_mut();
-        // SAFETY: as in `get`, and nothing borrows it any more.
-        unsafe {
-            if current.as_ref().is_some_and(|(owner, _)| *owner == std::process::id()) {
-                drop(Box::from_raw(current));
-            }
-        }
-    }
-}
+/// How long a wait may take to notice that its download is no longer wanted.
+const CANCEL_DELAY: Duration = Duration::from_millis(20);
 
 fn runtime() -> io::Result<&'static Runtime> {
     static RUNTIME: PerProcess<OnceLock<io::Result<Runtime>>> = PerProcess::new();
@@ -77,8 +43,24 @@ impl<T: Send + 'static> Download<T> {
 
     /// Through a channel, as the caller may be inside a runtime of its own.
     pub(crate) fn wait(self) -> io::Result<T> {
-        self.outcome.recv().unwrap_or_else(|_| Err(io::Error::other("the request was aborted")))
+        self.outcome.recv().unwrap_or_else(|_| Err(aborted()))
     }
+
+    /// As `wait`, but gives `None` once the download is no longer wanted.
+    pub(crate) fn wait_while(self, is_wanted: &dyn Fn() -> bool) -> Option<io::Result<T>> {
+        loop {
+            match self.outcome.recv_timeout(CANCEL_DELAY) {
+                Ok(outcome) => return Some(outcome),
+                Err(RecvTimeoutError::Disconnected) => return Some(Err(aborted())),
+                Err(RecvTimeoutError::Timeout) if is_wanted() => {}
+                Err(RecvTimeoutError::Timeout) => return None,
+            }
+        }
+    }
+}
+
+fn aborted() -> io::Error {
+    io::Error::other("the request was aborted")
 }
 
 impl<T> Drop for Download<T> {
