@@ -1,7 +1,10 @@
-"""A real S3 server, and a proxy that delays and fails. All of them stay on loopback."""
+"""A real S3 server, a proxy that delays and fails, and a web server that answers as told. All stay on
+loopback."""
 
 import contextlib
+import http.server
 import json
+import os
 import shutil
 import socket
 import socketserver
@@ -11,11 +14,20 @@ import time
 import urllib.error
 import urllib.request
 
+import pytest
+
 HOST = "127.0.0.1"
 KEYS = {"access_key_id": "test-identity", "secret_access_key": "test-very-secret"}
 PORTS = ["master.port", "volume.port", "filer.port", "s3.port"]
 PORTS += [f"{name}.grpc" for name in PORTS]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@pytest.fixture(autouse=True)
+def no_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
 
 
 class Seaweed:
@@ -62,13 +74,16 @@ class Seaweed:
             urllib.request.Request(url, content, {"Content-Type": "application/octet-stream"}, method="PUT")
         ).close()
 
+    def make_folder(self, key):
+        DIRECT.open(urllib.request.Request(f"{self.url('filer')}/buckets/data/{key}/", method="POST")).close()
+
     def stop(self):
         self.process.kill()
         self.process.wait()
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """Passes requests on to a port. `fault(number)` gives None, "503", "reset", "cut" or "hang"."""
+    """Passes requests on to a port. `fault(number)` gives None, a status, "reset", "cut" or "hang"."""
 
     daemon_threads, request_queue_size = True, 512
 
@@ -107,8 +122,8 @@ class Relay(socketserver.StreamRequestHandler):
             answers = target.makefile("rb")
             while request := self.head(self.rfile):
                 with proxy.lock:
-                    fault = proxy.fault(len(proxy.requests))
                     proxy.requests.append(request)
+                    fault = proxy.fault(len(proxy.requests) - 1)
                     proxy.waiting += 1
                     proxy.most_waiting = max(proxy.most_waiting, proxy.waiting)
                 time.sleep(proxy.delay)
@@ -118,14 +133,65 @@ class Relay(socketserver.StreamRequestHandler):
                     self.rfile.read()
                 if fault in ("reset", "hang"):
                     return
-                if fault == "503":
+                if fault and fault.isdigit():
                     # Like S3's own errors, it repeats the request.
-                    self.wfile.write(
-                        b"HTTP/1.1 503 Slow Down\r\nContent-Length: %d\r\n\r\n%s" % (len(request), request)
-                    )
+                    head = f"HTTP/1.1 {fault} Trouble\r\nContent-Length: {len(request)}\r\n\r\n"
+                    self.wfile.write(head.encode() + request)
                     continue
                 target.sendall(request)
                 body = self.body(head := self.head(answers), answers)
                 self.wfile.write(head + (body[: len(body) // 2] if fault == "cut" else body))
                 if fault == "cut":
                     return
+
+
+class Web(http.server.ThreadingHTTPServer):
+    """`answer(request)` gives a status, a body and headers. A header that is None is left out."""
+
+    request_queue_size = 256
+
+    def __init__(self, answer):
+        super().__init__((HOST, 0), Answering)
+        self.url, self.answer, self.requests = f"http://{HOST}:{self.server_port}", answer, []
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Answering(http.server.BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self.server.requests.append(self)
+        status, body, headers = self.server.answer(self)
+        with contextlib.suppress(OSError):
+            self.send_response_only(status)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                if value is not None:
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    do_PROPFIND = do_GET
+
+
+def served(request, content, headers=None):
+    """The answer that gives a file, or the range of it that is asked for."""
+    if not request.headers["Range"]:
+        return 200, content, headers or {}
+    first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
+    if first >= len(content):
+        return 416, b"", {"Content-Range": f"bytes */{len(content)}"}
+    extent = f"bytes {first}-{min(last, len(content) - 1)}/{len(content)}"
+    return 206, content[first : last + 1], {"Content-Range": extent, **(headers or {})}
+
+
+@contextlib.contextmanager
+def refusing_url():
+    """A port that is ours, and where nothing listens."""
+    with socket.socket() as bound:
+        bound.bind((HOST, 0))
+        yield f"http://{HOST}:{bound.getsockname()[1]}"

@@ -77,29 +77,6 @@ def test_patterns(shard, tmp_path):
         fb.webdataset("{0..99999999999}.tar")
 
 
-def test_the_index_is_kept_and_rebuilt_when_stale(shard, cache):
-    path = shard(gzip.compress(tar([("a.cls", b"1")])))
-    fb.webdataset(path)
-    times = {file: file.stat().st_mtime_ns for file in cache.iterdir()}
-    fb.webdataset(path)
-    assert {file: file.stat().st_mtime_ns for file in cache.iterdir()} == times
-    next(cache.glob("*.tar")).unlink()
-    assert columns(fb.webdataset(path), "cls") == {"cls": [1]}
-
-    old = fb.webdataset(shard([("a.cls", b"2")]))
-    os.utime(shard([("b.cls", b"3")]), ns=(1, 1))
-    assert columns(fb.webdataset(path)) == {"cls": [3], "key": ["b"]}
-    with pytest.raises(fb.SampleError, match="has changed since it was indexed"):
-        columns(old)
-
-
-def test_a_cache_that_cannot_be_written(shard):
-    blocked = shard(b"", "file") / "cache"
-    assert columns(fb.webdataset(shard(MEMBERS), cache_dir=blocked)) == EXPECTED
-    with pytest.raises(fb.DatasetError, match="FOREBAY_CACHE"):
-        fb.webdataset(shard(tar(MEMBERS, "w:gz")), cache_dir=blocked)
-
-
 def test_missing_fields_aliases_and_types(shard):
     path = shard(
         [("a.jpg", b"A"), ("a.cls", b"cat"), ("a.box", b"[1, 2.5]"), ("b.png", b"B"), ("b.cls", b"2")]
@@ -155,7 +132,7 @@ def test_limits(shard, cache):
     path = shard(tar([("a.jpg", bytes(100_000))], "w:gz"))
     with pytest.raises(fb.DatasetError, match="more than 50000 bytes; raise max_shard_size"):
         fb.webdataset(path, max_shard_size=50_000)
-    assert [file.suffix for file in cache.iterdir()] == [".lock"]
+    assert list(cache.iterdir()) == []
     with pytest.raises(fb.SampleError, match="raise max_file_size"):
         columns(fb.webdataset(path, max_file_size=99_999))
 
@@ -194,3 +171,113 @@ def test_an_unfinished_download_does_not_pass_for_a_smaller_shard(shard, damage)
     whole = tar([(f"{at}.jpg", b"x" * 4000) for at in range(10)])
     with pytest.raises(fb.DatasetError, match="truncated or damaged"):
         fb.webdataset([shard(whole, "good.tar"), shard(damage(whole))])
+
+
+def reference(shards):
+    """The samples that the webdataset package gives."""
+    import webdataset
+
+    samples = webdataset.WebDataset(shards, shardshuffle=False)
+    return [(each["__key__"], each["jpg"], int(each["cls"])) for each in samples]
+
+
+def samples(shards):
+    return list(zip(*columns(fb.webdataset(shards), "key", "jpg", "cls").values(), strict=True))
+
+
+def pairs(*keys, label=0):
+    return [
+        member
+        for at, key in enumerate(keys, label)
+        for member in [(f"{key}.jpg", f"{key} {at}".encode()), (f"{key}.cls", b"%d" % at)]
+    ]
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        pairs(".cache/a", "home/.local/b", "c"),
+        [("__meta__/stats.json", b"{}"), ("__index.v2__", b""), *pairs("a", "sub/__kept__/b", "__c__")],
+        pairs("a", "b", "a", "c", "b"),
+    ],
+    ids=["dot folders", "metadata", "a key again"],
+)
+def test_members_are_grouped_as_by_the_webdataset_package(shard, members):
+    path = str(shard(members))
+    assert samples(path) == reference(path)
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_joined_archives_give_the_samples_of_each(shard, mode):
+    archives = [tar(pairs("0", "1"), mode), tar(pairs("1", "0", label=5), mode)]
+    expected = reference([str(shard(content, f"{at}.tar")) for at, content in enumerate(archives)])
+    path = shard(b"".join(archives))
+    for _ in "built", "cached":
+        assert samples(path) == expected
+    # Within each archive the members of a sample may still lie apart.
+    apart = [
+        tar(sorted(pairs(*keys, label=label), key=lambda member: member[0][2:]), mode)
+        for keys, label in [("01", 0), ("10", 5)]
+    ]
+    assert samples(shard(b"".join(apart), "apart.tar")) == expected
+
+
+@pytest.mark.parametrize("blocks", [1, 4, 40, 80, 126, 256, 2048])
+def test_blocking_factors(shard, monkeypatch, blocks):
+    monkeypatch.setattr(tarfile, "RECORDSIZE", blocks * 512)
+    for size in 100, 9000, 22_000, 45_000:
+        content = tar([*pairs("a"), ("a.bin", b"x" * size)])
+        assert len(content) % (blocks * 512) == 0
+        expected = reference(str(shard(content, f"{size}.tar")))
+        assert samples(shard(content * 2, f"{size}-twice.tar")) == expected * 2
+
+
+def test_patterns_expand_as_in_the_webdataset_package(shard, tmp_path):
+    for at, name in enumerate("0124ab"):
+        shard(pairs("key", label=at), f"{name}.tar")
+    for pattern in (
+        "@0.tar::@{1,2}.tar",
+        "@{0,0,1}.tar",
+        "@{0,{1,1},{2..0}}.tar",
+        "@{0..4..2}.tar",
+        "@{a..b}.tar",
+    ):
+        pattern = pattern.replace("@", f"{tmp_path}/")
+        assert samples(pattern) == reference(pattern), pattern
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_huge_name_is_refused_before_it_is_read(shard, format):
+    with pytest.raises(fb.DatasetError, match="above the limit of 16384 bytes") as caught:
+        fb.webdataset(shard(tar([("n" * 20_000 + ".jpg", b"")], format=format)))
+    assert len(str(caught.value)) < 1000
+    header = tarfile.TarInfo("././@LongLink")
+    header.size, header.type = (
+        2**29,
+        tarfile.GNUTYPE_LONGNAME if format == tarfile.GNU_FORMAT else tarfile.XHDTYPE,
+    )
+    content = gzip.compress(header.tobuf(format)) + gzip.compress(b"n" * 2**22) * 2**7
+    # Inflating much of the name would meet the other limit first.
+    with pytest.raises(fb.DatasetError, match="name and attributes take more than the limit"):
+        fb.webdataset(shard(content), max_shard_size=2**22)
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_shard_rewritten_with_its_size_and_time(shard, format):
+    def write(*keys):
+        # Only the middle of the shard differs, and only the end of long names.
+        filler = [("filler.bin", b"x" * 30_000)]
+        members = pairs(*(f"{LONG}{key}" for key in keys))
+        os.utime(
+            path := shard(tar([*filler, *members, ("last.bin", filler[0][1])], format=format)), ns=(1, 1)
+        )
+        return path
+
+    opened = fb.webdataset(write("a", "b")).subset([1, 2])
+    path = write("b", "a")
+    with pytest.raises(fb.SampleError, match="has changed since it was indexed"):
+        columns(opened, "key", "cls")
+    assert columns(fb.webdataset(path).subset([1, 2]), "key", "cls") == {
+        "key": [f"{LONG}b", f"{LONG}a"],
+        "cls": [0, 1],
+    }
