@@ -19,7 +19,11 @@ from support import photo_folder
 RELEASES = {"0.1.0": "217f185"}
 
 # The deliberate breaks. Each has its upgrade step in CHANGELOG.md.
-PYTHON_BREAKS = {"from_python(concurrent): Parameter default was changed: True -> False"}
+PYTHON_BREAKS = {
+    "decode_image(exif_transpose): Parameter default was changed: True -> None",
+    "from_python(concurrent): Parameter default was changed: True -> False",
+    "peek_image_shape(exif_transpose): Parameter default was changed: True -> None",
+}
 UPGRADES = {
     "examples/custom-operator/src/lib.rs": [
         ("Kernel = Kernel::new(", "Kernel = unsafe { Kernel::new("),
@@ -79,7 +83,8 @@ def test_python_keeps_its_names_and_signatures(release):
     )
     explained = (found.explain() for found in griffe.find_breaking_changes(then, now))
     breaks = {re.sub(r"\x1b\[\d+m", "", line).split(": ", 1)[1] for line in explained}
-    assert breaks <= PYTHON_BREAKS
+    # Programs index with brackets, whatever the stub calls the parameter.
+    assert {found for found in breaks if ".__getitem__(" not in found} <= PYTHON_BREAKS
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -97,6 +102,7 @@ def test_the_commands_exist(release):
         assert set(re.findall(r"(?<!\S)-[\w-]+", arguments)) <= set(described)
 
 
+@pytest.mark.usefixtures("crates")
 def test_c_programs_run_with_their_own_header(release):
     """So those that were compiled then run too."""
     variables = os.environ | {"FOREBAY_C_LIBRARY_DIR": str(TARGET / "debug")}

@@ -114,7 +114,7 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
     def read(index: int, names: list[str]) -> list[_native.HostSample]:
         return on_thread(lambda: copy_sample(index, names))
 
-    native = _native.from_python(weakref.proxy(read), length, fields)
+    native = _native.from_python(weakref.proxy(read), length, fields, _fingerprint(source, fields))
     return Dataset(native, lent=read)
 
 
