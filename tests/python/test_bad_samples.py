@@ -56,6 +56,16 @@ def test_a_dataset_of_bad_files_stops(folder):
             next(iter(loader))
 
 
+def test_the_bad_files_of_a_batch_that_passes_the_rate_alone_are_listed(folder):
+    bad = [folder / "class0" / f"0{index}.jpg" for index in range(1, 6)]
+    for path in bad:
+        path.write_bytes(b"")
+    loader = fb.Loader(fb.image_folder(folder), with_valid, batch_size=8, on_error="replace")
+    with pytest.raises(fb.SampleError, match="max_error_rate"):
+        next(iter(loader))
+    assert [error.path for error in loader.errors] == list(map(str, bad))
+
+
 class Flaky:
     def __len__(self):
         return 20
@@ -102,8 +112,10 @@ def test_an_iterable_source_refuses_what_it_cannot_do():
     }
 
 
-def test_memory_limit_counts_held_batches_and_loses_none(gpu):
-    dataset = fb.arrays(x=np.arange(20, dtype=np.int32).repeat(2**16).reshape(20, -1))
+@pytest.mark.parametrize("kind", ["dataset", "iterable"])
+def test_memory_limit_counts_held_batches_and_loses_none(gpu, kind):
+    rows = np.arange(20, dtype=np.int32).repeat(2**16).reshape(20, -1)
+    dataset = fb.arrays(x=rows) if kind == "dataset" else fb.from_python({"x": row} for row in rows)
     loader = fb.Loader(
         dataset, lambda s: s["x"].gpu() + 0, batch_size=1, device=gpu, framework="torch", memory_limit=2**21
     )

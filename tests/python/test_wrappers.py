@@ -60,7 +60,7 @@ def test_items_arrive_in_order_on_every_pass(wrap):
     )
     earlier = iter(items)
     next(earlier)
-    assert (list(items), list(earlier)) == (list(range(10)), [])
+    assert (list(items), list(earlier)) == (list(range(10)), list(range(1, 10)))
 
 
 def test_an_iterator_has_no_length_and_just_goes_on():

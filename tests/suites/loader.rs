@@ -13,7 +13,8 @@ use tempfile::TempDir;
 forebay_tests::trials! {
     ALL: batches_are_a_pure_function, a_held_epoch_stays_unchanged, errors_come_after_the_good_batches,
         steady_state_allocates_nothing, outputs_are_where_the_loader_is, one_value_as_two_outputs_is_two_buffers;
-    CPU: epochs_have_the_stated_sizes, each_iterator_runs_a_new_epoch, batches_overlap_and_arrive_in_order,
+    CPU: epochs_have_the_stated_sizes, each_iterator_runs_a_new_epoch, iterators_on_several_threads_share_no_epoch,
+        padding_has_a_limit, batches_overlap_and_arrive_in_order,
         a_panic_is_an_error, mistakes_are_explained, a_closed_loader_says_so;
 }
 
@@ -60,7 +61,7 @@ fn a_held_epoch_stays_unchanged(on: &On) {
     let folder = photo_folder(20);
     let loader = augmenting(builder(&folder, 3, on.device()));
     let held: Vec<_> = loader.epoch().map(Result::unwrap).map(|batch| (contents(&batch), batch)).collect();
-    assert_eq!(loader.epoch().chain(loader.epoch()).count(), 7);
+    assert_eq!(loader.epoch().chain(loader.epoch()).count(), 14);
     drop(loader);
     for (then, batch) in held {
         assert_eq!(contents(&batch), then);
@@ -159,13 +160,33 @@ fn each_iterator_runs_a_new_epoch(on: &On) {
 
     loader.set_epoch(0).unwrap();
     let _unbegun = loader.epoch(); // An epoch begins only with its first batch.
-    let mut abandoned = loader.epoch();
-    assert_eq!(indices(abandoned.by_ref().take(1)), epochs[0][..1]);
-    let newer = loader.epoch();
-    assert!(abandoned.next().is_none());
-    assert_eq!(indices(newer), epochs[1]);
+    let mut earlier = loader.epoch();
+    assert_eq!(indices(earlier.by_ref().take(1)), epochs[0][..1]);
+    assert_eq!(indices(loader.epoch()), epochs[1]);
+    assert_eq!(indices(earlier), epochs[0][1..]);
+    assert_eq!(indices(loader.epoch()), epochs[2]);
     loader.set_epoch(1).unwrap();
     assert_eq!([indices(loader.epoch()), indices(loader.epoch())], epochs[1..]);
+}
+
+fn iterators_on_several_threads_share_no_epoch(on: &On) {
+    let folder = photo_folder(12);
+    let loader = augmenting(builder(&folder, 4, on.device()).shuffle(true));
+    let expected: Vec<_> = (0..12).map(|_| indices(loader.epoch())).collect();
+    loader.set_epoch(0).unwrap();
+    let seen: Vec<_> = std::thread::scope(|scope| {
+        let threads = [(); 4].map(|()| scope.spawn(|| [(); 3].map(|()| indices(loader.epoch()))));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(expected.iter().all(|epoch| seen.contains(epoch)), "{seen:?}");
+}
+
+fn padding_has_a_limit(on: &On) {
+    let folder = photo_folder(3);
+    let huge = || builder(&folder, 1 << 31, on.device());
+    assert_eq!(indices(augmenting(huge()).epoch()), [[0.0, 1.0, 2.0]]);
+    let refusal = huge().last_batch(LastBatch::Pad).build(|sample| Ok([("x", sample.field("label")?)]));
+    assert!(refusal.is_err_and(|error| error.to_string().contains("at most 4194304 samples")));
 }
 
 fn probing(builder: LoaderBuilder, probe: impl Fn(f64) + Send + Sync + 'static) -> Loader {

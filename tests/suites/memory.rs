@@ -10,7 +10,7 @@ use forebay_tests::harness::On;
 
 forebay_tests::trials! {
     GPUS: a_limit_makes_the_loader_prefetch_less, only_the_user_can_free_what_the_user_holds, a_batch_that_can_never_fit_says_what_it_needs,
-        runs_that_do_not_fit_together_take_turns;
+        runs_that_do_not_fit_together_take_turns, iterators_give_up_what_they_prefetched_for_each_other;
     CHECKER: a_full_device_makes_the_loader_prefetch_less;
 }
 
@@ -53,6 +53,13 @@ fn a_limit_makes_the_loader_prefetch_less(on: &On) {
 fn a_full_device_makes_the_loader_prefetch_less(on: &On) {
     let checker = on.checker(Settings { device_memory: Some(VALUE * 7 / 2), ..Settings::default() });
     check_epochs(&adding(builder(Device::Custom(checker))));
+}
+
+fn iterators_give_up_what_they_prefetched_for_each_other(on: &On) {
+    let loader = adding(builder(on.device()).memory_limit(VALUE * 5 / 2));
+    let firsts = || loader.epoch().map(|batch| numbers(&batch.unwrap(), "x")[0] as usize);
+    let expected = (1..2 * STEPS).step_by(2).map(|first| (first, first));
+    assert_eq!(Vec::from_iter(firsts().zip(firsts())), Vec::from_iter(expected));
 }
 
 fn shortage(outcome: Option<forebay::Result<forebay::Batch>>) -> Shortage {

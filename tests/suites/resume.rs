@@ -1,14 +1,17 @@
 //! Saving a loader's state, and going on from it.
 
+use std::sync::Arc;
+
 use forebay::ops::Random;
-use forebay::{Array, Arrays, Device, LastBatch, Loader, LoaderBuilder};
+use forebay::{Array, Arrays, Device, Epoch, LastBatch, Loader, LoaderBuilder};
 use forebay_tests::fixtures::numbers;
 use forebay_tests::harness::{On, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
     ALL: any_job_resumes_as_any_other;
-    CPU: set_epoch_keeps_a_loaded_position, a_dropped_remainder_ends_a_resumed_epoch, foreign_states_are_refused;
+    CPU: set_epoch_keeps_a_loaded_position, a_dropped_remainder_ends_a_resumed_epoch, foreign_states_are_refused,
+        the_state_follows_the_iterator_that_delivered_last, the_state_waits_for_prefetched_batches;
 }
 
 fn builder(len: usize, batch_size: usize) -> LoaderBuilder {
@@ -97,6 +100,32 @@ fn a_dropped_remainder_ends_a_resumed_epoch(_: &On) {
     assert_eq!(take(&large, 2), take(&small, 4));
 }
 
+/// The epoch and the position of the saved state.
+fn place(loader: &Loader) -> [u64; 2] {
+    let state: serde_json::Value = serde_json::from_str(&loader.save_state().unwrap()).unwrap();
+    ["epoch", "position"].map(|key| state[key].as_u64().unwrap())
+}
+
+fn the_state_follows_the_iterator_that_delivered_last(_: &On) {
+    let loader = drawing(builder(6, 2));
+    let mut epochs = [loader.epoch(), loader.epoch()];
+    // After its last batch, an iterator leaves the state at the first epoch that none has begun.
+    for (which, expected) in [(0, [0, 2]), (1, [1, 2]), (1, [1, 4]), (0, [0, 4]), (0, [2, 0])] {
+        epochs[which].next().unwrap().unwrap();
+        assert_eq!(place(&loader), expected);
+    }
+}
+
+fn the_state_waits_for_prefetched_batches(_: &On) {
+    let loader = Arc::new(drawing(builder(20, 2)));
+    let inner = forebay::prefetch(Epoch::new(loader.clone()), 3).unwrap();
+    let outer = forebay::prefetch(inner, 2).unwrap();
+    for (taken, batch) in (1..10).zip(outer) {
+        batch.unwrap();
+        assert_eq!(place(&loader), [0, 2 * taken]);
+    }
+}
+
 fn foreign_states_are_refused(_: &On) {
     let loader = [drawing(builder(10, 2))];
     take(&loader, 1);
@@ -105,7 +134,7 @@ fn foreign_states_are_refused(_: &On) {
     assert!(refusal(builder(11, 2), &state).contains("a dataset of 10 samples, and this one has 11"));
     assert!(refusal(builder(10, 2).shuffle(false), &state).contains("within a shuffled epoch"));
     for (from, to, cause) in [
-        ("\"version\":1", "\"version\":2", "upgrade Forebay"),
+        ("\"version\":2", "\"version\":3", "upgrade Forebay"),
         ("\"position\":2", "\"position\":10", "past the dataset's end"),
         ("\"epoch\":0,", "", "missing field `epoch`"),
         ("forebay.loader", "other", "not a loader's state"),

@@ -1,5 +1,7 @@
 //! Which samples make up each step of each epoch, on each rank.
 
+use std::sync::Arc;
+
 use forebay_core::random::key_of;
 use forebay_core::{Error, Result, Rng, SampleId};
 
@@ -42,11 +44,30 @@ pub struct Dealing {
     pub last_batch: LastBatch,
 }
 
+/// The largest batch that is filled up with padding. Any other batch is no larger than its dataset.
+const MAX_PADDED: usize = 1 << 22;
+
+impl Dealing {
+    /// Refuses what no dataset could be dealt by.
+    pub fn check(&self) -> Result<()> {
+        let Self { batch_size, rank, world_size, last_batch } = *self;
+        Err(Error::Argument(if batch_size == 0 {
+            "batch_size must be at least 1".into()
+        } else if last_batch == LastBatch::Pad && batch_size > MAX_PADDED {
+            format!("padding fills batches of at most {MAX_PADDED} samples, and batch_size is {batch_size}")
+        } else if rank >= world_size {
+            format!("rank must be below world_size, but they are {rank} and {world_size}")
+        } else {
+            return Ok(());
+        }))
+    }
+}
+
 /// A pure function from a seed, an epoch and the position that a step starts at, to this rank's
 /// samples. A step may start anywhere, so an epoch can go on with other ranks or another batch size.
 pub struct Sampler {
     len: u64,
-    order: Order,
+    order: Arc<Order>,
     dealing: Dealing,
     /// The positions that a whole step covers.
     stride: u64,
@@ -54,15 +75,12 @@ pub struct Sampler {
 
 impl Sampler {
     /// For epochs of `len` positions.
-    pub fn new(len: u64, order: Order, dealing: Dealing) -> Result<Self> {
-        let Dealing { batch_size, rank, world_size, .. } = dealing;
+    pub fn new(len: u64, order: impl Into<Arc<Order>>, dealing: Dealing) -> Result<Self> {
+        dealing.check()?;
+        let Dealing { batch_size, world_size, .. } = dealing;
         let stride = (batch_size as u64).saturating_mul(world_size as u64);
-        let sampler = Self { len, order, dealing, stride };
-        Err(Error::Argument(if batch_size == 0 {
-            "batch_size must be at least 1".into()
-        } else if rank >= world_size {
-            format!("rank must be below world_size, but they are {rank} and {world_size}")
-        } else if len == 0 {
+        let sampler = Self { len, order: order.into(), dealing, stride };
+        Err(Error::Argument(if len == 0 {
             "the dataset has no samples".into()
         } else if len.checked_add(stride).is_none() {
             "batch_size times world_size is too large".into()
@@ -73,6 +91,13 @@ impl Sampler {
         } else {
             return Ok(sampler);
         }))
+    }
+
+    /// The same epochs, dealt to other ranks; `None` if those are its own.
+    pub fn for_rank(&self, rank: usize, world_size: usize) -> Result<Option<Self>> {
+        let is_other = (rank, world_size) != (self.dealing.rank, self.dealing.world_size);
+        let dealing = Dealing { rank, world_size, ..self.dealing };
+        is_other.then(|| Self::new(self.len, self.order.clone(), dealing)).transpose()
     }
 
     /// The order of its epochs.
@@ -114,7 +139,7 @@ impl Sampler {
     pub fn batch(&self, seed: u64, epoch: u64, position: u64) -> Vec<SampleId> {
         let permutation = Permutation::new(self.len, seed, epoch);
         let sample = |position: u64| {
-            let index = match &self.order {
+            let index = match self.order() {
                 Order::Sequential => position % self.len,
                 Order::Shuffled => permutation.get(position % self.len),
                 Order::Weighted(weights) => {
@@ -134,6 +159,6 @@ impl Sampler {
     /// The index to try for a position whose sample, and `attempt` stand-ins, have failed.
     pub fn stand_in(&self, seed: u64, epoch: u64, position: u64, attempt: u32) -> u64 {
         let mut rng = Rng::new(seed, epoch, position, key_of("stand-in").wrapping_add(attempt.into()));
-        if let Order::Weighted(weights) = &self.order { weights.draw(&mut rng) } else { rng.below(self.len) }
+        if let Order::Weighted(weights) = self.order() { weights.draw(&mut rng) } else { rng.below(self.len) }
     }
 }

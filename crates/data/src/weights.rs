@@ -1,6 +1,6 @@
 //! Drawing samples with replacement.
 
-use forebay_core::{Error, Result, Rng};
+use forebay_core::{Error, Fingerprint, Result, Rng};
 
 /// Consecutive samples of one weight.
 struct Stretch {
@@ -42,6 +42,15 @@ impl Weights {
             Some(last) if last.reach.is_finite() => Ok(Self(stretches)),
             _ => Err(Error::Argument("the sum of the weights must be above 0, and finite".into())),
         }
+    }
+
+    /// A hash of the weights' ratios, in single precision so that scaling them all changes nothing.
+    pub fn fingerprint(&self) -> u64 {
+        let (mut hash, total) = (Fingerprint::default(), self.0[self.0.len() - 1].reach);
+        for Stretch { first, len, reach } in &self.0 {
+            hash.number(*first).number(*len).number(((reach / total) as f32).to_bits().into());
+        }
+        hash.finish()
     }
 
     pub(crate) fn draw(&self, rng: &mut Rng) -> u64 {

@@ -7,14 +7,35 @@ use forebay_core::{Error, Result, SampleError, SampleId, TensorList, unknown_nam
 
 use crate::profile::Record;
 
+/// How a job ended.
+pub struct Outcome {
+    /// The batch, or why there is none.
+    pub batch: Result<Batch>,
+    /// The bad samples that it went on without.
+    pub failures: Failures,
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Self { batch: Err(error), failures: Failures::default() }
+    }
+}
+
+/// The bad samples that were met in making a batch.
+#[derive(Default)]
+pub struct Failures {
+    /// The batch's own in the order of their rows, then the stand-ins that failed too.
+    pub errors: Vec<SampleError>,
+    /// The rows whose own sample failed, rising. Padding does not count.
+    pub valid_rows: Vec<usize>,
+}
+
 /// The finished outputs of one batch. Their memory is the holder's: it is never overwritten, and no
 /// two outputs share any.
 pub struct Batch {
     pub(crate) names: Arc<[String]>,
     pub(crate) outputs: Vec<TensorList>,
     pub(crate) samples: Vec<SampleId>,
-    pub(crate) failures: Vec<SampleError>,
-    pub(crate) replaced: usize,
     pub(crate) record: Record,
 }
 
@@ -32,12 +53,6 @@ impl Batch {
     /// Which sample each row holds, and whether it is valid.
     pub fn samples(&self) -> &[SampleId] {
         &self.samples
-    }
-
-    /// The bad samples that were met in making the batch, and how many of its own were among them.
-    #[doc(hidden)]
-    pub fn failures(&self) -> (&[SampleError], usize) {
-        (&self.failures, self.replaced)
     }
 
     /// The output called `name`.

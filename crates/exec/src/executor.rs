@@ -1,7 +1,7 @@
 //! Lanes: threads that each take a whole batch through its plan, on a stream of their own.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, RwLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
@@ -11,7 +11,7 @@ use forebay_core::{
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::run::Run;
-use crate::{Batch, Plan, StandIns, replace};
+use crate::{BadSamples, Failures, Outcome, Plan, replace};
 
 /// How long closing waits for lanes. One that is stuck in a read ends by itself later.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,6 +31,7 @@ pub struct Threads {
 }
 
 /// One batch to make. It decides the result entirely.
+#[derive(Clone)]
 pub struct Job {
     /// The steps.
     pub plan: Arc<Plan>,
@@ -42,21 +43,19 @@ pub struct Job {
     pub seed: u64,
     /// The epoch.
     pub epoch: u64,
-    /// Without these, a bad sample fails its batch.
-    pub stand_ins: Option<StandIns>,
-    /// Whether it gets a second try if memory runs out, once no other job runs.
-    pub retries_alone: bool,
+    /// What becomes of a sample that fails.
+    pub bad_samples: BadSamples,
 }
 
 #[derive(Default)]
 struct Slot {
-    result: Mutex<Option<Result<Batch>>>,
+    outcome: Mutex<Option<Outcome>>,
     filled: Condvar,
 }
 
 impl Slot {
-    fn fill(&self, result: Result<Batch>) {
-        *self.result.lock() = Some(result);
+    fn fill(&self, outcome: Outcome) {
+        *self.outcome.lock() = Some(outcome);
         self.filled.notify_all();
     }
 }
@@ -65,18 +64,14 @@ impl Slot {
 pub struct Pending(Arc<Slot>);
 
 impl Pending {
-    /// Sleeps until the batch is finished or `timeout` has passed, and tells which.
+    /// Sleeps until the job has ended or `timeout` has passed, and tells which.
     pub fn wait_for(&self, timeout: Duration) -> bool {
-        self.0.filled.wait_while_for(self.0.result.lock(), timeout, |result| result.is_none()).is_some()
+        self.0.filled.wait_while_for(self.0.outcome.lock(), timeout, |outcome| outcome.is_none()).is_some()
     }
 
-    /// Sleeps until the batch is finished.
-    pub fn wait(self) -> Result<Batch> {
-        self.0
-            .filled
-            .wait_while(self.0.result.lock(), |result| result.is_none())
-            .take()
-            .unwrap_or(Err(Error::Closed))
+    /// Takes what the job gave, if it has ended.
+    pub fn take(&self) -> Option<Outcome> {
+        self.0.outcome.lock().take()
     }
 }
 
@@ -96,8 +91,6 @@ struct Shared {
     job_added: Condvar,
     /// A lane has finished a job, or ended.
     lane_ended: Condvar,
-    /// Running jobs share it, and one that runs alone has it to itself.
-    company: RwLock<()>,
 }
 
 /// The lanes hold these, so the threads end with the last lane.
@@ -197,7 +190,7 @@ impl Executor {
             (std::mem::take(&mut queue.jobs), deadline.saturating_duration_since(Instant::now()))
         };
         self.shared.job_added.notify_all();
-        waiting.into_iter().for_each(|(_, slot)| slot.fill(Err(Error::Closed)));
+        waiting.into_iter().for_each(|(_, slot)| slot.fill(Error::Closed.into()));
         drop(
             self.shared
                 .lane_ended
@@ -226,43 +219,32 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         let mut queue = shared
             .job_added
             .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.closing.is_none());
-        let Some((Job { plan, source, samples, seed, epoch, stand_ins, retries_alone }, slot)) =
-            queue.jobs.pop_front()
-        else {
-            return;
-        };
+        let Some((job, slot)) = queue.jobs.pop_front() else { return };
         queue.busy_lanes += 1;
         drop(queue);
 
         let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
-        let mut attempt = || {
-            let state = BatchState {
-                memory: &memory,
-                workers: &pools.workers,
-                source: &*source,
-                seed,
-                epoch,
-                counters: Mutex::default(),
-                rejections: stand_ins.as_ref().map(|_| Rejections::default()),
-            };
-            catch_panic(|| {
-                // A batch waits only for its outputs. This keeps any other work from piling up.
-                stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
-                Waits::take();
-                let run = Run::new(&plan, &state, &pools.readers, &mut stream, turn % MEASURE_EVERY == 0);
-                replace::make(run, samples.clone(), stand_ins.as_ref(), wanted)
-            })
-        };
+        let Job { plan, source, samples, seed, epoch, bad_samples } = job;
         let span = tracing::debug_span!("batch", epoch, position = samples[0].position).entered();
-        let company = shared.company.read();
-        let mut result = attempt();
-        drop(company);
-        if retries_alone && matches!(result, Err(Error::OutOfMemory(_))) {
-            let _alone = shared.company.write();
-            result = attempt();
-        }
+        let state = BatchState {
+            memory: &memory,
+            workers: &pools.workers,
+            source: &*source,
+            seed,
+            epoch,
+            counters: Mutex::default(),
+            rejections: (!matches!(bad_samples, BadSamples::Fail)).then(Rejections::default),
+        };
+        let mut failures = Failures::default();
+        let batch = catch_panic(|| {
+            // A batch waits only for its outputs. This keeps any other work from piling up.
+            stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
+            Waits::take();
+            let run = Run::new(&plan, &state, &pools.readers, &mut stream, turn % MEASURE_EVERY == 0);
+            replace::make(run, samples, &bad_samples, &mut failures, &wanted)?.ok_or(Error::Closed)
+        });
         drop(span);
-        slot.fill(result.and_then(|batch| batch.ok_or(Error::Closed)));
+        slot.fill(Outcome { batch, failures });
         drop(slot);
         shared.queue.lock().busy_lanes -= 1;
         shared.lane_ended.notify_all();

@@ -11,10 +11,10 @@ mod profile;
 mod replace;
 mod run;
 
-pub use crate::batch::Batch;
+pub use crate::batch::{Batch, Failures, Outcome};
 pub use crate::executor::{Executor, Job, Pending, Threads};
 pub use crate::mover::{MapTensors, Mover};
 pub use crate::plan::{Plan, Target};
 pub use crate::prefetch::Prefetch;
 pub use crate::profile::{OperatorStats, Profile};
-pub use crate::replace::StandIns;
+pub use crate::replace::{BadSamples, StandIns};

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use forebay_core::sync::{Condvar, Mutex};
-use forebay_core::{Error, Result, Upkeep, catch_panic};
+use forebay_core::{Error, Receipt, Result, Upkeep, catch_panic};
 
 /// Opens the source and feeds its items, until they or the pass end.
 type Pump<T, E> = dyn Fn(&Feed<T, E>) -> Result<(), E> + Send + Sync;
 
 struct State<T, E> {
-    items: VecDeque<Result<T, E>>,
+    items: VecDeque<(Result<T, E>, Receipt)>,
     /// Whether the thread is inside the source.
     fetching: bool,
     /// Whether the consumer is waiting for an item.
@@ -41,7 +41,7 @@ impl<T, E> Feed<T, E> {
     /// Gives false when the pass has been ended.
     fn turn(&self, item: Option<T>, size_hint: (usize, Option<usize>)) -> bool {
         let mut state = self.state.lock();
-        state.items.extend(item.map(Ok));
+        state.items.extend(item.map(|item| (Ok(item), Receipt::collect())));
         (state.fetching, state.size_hint) = (false, size_hint);
         self.changed.notify_all();
         state = self.changed.wait_while(state, |state| {
@@ -105,9 +105,10 @@ impl<T: Send + 'static, E: From<Error> + Send + 'static> Prefetch<T, E> {
         let (pump, upkeep, fed) = (self.pump.clone(), self.upkeep.clone(), feed.clone());
         let fetch = move || {
             upkeep.adopt_thread();
+            Receipt::put_off_on_this_thread();
             let outcome = catch_panic(|| Ok(pump(&fed))).unwrap_or_else(|panic| Err(panic.into()));
             fed.update(|state| {
-                state.items.extend(outcome.err().map(Err));
+                state.items.extend(outcome.err().map(|error| (Err(error), Receipt::collect())));
                 (state.fetching, state.ended, state.size_hint) = (false, true, (0, Some(0)));
             });
         };
@@ -161,7 +162,10 @@ impl<T, E: From<Error>> Iterator for Prefetch<T, E> {
         state = feed.changed.wait_while(state, |state| state.items.is_empty() && !state.ended);
         state.wanted = false;
         feed.changed.notify_all();
-        state.items.pop_front()
+        let (item, receipt) = state.items.pop_front()?;
+        drop(state);
+        receipt.confirm();
+        Some(item)
     }
 
     /// The source's, with the items already fetched. It waits for a fetch in progress.

@@ -303,14 +303,7 @@ impl<'a> Run<'a> {
             timings: self.stream.as_mut().filter(|_| self.measured).map(Stream::take_timings).transpose()?,
             counters: std::mem::take(&mut *self.state.counters.lock()),
         };
-        Ok(Batch {
-            names: self.plan.names.clone(),
-            outputs,
-            samples,
-            failures: Vec::new(),
-            replaced: 0,
-            record,
-        })
+        Ok(Batch { names: self.plan.names.clone(), outputs, samples, record })
     }
 
     /// Makes each output the only user of its memory, and waits for it to be finished. Samples of one shape

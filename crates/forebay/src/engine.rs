@@ -1,11 +1,11 @@
-//! What a loader and a pipeline share: an executor on a device, and the counts of what it delivered.
+//! What a loader and a pipeline share: a queue of batches on a device, and planning for that device.
 
 use std::sync::Arc;
 
 use forebay_core::{DeviceInfo, Error, Graph, Memory, Result, available_cores, free_orphans};
 use forebay_exec::{Executor, Plan, Target, Threads};
 
-use crate::stats::Ledger;
+use crate::queue::Queue;
 use crate::{Device, Stats};
 
 /// The most threads of one kind, and the most batches in flight.
@@ -72,11 +72,10 @@ macro_rules! common_setters {
 }
 pub(crate) use common_setters;
 
+/// Dropping it ends the threads, even if consumers still point at the queue.
 pub(crate) struct Engine {
-    pub(crate) executor: Executor,
-    pub(crate) lanes: usize,
+    pub(crate) queue: Arc<Queue>,
     target: Target,
-    pub(crate) ledger: Ledger,
 }
 
 pub(crate) fn within_limits(name: &str, count: usize) -> Result<usize> {
@@ -88,13 +87,13 @@ pub(crate) fn within_limits(name: &str, count: usize) -> Result<usize> {
 
 impl Engine {
     /// Opens the device and starts the threads. `reads_storage` says whether sources may block.
-    pub(crate) fn start(options: &Options, lanes: Option<usize>, reads_storage: bool) -> Result<Self> {
+    pub(crate) fn start(options: &Options, depth: Option<usize>, reads_storage: bool) -> Result<Self> {
         free_orphans();
         let workers = within_limits("threads", options.threads.unwrap_or(available_cores().min(32)))?;
         let backend = options.device.open()?;
         let gpu = backend.info().is_gpu();
         // On a GPU, one batch each is being read, uploaded, decoded and waiting for the consumer.
-        let lanes = within_limits("prefetch", lanes.unwrap_or(if gpu { 4 } else { 2 }))?;
+        let lanes = within_limits("prefetch", depth.unwrap_or(if gpu { 4 } else { 2 }))?;
         let readers = if reads_storage { workers.max(8) } else { 1 };
         let rewrites = if options.unfused { Vec::new() } else { forebay_ops::rewrites() };
         let target =
@@ -103,37 +102,43 @@ impl Engine {
             Memory::with_limit(backend, options.memory_limit),
             Threads { lanes, workers, readers },
         )?;
-        Ok(Self { executor, lanes, target, ledger: Ledger::default() })
+        Ok(Self { queue: Arc::new(Queue::new(executor, lanes)), target })
     }
 
     pub(crate) fn plan(&self, graph: &Graph, gpu_fields: &[String]) -> Result<Arc<Plan>> {
         Plan::new(graph, &Target { gpu_fields: gpu_fields.to_vec(), ..self.target.clone() }).map(Arc::new)
     }
 
+    pub(crate) fn memory(&self) -> &Memory {
+        self.queue.executor.memory()
+    }
+
     pub(crate) fn device(&self) -> &DeviceInfo {
-        self.executor.memory().backend().info()
+        self.memory().backend().info()
     }
 
     pub(crate) fn explain(&self, plan: &Plan) -> String {
         format!("on {} ({})\n{plan}", self.device().id, self.device().description)
     }
 
-    /// The housekeeping that goes with each request for a batch, on the user's own thread.
-    pub(crate) fn maintain(&self) -> Result<()> {
-        self.executor.check_usable()?;
-        self.executor.memory().maintain()
-    }
-
     pub(crate) fn stats(&self) -> Result<Stats> {
-        if self.executor.memory().is_inherited() {
-            return Err(Error::Forked);
-        }
+        self.queue.check_process()?;
         free_orphans();
-        Ok(self.ledger.stats(self.executor.memory()))
+        Ok(self.queue.stats.stats(self.memory()))
     }
 
     pub(crate) fn close(&self) {
-        self.executor.close();
+        self.queue.close();
         free_orphans();
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if self.memory().is_inherited() {
+            // Its batches and locks belong to threads that the fork left behind.
+            return std::mem::forget(self.queue.clone());
+        }
+        self.queue.close();
     }
 }

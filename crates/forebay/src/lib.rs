@@ -33,6 +33,7 @@ pub mod dlpack;
 mod engine;
 mod loader;
 mod pipeline;
+mod queue;
 mod stats;
 mod stored;
 mod timeline;
@@ -88,9 +89,10 @@ pub mod extend {
 #[doc(hidden)]
 pub mod internal {
     pub use forebay_core::*;
-    pub use forebay_exec::Mover;
+    pub use forebay_exec::{Mover, Outcome};
 
     pub use crate::device::local_rank;
+    pub use crate::loader::{Fed, FedLoader, Feed};
     pub use crate::stored::StoredPipeline;
 }
 

@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use forebay_core::sync::Mutex;
 use forebay_core::{
-    DeviceInfo, Error, Field, Graph, Memory, Request, Result, SampleId, Source, Spec, TensorList,
+    DeviceInfo, Error, Field, Graph, Memory, Receipt, Request, Result, SampleId, Source, Spec, TensorList,
     unknown_name,
 };
-use forebay_exec::{Batch, Job, Pending, Plan};
+use forebay_exec::{BadSamples, Batch, Job, Plan};
 
 use crate::engine::{Engine, Options, common_setters};
-use crate::stats::Ledger;
+use crate::queue::{Consumer, Delivery};
 use crate::stored::StoredPipeline;
 use crate::trace::trace;
 use crate::{Device, Sample, Stats, Value};
@@ -115,7 +116,7 @@ impl Pipeline {
 
     /// Its pools. Inputs that are allocated there need no further copy.
     pub fn memory(&self) -> &Memory {
-        self.engine.executor.memory()
+        self.engine.memory()
     }
 
     /// Makes one batch from one list for each input, all of one length. A list may be on the host or
@@ -156,7 +157,7 @@ impl Pipeline {
         &self,
         inputs: impl IntoIterator<Item = (N, TensorList)>,
     ) -> Result<(Given, u64)> {
-        self.engine.maintain()?;
+        self.engine.queue.maintain()?;
         let mut offered: HashMap<String, TensorList> =
             inputs.into_iter().map(|(name, list)| (name.into(), list)).collect();
         let names = || self.inputs.iter().map(|input| &input.name[..]);
@@ -187,16 +188,11 @@ impl Pipeline {
         let plan = known.map_or_else(|| self.engine.plan(&self.graph, &on_gpu), Ok)?;
         self.plans.lock().insert(on_gpu, plan.clone());
         *self.plan.lock() = plan.clone();
-        let job = Job {
-            plan,
-            source: Arc::new(given),
-            samples,
-            seed: self.seed,
-            epoch,
-            stand_ins: None,
-            retries_alone: true,
-        };
-        Ok(Running { ledger: self.engine.ledger.clone(), pending: self.engine.executor.submit(job)? })
+        let source = Arc::new(given);
+        let job = Job { plan, source, samples, seed: self.seed, epoch, bad_samples: BadSamples::Fail };
+        let consumer = Consumer::new(&self.engine.queue, false)?;
+        consumer.push(Ok(job), Receipt::default())?;
+        Ok(Running { consumer, finished: Mutex::new(None) })
     }
 
     /// The graph and the seed as versioned JSON, for [`PipelineBuilder::deserialize`] on any device.
@@ -224,18 +220,41 @@ impl Pipeline {
 
 /// A batch that is being made. Dropping it cancels the work.
 pub struct Running {
-    pub(crate) ledger: Ledger,
-    pub(crate) pending: Pending,
+    consumer: Consumer,
+    finished: Mutex<Option<Result<Batch>>>,
 }
 
 impl Running {
+    fn poll(&self, timeout: Duration) -> Option<Result<Batch>> {
+        match self.consumer.poll(timeout) {
+            Ok(Poll::Pending) => None,
+            Ok(Poll::Ready(Delivery::Next(outcome))) => Some(outcome.batch),
+            Ok(Poll::Ready(Delivery::End)) => Some(Err(Error::Closed)),
+            Ok(Poll::Ready(Delivery::TryAgain(error))) | Err(error) => {
+                self.consumer.stop();
+                Some(Err(error))
+            }
+        }
+    }
+
     /// Sleeps until the batch is finished or `timeout` has passed, and tells which.
     pub fn wait_for(&self, timeout: Duration) -> bool {
-        self.pending.wait_for(timeout)
+        let (finished, start) = (&mut *self.finished.lock(), Instant::now());
+        while finished.is_none() {
+            *finished = self.poll(timeout.saturating_sub(start.elapsed()));
+            if start.elapsed() >= timeout {
+                break;
+            }
+        }
+        finished.is_some()
     }
 
     /// Sleeps until the batch is finished.
-    pub fn wait(self) -> Result<Batch> {
-        self.pending.wait().map(|batch| self.ledger.count(batch))
+    pub fn wait(mut self) -> Result<Batch> {
+        loop {
+            if let Some(batch) = self.finished.get_mut().take().or_else(|| self.poll(Duration::MAX)) {
+                return batch;
+            }
+        }
     }
 }

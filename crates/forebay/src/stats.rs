@@ -1,6 +1,5 @@
 //! Statistics, and the naming of a job's bottleneck.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use forebay_core::sync::Mutex;
@@ -40,6 +39,8 @@ pub struct Stats {
 struct Sums {
     profile: Profile,
     waited: Duration,
+    /// The part of `waited` in which an iterable source had given no samples to work on.
+    starved: Duration,
     busy: Duration,
 }
 
@@ -71,35 +72,34 @@ impl Stats {
     }
 }
 
-/// What has been delivered. Clones share it.
-#[derive(Clone, Default)]
-pub(crate) struct Ledger(Arc<Mutex<Sums>>);
+/// Sums what has been delivered.
+#[derive(Default)]
+pub(crate) struct StatsCollector(Mutex<Sums>);
 
-impl Ledger {
+impl StatsCollector {
     /// Adds a batch as it is delivered.
-    pub(crate) fn count(&self, batch: Batch) -> Batch {
-        self.0.lock().profile.add(&batch);
-        batch
+    pub(crate) fn count(&self, batch: &Batch) {
+        self.0.lock().profile.add(batch);
     }
 
     pub(crate) fn clear(&self) {
         *self.0.lock() = Sums::default();
     }
 
-    pub(crate) fn count_consumer(&self, busy: Duration, waited: Duration) {
+    pub(crate) fn count_consumer(&self, busy: Duration, waited: Duration, starved: Duration) {
         let sums = &mut *self.0.lock();
         sums.busy += busy;
         sums.waited += waited;
+        sums.starved += starved;
     }
 
     pub(crate) fn stats(&self, memory: &Memory) -> Stats {
-        let Sums { profile, waited, busy } = &*self.0.lock();
+        let sums @ Sums { profile, waited, busy, .. } = &*self.0.lock();
         let [pageable, pinned, device] = MemoryKind::ALL.map(|kind| memory.usage(kind));
         let [decoded_on_gpu, decoded_on_cpu] =
             [DECODED_ON_GPU, DECODED_ON_CPU].map(|name| profile.counters.get(name).copied().unwrap_or(0));
         let operators = profile.operators();
-        let waiting = (!(*waited + *busy).is_zero()).then(|| waited.div_duration_f64(*waited + *busy));
-        let bottleneck = bottleneck(&operators, waiting, profile.held_back);
+        let bottleneck = bottleneck(&operators, sums);
         Stats {
             pageable,
             pinned,
@@ -114,8 +114,9 @@ impl Ledger {
     }
 }
 
-/// `waiting` is the share of its time that the consumer waited.
-fn bottleneck(operators: &[OperatorStats], waiting: Option<f64>, held_back: Duration) -> String {
+fn bottleneck(operators: &[OperatorStats], sums: &Sums) -> String {
+    let total = sums.waited + sums.busy;
+    let waiting = (!total.is_zero()).then(|| sums.waited.div_duration_f64(total));
     // A wait for the GPU is charged to the steps that gave it the work, wherever the lane slept.
     let (wait, gpu): (Duration, Duration) =
         (operators.iter().map(|step| step.wait).sum(), operators.iter().map(OperatorStats::gpu).sum());
@@ -132,7 +133,11 @@ fn bottleneck(operators: &[OperatorStats], waiting: Option<f64>, held_back: Dura
             percent(waiting)
         );
     }
-    if held_back > cost(slowest) {
+    if 2 * sums.starved > sums.waited {
+        let share = percent(sums.starved.div_duration_f64(total));
+        return format!("The bottleneck is storage: waiting for samples takes {share} of the time.");
+    }
+    if sums.profile.held_back > cost(slowest) {
         return "The bottleneck is the consumer, whose GPU work lags behind the batches that it has taken."
             .into();
     }

@@ -196,7 +196,7 @@ impl StoredPipeline {
     }
 }
 
-/// Refuses a text that is not a JSON object of this format and version. `what` says what it should be.
+/// Refuses a text that is not a JSON object of this format, and of `version` or an earlier one. `what` says what it should be.
 pub(crate) fn check_version(text: &str, format: &str, version: u64, what: &str) -> Result<(), String> {
     let header: Header =
         serde_json::from_str(text).map_err(|error| format!("the text is not a JSON object: {error}"))?;
@@ -204,7 +204,7 @@ pub(crate) fn check_version(text: &str, format: &str, version: u64, what: &str) 
         return Err(format!("the text is not {what}: it lacks \"format\": {format:?}"));
     }
     match header.version.unwrap_or_default() {
-        found if found == version => Ok(()),
+        found if found.as_u64().is_some_and(|found| (1..=version).contains(&found)) => Ok(()),
         found if !found.is_u64() => Err(format!("its version must be an integer, not {found}")),
         found => {
             Err(format!("it has version {found}, and this Forebay reads version {version}; upgrade Forebay"))

@@ -3,8 +3,10 @@
 
 mod coco;
 mod dataset;
+mod devices;
 mod dlpack;
 mod errors;
+mod feed;
 mod files;
 mod gil;
 mod graph;
@@ -25,17 +27,21 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, arrays, concat, from_python, subset};
     #[pymodule_export]
+    use crate::devices::{choose_device, device_warning, devices, local_rank};
+    #[pymodule_export]
+    use crate::feed::{FedLoader, Feed};
+    #[pymodule_export]
     use crate::files::{image_folder, webdataset};
     #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]
     use crate::import::{Importer, inspect_capsule};
     #[pymodule_export]
-    use crate::loader::{Epoch, Loader, device_warning, devices};
+    use crate::loader::{Epoch, Loader};
     #[pymodule_export]
     use crate::manifest::{file_list, files};
     #[pymodule_export]
-    use crate::mover::{Mover, Upkeep};
+    use crate::mover::{Mover, Receipt, Upkeep};
     #[pymodule_export]
     use crate::pipeline::{Pipeline, Running};
     #[pymodule_export]

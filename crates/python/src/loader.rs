@@ -13,7 +13,6 @@ use crate::dataset::{Dataset, elements};
 use crate::errors::{guarded, raise};
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
-use crate::pipeline::Running;
 use crate::tensor::TensorList;
 use forebay::dlpack::is_cuda;
 
@@ -42,17 +41,48 @@ impl Options {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Sampling {
+pub(crate) struct Sampling {
     batch_size: usize,
     shuffle: bool,
     last_batch: String,
-    rank: usize,
-    world_size: usize,
     /// The bytes of an array of `f64`.
     weights: Option<PyBackedBytes>,
     replace: bool,
     max_error_rate: f64,
     prefetch: Option<usize>,
+}
+
+pub(crate) fn builder(
+    dataset: Arc<dyn forebay::Dataset>,
+    sampling: &Sampling,
+    options: &Options,
+) -> forebay::Result<LoaderBuilder> {
+    let (device, on_host) = options.open()?;
+    let mut builder = forebay::Loader::builder(dataset, sampling.batch_size)
+        .shuffle(sampling.shuffle)
+        .last_batch(match &sampling.last_batch[..] {
+            "drop" => LastBatch::Drop,
+            "pad" => LastBatch::Pad,
+            _ => LastBatch::Partial,
+        })
+        .on_error(if sampling.replace { OnError::Replace } else { OnError::Raise })
+        .max_error_rate(sampling.max_error_rate)
+        .device(device)
+        .seed(options.seed)
+        .deliver_on_host(on_host);
+    builder = options.threads.into_iter().fold(builder, LoaderBuilder::threads);
+    builder = options.memory_limit.into_iter().fold(builder, LoaderBuilder::memory_limit);
+    builder = sampling.prefetch.into_iter().fold(builder, LoaderBuilder::prefetch);
+    if let Some(weights) = &sampling.weights {
+        builder = builder.weights(elements(weights, f64::from_ne_bytes));
+    }
+    Ok(builder)
+}
+
+/// A batch's outputs, and whether all of its samples are valid.
+pub(crate) fn delivered(batch: Batch) -> (Vec<TensorList>, bool) {
+    let is_valid = batch.samples().iter().all(|sample| sample.valid);
+    (outputs(batch), is_valid)
 }
 
 pub(crate) fn outputs(batch: Batch) -> Vec<TensorList> {
@@ -72,43 +102,25 @@ impl Loader {
         sampling: Sampling,
         options: Options,
     ) -> PyResult<Self> {
-        let loader = detached(py, || {
-            let (device, on_host) = options.open()?;
-            let mut builder = forebay::Loader::builder(dataset.0.clone(), sampling.batch_size)
-                .shuffle(sampling.shuffle)
-                .last_batch(match &sampling.last_batch[..] {
-                    "drop" => LastBatch::Drop,
-                    "pad" => LastBatch::Pad,
-                    _ => LastBatch::Partial,
-                })
-                .rank(sampling.rank, sampling.world_size)
-                .on_error(if sampling.replace { OnError::Replace } else { OnError::Raise })
-                .max_error_rate(sampling.max_error_rate)
-                .device(device)
-                .seed(options.seed)
-                .deliver_on_host(on_host);
-            builder = options.threads.into_iter().fold(builder, LoaderBuilder::threads);
-            builder = options.memory_limit.into_iter().fold(builder, LoaderBuilder::memory_limit);
-            builder = sampling.prefetch.into_iter().fold(builder, LoaderBuilder::prefetch);
-            if let Some(weights) = &sampling.weights {
-                builder = builder.weights(elements(weights, f64::from_ne_bytes));
-            }
-            builder.build_graph(&graph.0)
-        })?;
+        let loader = detached(py, || builder(dataset.0.clone(), &sampling, &options)?.build_graph(&graph.0))?;
         Ok(Self(DropDetached::new(Arc::new(loader))))
     }
 
-    fn steps(&self) -> u64 {
-        self.0.steps()
+    fn steps(&self, py: Python<'_>, world_size: usize) -> PyResult<u64> {
+        detached(py, || self.0.steps_on(world_size))
     }
 
     fn device(&self) -> &str {
         &self.0.device().id
     }
 
-    fn epoch(&self, py: Python<'_>) -> PyResult<Epoch> {
-        let epoch = detached(py, || Ok(forebay::Epoch::new(self.0.clone())))?;
-        Ok(Epoch { epoch: DropDetached::new(Mutex::new(epoch)), process: std::process::id() })
+    fn epoch(&self) -> Epoch {
+        let epoch = DropDetached::new(Mutex::new(forebay::Epoch::new(self.0.clone())));
+        Epoch { epoch, process: std::process::id() }
+    }
+
+    fn set_rank(&self, py: Python<'_>, rank: usize, world_size: usize) -> PyResult<()> {
+        detached(py, || self.0.set_rank(rank, world_size))
     }
 
     fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
@@ -119,8 +131,8 @@ impl Loader {
         detached(py, || self.0.save_state())
     }
 
-    fn load_state(&self, py: Python<'_>, text: &str) -> PyResult<()> {
-        detached(py, || self.0.load_state(text))
+    fn load_state(&self, py: Python<'_>, text: &str, strict: bool) -> PyResult<()> {
+        detached(py, || self.0.load_state_with(text, strict))
     }
 
     /// The index, the path, the reason and the whole message of each, from the `skip`-th on.
@@ -134,14 +146,6 @@ impl Loader {
 
     fn reads(&self, field: &str) -> bool {
         self.0.reads(field)
-    }
-
-    fn prefetch(&self, py: Python<'_>) -> PyResult<usize> {
-        detached(py, || self.0.prefetch())
-    }
-
-    fn start(&self, py: Python<'_>, indices: PyBackedBytes, seed: u64, first: u64) -> PyResult<Running> {
-        detached(py, || self.0.start(&elements(&indices, u64::from_ne_bytes), seed, first)).map(Running::new)
     }
 
     fn explain(&self) -> String {
@@ -172,25 +176,8 @@ impl Epoch {
             return Err(raise(py, forebay::Error::Forked));
         }
         interruptibly(py, |timeout| match self.epoch.lock().next_within(timeout) {
-            Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(|batch| {
-                let is_valid = batch.samples().iter().all(|sample| sample.valid);
-                (outputs(batch), is_valid)
-            }))),
+            Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(delivered))),
             Poll::Pending => Ok(Poll::Pending),
         })
     }
-}
-
-/// The id and the description of each usable device.
-#[pyfunction]
-pub(crate) fn devices(py: Python<'_>) -> PyResult<Vec<(String, String)>> {
-    detached(py, || {
-        Ok(forebay::devices().usable.into_iter().map(|info| (info.id, info.description)).collect())
-    })
-}
-
-/// Why "auto" passed over a GPU, if it did.
-#[pyfunction]
-pub(crate) fn device_warning(py: Python<'_>) -> PyResult<Option<String>> {
-    detached(py, || Ok(forebay::devices().warning))
 }

@@ -29,6 +29,28 @@ impl Upkeep {
     }
 }
 
+#[pyclass(module = "forebay._native")]
+pub(crate) struct Receipt(internal::Receipt);
+
+#[pymethods]
+impl Receipt {
+    #[staticmethod]
+    fn put_off_on_this_thread() {
+        internal::Receipt::put_off_on_this_thread();
+    }
+
+    /// None if nothing is due.
+    #[staticmethod]
+    fn collect() -> Option<Self> {
+        Some(Self(internal::Receipt::collect())).filter(|receipt| !receipt.0.is_empty())
+    }
+
+    fn confirm(&mut self, py: Python<'_>) {
+        let receipt = std::mem::take(&mut self.0);
+        py.detach(|| receipt.confirm());
+    }
+}
+
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Mover(internal::Mover);
 
@@ -51,10 +73,13 @@ impl Mover {
         &self.0.memory().backend().info().id
     }
 
-    /// Makes batches in pinned memory. The fetching thread calls it before each item, so it also does
-    /// the housekeeping.
-    fn importer(&self, py: Python<'_>) -> PyResult<Importer> {
+    /// Keeps the driver calls that other libraries make on this thread from breaking a graph capture.
+    fn adopt_thread(&self) {
         self.0.memory().backend().adopt_thread();
+    }
+
+    /// Makes batches in pinned memory. It is called before each item, so it also does the housekeeping.
+    fn importer(&self, py: Python<'_>) -> PyResult<Importer> {
         detached(py, || self.0.memory().maintain())?;
         Ok(Importer::for_upload(self.0.memory()))
     }

@@ -57,7 +57,7 @@ impl Pipeline {
             Some((epoch, first)) => self.0.start_at(inputs, epoch, first),
             None => self.0.start(inputs),
         })?;
-        Ok(Running::new(running))
+        Ok(Running(Some(running)))
     }
 
     fn explain(&self) -> String {
@@ -76,18 +76,8 @@ impl Pipeline {
 #[pyclass(module = "forebay._native")]
 pub(crate) struct Running(Option<forebay::Running>);
 
-impl Running {
-    pub(crate) fn new(running: forebay::Running) -> Self {
-        Self(Some(running))
-    }
-}
-
 #[pymethods]
 impl Running {
-    fn is_pending(&self) -> bool {
-        self.0.is_some()
-    }
-
     /// The outputs. It can be called again only after an interrupt.
     fn wait(&mut self, py: Python<'_>) -> PyResult<Vec<TensorList>> {
         interruptibly(py, |timeout| match self.0.take().ok_or(forebay::Error::Closed)? {

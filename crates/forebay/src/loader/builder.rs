@@ -1,18 +1,28 @@
 //! A loader's options.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, Error, Field, Graph, Result, unknown_name};
-use forebay_data::{Dealing, LastBatch, Order, Sampler, Weights};
+use forebay_data::{ClassGuard, Dealing, LastBatch, Order, Sampler, Weights};
+use forebay_exec::Plan;
 
-use super::depth::Depth;
-use super::errors::{ErrorLog, OnError};
 use super::source::WithIndex;
-use super::{Loader, State};
+use super::{Cursor, FedLoader, Loader, State};
 use crate::engine::{Engine, Options, common_setters};
 use crate::trace::trace;
 use crate::{Device, Sample, Value};
+
+/// What becomes of a sample that cannot be read or processed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// Its batch is an error, and the next call goes on with the following batch.
+    #[default]
+    Raise,
+    /// Another sample takes its place, with `valid` false. The seed, the epoch and the position choose it.
+    Replace,
+}
 
 /// Makes a [`Loader`]; see [`Loader::builder`].
 pub struct LoaderBuilder {
@@ -119,6 +129,48 @@ impl LoaderBuilder {
     /// Starts the loader on a graph that was built in another way.
     #[doc(hidden)]
     pub fn build_graph(self, graph: &Graph) -> Result<Loader> {
+        if !(0.0..=1.0).contains(&self.max_error_rate) {
+            return Err(Error::Argument(format!(
+                "max_error_rate must be from 0 to 1, not {}",
+                self.max_error_rate
+            )));
+        }
+        let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.dealing)?);
+        let (engine, plan) = self.start(graph)?;
+        let class_names = self.dataset.class_names().filter(|_| plan.reads("label"));
+        let state = State {
+            seed: self.options.seed.unwrap_or_default(),
+            sampler,
+            start: Cursor::default(),
+            saved: Cursor::default(),
+            loads: 0,
+            ahead: None,
+            classes: class_names.map(ClassGuard::register).transpose()?,
+        };
+        Ok(Loader {
+            state: Arc::new(Mutex::new(state)),
+            runs_on: self.is_pure(&plan),
+            engine,
+            plan,
+            dataset: self.dataset,
+            max_error_rate: (self.on_error == OnError::Replace).then_some(self.max_error_rate),
+            fingerprint: OnceLock::new(),
+        })
+    }
+
+    /// Starts a loader whose caller names each batch, of datasets like this one.
+    #[doc(hidden)]
+    pub fn build_fed(self, graph: &Graph) -> Result<FedLoader> {
+        self.dealing.check()?;
+        self.start(graph).map(|(engine, plan)| FedLoader { engine, plan })
+    }
+
+    /// Whether no code of the user's runs for a batch.
+    fn is_pure(&self, plan: &Plan) -> bool {
+        plan.is_pure() && self.dataset.is_pure()
+    }
+
+    fn start(&self, graph: &Graph) -> Result<(Engine, Arc<Plan>)> {
         let offered = self.fields();
         for Field { name, spec, .. } in graph.fields() {
             let Some(field) = offered.iter().find(|field| field.name == name) else {
@@ -135,32 +187,13 @@ impl LoaderBuilder {
                 )));
             }
         }
-        if !(0.0..=1.0).contains(&self.max_error_rate) {
-            return Err(Error::Argument(format!(
-                "max_error_rate must be from 0 to 1, not {}",
-                self.max_error_rate
-            )));
-        }
-        let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.dealing)?);
-        // The nudge keeps a product such as 0.29 * 100 from rounding down.
-        let allowance = ((self.max_error_rate * sampler.samples() as f64 + 1e-9) as usize).max(1);
         let engine = Engine::start(&self.options, self.prefetch, true)?;
         let plan = engine.plan(graph, &[])?;
         // The user's code runs no further ahead than the user expects.
-        let is_free = self.prefetch.is_none()
-            && self.options.memory_limit.is_none()
-            && plan.is_pure()
-            && self.dataset.is_pure();
-        let depth = Depth::new(engine.lanes, is_free && engine.device().is_gpu());
-        let state = State::new(self.options.seed.unwrap_or_default(), depth);
-        Ok(Loader {
-            plan,
-            engine,
-            dataset: self.dataset,
-            sampler,
-            allowance: (self.on_error == OnError::Replace).then_some(allowance),
-            errors: ErrorLog::default(),
-            state: Mutex::new(state),
-        })
+        let is_free = self.prefetch.is_none() && self.options.memory_limit.is_none() && self.is_pure(&plan);
+        if is_free && engine.device().is_gpu() {
+            engine.queue.allow_deepening();
+        }
+        Ok((engine, plan))
     }
 }

@@ -8,72 +8,103 @@ use super::{Cursor, Loader};
 use crate::stored::check_version;
 
 const FORMAT: &str = "forebay.loader";
-const VERSION: u64 = 1;
+/// Version 1 lacks the fingerprints.
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
     format: String,
     version: u64,
     samples: u64,
+    fingerprint: Option<String>,
     order: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weights: Option<String>,
     seed: u64,
     epoch: u64,
     position: u64,
 }
 
-impl Loader {
-    fn order_name(&self) -> &'static str {
-        match self.sampler.order() {
-            Order::Sequential => "sequential",
-            Order::Shuffled => "shuffled",
-            Order::Weighted(_) => "weighted",
-        }
-    }
+/// As text, which no checkpoint library rounds or makes into a signed number.
+fn hex(fingerprint: u64) -> String {
+    format!("{fingerprint:016x}")
+}
 
-    /// The seed, the epoch and the position after the last batch that was delivered, as a JSON object.
-    /// It is the same on every rank. After an epoch's last batch it is the start of the next.
-    pub fn save_state(&self) -> Result<String> {
+impl Saved {
+    /// Why a loader whose own state is `own` would not go on with the same samples.
+    fn misfit(&self, own: &Self) -> Option<String> {
+        let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && a != b;
+        // The order and the weights may change between epochs, as no epoch is then half done.
+        let is_within_epoch = self.position > 0;
+        Some(if self.samples != own.samples {
+            format!("it is for a dataset of {} samples, and this one has {}", self.samples, own.samples)
+        } else if differ(&self.fingerprint, &own.fingerprint) {
+            "the dataset's fingerprint differs, so it has other samples or labels, or another order".into()
+        } else if is_within_epoch && self.order != own.order {
+            format!(
+                "it stopped within a {} epoch, and this loader's are {}; set shuffle and weights as they were",
+                self.order, own.order
+            )
+        } else if is_within_epoch && differ(&self.weights, &own.weights) {
+            "it stopped within an epoch, and the fingerprint of the weights differs".into()
+        } else {
+            return None;
+        })
+    }
+}
+
+impl Loader {
+    fn saved(&self) -> Result<Saved> {
         let state = self.state()?;
-        let saved = Saved {
+        let (seed, Cursor { epoch, position }, sampler) = (state.seed, state.saved, state.sampler.clone());
+        drop(state);
+        let (order, weights) = match sampler.order() {
+            Order::Sequential => ("sequential", None),
+            Order::Shuffled => ("shuffled", None),
+            Order::Weighted(weights) => ("weighted", Some(hex(weights.fingerprint()))),
+        };
+        Ok(Saved {
             format: FORMAT.into(),
             version: VERSION,
             samples: self.dataset.len(),
-            order: self.order_name().into(),
-            seed: state.seed,
-            epoch: state.saved.epoch,
-            position: state.saved.position,
-        };
-        serde_json::to_string(&saved).map_err(|error| Error::Internal(error.to_string()))
+            fingerprint: Some(hex(*self.fingerprint.get_or_init(|| self.dataset.fingerprint()))),
+            order: order.into(),
+            weights,
+            seed,
+            epoch,
+            position,
+        })
     }
 
-    /// Ends any iterator, and makes the next go on from a saved state, with its seed. The batch size
-    /// and the ranks may have changed.
+    /// The seed, the epoch and the position after the last batch that the user got, as a JSON object.
+    /// It is the same on every rank. After an epoch's last batch it is the start of the next.
+    pub fn save_state(&self) -> Result<String> {
+        serde_json::to_string(&self.saved()?).map_err(|error| Error::Internal(error.to_string()))
+    }
+
+    /// Ends the iterators that have begun, and makes the next go on from a saved state, with its seed. The
+    /// batch size, the ranks and the dataset's place may have changed, but not its samples.
     pub fn load_state(&self, text: &str) -> Result<()> {
-        let saved =
-            self.parse(text).map_err(|why| Error::Argument(format!("cannot load the state: {why}")))?;
+        self.load_state_with(text, true)
+    }
+
+    /// As [`load_state`](Self::load_state). Without `strict` it also takes the state of another dataset,
+    /// order or weights, and the rest of the epoch may then repeat and skip samples.
+    pub fn load_state_with(&self, text: &str, strict: bool) -> Result<()> {
+        let refuse = |why: String| Error::Argument(format!("cannot load the state: {why}"));
+        check_version(text, FORMAT, VERSION, "a loader's state").map_err(refuse)?;
+        let saved: Saved = serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
+        if strict && let Some(why) = saved.misfit(&self.saved()?) {
+            return Err(refuse(format!(
+                "{why}. To go on all the same, and perhaps skip and repeat samples, load it with strict=False"
+            )));
+        }
+        if saved.position >= self.dataset.len() {
+            return Err(refuse(format!("its position, {}, is past the dataset's end", saved.position)));
+        }
         let state = &mut *self.state()?;
-        state.end_pass();
-        state.prefetched.clear();
-        state.seed = saved.seed;
+        (state.seed, state.loads, state.ahead) = (saved.seed, state.loads + 1, None);
         state.start_at(Cursor { epoch: saved.epoch, position: saved.position });
         Ok(())
-    }
-
-    fn parse(&self, text: &str) -> Result<Saved, String> {
-        check_version(text, FORMAT, VERSION, "a loader's state")?;
-        let saved: Saved = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        let (len, order) = (self.dataset.len(), self.order_name());
-        if saved.samples != len {
-            Err(format!("it is for a dataset of {} samples, and this one has {len}", saved.samples))
-        } else if saved.position >= len {
-            Err(format!("its position, {}, is past the dataset's end", saved.position))
-        } else if saved.order != order && saved.position > 0 {
-            Err(format!(
-                "it stopped within a {} epoch, and this loader's are {order}; set shuffle and weights as they were",
-                saved.order
-            ))
-        } else {
-            Ok(saved)
-        }
     }
 }

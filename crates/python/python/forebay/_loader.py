@@ -11,42 +11,39 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks, _native, _ranks, _streaming
+from . import _checks, _devices, _native
 from ._datasets import Dataset
-from ._errors import ArgumentError, SampleError
-from ._runner import Runner, Settings, outcome
+from ._errors import ArgumentError
+from ._runner import NextBatch, Runner, Settings
+from ._sampled import BadSample, SampledEpochs
 from ._sources import IterableDataset
-from ._trace import Fields, Transform, trace
-from ._tracer import Rehearsal
-
-_REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
+from ._streaming import IterableEpochs
+from ._trace import Transform, trace
 
 
 @dataclass(frozen=True)
-class BadSample:
-    """A sample that was replaced."""
-
-    index: int
-    path: str | None
-    reason: str
+class _Sampler:
+    set_epoch: Callable[[int], None]
 
 
 class Loader(Runner):
     """Reads `dataset` through `transform`. Each `for` runs the next epoch, also after a `break`.
 
-    `transform` is written for one sample and traced once. It returns any nest of dicts, tuples and
+    `transform` is written for one sample and traced. It returns any nest of dicts, tuples and
     lists, and batches have the same nest. Without one, a batch is a dict of all fields.
 
     Args:
-        device: "auto", "cpu", "cuda", "cuda:N", "wgpu" or "wgpu:N". "auto" is LOCAL_RANK's NVIDIA GPU,
-            else another GPU through wgpu, else the CPU. wgpu delivers on the host.
+        device: "auto", "cpu", "cuda", "cuda:N", "wgpu" or "wgpu:N". "auto" is an NVIDIA GPU, else another
+            GPU through wgpu, else the CPU. Without a number, it is the GPU that torch has chosen by the
+            first batch, else that of the launcher's local rank. wgpu delivers on the host.
         framework: "torch", "jax", "numpy" (always on the host), or None for `TensorList`.
         shuffle: whether each epoch has a random order of its own.
         seed: decides the order and every random value.
         weights: one for each sample. Epochs are then drawn with replacement.
         last_batch: "partial", "drop", or "pad", which fills it with samples whose `valid` is false.
-        rank, world_size: this process's share of each epoch. By default they are those of
-            torch.distributed, or RANK and WORLD_SIZE; `world_size=1` takes the whole epoch.
+        rank, world_size: this process's share of each epoch. By default they are those that
+            torch.distributed, jax.distributed, or RANK and WORLD_SIZE give at an epoch's first batch.
+            `world_size=1` takes the whole epoch.
         on_error: "raise", or "replace", which puts a stand-in whose `valid` is false in place of a bad
             sample, and lists that in `errors`.
         max_error_rate: the share of this rank's epoch, at least one sample, past which "replace" raises.
@@ -82,9 +79,6 @@ class Loader(Runner):
             )
         self._dataset = dataset
         self._batch_size = _checks.integer("batch_size", batch_size, 1, 2**31)
-        if isinstance(dataset, IterableDataset) and world_size is None:
-            rank, world_size = 0, 1  # It shards itself.
-        self._rank, self._world_size = _ranks.resolve(rank, world_size)
         if not isinstance(max_error_rate, (int, float, np.floating)):
             raise ArgumentError(f"max_error_rate must be a number from 0 to 1, not {max_error_rate!r}")
         if weights is not None:
@@ -93,16 +87,18 @@ class Loader(Runner):
             "batch_size": self.batch_size,
             "shuffle": _checks.boolean("shuffle", shuffle),
             "last_batch": _checks.choice("last_batch", last_batch, ("partial", "drop", "pad")),
-            "rank": self.rank,
-            "world_size": self.world_size,
             "weights": weights,
             "replace": _checks.choice("on_error", on_error, ("raise", "replace")) == "replace",
             "max_error_rate": max_error_rate,
             "prefetch": None if prefetch is None else _checks.integer("prefetch", prefetch, 1, 1024),
         }
         settings = Settings(device, framework, seed, threads, memory_limit)
-        kind = _streaming.Epochs if isinstance(dataset, IterableDataset) else _Epochs
-        self._epochs: _streaming.Epochs | _Epochs = kind(dataset, sampling)  # type: ignore[arg-type]
+        self._epochs: IterableEpochs | SampledEpochs = (
+            IterableEpochs(dataset, sampling, rank, world_size)
+            if isinstance(dataset, IterableDataset)
+            else SampledEpochs(dataset, sampling, rank, world_size)
+        )
+        self._has_begun = self._has_warned = False
         rehearse = functools.partial(self._epochs.rehearse, settings.options)
         traced = trace(dict if transform is None else transform, self._epochs.fields(), rehearse)
         self._start(settings, traced, self._epochs.start)
@@ -120,12 +116,12 @@ class Loader(Runner):
     @property
     def rank(self) -> int:
         """Which share of each epoch it takes."""
-        return self._rank
+        return self._epochs.ranks.resolve()[0]
 
     @property
     def world_size(self) -> int:
         """How many loaders share each epoch."""
-        return self._world_size
+        return self._epochs.ranks.world_size()
 
     def __len__(self) -> int:
         """The batches in a whole epoch, which are the same on every rank."""
@@ -135,119 +131,79 @@ class Loader(Runner):
         return True
 
     def __iter__(self) -> Iterator[Any]:
-        """Starts the next epoch, and ends any earlier iterator."""
-        return _Epoch(self, self._epochs.begin())
+        """An iterator over the next epoch, which it takes with its first batch. Iterators are independent."""
+        return _Epoch(self)
+
+    def _begin(self) -> NextBatch:
+        # A program may choose its GPU after it has made its loaders, as Lightning does.
+        if not self._has_begun and self.device.startswith("cuda") and _devices.knows_the_choice():
+            device, earlier = _devices.choose(self._settings.device), self._engine
+            if device != self.device:
+                self._settings.options["device"] = device
+                self._start(self._settings, self._traced, self._epochs.start)
+                earlier.close()
+        self._has_begun = True
+        return self._epochs.begin()
+
+    def _warn_of_invalid_samples(self) -> None:
+        if not self._has_warned and not self._epochs.loader.reads("valid"):
+            self._has_warned = True
+            warnings.warn(
+                "this batch has padding or a stand-in for a bad sample, and nothing in it says which. "
+                'Return sample["valid"] from the transform to leave those out of losses and metrics',
+                stacklevel=3,
+            )
+
+    @property
+    def sampler(self) -> _Sampler:
+        """Has `set_epoch`, where Lightning and training scripts look for it."""
+        return _Sampler(self.set_epoch)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that the next `for` runs. That of a state just loaded keeps its position."""
         self._epochs.set_epoch(_checks.integer("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
-        """The seed, the epoch and the position after the last delivered batch: the same on every rank."""
+        """The seed, the epoch and the position after the last batch that you got: the same on every rank."""
         state: dict[str, Any] = json.loads(self._epochs.resumable().save_state())
         return state
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next `for` go on from `state`, with its seed. Batch size and ranks may have changed."""
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Makes the next `for` go on from `state`, with its seed. Batch size and ranks may have changed.
+
+        A state of other samples, or within an epoch of another order or other weights, is refused.
+        `strict=False` takes it, and the rest of that epoch may then skip and repeat samples.
+        """
         try:
             # A checkpoint library may have made the numbers into arrays.
             text = json.dumps({**state}, default=lambda value: value.item())
         except (TypeError, ValueError, AttributeError, RuntimeError):
             raise ArgumentError(f"load_state_dict takes what state_dict gave, not {state!r:.80}") from None
-        self._epochs.resumable().load_state(text)
+        self._epochs.resumable().load_state(text, _checks.boolean("strict", strict))
 
     @property
     def errors(self) -> list[BadSample]:
-        """The bad samples that were replaced in delivered batches, each once."""
-        return list(self._epochs.errors) if isinstance(self._epochs, _Epochs) else []
-
-    def stats(self) -> dict[str, Any]:
-        stats = super().stats()
-        if isinstance(self._epochs, _streaming.Epochs):
-            self._epochs.amend(stats)
-        return stats
+        """The bad samples that `on_error="replace"` has met in the batches so far, each once."""
+        return list(self._epochs.errors) if isinstance(self._epochs, SampledEpochs) else []
 
     def close(self) -> None:
-        self._epochs.stop()
+        self._has_begun = True  # So that it never starts again on another GPU.
         super().close()
-
-
-class _Epochs:
-    """Epochs of a dataset with a length, which Rust runs."""
-
-    def __init__(self, dataset: Dataset, sampling: _native._Sampling) -> None:
-        self._dataset = dataset._native
-        self._sampling = sampling
-        self._may_warn = True
-        self.errors: list[BadSample] = []
-
-    def fields(self) -> Fields:
-        return self._dataset.sample_fields()
-
-    def rehearse(self, options: _native._Options, rehearsal: Rehearsal) -> Iterator[Exception | None]:
-        sampling: _native._Sampling = {
-            **self._sampling,
-            "batch_size": self._sampling["batch_size"] if rehearsal.batched else 1,
-            "shuffle": rehearsal.anywhere,
-            "last_batch": "partial",
-            "rank": 0,
-            "world_size": 1,
-            "replace": False,
-            "prefetch": 1,
-        }
-        loader = _native.Loader(self._dataset, rehearsal.graph, sampling, {**options, "threads": 1})
-        epoch = loader.epoch()
-        return (outcome(epoch.next) for _ in range(loader.steps()))
-
-    def start(self, graph: _native.Graph, options: _native._Options) -> _native.Loader:
-        self._loader = _native.Loader(self._dataset, graph, self._sampling, options)
-        return self._loader
-
-    def steps(self) -> int:
-        return self._loader.steps()
-
-    def begin(self) -> Callable[[], list[_native.TensorList] | None]:
-        return functools.partial(self._next, self._loader.epoch())
-
-    def _next(self, epoch: _native.Epoch) -> list[_native.TensorList] | None:
-        try:
-            lists, is_valid = epoch.next() or (None, True)
-        except SampleError as error:
-            if not self._sampling["replace"] and _REMEDY not in str(error):
-                error.args = (f"{error}. {_REMEDY}",)
-            raise
-        finally:
-            for index, path, reason, message in self._loader.errors(len(self.errors)):
-                self.errors.append(BadSample(index, path, reason))
-                _ranks.logger.warning("%s", message)
-        if not is_valid and self._may_warn and not self._loader.reads("valid"):
-            self._may_warn = False
-            warnings.warn(
-                "this batch has padding or a stand-in for a bad sample, and nothing in it says which. "
-                'Return sample["valid"] from the transform to leave those out of losses and metrics',
-                stacklevel=3,
-            )
-        return lists
-
-    def resumable(self) -> _native.Loader:
-        return self._loader
-
-    def set_epoch(self, epoch: int) -> None:
-        self._loader.set_epoch(epoch)
-
-    def stop(self) -> None:
-        """It has no threads of its own."""
+        self._epochs.join()
 
 
 class _Epoch(Iterator[Any]):
     """Not a generator, which could not go on after a batch has raised."""
 
-    def __init__(self, loader: Loader, next_lists: Callable[[], list[_native.TensorList] | None]) -> None:
+    def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._next_lists = next_lists
+        self._next_batch: NextBatch | None = None
 
     def __next__(self) -> Any:
-        lists = self._next_lists()
-        if lists is None:
+        self._next_batch = self._next_batch or self._loader._begin()
+        if (batch := self._next_batch()) is None:
             raise StopIteration
+        lists, is_valid = batch
+        if not is_valid:
+            self._loader._warn_of_invalid_samples()
         return self._loader._deliver(lists)

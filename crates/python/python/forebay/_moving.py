@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _checks, _frameworks, _inputs, _native
+from . import _checks, _devices, _frameworks, _inputs, _native
 from ._errors import ArgumentError, StateError
-from ._prefetch import Prefetcher
+from ._prefetch import Prefetcher, wrap
 from ._spec import DTYPES
 
 Step: TypeAlias = Callable[[Any], Any]
@@ -66,22 +66,7 @@ def _open(name: str, device: object) -> _native.Mover:
             f"{name} was copied into a DataLoader worker, but it only works in the consuming process. "
             f"Wrap the DataLoader instead of its dataset: fb.{name}(loader, ...)"
         )
-    return _native.Mover(_device_name(device))
-
-
-def _device_name(device: object) -> str:
-    """As in PyTorch, a GPU without an ordinal is the caller's current one, once that has been chosen."""
-    name = (
-        "auto"
-        if device is None
-        else f"cuda:{device}"
-        if isinstance(device, int)
-        else _checks.printable(device)
-    )
-    torch = sys.modules.get("torch")
-    if name in ("auto", "cuda") and torch is not None and torch.cuda.is_initialized():
-        return f"cuda:{torch.cuda.current_device()}"
-    return name
+    return _native.Mover(_devices.choose(device))
 
 
 def _moved(
@@ -98,10 +83,12 @@ def _moved(
     return None
 
 
-def _choose_gpu(device: str) -> None:
-    """Keeps PyTorch from opening GPU 0 for the fetching thread."""
-    if torch := sys.modules.get("torch"):
-        torch.cuda.set_device(device)
+def _adopt_thread(mover: _native.Mover) -> None:
+    """Keeps the fetching thread from breaking a graph capture, and PyTorch from opening GPU 0 for it."""
+    mover.adopt_thread()
+    torch = sys.modules.get("torch")
+    if torch is not None and mover.device() != "cpu" and torch.cuda.is_available():
+        torch.cuda.set_device(mover.device())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,8 +107,8 @@ class _Pin:
             return lambda item: item
 
         def pin(item: Any) -> Any:
+            _adopt_thread(mover)
             importer = mover.importer()
-            _choose_gpu(mover.device())
             if self.function is not None:
                 return (
                     self.function(item, mover.device()) if _takes_two(self.function) else self.function(item)
@@ -157,16 +144,18 @@ def _takes_two(function: Callable[..., Any]) -> bool:
     )
 
 
-class _Uploader:
+class Uploader:
     """Moves the items of one pass."""
 
-    def __init__(self, mover: _native.Mover, framework: _frameworks.Framework) -> None:
+    def __init__(self, mover: _native.Mover, framework: _frameworks.Framework, device: str) -> None:
         self.mover = mover
-        self.device = mover.device()
+        self.device = device
+        """Where an object that moves itself goes: the mover's, or a GPU that only torch can use."""
         self.framework = framework
         self.side_stream: Any = None
 
     def __call__(self, item: Any) -> Any:
+        _adopt_thread(self.mover)
         importer = self.mover.importer()
         return map_items(lambda leaf: self.move(importer, leaf), item, "to")
 
@@ -194,12 +183,11 @@ class _Uploader:
 
     def upload(self, torch: Any, tensor: Any) -> Any:
         """Copies beside the training stream, into Forebay's pool: safe to use and drop on any stream."""
-        _choose_gpu(self.device)
-        self.side_stream = self.side_stream or torch.cuda.Stream()
-        # Not pin_memory(), which refuses an expanded tensor.
-        staged = tensor if tensor.is_pinned() else torch.empty_like(tensor, pin_memory=True).copy_(tensor)
-        strides = torch.empty_like(staged, device="meta").stride()
+        self.side_stream = self.side_stream or torch.cuda.Stream(self.device)
         with torch.cuda.stream(self.side_stream):
+            # Not pin_memory(), which refuses an expanded tensor.
+            staged = tensor if tensor.is_pinned() else torch.empty_like(tensor, pin_memory=True).copy_(tensor)
+            strides = torch.empty_like(staged, device="meta").stride()
             memory = torch.from_dlpack(self.mover.allocate(staged.nbytes))
             moved = (
                 memory.view(staged.dtype).as_strided(staged.shape, strides).copy_(staged, non_blocking=True)
@@ -226,7 +214,8 @@ class _Upload:
     framework: str | None
 
     def __call__(self) -> Step:
-        return _Uploader(_open("to_device", self.device), _frameworks.load(self.framework))
+        mover = _open("to_device", self.device)
+        return Uploader(mover, _frameworks.load(self.framework), mover.device())
 
 
 def pin_memory(
@@ -240,7 +229,7 @@ def pin_memory(
     """
     if fn is not None and not callable(fn):
         raise ArgumentError(f"fn must be a function of one item, not {fn!r}")
-    return Prefetcher(iterable, _DEPTH, _Pin(device, fn))
+    return wrap(iterable, _DEPTH, _Pin(device, fn))
 
 
 def to_device(iterable: Iterable[Any], device: Any, *, framework: str | None = None) -> Prefetcher[Any]:
@@ -250,4 +239,4 @@ def to_device(iterable: Iterable[Any], device: Any, *, framework: str | None = N
     is honoured. NumPy arrays become tensors of `framework`, or on a GPU without one, `Tensor`s.
     """
     _frameworks.load(_checks.choice("framework", framework, ("torch", "jax")) if framework else None)
-    return Prefetcher(iterable, _DEPTH, _Upload(device, framework))
+    return wrap(iterable, _DEPTH, _Upload(device, framework))

@@ -1,168 +1,57 @@
-"""Running any iterable ahead of its consumer.
-
-The thread is Python's own, so that the source's thread-local state lasts and Ctrl-C ends a wait.
-"""
+"""Running any iterable ahead of its consumer."""
 
 from __future__ import annotations
 
-import atexit
-import collections
-import os
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from . import _checks, _native
+from . import _checks
 from ._errors import ArgumentError, StateError
+from ._fetcher import Fetcher
+from ._loader import Loader
 
 Item = TypeVar("Item")
 Self = TypeVar("Self", bound="Prefetcher[Any]")
-
-_PATIENCE = 5.0
-"""The seconds that stopping waits for a fetch in progress. A stuck source ends by itself later."""
-
-_feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_all() -> None:
-    for feed in list(_feeds):
-        feed.stop()
-
-
-class Feed:
-    """One pass over a source: a thread, and a queue of at most `depth` items."""
-
-    def __init__(self, open_source: Callable[[], Iterator[Any]], depth: int, paused: bool = False) -> None:
-        self._depth = depth
-        self._changed = threading.Condition()
-        self._items: collections.deque[Any] = collections.deque()
-        self._error: BaseException | None = None
-        self._paused = paused
-        self._wanted = 0  # The consumers that are waiting.
-        self._fetching = self.ended = False
-        self._upkeep = _native.Upkeep()
-        self._process = os.getpid()
-        self._thread = threading.Thread(
-            target=self._run, args=[[open_source]], name="fb-prefetch", daemon=True
-        )
-        _feeds.add(self)
-        self._thread.start()
-
-    def _turn(self) -> bool:
-        """Sleeps until the source may be used, and tells whether the pass goes on."""
-        with self._changed:
-            self._fetching = False
-            self._changed.notify_all()
-            self._changed.wait_for(
-                lambda: (
-                    self.ended or len(self._items) < (min(self._wanted, 1) if self._paused else self._depth)
-                )
-            )
-            self._fetching = not self.ended
-            return self._fetching
-
-    def _run(self, opener: list[Callable[[], Iterator[Any]]]) -> None:
-        self._upkeep.adopt_thread()
-        try:
-            source = opener.pop()() if self._turn() else iter(())
-            while self._turn():
-                try:
-                    item = next(source)
-                except StopIteration:
-                    break
-                with self._changed:
-                    if not self.ended:
-                        self._items.append(item)
-                del item
-        except BaseException as error:
-            with self._changed:
-                self._error = None if self.ended else error
-        with self._changed:
-            self._fetching, self.ended = False, True
-            self._changed.notify_all()
-
-    @property
-    def inherited(self) -> bool:
-        return self._process != os.getpid()
-
-    def take(self) -> Any:
-        if self.inherited:
-            raise StateError(
-                "this iterator was made before a fork, and its thread stayed in the parent process"
-            )
-        self._upkeep.run()
-        with self._changed:
-            self._wanted += 1
-            self._changed.notify_all()
-            try:
-                self._changed.wait_for(lambda: self._items or self.ended)
-            finally:
-                self._wanted -= 1
-            if self._items:
-                self._changed.notify_all()
-                return self._items.popleft()
-            error, self._error = self._error, None
-        raise error or StopIteration
-
-    def set_paused(self, paused: bool) -> None:
-        if not self.inherited:
-            with self._changed:
-                self._paused = paused
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: not (self._paused and self._fetching) or self._is_own_thread())
-
-    def _is_own_thread(self) -> bool:
-        return threading.current_thread() is self._thread
-
-    def stop(self, wait: bool = True) -> None:
-        """Drops what was fetched. Consumers then find the pass ended."""
-        if self.inherited:
-            return
-        with self._changed:
-            self.ended, self._error = True, None
-            dropped, self._items = self._items, collections.deque()
-            self._changed.notify_all()
-        dropped.clear()
-        if wait and not self._is_own_thread():
-            self._thread.join(_PATIENCE)
+MakeStep: TypeAlias = Callable[[], Callable[[Any], Any]]
+"""Called as a pass begins, to give what is done to each item."""
 
 
 class Prefetcher(Generic[Item]):
     """Items fetched ahead on a thread: what `prefetch`, `pin_memory` and `to_device` give.
 
-    Each `for` starts a new pass and ends the one before, unless the source is an iterator, which just
-    goes on. The items before an error arrive first, then the error, and the pass ends. It pickles
-    without its fetched items, if its source does.
+    Each `for` is a pass of its own, unless the source is an iterator, which just goes on. An error arrives
+    after the items before it, and the pass goes on if the source does. It pickles without its fetched
+    items, if its source does.
     """
 
-    def __init__(
-        self, source: Iterable[Any], depth: int, step: Callable[[], Callable[[Any], Any]] | None = None
-    ) -> None:
+    _is_lazy = False
+    """Whether a pass leaves the source alone until its first item is asked for."""
+
+    def __init__(self, source: Iterable[Any], depth: int, step: MakeStep | None = None) -> None:
         if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
             raise ArgumentError(f"expected an iterable, not {type(source).__name__}")
-        self._source = source
+        self._source: Any = source
         self._depth = _checks.integer("depth", depth, 1)
-        self._step = step  # Called as a pass begins, to give what is done to each item.
-        self._feed: Feed | None = None
+        self._step = step
+        self._fetchers: weakref.WeakSet[Fetcher] = weakref.WeakSet()
+        self._only_pass: _Pass[Item] | None = None  # That over an iterator.
         self._paused = self._closed = False
 
-    def _current_feed(self, restart: bool) -> Feed:
+    def __iter__(self) -> Iterator[Item]:
         if self._closed:
             raise StateError("this iterable is closed; make a new one")
-        if self._feed is None or self._feed.inherited or (restart and not isinstance(self._source, Iterator)):
-            self._stop()
-            source, each = self._source, self._step and self._step()
-            self._feed = Feed(
-                lambda: iter(source) if each is None else (each(item) for item in source),
-                self._depth,
-                self._paused,
-            )
-        return self._feed
-
-    def __iter__(self) -> Iterator[Item]:
-        return _Pass(self, self._current_feed(restart=True))
+        if self._only_pass is not None and not self._only_pass.fetcher.is_inherited:
+            return self._only_pass
+        for earlier in list(self._fetchers):
+            earlier.make_way()
+        step = self._step and self._step()
+        fetcher = Fetcher(self._source, step, self._depth, paused=self._paused, lazy=self._is_lazy)
+        self._fetchers.add(fetcher)
+        items = _Pass[Item](fetcher)
+        if isinstance(self._source, Iterator):
+            self._only_pass = items
+        return items
 
     def __len__(self) -> int:
         if not isinstance(self._source, Sized):
@@ -172,33 +61,41 @@ class Prefetcher(Generic[Item]):
     def __bool__(self) -> bool:
         return True
 
+    @property
+    def sampler(self) -> Any:
+        """The source's, if it has one. Lightning sets the epoch through it."""
+        return self._source.sampler
+
     def pause(self) -> None:
         """Stops fetching ahead, and returns once the source is left alone.
 
         Items can still be taken: when the fetched ones run out, each call fetches just its own.
         """
-        self._paused = True
-        if self._feed:
-            self._feed.set_paused(True)
+        self._set_paused(True)
 
     def resume(self) -> None:
         """Fetches ahead again."""
-        self._paused = False
-        if self._feed:
-            self._feed.set_paused(False)
+        self._set_paused(False)
+
+    def _set_paused(self, paused: bool) -> None:
+        self._paused = paused
+        for fetcher in list(self._fetchers):
+            fetcher.set_paused(paused)
 
     def _stop(self) -> None:
-        feed, self._feed = self._feed, None
-        if feed:
-            feed.stop()
+        fetchers, self._only_pass = list(self._fetchers), None
+        self._fetchers.clear()
+        for fetcher in fetchers:
+            fetcher.stop()
+            fetcher.join()
 
     def reset(self) -> None:
-        """Ends the pass, drops what was fetched and lifts a pause. The next `for` opens the source anew."""
+        """Ends the passes, drops what was fetched and lifts a pause. The next `for` opens the source anew."""
         self._stop()
         self._paused = False
 
     def close(self) -> None:
-        """Ends the pass for good. The source itself is left open."""
+        """Ends the passes for good. The source itself is left open."""
         self._closed = True
         self._stop()
 
@@ -208,24 +105,53 @@ class Prefetcher(Generic[Item]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __del__(self) -> None:
-        if feed := getattr(self, "_feed", None):
-            feed.stop(wait=False)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._source, self._depth, self._step)
 
 
+class _LoaderPrefetcher(Prefetcher[Item]):
+    """A wrapper of a `Loader`, with its epochs and its state. Trainers look for these methods."""
+
+    # A loader's epoch, ranks and loaded position are taken with its first batch.
+    _is_lazy = True
+
+    def set_epoch(self, epoch: int) -> None:
+        """As `Loader.set_epoch`."""
+        self._source.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The loader's state after the last batch that you got."""
+        state: dict[str, Any] = self._source.state_dict()
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """As `Loader.load_state_dict`. What was fetched is dropped."""
+        self._source.load_state_dict(state, strict)
+        for fetcher in list(self._fetchers):
+            if fetcher.has_begun:
+                fetcher.stop()
+                fetcher.join()
+
+
 class _Pass(Iterator[Item]):
-    def __init__(self, owner: Prefetcher[Item], feed: Feed) -> None:
-        self._owner = owner  # Dropping the owner ends the pass.
-        self._feed = feed
+    """Dropping it ends its thread."""
+
+    def __init__(self, fetcher: Fetcher) -> None:
+        self.fetcher = fetcher
 
     def __next__(self) -> Item:
-        item: Item = self._feed.take()
+        item: Item = self.fetcher.take()
         return item
+
+    def __del__(self) -> None:
+        self.fetcher.stop()
+
+
+def wrap(source: Iterable[Any], depth: int, step: MakeStep | None = None) -> Prefetcher[Any]:
+    kind = _LoaderPrefetcher if isinstance(source, (Loader, _LoaderPrefetcher)) else Prefetcher
+    return kind(source, depth, step)
 
 
 def prefetch(iterable: Iterable[Item], depth: int = 2) -> Prefetcher[Item]:
     """Fetches up to `depth` items of any iterable ahead, on a thread of its own."""
-    return Prefetcher(iterable, depth)
+    return wrap(iterable, depth)

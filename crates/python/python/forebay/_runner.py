@@ -7,14 +7,16 @@ import json
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from . import _checks, _frameworks, _native, _nest
+from . import _checks, _devices, _frameworks, _native, _nest
 from ._errors import ArgumentError, DeviceError
 from ._trace import Traced
 
-Native: TypeAlias = _native.Loader | _native.Pipeline
+Native: TypeAlias = _native.Loader | _native.FedLoader | _native.Pipeline
+Delivered: TypeAlias = tuple[list[_native.TensorList], bool]
+"""A batch's outputs, and whether all of its samples are valid."""
+NextBatch: TypeAlias = Callable[[], Delivered | None]
 Self = TypeVar("Self", bound="Runner")
 
 _open: weakref.WeakSet[Native] = weakref.WeakSet()
@@ -25,22 +27,6 @@ def _close_all() -> None:
     """Ends the threads while the interpreter and the driver are still there."""
     for native in list(_open):
         native.close()
-
-
-@dataclass(frozen=True)
-class Device:
-    """A device that Forebay can use. It can be given as `device=`."""
-
-    id: str
-    description: str
-
-    def __str__(self) -> str:
-        return self.id
-
-
-def devices() -> list[Device]:
-    """The usable devices, the CPU last."""
-    return [Device(*found) for found in _native.devices()]
 
 
 class Settings:
@@ -55,9 +41,10 @@ class Settings:
         memory_limit: int | None,
     ) -> None:
         self.framework = _frameworks.load(framework)
-        device = _checks.printable(device)
+        self.device = device = _devices.name_of(device)
+        """As it was asked for."""
         self.options: _native._Options = {
-            "device": device,
+            "device": _devices.choose(device),
             "seed": _checks.integer("seed", seed, 0),
             "threads": None if threads is None else _checks.integer("threads", threads, 1, 1024),
             "memory_limit": None
@@ -79,12 +66,12 @@ class Runner:
         self._engine = start(traced.graph, options)
         _open.add(self._engine)
         if (
-            options["device"] == "auto"
+            settings.device == "auto"
             and not self.device.startswith("cuda")
             and (why := _native.device_warning())
         ):
             warnings.warn(f"running on {self.device}: {why}", stacklevel=3)
-        if options["deliver_on_host"] and options["device"].startswith("cuda") and framework.name != "numpy":
+        if options["deliver_on_host"] and settings.device.startswith("cuda") and framework.name != "numpy":
             self.close()
             raise DeviceError(
                 f"this installation of {framework.name} cannot use CUDA. Install one that can, or pass "

@@ -5,6 +5,10 @@ import torch
 from .._errors import GraphError
 
 
+class SlowPathWarning(UserWarning):
+    """Says why a DataLoader runs as PyTorch's own does."""
+
+
 class Obstacle(GraphError):
     """Something that has no equal in the graph. The message says what to do about it."""
 

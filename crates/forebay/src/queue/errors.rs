@@ -5,20 +5,9 @@ use std::collections::HashSet;
 use forebay_core::SampleError;
 use forebay_core::sync::Mutex;
 
-/// What becomes of a sample that cannot be read or processed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnError {
-    /// Its batch is an error, and the next call goes on with the following batch.
-    #[default]
-    Raise,
-    /// Another sample takes its place, with `valid` false. The seed, the epoch and the position choose it.
-    Replace,
-}
-
 /// Each bad sample once, in the order found.
 #[derive(Default)]
-pub(super) struct ErrorLog(Mutex<(Vec<SampleError>, HashSet<u64>)>);
+pub(crate) struct ErrorLog(Mutex<(Vec<SampleError>, HashSet<u64>)>);
 
 impl ErrorLog {
     pub(super) fn add(&self, found: &[SampleError]) {
@@ -29,7 +18,7 @@ impl ErrorLog {
         }
     }
 
-    pub(super) fn since(&self, known: usize) -> Vec<SampleError> {
+    pub(crate) fn since(&self, known: usize) -> Vec<SampleError> {
         self.0.lock().0.get(known..).unwrap_or_default().to_vec()
     }
 }

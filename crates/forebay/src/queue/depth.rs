@@ -1,6 +1,6 @@
 //! How many batches are made ahead.
 
-/// The batches after which one more is first tried again.
+/// After running out of memory, deliver this many batches before raising the depth by one.
 const PATIENCE: u64 = 64;
 
 /// A batch takes a GPU long from end to end however small it is, so small ones need more overlap. By

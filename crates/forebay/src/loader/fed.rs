@@ -1,0 +1,111 @@
+//! A loader whose caller names each batch: the Python package's iterable sources and its drop-in.
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use forebay_core::{Dataset, DeviceInfo, Error, Receipt, Result, SampleId};
+use forebay_exec::{BadSamples, Job, Outcome, Plan};
+
+use super::source::WithIndex;
+use crate::Stats;
+use crate::engine::Engine;
+use crate::queue::{Consumer, Delivery};
+
+/// A loader without a sampler. [`LoaderBuilder::build_fed`](crate::LoaderBuilder::build_fed) makes one.
+pub struct FedLoader {
+    pub(super) engine: Engine,
+    pub(super) plan: Arc<Plan>,
+}
+
+impl FedLoader {
+    /// Starts a sequence of batches. It is independent of any other.
+    pub fn feed(&self) -> Result<Feed> {
+        Ok(Feed { consumer: Consumer::new(&self.engine.queue, true)?, plan: self.plan.clone() })
+    }
+
+    /// Whether any output depends on the field called `name`.
+    pub fn reads(&self, name: &str) -> bool {
+        self.plan.reads(name)
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &DeviceInfo {
+        self.engine.device()
+    }
+
+    /// The plan: what runs where, in which memory, and what was fused.
+    pub fn explain(&self) -> String {
+        self.engine.explain(&self.plan)
+    }
+
+    /// Memory use, and counts over the batches delivered so far.
+    pub fn stats(&self) -> Result<Stats> {
+        self.engine.stats()
+    }
+
+    /// Ends the threads and frees all memory but that of batches still held. Dropping does too.
+    pub fn close(&self) {
+        self.engine.close();
+    }
+}
+
+/// One batch that a caller names.
+pub struct Fed {
+    /// Where the samples are.
+    pub dataset: Arc<dyn Dataset>,
+    /// At least one, each with a position of its own.
+    pub samples: Vec<SampleId>,
+    /// Keys the random values, as do the epoch and the positions.
+    pub seed: u64,
+    /// The epoch.
+    pub epoch: u64,
+    /// Whether the batch goes on without its bad samples, instead of failing.
+    pub leaves_out_bad_samples: bool,
+}
+
+/// Batches that arrive in the order in which they were pushed. One thread may push while another polls.
+pub struct Feed {
+    consumer: Consumer,
+    plan: Arc<Plan>,
+}
+
+impl Feed {
+    /// Sleeps until another batch should be pushed. Gives `false` if none is wanted any more.
+    pub fn wait_for_room(&self, timeout: Duration) -> Poll<bool> {
+        self.consumer.wait_for_room(timeout)
+    }
+
+    /// Adds a batch, or an error that takes a batch's turn.
+    pub fn push(&self, batch: Result<Fed>, receipt: Receipt) -> Result<()> {
+        let job = batch.and_then(|Fed { dataset, samples, seed, epoch, leaves_out_bad_samples }| {
+            if samples.is_empty() {
+                return Err(Error::Argument("a batch needs at least one sample".into()));
+            }
+            let bad_samples = if leaves_out_bad_samples { BadSamples::LeaveOut } else { BadSamples::Fail };
+            let source = Arc::new(WithIndex(Box::new(dataset)));
+            Ok(Job { plan: self.plan.clone(), source, samples, seed, epoch, bad_samples })
+        });
+        self.consumer.push(job, receipt)
+    }
+
+    /// Says that nothing more will be pushed.
+    pub fn finish(&self) -> Result<()> {
+        self.consumer.finish()
+    }
+
+    /// Cancels the batches that were not taken.
+    pub fn stop(&self) {
+        self.consumer.stop();
+    }
+
+    /// The next batch, or `None` at the end. After a shortage of memory or an outage of storage, the
+    /// next call tries the same batch.
+    pub fn poll(&self, timeout: Duration) -> Result<Poll<Option<Outcome>>> {
+        Ok(self.consumer.poll(timeout)?.map(|delivery| match delivery {
+            Delivery::Next(outcome) => Some(outcome),
+            Delivery::TryAgain(error) => Some(error.into()),
+            Delivery::End => None,
+        }))
+    }
+}

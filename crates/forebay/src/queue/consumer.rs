@@ -1,0 +1,215 @@
+//! One consumer's end of the queue: pushing jobs, and taking their batches in order.
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use forebay_core::{Error, Receipt, Result};
+use forebay_exec::{BadSamples, Job, Outcome};
+
+use super::{Backlog, Entry, Queue, State, Wait};
+
+/// An iterator's place in the queue, or that of one run of a pipeline. Dropping it cancels its batches.
+pub(crate) struct Consumer {
+    queue: Arc<Queue>,
+    number: u64,
+}
+
+/// What a consumer gets.
+pub(crate) enum Delivery {
+    /// The batch, or the error in its place. The next poll gives the following batch.
+    Next(Outcome),
+    /// Memory is short or storage is away. The next poll tries the same batch.
+    TryAgain(Error),
+    /// The feeder has finished, or the consumer was stopped.
+    End,
+}
+
+impl Consumer {
+    /// `prefetches` says that jobs are pushed before their batches are wanted.
+    pub(crate) fn new(queue: &Arc<Queue>, prefetches: bool) -> Result<Self> {
+        queue.executor.check_usable()?;
+        let state = &mut *queue.state()?;
+        state.consumers_made += 1;
+        state.backlogs.insert(state.consumers_made, Backlog { prefetches, ..Backlog::default() });
+        Ok(Self { queue: queue.clone(), number: state.consumers_made })
+    }
+
+    /// Whether another job should be pushed; `None` once the consumer is stopped.
+    fn room_in(&self, state: &State) -> Option<bool> {
+        state.backlogs.get(&self.number).map(|backlog| backlog.entries.len() < state.room())
+    }
+
+    /// Sleeps until another job should be pushed. Gives `false` if none is wanted any more.
+    pub(crate) fn wait_for_room(&self, timeout: Duration) -> Poll<bool> {
+        let Ok(state) = self.queue.state() else { return Poll::Ready(false) };
+        let is_full = |state: &mut State| self.room_in(state) == Some(false);
+        match self.room_in(&self.queue.changed.wait_while_for(state, timeout, is_full)) {
+            Some(false) => Poll::Pending,
+            room => Poll::Ready(room.is_some()),
+        }
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.queue.state().is_ok_and(|state| self.room_in(&state) == Some(true))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Backlog)) -> Result<()> {
+        let state = &mut *self.queue.state()?;
+        state.backlogs.get_mut(&self.number).map(change);
+        self.queue.changed.notify_all();
+        state.start_jobs(self.number, &self.queue.executor)
+    }
+
+    /// Adds a batch behind the others, or an error that takes a batch's turn. The receipt is confirmed
+    /// when either is delivered.
+    pub(crate) fn push(&self, job: Result<Job>, receipt: Receipt) -> Result<()> {
+        self.change(|backlog| backlog.entries.push_back(Entry { job, run: None, runs_alone: false, receipt }))
+    }
+
+    /// Says that nothing more will be pushed.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.change(|backlog| backlog.is_finished = true)
+    }
+
+    /// Starts the counts of a new epoch, whose first batches are already queued.
+    pub(crate) fn begin_epoch(&self) -> Result<()> {
+        self.change(|backlog| (backlog.replaced, backlog.given) = (0, None))
+    }
+
+    /// Cancels its batches, and wakes whoever waits for them or for room.
+    pub(crate) fn stop(&self) {
+        if let Ok(mut state) = self.queue.state() {
+            state.backlogs.remove(&self.number);
+            self.queue.changed.notify_all();
+        }
+    }
+
+    /// Waits about `timeout` at most. An `Err` means that the queue itself cannot go on.
+    pub(crate) fn poll(&self, timeout: Duration) -> Result<Poll<Delivery>> {
+        let _span = tracing::debug_span!("wait for a batch").entered();
+        if self.begin_waiting()? {
+            self.queue.maintain()?;
+        }
+        if !self.queue.advance_retry(timeout)? {
+            return Ok(Poll::Pending);
+        }
+        let mut state = self.queue.state()?;
+        // After a retry, its batch is taken before others start, so that `held` counts only the user's.
+        let first = state.backlogs.get(&self.number).and_then(|backlog| backlog.entries.front());
+        if first.is_some_and(|first| first.run.is_none()) {
+            state.start_jobs(self.number, &self.queue.executor)?;
+        }
+        let Some(backlog) = state.backlogs.get(&self.number).filter(|backlog| !backlog.is_used_up()) else {
+            return self.queue.executor.check_usable().map(|()| Poll::Ready(Delivery::End));
+        };
+        match backlog.entries.front().map(|first| first.run.clone()) {
+            Some(run) => {
+                drop(state);
+                run.map(|run| run.wait_for(timeout));
+                self.take()
+            }
+            None => {
+                let since = Instant::now();
+                state = self.queue.changed.wait_while_for(state, timeout, |state| {
+                    let backlog = state.backlogs.get(&self.number);
+                    backlog.is_some_and(|backlog| backlog.entries.is_empty() && !backlog.is_finished)
+                });
+                if let Some(wait) = state.backlogs.get_mut(&self.number).and_then(|each| each.wait.as_mut()) {
+                    wait.starved += since.elapsed();
+                }
+                Ok(Poll::Pending)
+            }
+        }
+    }
+
+    /// Tells whether this poll is a new request for a prefetched batch.
+    fn begin_waiting(&self) -> Result<bool> {
+        let state = &mut *self.queue.state()?;
+        let backlog = state.backlogs.get_mut(&self.number).filter(|backlog| backlog.wait.is_none());
+        let Some(backlog) = backlog else { return Ok(false) };
+        let run = backlog.entries.front().and_then(|first| first.run.as_ref());
+        let was_ready = backlog.prefetches && run.is_some_and(|run| run.wait_for(Duration::ZERO));
+        backlog.wait = Some(Wait { since: Instant::now(), starved: Duration::ZERO, was_ready });
+        Ok(backlog.prefetches)
+    }
+
+    /// Delivers the first batch if its job has ended, unless it deserves another try.
+    fn take(&self) -> Result<Poll<Delivery>> {
+        let mut guard = self.queue.state()?;
+        let state = &mut *guard;
+        let Some(backlog) = state.backlogs.get_mut(&self.number) else { return Ok(Poll::Pending) };
+        let Some(first) = backlog.entries.front_mut() else { return Ok(Poll::Pending) };
+        let mut outcome = match (&mut first.job, &first.run) {
+            (Err(error), _) => std::mem::replace(error, Error::Closed).into(),
+            (_, run) => match run.as_ref().and_then(|run| run.take()) {
+                Some(outcome) => outcome,
+                None => return Ok(Poll::Pending),
+            },
+        };
+        let ran_alone = std::mem::take(&mut first.runs_alone);
+        let ran = first.run.take().is_some();
+
+        outcome.batch = match outcome.batch {
+            Err(Error::OutOfMemory(_)) if ran && !ran_alone => {
+                state.depth.ran_out();
+                state.make_room_for(self.number);
+                return Ok(Poll::Pending);
+            }
+            Err(Error::OutOfMemory(mut shortage)) if ran => {
+                shortage.held = Some(self.queue.executor.memory().usage(shortage.kind).in_use);
+                if !shortage.is_hopeless() {
+                    backlog.wait = None;
+                    state.make_room_for(self.number);
+                    return Ok(Poll::Ready(Delivery::TryAgain(shortage.into())));
+                }
+                Err(shortage.into())
+            }
+            Err(error @ Error::Storage(_)) if ran => {
+                // The batches behind it have most likely failed in the same outage.
+                backlog.cancel();
+                if backlog.wait.as_mut().is_some_and(|wait| std::mem::take(&mut wait.was_ready)) {
+                    return Ok(Poll::Pending);
+                }
+                backlog.wait = None;
+                return Ok(Poll::Ready(Delivery::TryAgain(error)));
+            }
+            batch => batch,
+        };
+
+        let Some(Entry { job, receipt, .. }) = backlog.entries.pop_front() else { return Ok(Poll::Pending) };
+        self.account_for(backlog, job.ok(), &mut outcome);
+        self.queue.count_delivery(state);
+        // This fails only once the queue is closed, which the next poll reports.
+        drop(state.start_jobs(self.number, &self.queue.executor));
+        self.queue.changed.notify_all();
+        drop(guard);
+        receipt.confirm();
+        Ok(Poll::Ready(Delivery::Next(outcome)))
+    }
+
+    /// Counts a batch, and its bad samples, which may be too many for the epoch.
+    fn account_for(&self, backlog: &mut Backlog, job: Option<Job>, outcome: &mut Outcome) {
+        let Outcome { batch, failures } = outcome;
+        if let Some(Job { bad_samples: BadSamples::Replace(stand_ins), .. }) = job {
+            self.queue.errors.add(&failures.errors);
+            backlog.replaced += failures.valid_rows.len();
+            if batch.is_ok() && !failures.valid_rows.is_empty() && backlog.replaced > stand_ins.most {
+                *batch = Err(stand_ins.too_many(failures.errors[0].clone()));
+            }
+        }
+        let wait = backlog.wait.take();
+        if let Ok(batch) = batch {
+            self.queue.stats.count(batch);
+            if let Some((given, wait)) = backlog.given.replace(Instant::now()).zip(wait) {
+                self.queue.stats.count_consumer(wait.since - given, wait.since.elapsed(), wait.starved);
+            }
+        }
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

@@ -1,0 +1,203 @@
+//! The one queue of batches, behind loaders, iterable sources, the drop-in and pipelines.
+//!
+//! Whoever names the batches pushes jobs through a [`Consumer`], and gets the batches back in that order.
+//! The queue decides how many run ahead, tries again after a shortage of memory or an outage of storage,
+//! and keeps the bad samples and the statistics. Nobody sleeps while holding its lock.
+
+mod consumer;
+mod depth;
+mod errors;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, MutexGuard, Weak};
+use std::time::{Duration, Instant};
+
+use forebay_core::sync::{Condvar, Mutex};
+use forebay_core::{Error, MemoryKind, Receipt, Result};
+use forebay_exec::{Executor, Job, Pending};
+
+pub(crate) use self::consumer::{Consumer, Delivery};
+use self::depth::Depth;
+use self::errors::ErrorLog;
+use crate::stats::StatsCollector;
+
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    /// Wakes consumers that wait for a job, and feeders that wait for room.
+    changed: Condvar,
+    pub(crate) executor: Executor,
+    pub(crate) stats: StatsCollector,
+    pub(crate) errors: ErrorLog,
+}
+
+struct State {
+    /// By the number of their consumer.
+    backlogs: HashMap<u64, Backlog>,
+    consumers_made: u64,
+    depth: Depth,
+    /// While there is one, no other job is started.
+    retry: Option<Retry>,
+}
+
+/// The second try of a batch that ran out of memory, which it gets with no other job running.
+#[derive(Clone)]
+enum Retry {
+    /// The first batch of this consumer waits for the executor to become idle.
+    Draining(u64),
+    Alone(Weak<Pending>),
+}
+
+/// The batches that one consumer has not taken yet.
+#[derive(Default)]
+struct Backlog {
+    entries: VecDeque<Entry>,
+    /// Whether they are made before they are asked for. If so, they are cancelled to free memory.
+    prefetches: bool,
+    /// No more will be pushed.
+    is_finished: bool,
+    /// The samples that were replaced in this epoch.
+    replaced: usize,
+    /// When the last batch was given.
+    given: Option<Instant>,
+    wait: Option<Wait>,
+}
+
+/// A consumer's wait for its next batch, which may take several polls.
+struct Wait {
+    since: Instant,
+    /// The part of it in which the feeder had no job for it.
+    starved: Duration,
+    /// The batch had ended before it was asked for, so a storage error is old news.
+    was_ready: bool,
+}
+
+struct Entry {
+    /// An error is the feeder's own, and is delivered in the batch's place.
+    job: Result<Job>,
+    /// `None` before the job starts and after it is cancelled.
+    run: Option<Arc<Pending>>,
+    runs_alone: bool,
+    receipt: Receipt,
+}
+
+impl Entry {
+    fn start(&mut self, executor: &Executor, runs_alone: bool) -> Result<()> {
+        if let (Ok(job), None) = (&self.job, &self.run) {
+            (self.run, self.runs_alone) = (Some(Arc::new(executor.submit(job.clone())?)), runs_alone);
+        }
+        Ok(())
+    }
+}
+
+impl Backlog {
+    fn is_used_up(&self) -> bool {
+        self.is_finished && self.entries.is_empty()
+    }
+
+    /// The jobs stay, and start again when there is room.
+    fn cancel(&mut self) {
+        self.entries.iter_mut().filter(|entry| !entry.runs_alone).for_each(|entry| entry.run = None);
+    }
+}
+
+impl State {
+    /// How many jobs a consumer should have in the queue.
+    fn room(&self) -> usize {
+        if self.retry.is_some() { 1 } else { self.depth.get() }
+    }
+
+    fn start_jobs(&mut self, consumer: u64, executor: &Executor) -> Result<()> {
+        let count = if self.retry.is_some() { 0 } else { self.depth.get() };
+        let entries = self.backlogs.get_mut(&consumer).into_iter().flat_map(|backlog| &mut backlog.entries);
+        entries.take(count).try_for_each(|entry| entry.start(executor, false))
+    }
+
+    /// Frees what prefetching holds, and lets the first batch of `consumer` run alone next.
+    fn make_room_for(&mut self, consumer: u64) {
+        self.backlogs.values_mut().filter(|backlog| backlog.prefetches).for_each(Backlog::cancel);
+        self.retry.get_or_insert(Retry::Draining(consumer));
+    }
+}
+
+impl Queue {
+    pub(crate) fn new(executor: Executor, depth: usize) -> Self {
+        let depth = Depth::new(depth, false);
+        let state = Mutex::new(State { backlogs: HashMap::new(), consumers_made: 0, depth, retry: None });
+        let (changed, stats, errors) = Default::default();
+        Self { state, changed, executor, stats, errors }
+    }
+
+    /// It comes before any lock, which a fork may have left locked.
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.executor.memory().is_inherited() { Err(Error::Forked) } else { Ok(()) }
+    }
+
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        self.check_process().map(|()| self.state.lock())
+    }
+
+    /// Lets the depth grow while batches are small.
+    pub(crate) fn allow_deepening(&self) {
+        let depth = &mut self.state.lock().depth;
+        *depth = Depth::new(depth.get(), true);
+    }
+
+    /// The housekeeping that goes with each request for a batch, on the user's own thread.
+    pub(crate) fn maintain(&self) -> Result<()> {
+        self.executor.check_usable()?;
+        self.executor.memory().maintain()
+    }
+
+    /// Takes a retry one step further, and tells whether it is over. Every consumer does this, since the
+    /// one that needs the retry may not come back.
+    fn advance_retry(&self, timeout: Duration) -> Result<bool> {
+        let retry = self.state()?.retry.clone();
+        match retry {
+            None => return Ok(true),
+            Some(Retry::Draining(consumer)) if self.executor.wait_until_idle(timeout) => {
+                self.maintain()?;
+                self.executor.memory().trim();
+                let state = &mut *self.state()?;
+                if matches!(state.retry, Some(Retry::Draining(other)) if other == consumer) {
+                    let first = state.backlogs.get_mut(&consumer).and_then(|each| each.entries.front_mut());
+                    let mut run = Weak::new();
+                    if let Some(first) = first {
+                        first.start(&self.executor, true)?;
+                        run = first.run.as_ref().map_or(run, Arc::downgrade);
+                    }
+                    state.retry = Some(Retry::Alone(run));
+                }
+            }
+            Some(Retry::Alone(run)) if run.upgrade().is_none_or(|run| run.wait_for(timeout)) => {
+                let state = &mut *self.state()?;
+                state.retry.take_if(|retry| matches!(retry, Retry::Alone(other) if other.ptr_eq(&run)));
+                return Ok(true);
+            }
+            Some(_) => {}
+        }
+        Ok(false)
+    }
+
+    fn count_delivery(&self, state: &mut State) {
+        let usage = MemoryKind::ALL.map(|kind| self.executor.memory().usage(kind));
+        let before = state.depth.get();
+        state
+            .depth
+            .delivered(usage.iter().map(|each| each.in_use).sum(), usage.iter().map(|each| each.peak).sum());
+        if state.depth.get() > before {
+            // Without another thread, batches only wait for those that there are.
+            drop(self.executor.add_lanes(state.depth.get()));
+        }
+    }
+
+    /// Ends the threads, and frees the batches that were made ahead.
+    pub(crate) fn close(&self) {
+        self.executor.close();
+        let Ok(mut state) = self.state() else { return };
+        state.backlogs.retain(|_, backlog| !backlog.prefetches);
+        state.retry = None;
+        self.changed.notify_all();
+        drop(state);
+        self.executor.memory().close();
+    }
+}

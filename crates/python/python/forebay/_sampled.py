@@ -1,0 +1,98 @@
+"""Epochs of a dataset with a length, whose batches Rust's sampler names."""
+
+from __future__ import annotations
+
+import functools
+import gc
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import _native, _ranks
+from ._datasets import Dataset
+from ._errors import ArgumentError, SampleError
+from ._runner import Delivered, NextBatch, outcome
+from ._trace import Fields
+from ._tracer import Rehearsal
+
+_REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
+
+
+@dataclass(frozen=True)
+class BadSample:
+    """A sample that could not be read or processed."""
+
+    index: int
+    path: str | None
+    reason: str
+
+
+class SampledEpochs:
+    loader: _native.Loader
+
+    def __init__(
+        self, dataset: Dataset, sampling: _native._Sampling, rank: int | None, world_size: int | None
+    ) -> None:
+        self.ranks = _ranks.Ranks(rank, world_size)
+        self.errors: list[BadSample] = []
+        self._dataset = dataset._native
+        self._sampling = sampling
+        self._given = (rank or 0, world_size) if world_size else (0, 1)
+
+    def fields(self) -> Fields:
+        return self._dataset.sample_fields()
+
+    def rehearse(self, options: _native._Options, rehearsal: Rehearsal) -> Iterator[Exception | None]:
+        sampling: _native._Sampling = {
+            **self._sampling,
+            "batch_size": self._sampling["batch_size"] if rehearsal.batched else 1,
+            "shuffle": rehearsal.anywhere,
+            "last_batch": "partial",
+            "replace": False,
+            "prefetch": 1,
+        }
+        loader = _native.Loader(self._dataset, rehearsal.graph, sampling, {**options, "threads": 1})
+        epoch = loader.epoch()
+        return (outcome(epoch.next) for _ in range(loader.steps(1)))
+
+    def start(self, graph: _native.Graph, options: _native._Options) -> _native.Loader:
+        """Called again when the loader moves to another GPU, and then keeps its state."""
+        make = functools.partial(_native.Loader, self._dataset, graph, self._sampling, options)
+        try:
+            loader = make()
+        except ArgumentError:
+            # The loader whose classes clash with these may be one that is only left in a reference cycle.
+            gc.collect()
+            loader = make()
+        loader.set_rank(*self._given)
+        if hasattr(self, "loader"):
+            loader.load_state(self.loader.save_state(), True)
+        self.loader = loader
+        return loader
+
+    def steps(self) -> int:
+        return self.loader.steps(self.ranks.world_size())
+
+    def begin(self) -> NextBatch:
+        self.loader.set_rank(*self.ranks.resolve())
+        return functools.partial(self._next, self.loader.epoch())
+
+    def _next(self, epoch: _native.Epoch) -> Delivered | None:
+        try:
+            return epoch.next()
+        except SampleError as error:
+            if not self._sampling["replace"] and _REMEDY not in str(error):
+                error.args = (f"{error}. {_REMEDY}",)
+            raise
+        finally:
+            for index, path, reason, message in self.loader.errors(len(self.errors)):
+                self.errors.append(BadSample(index, path, reason))
+                _ranks.logger.warning("%s", message)
+
+    def resumable(self) -> _native.Loader:
+        return self.loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self.loader.set_epoch(epoch)
+
+    def join(self) -> None:
+        """It has no threads of its own."""

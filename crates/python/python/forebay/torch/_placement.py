@@ -1,0 +1,84 @@
+"""Where the drop-in's batches are made, where they arrive, and moving them there."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import _devices, _frameworks, _moving, _native
+from .._errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Placement:
+    runs_on: str
+    """The device of Forebay's engine."""
+    arrives_on: str
+    """The device of torch's tensors."""
+
+
+def place(device: object) -> Placement:
+    name = _devices.name_of(device)
+    if not name.startswith(("auto", "cuda")) or not torch.cuda.is_available():
+        if name.startswith("cuda"):
+            raise DeviceError(f'torch cannot use {name}. The device "cpu" needs no GPU')
+        return Placement(name, "cpu")
+    if name in ("auto", "cuda"):
+        # As `_devices.choose`, but among torch's GPUs, which Forebay may not be able to use.
+        chosen = _devices.chosen_by_torch()
+        name = f"cuda:{_native.local_rank() % torch.cuda.device_count() if chosen is None else chosen}"
+    # With ROCm, torch calls AMD's GPUs "cuda".
+    return Placement(name if torch.version.hip is None and _is_usable(name) else "cpu", name)
+
+
+@functools.cache
+def _is_usable(gpu: str) -> bool:
+    """An old GPU or driver is not."""
+    try:
+        _native.Mover(gpu)
+    except DeviceError:
+        return False
+    return True
+
+
+class Arrival:
+    """Moves the host tensors of a batch on the calling thread. They are finished when it returns."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._device = placement.arrives_on
+        mover = _native.Mover(self._device if placement.runs_on == self._device else "cpu")
+        self._uploader = _moving.Uploader(mover, _frameworks.load("torch"), self._device)
+
+    def __call__(self, batch: Any) -> Any:
+        importer = self._uploader.mover.importer()
+
+        def move(leaf: Any) -> Any:
+            if isinstance(leaf, torch.Tensor):
+                return self._uploader.move(importer, leaf) if leaf.is_cpu else leaf
+            # PyTorch leaves arrays as they are. An object such as a graph or an encoding moves itself.
+            moves_itself = callable(getattr(leaf, "to", None)) and not isinstance(leaf, (np.ndarray, type))
+            return leaf.to(self._device) if moves_itself and self._device != "cpu" else leaf
+
+        return _moving.map_items(move, batch, "to")
+
+
+class MovedBatches(Iterator[Any]):
+    """PyTorch's own iterator, on the caller's thread, with each batch moved."""
+
+    def __init__(self, batches: Any, placement: Placement) -> None:
+        self._batches, self._arrive = batches, Arrival(placement)
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __next__(self) -> Any:
+        return self._arrive(next(self._batches))
+
+    def __getattr__(self, name: str) -> Any:
+        """Programs reach for its private parts, such as `_shutdown_workers`."""
+        return getattr(object.__getattribute__(self, "_batches"), name)

@@ -1,0 +1,205 @@
+//! Loaders whose batches Python names: by their rows for an iterable source, by indices for the drop-in.
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use forebay::extend::{Request, Source, TensorListMut};
+use forebay::internal::{self, Fed, Outcome, Receipt, Upkeep};
+use forebay::{Error, Field, SampleId};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::dataset::{Dataset, elements};
+use crate::errors::{external, raise};
+use crate::gil::{DropDetached, detached, interruptibly};
+use crate::graph::Graph;
+use crate::import::HostSample;
+use crate::loader::{Options, Sampling, builder, delivered};
+use crate::tensor::TensorList;
+
+/// Consecutive samples of an iterable source. They stay in Python's memory until their batch runs, so
+/// reading ahead takes nothing from the pools, and a batch can be made again.
+struct Rows {
+    fields: Vec<Field>,
+    /// The index of the first.
+    first: u64,
+    rows: Vec<Vec<HostSample>>,
+}
+
+impl Source for Rows {
+    fn read(&self, request: &Request<'_>) -> forebay::Result<Vec<forebay::TensorList>> {
+        let field = |&(name, kind): &(&str, _)| {
+            let at = self.fields.iter().position(|field| field.name == name)?;
+            let samples = request.samples.iter().map(|sample| {
+                let (shape, bytes) = &self.rows[(sample.index - self.first) as usize][at];
+                (&shape[..], &bytes[..])
+            });
+            let spec = self.fields[at].spec.clone();
+            Some(TensorListMut::from_samples(request.memory, kind, spec, &Vec::from_iter(samples)))
+        };
+        request.fields.iter().filter_map(field).collect()
+    }
+}
+
+impl forebay::Dataset for Rows {
+    fn len(&self) -> u64 {
+        self.first + self.rows.len() as u64
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.fields.clone()
+    }
+
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
+
+#[pyclass(frozen, weakref, module = "forebay._native")]
+pub(crate) struct FedLoader {
+    loader: DropDetached<internal::FedLoader>,
+    dataset: Arc<dyn forebay::Dataset>,
+}
+
+#[pymethods]
+impl FedLoader {
+    /// Without a dataset, batches are pushed as rows that have the graph's fields.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        dataset: Option<&Dataset>,
+        graph: &Graph,
+        sampling: Sampling,
+        options: Options,
+    ) -> PyResult<Self> {
+        let dataset = dataset.map(|dataset| dataset.0.clone()).unwrap_or_else(|| {
+            let mut fields = graph.0.fields();
+            fields.retain(|field| !matches!(&field.name[..], "index" | "valid"));
+            Arc::new(Rows { fields, first: 0, rows: Vec::new() })
+        });
+        let loader = detached(py, || builder(dataset.clone(), &sampling, &options)?.build_fed(&graph.0))?;
+        Ok(Self { loader: DropDetached::new(loader), dataset })
+    }
+
+    fn feed(&self, py: Python<'_>, seed: u64, epoch: u64) -> PyResult<Feed> {
+        let feed = DropDetached::new(detached(py, || self.loader.feed())?);
+        Ok(Feed { feed, dataset: self.dataset.clone(), seed, epoch, upkeep: Upkeep::default() })
+    }
+
+    fn reads(&self, field: &str) -> bool {
+        self.loader.reads(field)
+    }
+
+    fn device(&self) -> &str {
+        &self.loader.device().id
+    }
+
+    fn explain(&self) -> String {
+        self.loader.explain()
+    }
+
+    fn stats(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.loader.stats().map(|stats| stats.to_json()))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.loader.close());
+    }
+}
+
+/// The outputs, whether all samples are valid, and the row and the exception of each that was left out.
+type Delivered = (Vec<TensorList>, bool, Vec<(usize, PyErr)>);
+
+#[pyclass(frozen, module = "forebay._native")]
+pub(crate) struct Feed {
+    feed: DropDetached<internal::Feed>,
+    dataset: Arc<dyn forebay::Dataset>,
+    seed: u64,
+    epoch: u64,
+    /// That of a thread which pushes for the consumer.
+    upkeep: Upkeep,
+}
+
+impl Feed {
+    fn fed(&self, dataset: Arc<dyn forebay::Dataset>, samples: Vec<SampleId>, leave_out: bool) -> Fed {
+        Fed { dataset, samples, seed: self.seed, epoch: self.epoch, leaves_out_bad_samples: leave_out }
+    }
+}
+
+#[pymethods]
+impl Feed {
+    /// Marks the calling thread as one that reads ahead for the consumer.
+    fn adopt_thread(&self) {
+        self.upkeep.adopt_thread();
+        Receipt::put_off_on_this_thread();
+    }
+
+    fn has_room(&self) -> bool {
+        self.feed.wait_for_room(Duration::ZERO) == Poll::Ready(true)
+    }
+
+    /// Gives False if no more batches are wanted.
+    fn wait_for_room(&self, py: Python<'_>) -> PyResult<bool> {
+        interruptibly(py, |_| Ok(self.feed.wait_for_room(Duration::MAX)))
+    }
+
+    /// Pushes the samples with the indices from `first` on, and invalid repeats up to `pad_to`. Each
+    /// one's position is `offset` more than its row in the epoch.
+    fn push_rows(
+        &self,
+        py: Python<'_>,
+        rows: Vec<Vec<HostSample>>,
+        first: u64,
+        offset: u64,
+        pad_to: u64,
+    ) -> PyResult<()> {
+        detached(py, || {
+            let count = rows.len() as u64;
+            let sample = |row: u64| {
+                let sample = SampleId::new(first + row % count, offset.wrapping_add(first + row));
+                if row < count { sample } else { sample.invalid() }
+            };
+            let samples = (0..count.max(pad_to)).map(sample).collect();
+            let rows = Arc::new(Rows { fields: self.dataset.fields(), first, rows });
+            self.feed.push(Ok(self.fed(rows, samples, false)), Receipt::collect())
+        })
+    }
+
+    /// Pushes samples of the dataset, both arguments as the bytes of `u64` arrays. Bad ones are left out.
+    fn push_indices(&self, py: Python<'_>, indices: PyBackedBytes, positions: PyBackedBytes) -> PyResult<()> {
+        detached(py, || {
+            let [indices, positions] =
+                [&indices, &positions].map(|bytes| elements(bytes, u64::from_ne_bytes));
+            let samples = indices.into_iter().zip(positions).map(|(index, at)| SampleId::new(index, at));
+            self.feed.push(Ok(self.fed(self.dataset.clone(), samples.collect(), true)), Receipt::default())
+        })
+    }
+
+    /// Pushes an exception, which is raised in a batch's turn.
+    fn push_error(&self, py: Python<'_>, error: Bound<'_, PyAny>) -> PyResult<()> {
+        let error = external("the source", PyErr::from_value(error));
+        detached(py, || self.feed.push(Err(error), Receipt::default()))
+    }
+
+    fn finish(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || self.feed.finish())
+    }
+
+    fn stop(&self, py: Python<'_>) {
+        py.detach(|| self.feed.stop());
+    }
+
+    /// The next batch, or None at the end.
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Delivered>> {
+        let mut upkeep = Some(&self.upkeep);
+        let outcome = interruptibly(py, |timeout| {
+            upkeep.take().map_or(Ok(()), Upkeep::run)?;
+            self.feed.poll(timeout)
+        })?;
+        let Some(Outcome { batch, failures }) = outcome else { return Ok(None) };
+        let (lists, is_valid) = delivered(batch.map_err(|error| raise(py, error))?);
+        let errors = failures.errors.into_iter().map(|error| raise(py, Error::Sample(error.into())));
+        Ok(Some((lists, is_valid, failures.valid_rows.into_iter().zip(errors).collect())))
+    }
+}
