@@ -66,7 +66,7 @@ impl<'a> Run<'a> {
         &mut self,
         rows: &[usize],
         samples: &[SampleId],
-        wanted: impl Fn() -> bool,
+        wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Option<Pass>> {
         let plan = self.plan;
         let all = Rows { rows: rows.to_vec(), samples: rows.iter().map(|&row| samples[row]).collect() };
@@ -77,7 +77,7 @@ impl<'a> Run<'a> {
                 return Ok(None);
             }
             if self.arms.contains_key(&step.arm) {
-                self.timed(at, |run| run.complete(step))
+                self.timed(at, |run| run.complete(step, wanted))
                     .map_err(|error| step.parts.iter().take(1).fold(error, Error::during))?;
             }
             step.frees.iter().for_each(|&value| self.data[value] = None);
@@ -99,11 +99,11 @@ impl<'a> Run<'a> {
     }
 
     /// Runs a step, and again without the samples that stopped it, where those are replaced.
-    fn complete(&mut self, step: &Step) -> Result<()> {
+    fn complete(&mut self, step: &Step, wanted: &(dyn Fn() -> bool + Sync)) -> Result<()> {
         let rejections = self.state.rejections.as_ref();
         let mut is_done = false;
         while !is_done && self.arms.contains_key(&step.arm) {
-            match catch_panic(|| self.run_step(step)) {
+            match catch_panic(|| self.run_step(step, wanted)) {
                 Ok(outputs) => {
                     is_done = true;
                     for (&value, list) in step.outputs.iter().zip(outputs) {
@@ -163,9 +163,9 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn run_step(&mut self, step: &Step) -> Result<Vec<TensorList>> {
+    fn run_step(&mut self, step: &Step, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Vec<TensorList>> {
         let outputs = match &step.work {
-            Work::Read(names) => self.read(step, names)?,
+            Work::Read(names) => self.read(step, names, wanted)?,
             Work::Apply(operator, _) => self.apply(step, &**operator)?,
             Work::Move(_) => vec![self.samples(&step.inputs[0])?],
             Work::Transfer => {
@@ -232,7 +232,12 @@ impl<'a> Run<'a> {
         ))
     }
 
-    fn read(&self, step: &Step, names: &[String]) -> Result<Vec<TensorList>> {
+    fn read(
+        &self,
+        step: &Step,
+        names: &[String],
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Vec<TensorList>> {
         let memory = self.state.memory;
         let fields: Vec<_> = names
             .iter()
@@ -241,6 +246,7 @@ impl<'a> Run<'a> {
             .collect();
         let mut request = Request::new(&self.arms[&None].samples, &fields, memory, self.readers);
         request.rejections = self.state.rejections.as_ref();
+        request.is_wanted = wanted;
         let mut lists = self.state.source.read(&request)?;
         for (list, (_, kind)) in lists.iter_mut().zip(&fields) {
             // A source may hand over memory of its own, which the GPU cannot copy from.
