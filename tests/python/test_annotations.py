@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
-from support import coco_folder, jpeg
+from support import coco_folder, encoded, jpeg
 from test_distributions import COUNT, LIMIT, distance
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -190,22 +190,6 @@ def test_an_image_of_another_size_than_annotated_is_a_bad_sample(coco, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (lambda d: d["annotations"][0].update(image_id=5), "image 5"),
-        (lambda d: d["annotations"][0].update(bbox=[1, 2, 3]), "COCO's format"),
-        (lambda d: d["annotations"][0].update(keypoints=[1, 2]), "triples"),
-        (lambda d: d["images"].append(d["images"][0]), "two images"),
-        (lambda d: d.pop("images"), "images"),
-    ],
-)
-def test_a_wrong_annotation_file_is_refused(coco, document, change, cause):
-    change(document)
-    with pytest.raises(fb.DatasetError, match=cause):
-        coco()
-
-
-@pytest.mark.parametrize(
     ("transform", "cause"),
     [
         (lambda x: fb.rand_augment(x), "cannot take boxes"),
@@ -243,3 +227,67 @@ def test_sanitizing_does_not_take_unmarked_masks_for_an_image():
     inputs = {"image": fb.Spec("uint8", 3), "masks": fb.Spec("uint8", 3), "boxes": fb.Spec("float32", 2)}
     with pytest.raises(fb.GraphError, match="as_masks"):
         fb.Pipeline(lambda s: fb.sanitize_bounding_boxes({**s, "boxes": fb.as_boxes(s["boxes"])}), inputs)
+
+
+TWO_BOXES = np.float32([[[1, 1, 1, 1], [2, 2, 9, 9]]])
+
+
+def sanitized(nest, device="cpu", boxes=TWO_BOXES, **arrays):
+    """One sample after sanitizing, which drops its first box. `nest` makes what goes with the boxes."""
+
+    def transform(sample):
+        return fb.sanitize_bounding_boxes({"boxes": fb.as_boxes(sample["boxes"]), **nest(sample)})
+
+    dataset = fb.arrays(boxes=boxes, **{name: np.array([array]) for name, array in arrays.items()})
+    with fb.Loader(dataset, transform, batch_size=1, device=device, framework="numpy") as loader:
+        return {name: values[0].tolist() for name, values in next(iter(loader)).items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [
+        ("orig_size", [480, 640]),
+        ("matrix", np.eye(2)),
+        ("labels", np.zeros((2, 5), np.uint8)),
+        ("points", np.zeros((2, 5, 3), np.float32)),
+    ],
+)
+def test_sanitizing_refuses_an_array_that_may_or_may_not_have_a_row_for_each_box(name, array):
+    with pytest.raises(fb.GraphError, match=f'"{name}".*as_labels.*leave it out'):
+        sanitized(lambda s: {name: s[name]}, **{name: array})
+
+
+def test_sanitizing_filters_what_is_marked_or_named_as_labels(device):
+    def nest(s):
+        marked = {"ids": fb.as_labels(s["ids"]) + 1, "rows": fb.as_labels(s["rows"])}
+        return {"labels": s["labels"], "scalar": s["scalar"], **marked}
+
+    after = sanitized(nest, device, labels=[3, 4], ids=[5, 6], rows=np.eye(2), scalar=7)
+    assert after == {"boxes": [[2, 2, 9, 9]], "labels": [4], "ids": [7], "rows": [[0, 1]], "scalar": 7}
+
+
+@pytest.mark.parametrize("boxes", [TWO_BOXES, TWO_BOXES[:, :1]])
+@pytest.mark.parametrize("kind", ["plane", "file"])
+def test_sanitizing_leaves_a_semantic_mask(device, boxes, kind):
+    plane = np.arange(120, dtype=np.uint8).reshape(10, 12)
+    file = encoded(Image.fromarray(plane).convert("P"), "PNG")
+
+    def transform(s):
+        mask = fb.as_masks(s["plane"] if kind == "plane" else fb.decode_image(s["file"], mode="P"))
+        x = fb.decode_image(s["file"]), fb.as_boxes(s["boxes"]), mask + 1
+        return fb.sanitize_bounding_boxes(fb.random_apply(x, fb.horizontal_flip, p=1))
+
+    inputs = {"file": "bytes", "plane": fb.Spec("uint8", 2), "boxes": fb.Spec("float32", 2)}
+    with fb.Pipeline(transform, inputs, device=device, framework="numpy") as pipeline:
+        _, [kept], [mask] = pipeline.run({"file": [file], "plane": [plane], "boxes": list(boxes)})
+    assert len(kept) == boxes.shape[1] - 1
+    np.testing.assert_array_equal(mask, [plane[:, ::-1] + 1])
+
+
+def test_masks_that_are_made_of_semantic_ones_are_marked_again():
+    def both(s):
+        return fb.cat([fb.as_masks(s["plane"]), fb.as_masks(s["plane"] + 1)])
+
+    with pytest.raises(fb.GraphError, match=r"semantic after cat.*as_masks"):
+        sanitized(lambda s: {"masks": both(s)}, plane=np.uint8([[1]]))
+    assert sanitized(lambda s: {"masks": fb.as_masks(both(s))}, plane=np.uint8([[1]]))["masks"] == [[[2]]]

@@ -60,6 +60,8 @@ impl Spec {
     pub const KEYPOINTS: &str = "NKP";
     /// The layout of the labels of its boxes.
     pub const LABELS: &str = "N";
+    /// The layout of labels that are a vector for each box. Each further axis is another `L`.
+    pub const LABEL_ROWS: &str = "NL";
 
     /// Whether the axes have exactly these names.
     #[doc(hidden)]
@@ -67,10 +69,17 @@ impl Spec {
         self.layout.as_deref() == Some(layout)
     }
 
+    /// Whether the value is marked as labels, with any number of axes.
+    #[doc(hidden)]
+    pub fn is_labels(&self) -> bool {
+        self.layout.as_ref().is_some_and(|layout| layout.trim_end_matches('L') == Self::LABELS)
+    }
+
     /// Whether a batch always holds the value as a list.
     pub(crate) fn is_listed(&self) -> bool {
         !self.is_numeric()
-            || [Self::BOXES, Self::MASKS, Self::KEYPOINTS, Self::LABELS].iter().any(|layout| self.is(layout))
+            || self.is_labels()
+            || [Self::BOXES, Self::MASKS, Self::KEYPOINTS].iter().any(|layout| self.is(layout))
     }
 
     /// Arrays of `dtype` with `ndim` unnamed axes.

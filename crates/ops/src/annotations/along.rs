@@ -1,82 +1,18 @@
-//! Marking values as annotations, and moving them as a geometric step moves their image.
+//! Moving annotations as a geometric step moves their image.
 
 use std::sync::Arc;
 
 use forebay_core::{DType, Error, Input, Placement, Result, Role, Schema, Shapes, Spec, TensorList};
 use serde::{Deserialize, Serialize};
 
+use super::annotate::expected;
+use super::pairs::{self, Pairs};
 use super::points::Points;
 use crate::arg::{self, Args};
 use crate::effects::{self, Effect, Warps, Work};
 use crate::general::General;
 use crate::image::{Canvas, Kind, Step, only_step};
 use crate::strided::On;
-
-/// Says what a value is, so that geometric operators take it along and batches hold it as a list.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Annotate {
-    layout: String,
-}
-
-impl Annotate {
-    /// `float32` N x 4: the left, top, right and bottom of each, in pixels.
-    pub fn boxes() -> Self {
-        Self { layout: Spec::BOXES.into() }
-    }
-
-    /// `uint8` N x H x W. One mask may be H x W, or an image of one channel.
-    pub fn masks() -> Self {
-        Self { layout: Spec::MASKS.into() }
-    }
-
-    /// `float32` N x K x 3: x, y and a visibility, which may be left out.
-    pub fn keypoints() -> Self {
-        Self { layout: Spec::KEYPOINTS.into() }
-    }
-}
-
-fn expected(layout: &str) -> Result<Spec, String> {
-    match layout {
-        Spec::BOXES | Spec::KEYPOINTS => Ok(Spec::new(DType::F32, layout.len()).with_layout(layout)),
-        Spec::MASKS => Ok(Spec::new(DType::U8, 3).with_layout(layout)),
-        _ => Err(format!("{layout:?} is not the layout of boxes, masks or keypoints")),
-    }
-}
-
-impl General for Annotate {
-    fn name(&self) -> &'static str {
-        "annotate"
-    }
-
-    fn schema(&self) -> Schema {
-        Schema::view([Role::Data])
-    }
-
-    fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
-        let (spec, given) = (expected(&self.layout)?, inputs[0]);
-        let fits = Spec::new(spec.dtype, spec.ndim).accepts(given)
-            || (spec.is(Spec::MASKS) && Spec::new(DType::U8, 2).accepts(given));
-        if fits {
-            Ok(spec)
-        } else {
-            Err(format!("it takes {} with {} axes, not {given}", spec.dtype, spec.ndim))
-        }
-    }
-
-    fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
-        let (list, is_masks) = (inputs[0].samples()?, self.layout == Spec::MASKS);
-        let shapes = on.each(|row| match (&list.shapes()[row], is_masks && list.spec().is("HWC")) {
-            (&[height, width], _) if is_masks => Ok(vec![1, height, width]),
-            (&[height, width, 1], true) => Ok(vec![1, height, width]),
-            (shape, true) => {
-                Err(format!("a mask has one channel, but the shape is {shape:?}; decode it with mode P"))
-            }
-            (shape, false) => Ok(shape.to_vec()),
-        })?;
-        list.view(on.spec().clone(), Shapes::new(on.spec().ndim, shapes))
-    }
-}
 
 /// Passes on an image if it is as large as its second input, so that one draw fits both.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -111,12 +47,14 @@ impl General for SameSize {
     }
 }
 
-/// A geometric step on an annotation. Its inputs are that, the image before the step, and the step's arguments.
+/// A geometric step on an annotation. Its inputs are that, the image before the step, the step's arguments,
+/// and the table of the pairs if they have one.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
 pub(crate) struct Along {
     step: Step,
     layout: String,
+    pairs: Option<Pairs>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,32 +63,44 @@ struct Stored {
     op: String,
     attributes: serde_json::Value,
     layout: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pairs: Option<Pairs>,
 }
 
 impl From<Along> for Stored {
-    fn from(Along { step, layout }: Along) -> Self {
-        Self { op: step.name().into(), attributes: serde_json::to_value(step).unwrap_or_default(), layout }
+    fn from(Along { step, layout, pairs }: Along) -> Self {
+        Self {
+            op: step.name().into(),
+            attributes: serde_json::to_value(step).unwrap_or_default(),
+            layout,
+            pairs,
+        }
     }
 }
 
 impl TryFrom<Stored> for Along {
     type Error = Error;
 
-    fn try_from(Stored { op, attributes, layout }: Stored) -> Result<Self> {
+    fn try_from(Stored { op, attributes, layout, pairs }: Stored) -> Result<Self> {
         let operator = crate::operator(&op, &attributes.to_string())?;
         let step = only_step(&*operator).ok_or_else(|| Error::Graph(format!("{op} is not geometric")))?;
-        Self::new(step, &expected(&layout).map_err(Error::Graph)?)
+        Self::new(step, &expected(&layout).map_err(Error::Graph)?, pairs)
     }
 }
 
 impl Along {
-    pub(super) fn new(step: &Step, spec: &Spec) -> Result<Self> {
+    pub(super) fn new(step: &Step, spec: &Spec, pairs: Option<Pairs>) -> Result<Self> {
         match step.kind() {
             Kind::Geometric(_) => {
-                Ok(Self { step: step.clone(), layout: spec.layout.clone().unwrap_or_default() })
+                Ok(Self { step: step.clone(), layout: spec.layout.clone().unwrap_or_default(), pairs })
             }
             _ => Err(Error::Graph(format!("{} is not geometric", step.name()))),
         }
+    }
+
+    /// The number of inputs after the step's arguments.
+    fn tables(&self) -> usize {
+        self.pairs.as_ref().is_some_and(Pairs::has_table).into()
     }
 }
 
@@ -163,13 +113,24 @@ impl General for Along {
         let placement = if self.layout == Spec::MASKS { Placement::PreferGpu } else { Placement::Host };
         Schema::new(
             placement,
-            [Role::Data, Role::Metadata].into_iter().chain(vec![Role::Argument; self.step.arguments()]),
+            [Role::Data, Role::Metadata]
+                .into_iter()
+                .chain(vec![Role::Argument; self.step.arguments() + self.tables()]),
         )
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
         let spec = expected(&self.layout)?;
-        arg::check_inputs(&inputs[2..])?;
+        let (arguments, table) = inputs[2..].split_at(self.step.arguments());
+        arg::check_inputs(arguments)?;
+        match (&self.pairs, table) {
+            (Some(_), _) if !spec.is(Spec::KEYPOINTS) => return Err("only keypoints have pairs".into()),
+            (Some(Pairs::Listed(pairs)), _) => pairs::check(pairs)?,
+            (_, [table]) if !Spec::new(DType::I64, 2).accepts(table) => {
+                return Err(format!("keypoint_pairs must be int64 with 2 axes, not {table}"));
+            }
+            _ => {}
+        }
         if spec.accepts(inputs[0]) && Spec::image().accepts(inputs[1]) {
             Ok(spec)
         } else {
@@ -178,7 +139,8 @@ impl General for Along {
     }
 
     fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
-        let (list, arguments, context) = (inputs[0].samples()?, arg::read_inputs(&inputs[2..])?, on.context);
+        let (arguments, table) = inputs[2..].split_at(self.step.arguments());
+        let (list, arguments, context) = (inputs[0].samples()?, arg::read_inputs(arguments)?, on.context);
         let size = |row: usize| [0, 1].map(|axis| inputs[1].shapes()[row][axis]);
         let draw = |row: usize, canvas: &mut dyn Canvas| match self.step.kind() {
             Kind::Geometric(step) => {
@@ -213,13 +175,13 @@ impl General for Along {
             return effects::run(on, list, &work, output);
         }
         let (given, are_boxes) = (list.host()?, self.layout == Spec::BOXES);
-        let moved = on.each(|row| {
+        let mut moved = on.each(|row| {
             let (mut numbers, stride) = (
                 bytemuck::pod_collect_to_vec::<u8, f32>(given.get(row)),
                 list.shapes()[row][list.spec().ndim - 1],
             );
             match (are_boxes, stride) {
-                _ if numbers.is_empty() => return Ok(numbers),
+                _ if numbers.is_empty() => return Ok((numbers, false)),
                 (true, 4) | (false, 2 | 3) => {}
                 _ => {
                     return Err(format!(
@@ -231,8 +193,20 @@ impl General for Along {
             let mut points = Points::new(size(row), &numbers, stride, are_boxes);
             draw(row, &mut points)?;
             points.write(&mut numbers, stride);
-            Ok(numbers)
+            Ok((numbers, points.is_mirrored))
         })?;
-        on.output(Shapes::clone(list.shapes()))?.fill(moved.into_iter().flatten())
+        if let Some(pairs) = &self.pairs {
+            let rows = table.first().map(|table| table.samples()?.host()).transpose()?;
+            for (row, (numbers, _)) in
+                moved.iter_mut().enumerate().filter(|(_, (_, is_mirrored))| *is_mirrored)
+            {
+                let partners =
+                    rows.as_ref().map_or(Vec::new(), |rows| bytemuck::pod_collect_to_vec(rows.get(row)));
+                let columns = table.first().map_or(0, |table| table.shapes()[row][1]);
+                // Not a bad sample: every one of its kind would be replaced.
+                pairs.swap(numbers, &list.shapes()[row], (&partners, columns)).map_err(Error::Graph)?;
+            }
+        }
+        on.output(Shapes::clone(list.shapes()))?.fill(moved.into_iter().flat_map(|(numbers, _)| numbers))
     }
 }

@@ -4,19 +4,24 @@
 //! images and masks be on the GPU while boxes stay on the host.
 
 mod along;
+mod annotate;
+mod lineage;
+mod pairs;
 mod points;
 mod select;
 
 use std::sync::Arc;
 
-use forebay_core::{Call, Error, Graph, Operator, Pixels, Result, Spec, ValueId};
+use forebay_core::{Action, Call, DType, Error, Graph, Node, Operator, Pixels, Result, Spec, ValueId};
 
-pub use self::along::Annotate;
 pub(crate) use self::along::{Along, SameSize};
+pub use self::annotate::Annotate;
+use self::lineage::{Lineage, lineage, table_field};
+use self::pairs::Pairs;
 pub(crate) use self::select::{KeepBoxes, Take};
 pub use self::select::{RandomIouCrop, SanitizeBoundingBoxes};
 use crate::general::{CutMix, MixUp};
-use crate::image::{Crop, Kind, for_indices_beside_image, only_step};
+use crate::image::{Crop, Kind, Step, for_indices_beside_image, only_step};
 use crate::registry::general;
 use crate::{Arg, IntoOperator};
 
@@ -66,6 +71,31 @@ impl Together<'_> {
         }
     }
 
+    /// The pairs of keypoints that `step` may mirror, and their table if they have one.
+    fn pairs(
+        &mut self,
+        step: &Step,
+        value: ValueId,
+        spec: &Spec,
+    ) -> Result<(Option<Pairs>, Option<ValueId>)> {
+        let may_mirror = step.name().ends_with("_flip") || step.name() == "perspective";
+        if !may_mirror || !spec.is(Spec::KEYPOINTS) {
+            return Ok((None, None));
+        }
+        Ok(match lineage(self.graph, value)? {
+            Lineage::Plain | Lineage::Semantic => (None, None),
+            Lineage::Listed(pairs) => (Some(Pairs::Listed(pairs)), None),
+            Lineage::Table(table) => (Some(Pairs::Table), Some(table)),
+            Lineage::Lost { node, is_table: true } => {
+                (Some(Pairs::Lost(self.graph.nodes()[node].origin.operator.clone())), table_field(self.graph))
+            }
+            Lineage::Lost { node, .. } => {
+                let why = pairs::lost(&self.graph.nodes()[node].origin.to_string());
+                return Err(Error::Graph(format!("{} (at {}): {why}", step.name(), self.call.location)));
+            }
+        })
+    }
+
     /// The images get the operator, and what lies on them follows if it is geometric.
     fn transform(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
         let image = self.image(&**operator)?;
@@ -85,7 +115,7 @@ impl Together<'_> {
             };
             let lies_on_image =
                 [Spec::BOXES, Spec::MASKS, Spec::KEYPOINTS].iter().any(|layout| spec.is(layout));
-            let is_label = spec.ndim < 2 || !spec.is_numeric();
+            let is_label = spec.ndim < 2 || !spec.is_numeric() || spec.is_labels();
             results[at] = match step.map(|step| (step, step.kind())) {
                 Some((_, Kind::Geometric(step)))
                     if is_image(&spec) && value != image && step.draws_by_size() =>
@@ -96,10 +126,12 @@ impl Together<'_> {
                 }
                 _ if is_image(&spec) => self.add(operator.clone(), &[value], arguments)?,
                 Some((step, Kind::Geometric(_))) if lies_on_image => {
-                    self.add(Along::new(step, &spec)?.into_operator(), &[value, image], arguments)?
+                    let (pairs, table) = self.pairs(step, value, &spec)?;
+                    let arguments = [arguments, table.as_slice()].concat();
+                    self.add(Along::new(step, &spec, pairs)?.into_operator(), &[value, image], &arguments)?
                 }
                 Some((_, Kind::Geometric(_))) if !is_label => {
-                    return Err(self.refuse(&**operator, &format!("it cannot tell what the {spec} is; mark it with as_boxes, as_masks or as_keypoints")));
+                    return Err(self.refuse(&**operator, &format!("it cannot tell what the {spec} is; mark it with as_boxes, as_masks, as_keypoints or as_labels")));
                 }
                 Some((_, Kind::Photometric(step))) if step.is_policy() && lies_on_image => {
                     return Err(self.refuse(
@@ -137,6 +169,32 @@ impl Together<'_> {
         )
     }
 
+    /// Whether a value of the nest has a row for each box.
+    fn is_per_box(&mut self, operator: &dyn Operator, value: ValueId, spec: &Spec) -> Result<bool> {
+        let answer = match spec.layout.as_deref() {
+            _ if !spec.is_numeric() || spec.ndim == 0 => Ok(false),
+            Some(Spec::MASKS) => match lineage(self.graph, value)? {
+                Lineage::Lost { node, is_table: false } => Err(format!(
+                    "it cannot tell whether the masks are semantic after {}; mark them again with as_masks, \
+                     as H x W if they are and as N x H x W if there is one for each box",
+                    self.graph.nodes()[node].origin
+                )),
+                known => Ok(known != Lineage::Semantic),
+            },
+            Some(layout) if layout.starts_with('N') => Ok(true),
+            layout if is_image(spec) && (layout.is_some() || spec.dtype == DType::U8) => Ok(false),
+            _ => Err(format!(
+                "it cannot tell whether {}, which is {spec}, has a row for each box. If it has, mark it with \
+                 as_labels, as_masks or as_keypoints; if not, leave it out of this call",
+                match &self.graph.nodes()[value.node] {
+                    Node { action: Action::Field(name), .. } => format!("the field {name:?}"),
+                    Node { origin, .. } => format!("the result of {origin}"),
+                }
+            )),
+        };
+        answer.map_err(|why| self.refuse(operator, &why))
+    }
+
     fn sanitize(&mut self, operator: &Arc<dyn Operator>, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
         let boxes = self.only_boxes(&**operator)?;
         let mut images = self.values.iter().filter(|(_, spec)| is_image(spec));
@@ -149,8 +207,7 @@ impl Together<'_> {
         let keep = self.add(operator.clone(), &[boxes, self.find(is_image).unwrap_or(boxes)], arguments)?;
         let values = self.values.clone();
         let take = |(value, spec): (ValueId, Spec)| {
-            let is_per_box = !is_image(&spec) && spec.is_numeric() && spec.ndim > 0;
-            if is_per_box {
+            if self.is_per_box(&**operator, value, &spec)? {
                 self.add(Take { masks: spec.is(Spec::MASKS) }.into_operator(), &[value, keep], &[])
             } else {
                 Ok(value)

@@ -11,6 +11,8 @@ pub(super) struct Points {
     are_boxes: bool,
     /// For each point, whether it has stayed on the image.
     inside: Vec<bool>,
+    /// Whether they were mirrored an odd number of times.
+    pub(super) is_mirrored: bool,
 }
 
 impl Points {
@@ -22,7 +24,7 @@ impl Points {
                 .chunks_exact(stride)
                 .flat_map(|each| pairs.iter().map(|pair| pair.map(|at| each[at].into()))),
         );
-        Self { size, inside: vec![true; points.len()], points, are_boxes }
+        Self { size, inside: vec![true; points.len()], points, are_boxes, is_mirrored: false }
     }
 
     /// Writes the coordinates back. A keypoint that has left the image gets the visibility 0.
@@ -69,6 +71,7 @@ impl Canvas for Points {
 
     /// As in torchvision, a box is given by pixels' edges and a keypoint by a pixel's index.
     fn flip(&mut self, axis: usize) {
+        self.is_mirrored ^= true;
         let far = self.size[axis] as f64 - if self.are_boxes { 0.0 } else { 1.0 };
         self.map(self.size, false, |[x, y]| if axis == 0 { [x, far - y] } else { [far - x, y] });
     }
@@ -80,6 +83,9 @@ impl Canvas for Points {
 
     /// By the inverse of the projection, which leads from the result to the source.
     fn project(&mut self, Projection { coefficients: [a, b, c, d, e, f, g, h], size, .. }: Projection) {
+        // By the sign of the Jacobian in the middle of the result.
+        let determinant = a * (e - f * h) - b * (d - f * g) + c * (d * h - e * g);
+        self.is_mirrored ^= determinant * (g * size[1] as f64 + h * size[0] as f64 + 2.0) < 0.0;
         self.map(size, true, |[x, y]| {
             let (a, b, c, d, e, f) = (a - g * x, b - h * x, x - c, d - g * y, e - h * y, y - f);
             [(c * e - b * f) / (a * e - b * d), (a * f - c * d) / (a * e - b * d)]

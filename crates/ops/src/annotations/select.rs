@@ -169,7 +169,7 @@ impl General for KeepBoxes {
 
 attributes! {
     /// Drops the boxes that are too small or reach outside their image, with their labels, masks and
-    /// keypoints. It is applied to those together.
+    /// keypoints. It is applied to those together, and leaves images, semantic masks and scalars as they are.
     SanitizeBoundingBoxes() {
         /// Sets the least width and height; 1 by default.
         min_size: Arg = 1,

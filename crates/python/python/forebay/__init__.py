@@ -5,7 +5,14 @@ without a copy. Importing it starts no thread, touches no GPU and imports no fra
 """
 
 from . import random
-from ._annotations import as_boxes, as_keypoints, as_masks, random_iou_crop, sanitize_bounding_boxes
+from ._annotations import (
+    as_boxes,
+    as_keypoints,
+    as_labels,
+    as_masks,
+    random_iou_crop,
+    sanitize_bounding_boxes,
+)
 from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
 from ._coco import Coco, coco
 from ._colour import (
@@ -116,6 +123,7 @@ __all__ = [
     "arrays",
     "as_boxes",
     "as_keypoints",
+    "as_labels",
     "as_masks",
     "auto_augment",
     "autocontrast",

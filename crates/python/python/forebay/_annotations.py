@@ -1,5 +1,10 @@
 """Boxes, masks and keypoints: values that geometric operators take along with their image."""
 
+from collections.abc import Iterable
+from typing import Any
+
+from . import _checks, _nest
+from ._errors import GraphError
 from ._together import Key, X, default, together
 from ._value import Number, Numbers, Value, apply
 
@@ -10,13 +15,32 @@ def as_boxes(x: Value) -> Value:
 
 
 def as_masks(x: Value) -> Value:
-    """Marks uint8 N x H x W as masks. One mask may be H x W, or an image decoded with mode "P"."""
+    """Marks uint8 N x H x W as masks. A semantic mask is H x W, or an image decoded with mode "P"."""
     return apply("annotate", [x], layout="NHW")
 
 
-def as_keypoints(x: Value) -> Value:
-    """Marks float32 N x K x 3 as keypoints: x, y and a visibility, which may be left out."""
-    return apply("annotate", [x], layout="NKP")
+def _pairs(given: Any) -> list[list[int]]:
+    try:
+        pairs = [(left, right) for left, right in given]
+    except (TypeError, ValueError):
+        raise GraphError(f"pairs must be a list such as [(1, 2), (3, 4)], not {given!r:.80}") from None
+    return [
+        [_checks.integer("a keypoint's index", at, 0, 2**31, GraphError) for at in pair] for pair in pairs
+    ]
+
+
+def as_keypoints(x: Value, pairs: Iterable[Iterable[int]] | None = None) -> Value:
+    """Marks float32 N x K x 3 as keypoints: x, y and a visibility, which may be left out.
+
+    `pairs` are the indices of those that change places in a flip, such as the left eye's and the
+    right's. By default they keep the pairs that they have, as those of `coco` do by their names.
+    """
+    return apply("annotate", [x], layout="NKP", pairs=None if pairs is None else _pairs(pairs))
+
+
+def as_labels(x: Value) -> Value:
+    """Marks numbers with a row for each box, which `sanitize_bounding_boxes` then drops with its box."""
+    return apply("annotate", [x], layout="N")
 
 
 def random_iou_crop(
@@ -43,6 +67,18 @@ def random_iou_crop(
     return together("random_iou_crop", x, numbers, key)
 
 
+def _marked(path: str, value: Any) -> Any:
+    """A vector under the key "labels" is the boxes' labels, as in torchvision."""
+    is_vector = isinstance(value, Value) and value.ndim == 1 and value.dtype not in ("bytes", "text")
+    return as_labels(value) if is_vector and path.lower().endswith("['labels']") else value
+
+
 def sanitize_bounding_boxes(x: X, min_size: Number = 1.0, min_area: Number = 1.0) -> X:
-    """Drops the boxes that are too small or outside the image, and their rows in every array of the nest."""
-    return together("sanitize_bounding_boxes", x, {"min_size": min_size, "min_area": min_area})
+    """Drops the boxes that are too small or outside the image, with their labels, masks and keypoints.
+
+    Labels are those of `coco`, what `as_labels` marked, and a vector under the key "labels". Images,
+    semantic masks, scalars and text pass unchanged, and any other array is a `GraphError`.
+    """
+    leaves = (_marked(path, value) for path, value in _nest.leaves(x))
+    marked: X = _nest.map_leaves(lambda _: next(leaves), x)
+    return together("sanitize_bounding_boxes", marked, {"min_size": min_size, "min_area": min_area})
