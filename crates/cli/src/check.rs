@@ -1,14 +1,15 @@
 //! `forebay check`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use forebay::ops::{CenterCrop, DecodeImage, ImageFormat, PeekImageShape};
+use forebay::internal::printable;
+use forebay::ops::{CenterCrop, DecodeImage, ImageFormat, PeekImageShape, Shape};
 use forebay::{Batch, Device, Error, Loader};
 
 use crate::bench::progress_bar;
-use crate::dataset::{self, Opened, printable};
+use crate::dataset::{self, Opened};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,20 +39,19 @@ impl Summary {
             sizes.push(size);
         }
         if let Ok(label) = batch.get("label") {
-            *self.labels.entry(label.sample(0).as_slice::<i64>()?[0]).or_default() += 1;
+            for &label in BTreeSet::from_iter(label.sample(0).as_slice::<i64>()?) {
+                *self.labels.entry(label).or_default() += 1;
+            }
         }
         Ok(())
     }
 
     fn write(mut self, opened: &Opened, out: &mut impl Write) -> Result<()> {
-        let classes = opened.classes.as_deref().unwrap_or_default();
-        for label in 0..classes.len() as i64 {
+        for &label in opened.classes.keys() {
             self.labels.entry(label).or_default();
         }
         let class = |(&label, count): (&i64, &u64)| {
-            let name = classes
-                .get(label as usize)
-                .map_or(label.to_string(), |name| printable(&name.to_string_lossy()));
+            let name = opened.classes.get(&label).map_or(label.to_string(), printable);
             format!("{count} ({name})")
         };
         let by_count = |(_, count): &(&i64, &u64)| **count;
@@ -88,15 +88,21 @@ impl Summary {
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let opened = options.dataset.open()?;
     // With batches of one, each error is one sample's. Many lanes hide the delay of storage.
-    let builder = Loader::builder(opened.dataset.clone(), 1).device(Device::Cpu).prefetch(64);
+    let builder = Loader::builder(opened.dataset.clone(), 1).device(Device::Cpu);
+    // A sample's masks may take a hundred times the memory of its image.
+    let builder = builder.prefetch(if opened.annotations.contains(&"masks") { 8 } else { 64 });
     let loader = builder.build(|sample| {
         let (file, decoder) = (sample.field("image")?, DecodeImage::default().max_pixels(options.max_pixels));
         // The verdict never depends on the crop, and a small one is quicker.
         let pixel = file.apply(decoder.clone())?.apply(CenterCrop::new(1))?;
         let label = opened.label.map(|name| sample.field(name).map(|label| ("label", label))).transpose()?;
+        let annotations =
+            opened.annotations.iter().map(|&name| Ok((name, sample.field(name)?.apply(Shape::default())?)));
+        let annotations = annotations.collect::<forebay::Result<Vec<_>>>()?;
         Ok([("pixel", pixel), ("shape", file.apply(PeekImageShape::new(decoder))?), ("file", file)]
             .into_iter()
-            .chain(label))
+            .chain(label)
+            .chain(annotations))
     })?;
 
     let (bar, mut summary, mut unusable) = (progress_bar("checking", loader.steps()), Summary::default(), 0);
@@ -107,9 +113,10 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
                 unusable += 1;
                 let path =
                     error.path.map_or(format!("sample {}", error.index), |path| path.display().to_string());
-                bar.suspend(|| writeln!(out, "{}", printable(&format!("{path}: {}", error.reason))))?;
+                bar.suspend(|| writeln!(out, "{}", printable(format!("{path}: {}", error.reason))))?;
                 bar.set_message(format!("{unusable} unusable"));
             }
+            // An outage of the storage is among these, and is no file's fault.
             Err(error) => return Err(error.into()),
         }
         bar.inc(1);

@@ -1,12 +1,14 @@
 //! Opening whatever dataset the user names.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use forebay::{
-    Content, Dataset, Error, FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions,
+    Coco, Content, Dataset, Error, FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions,
 };
 
 /// The extensions that make a shard's image field, in order of preference.
@@ -16,9 +18,9 @@ const MANIFESTS: &[&str] = &[".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// A folder of images, a manifest, or tar shards as a brace pattern, a glob or a folder; or a URL of those
+    /// A folder of images, a manifest, a COCO annotation file, or tar shards as a brace pattern, a glob or a folder; or a URL of those
     dataset: PathBuf,
-    /// The folder that a manifest's paths are relative to [default: the manifest's]
+    /// The folder that the paths in a manifest or a COCO file are relative to [default: that file's]
     #[arg(long)]
     root: Option<PathBuf>,
     /// A manifest's encoding, such as windows-1252 [default: UTF-8]
@@ -46,7 +48,10 @@ pub struct Opened {
     pub dataset: Arc<dyn Dataset>,
     /// The field of the labels, if there is one.
     pub label: Option<&'static str>,
-    pub classes: Option<Vec<OsString>>,
+    /// The name of each label, where labels have names.
+    pub classes: BTreeMap<i64, String>,
+    /// The fields of a COCO file's annotations.
+    pub annotations: Vec<&'static str>,
 }
 
 impl Opened {
@@ -54,7 +59,13 @@ impl Opened {
         let has = |name: &&str| {
             dataset.fields().iter().any(|field| field.name == *name && field.spec.content == Content::Numbers)
         };
-        Self { label: ["label", "cls"].into_iter().find(has), dataset: Arc::new(dataset), classes }
+        let names = classes.iter().flatten().map(|name| name.to_string_lossy().into_owned());
+        Self {
+            label: ["label", "cls"].into_iter().find(has),
+            dataset: Arc::new(dataset),
+            classes: (0..).zip(names).collect(),
+            annotations: Vec::new(),
+        }
     }
 }
 
@@ -67,18 +78,26 @@ impl Options {
         let entries = Vec::from_iter(self.dataset.read_dir().into_iter().flatten().flatten());
         let has_shards = entries.iter().any(|entry| is_shard(&entry.file_name().to_string_lossy()));
         let is_pattern = !self.dataset.exists() && name.contains(['*', '{']);
+        let has_manifest_options = self.path_column.is_some() || self.encoding.is_some();
         if is_shard(name) || is_pattern || (has_shards && !entries.iter().any(|entry| entry.path().is_dir()))
         {
             self.shards()
         } else if self.dataset.is_file() && IMAGES.contains(&name.rsplit('.').next().unwrap_or_default()) {
             bail!("{} is an image, not a dataset; give its folder", self.dataset.display())
+        } else if name.ends_with(".json") && !self.dataset.is_dir() && !has_manifest_options {
+            self.coco()
         } else if self.dataset.is_file()
             || (!self.dataset.is_dir() && MANIFESTS.iter().any(|end| name.ends_with(end)))
         {
             self.manifest()
         } else {
-            self.folder()
-                .or_else(|error| self.shards().map_err(|other| if has_shards { other } else { error }))
+            self.folder().or_else(|error| match error.downcast_ref() {
+                Some(Error::Storage(_)) => Err(error),
+                _ => self.shards().map_err(|other| {
+                    let is_outage = matches!(other.downcast_ref(), Some(Error::Storage(_)));
+                    if has_shards || is_outage { other } else { error }
+                }),
+            })
         }
     }
 
@@ -91,6 +110,24 @@ impl Options {
             // It has no class folders with images.
             Err(Error::Argument(_)) => {
                 Ok(Opened { label: None, ..Opened::new(ImageFolder::unlabelled(&self.dataset)?, None) })
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Or the manifest, if the file is JSON of another kind.
+    fn coco(&self) -> Result<Opened> {
+        // Without the query of a URL, which may hold slashes.
+        let shown = self.dataset.to_str().filter(|name| name.starts_with("http"));
+        let file = shown.and_then(|url| url.split('?').next()).map_or(&*self.dataset, Path::new);
+        match Coco::open(self.root.as_deref().or(file.parent()).unwrap_or(file), &self.dataset) {
+            Ok(coco) => {
+                let (classes, annotations) = (coco.categories().clone(), coco.annotated_fields());
+                let label = annotations.contains(&"labels").then_some("labels");
+                Ok(Opened { dataset: Arc::new(coco), label, classes, annotations })
+            }
+            Err(Error::Listing { source, .. }) if source.kind() == io::ErrorKind::InvalidInput => {
+                self.manifest()
             }
             Err(error) => Err(error.into()),
         }
@@ -121,12 +158,4 @@ impl Options {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-/// Text with its control characters escaped, so that a file's name cannot steer a terminal or forge a line.
-pub fn printable(text: &str) -> String {
-    let escaped = |character: char| {
-        if character.is_control() { character.escape_default().to_string() } else { character.into() }
-    };
-    text.chars().map(escaped).collect()
 }

@@ -67,7 +67,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
                 .downcast_ref::<io::Error>()
                 .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
         {
-            eprintln!("forebay: {}", dataset::printable(&error.to_string()));
+            eprintln!("forebay: {}", forebay::internal::printable(error));
             1
         }
         _ => 0,

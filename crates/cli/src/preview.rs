@@ -4,9 +4,10 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use forebay::internal::printable;
 use forebay::{Device, Loader, OnError};
 
-use crate::dataset::{self, printable};
+use crate::dataset;
 use crate::job::Recipe;
 
 /// The pixels between two samples.
@@ -41,7 +42,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     for error in loader.errors()? {
         eprintln!(
             "left out: {}",
-            printable(&format!("{}: {}", error.path.unwrap_or_default().display(), error.reason))
+            printable(format!("{}: {}", error.path.unwrap_or_default().display(), error.reason))
         );
     }
 

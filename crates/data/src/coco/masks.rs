@@ -1,124 +1,104 @@
-//! COCO's polygons and run lengths as masks, with the pixels that pycocotools gives.
+//! The field `masks`. Each sample's are checked before any memory is taken for them.
 
-use serde::Deserialize;
+use forebay_core::sync::Mutex;
+use forebay_core::{DType, MemoryKind, Request, Result, SampleId, Shapes, Spec, TensorList, TensorListMut};
 
-/// Polygons are traced on a grid this many times finer than the pixels.
-const FINE: i64 = 5;
-/// The furthest that a corner may lie from the origin, in pixels. It bounds the time to trace an edge.
-const MAX_COORDINATE: f64 = 1e6;
+use super::{Coco, annotation_spec};
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a segmentation: a list of polygons, or counts and a size")]
-enum Stored {
-    Polygons(Vec<Vec<f64>>),
-    Counts { counts: Vec<u32>, size: [usize; 2] },
-    Packed { counts: String, size: [usize; 2] },
+/// The most bytes that one image's masks may take.
+const MAX_BYTES: usize = (1 << 31) - 256;
+/// Masks of more bytes are drawn only once the image's file has confirmed their size.
+const MAX_TRUSTED_BYTES: usize = 16 << 20;
+/// How often one image's polygons may cross a column of pixels. It bounds the time to draw them.
+const MAX_CROSSINGS: usize = 1 << 24;
+
+fn bytes(count: usize, [height, width]: [usize; 2]) -> usize {
+    count.saturating_mul(height).saturating_mul(width)
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "Stored")]
-pub(super) enum Segmentation {
-    /// Their corners (x, y) on the fine grid.
-    Polygons(Box<[Box<[[i32; 2]]>]>),
-    /// The lengths of runs down the columns, of zeros first, and the height and width.
-    Runs(Box<[u32]>, [usize; 2]),
+fn size_in_header(file: &[u8]) -> Option<[usize; 2]> {
+    let size = imagesize::blob_size(file).ok()?;
+    // A BMP that is stored from the top down has a negative height.
+    Some([size.height, size.width].map(|side| (side as i32).unsigned_abs() as usize))
+        .filter(|size| !size.contains(&0))
 }
 
-/// Each count takes characters of 5 bits and a flag for more. From the fourth on it is a difference from
-/// the count two before.
-fn unpacked(text: &str) -> Option<Vec<u32>> {
-    let mut counts: Vec<u32> = Vec::new();
-    for digits in text.as_bytes().split_inclusive(|digit| digit.wrapping_sub(48) & 0x20 == 0) {
-        let bits = 5 * Some(digits.len()).filter(|&len| len <= 7)?;
-        let raw =
-            digits.iter().rev().fold(0i64, |raw, digit| raw << 5 | i64::from(digit.wrapping_sub(48) & 0x1F));
-        let before = if counts.len() > 2 { counts[counts.len() - 2] } else { 0 };
-        counts.push(((raw << (64 - bits) >> (64 - bits)) + i64::from(before)).try_into().ok()?);
+impl Coco {
+    fn needs_header(&self, index: u64) -> bool {
+        let sample = &self.index.samples[index as usize];
+        let count = sample.annotations.len();
+        count > 0 && sample.image.size.is_none_or(|size| bytes(count, size) > MAX_TRUSTED_BYTES)
     }
-    Some(counts)
-}
 
-impl TryFrom<Stored> for Segmentation {
-    type Error = &'static str;
-
-    fn try_from(stored: Stored) -> Result<Self, Self::Error> {
-        match stored {
-            Stored::Polygons(polygons)
-                if polygons.iter().flatten().any(|value| value.abs() > MAX_COORDINATE) =>
-            {
-                Err("a polygon has a corner more than a million pixels away")
-            }
-            Stored::Polygons(polygons) => {
-                let corner = |pair: &[f64; 2]| pair.map(|value| (FINE as f64 * value + 0.5) as i32);
-                Ok(Self::Polygons(
-                    polygons.iter().map(|values| values.as_chunks().0.iter().map(corner).collect()).collect(),
-                ))
-            }
-            Stored::Counts { counts, size } => Ok(Self::Runs(counts.into(), size)),
-            Stored::Packed { counts, size } => {
-                Ok(Self::Runs(unpacked(&counts).ok_or("a mask's counts are damaged")?.into(), size))
-            }
+    /// `file` is the image's, if it [is needed](Self::needs_header).
+    fn mask_shape(&self, index: u64, file: Option<&[u8]>) -> Result<[usize; 3], String> {
+        let sample = &self.index.samples[index as usize];
+        let (id, count) = (&sample.image.id, sample.annotations.len());
+        if file.is_some_and(|file| imagesize::image_type(file).is_err()) {
+            return Err(format!(
+                "the file of image {id} is not an image, so the size of its masks is in doubt"
+            ));
         }
-    }
-}
-
-/// The places, counted down the columns, where a polygon's outline switches between outside and inside.
-fn crossings(corners: &[[i32; 2]], [height, width]: [usize; 2]) -> Vec<usize> {
-    let edge = |(from, to): (&[i32; 2], &[i32; 2])| {
-        let [from, to] = [from, to].map(|corner| corner.map(i64::from));
-        let long = usize::from((from[0] - to[0]).abs() < (from[1] - to[1]).abs());
-        let (len, is_reversed) = ((from[long] - to[long]).abs(), from[long] > to[long]);
-        let (first, last) = if is_reversed { (to, from) } else { (from, to) };
-        let slope = (last[1 - long] - first[1 - long]) as f64 / len.max(1) as f64;
-        (0..=len).map(move |step| {
-            let step = if is_reversed { len - step } else { step };
-            let (along, aside) =
-                (first[long] + step, (first[1 - long] as f64 + slope * step as f64 + 0.5) as i64);
-            if long == 0 { [along, aside] } else { [aside, along] }
-        })
-    };
-    let (mut outline, mut places) =
-        (corners.iter().zip(corners.iter().cycle().skip(1)).flat_map(edge), Vec::new());
-    let Some(mut before) = outline.next() else { return places };
-    for point in outline {
-        // The outline crosses the middle of a column of pixels.
-        let x = if point[0] < before[0] { point[0] } else { point[0] - 1 } - FINE / 2;
-        if point[0] != before[0] && x % FINE == 0 && (0..width as i64).contains(&(x / FINE)) {
-            let y = (point[1].min(before[1]) - FINE / 2 + FINE - 1).div_euclid(FINE).clamp(0, height as i64);
-            places.push((x / FINE) as usize * height + y as usize);
-        }
-        before = point;
-    }
-    places.sort_unstable();
-    places
-}
-
-impl Segmentation {
-    /// Sets its pixels to 1 in a mask of `size`, which is stored by rows.
-    pub(super) fn draw(&self, size @ [height, width]: [usize; 2], mask: &mut [u8]) -> Result<(), String> {
-        let mut fill = |switches: &[usize]| {
-            for run in switches.chunks(2) {
-                let (mut y, mut x) = (run[0] % height, run[0] / height);
-                for _ in run[0]..run.get(1).copied().unwrap_or(height * width) {
-                    mask[y * width + x] = 1;
-                    (y, x) = if y + 1 == height { (0, x + 1) } else { (y + 1, x) };
-                }
+        let size @ [height, width] = match (sample.image.size, file.and_then(size_in_header)) {
+            (None, None) if count > 0 => {
+                return Err(format!(
+                    "image {id} has no height and width, and its file's header does not tell them"
+                ));
             }
+            // An EXIF orientation may exchange the sides.
+            (Some(stated), Some(real @ [height, width])) if ![real, [width, height]].contains(&stated) => {
+                return Err(format!(
+                    "image {id} is said to have {stated:?} pixels, but its file has {real:?}"
+                ));
+            }
+            (stated, real) => stated.or(real).unwrap_or_default(),
         };
-        match self {
-            Self::Polygons(polygons) => polygons.iter().for_each(|corners| fill(&crossings(corners, size))),
-            Self::Runs(counts, own) => {
-                let mut ends = Vec::from_iter(counts.iter().map(|&count| count as usize));
-                (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
-                if *own != size || ends.last() != Some(&(height * width)) {
-                    return Err(format!(
-                        "a mask has {} pixels as {own:?}, but its image has {size:?}",
-                        ends.last().unwrap_or(&0)
-                    ));
-                }
-                fill(&ends);
-            }
+        if bytes(count.max(1), size) > MAX_BYTES {
+            return Err(format!(
+                "the {count} masks of image {id}, of {size:?} pixels, would pass the limit of 2 GiB"
+            ));
         }
-        Ok(())
+        let crossings = self.index.each(index, |annotation| annotation.segmentation.check(size))?;
+        if crossings.iter().sum::<usize>() > MAX_CROSSINGS {
+            return Err(format!(
+                "the polygons of image {id} pass the limit of {MAX_CROSSINGS} crossings of a column of pixels"
+            ));
+        }
+        Ok([count, height, width])
+    }
+
+    fn mask_shapes(&self, request: &Request<'_>) -> Result<Vec<[usize; 3]>> {
+        let needs_header = |sample: &SampleId| self.needs_header(sample.index);
+        let (doubtful, mut of_doubtful) =
+            (Vec::from_iter(request.samples.iter().copied().filter(needs_header)), *request);
+        of_doubtful.samples = &doubtful;
+        let files = (!doubtful.is_empty())
+            .then(|| self.read_images(&of_doubtful, MemoryKind::Pageable))
+            .transpose()?;
+        let files = files.as_ref().map(TensorList::host).transpose()?;
+        let mut files = files.iter().flat_map(|files| (0..doubtful.len()).map(|row| files.get(row)));
+        self.each_sample(request, |index| {
+            self.mask_shape(index, self.needs_header(index).then(|| files.next()).flatten())
+        })
+    }
+
+    pub(super) fn read_masks(&self, request: &Request<'_>, kind: MemoryKind) -> Result<TensorList> {
+        let shapes = self.mask_shapes(request)?;
+        let mut list =
+            TensorListMut::new(annotation_spec(DType::U8, Spec::MASKS), Shapes::new(3, &shapes), |len| {
+                request.memory.allocate(kind, len)
+            })?;
+        let stacks = Vec::from_iter(list.samples_mut()?.into_iter().map(Mutex::new));
+        request.read_each(|row, sample| {
+            let ([_, height, width], mut stack) = (shapes[row], stacks[row].lock());
+            stack.fill(0);
+            let masks = stack.chunks_exact_mut((height * width).max(1));
+            for (annotation, mask) in self.index.annotations(sample.index).zip(masks) {
+                annotation.segmentation.draw([height, width], mask);
+            }
+            Ok(())
+        })?;
+        drop(stacks);
+        Ok(list.finish())
     }
 }

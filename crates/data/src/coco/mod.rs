@@ -1,136 +1,46 @@
 //! Images with annotations in COCO's format.
 
+mod index;
 mod masks;
+mod non_finite;
+mod pairs;
+mod records;
+mod segmentation;
+mod values;
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufReader};
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
+use std::io;
+use std::iter::repeat;
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use forebay_core::sync::Mutex;
 use forebay_core::{
-    DType, Dataset, Element, Error, Field, MemoryKind, Request, Result, Shapes, Source, Spec, TensorList,
-    TensorListMut, unknown_name,
+    DType, Dataset, Element, Error, Field, Fingerprint, MemoryKind, Request, Result, SampleId, Shapes,
+    Source, Spec, TensorList, TensorListMut, printable, unknown_name,
 };
-use serde::Deserialize;
 
-use self::masks::Segmentation;
+use self::index::{Index, NO_CROWD_FLAG};
+use self::pairs::NO_PARTNER;
+use self::records::{Annotation, Document, File, MAX_KEYPOINTS};
+use self::values::IdKind;
 use crate::Storage;
 use crate::folder::read_paths;
 use crate::storage::{Location, read_files};
 
-/// The most bytes that one image's masks may take.
-const MAX_MASKS: usize = (1 << 31) - 256;
-
-/// A whole number, however a tool has written it: `3`, `3.0`, `"3"` or `true`.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(try_from = "serde_json::Value")]
-struct Whole(i64);
-
-impl TryFrom<serde_json::Value> for Whole {
-    type Error = String;
-
-    fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        let parsed = || {
-            crate::text::integer(value.as_str().map_or_else(|| value.to_string(), str::to_owned).as_bytes())
-        };
-        value
-            .as_i64()
-            .or(value.as_bool().map(i64::from))
-            .or_else(parsed)
-            .map(Self)
-            .ok_or_else(|| format!("expected a whole number, not {:.60}", value.to_string()))
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with images and annotations")]
-struct Document {
-    images: Vec<Image>,
-    #[serde(default)]
-    annotations: Vec<Annotation>,
-    #[serde(default)]
-    categories: Vec<Category>,
-}
-
-#[derive(Deserialize)]
-struct Image {
-    id: Whole,
-    file_name: String,
-    height: Whole,
-    width: Whole,
-    #[serde(skip)]
-    annotations: Vec<Annotation>,
-}
-
-#[derive(Deserialize)]
-struct Annotation {
-    image_id: Whole,
-    category_id: Whole,
-    /// The left, the top, the width and the height.
-    bbox: [f32; 4],
-    segmentation: Option<Segmentation>,
-    keypoints: Option<Box<[f32]>>,
-    iscrowd: Option<Whole>,
-}
-
-#[derive(Deserialize)]
-struct Category {
-    id: Whole,
-    name: String,
-}
-
-impl Image {
-    fn size(&self) -> [usize; 2] {
-        [self.height.0 as usize, self.width.0 as usize]
-    }
-}
+const NO_BOX: &str = "has no bbox of four finite numbers";
 
 /// The images of a COCO annotation file, sorted by their ids, with their annotations in its order.
 ///
 /// Its fields are `image`, `boxes` (`float32`, N x 4, as left, top, right and bottom), `labels` (the
-/// category ids), `masks` (`uint8`, N x H x W), `keypoints` (`float32`, N x K x 3), `image_id` and `path`.
+/// category ids), `iscrowd`, `area`, `masks` (`uint8`, N x H x W), `keypoints` (`float32`, N x K x 3),
+/// `keypoint_pairs` (N x K, the index that each keypoint has in a mirror), `image_id` and `path`.
+/// A record that cannot be used makes its image a bad sample, in the fields that need it.
 pub struct Coco {
     storage: Storage,
     root: Location,
-    images: Vec<Image>,
-    categories: BTreeMap<i64, String>,
-    /// The most keypoints that an annotation has. The others are filled up with invisible ones.
-    keypoints: usize,
-}
-
-fn arrange(Document { mut images, annotations, .. }: Document) -> Result<Vec<Image>, String> {
-    if images.is_empty() {
-        return Err("it lists no images".into());
-    }
-    images.sort_by_key(|image| image.id.0);
-    if let Some([twice, _]) = images.array_windows().find(|[a, b]| a.id.0 == b.id.0) {
-        return Err(format!("two images have the id {}", twice.id.0));
-    }
-    if let Some(image) = images
-        .iter()
-        .find(|image| ![image.height, image.width].iter().all(|side| (1..=1 << 20).contains(&side.0)))
-    {
-        return Err(format!(
-            "image {} is said to have {} x {} pixels",
-            image.id.0, image.height.0, image.width.0
-        ));
-    }
-    let places: HashMap<i64, usize> = images.iter().map(|image| image.id.0).zip(0..).collect();
-    for (at, annotation) in annotations.into_iter().enumerate() {
-        let id = annotation.image_id.0;
-        if annotation.keypoints.as_ref().is_some_and(|numbers| numbers.len() % 3 != 0) {
-            return Err(format!(
-                "the keypoints of annotations[{at}] are not triples of x, y and a visibility"
-            ));
-        }
-        images[*places
-            .get(&id)
-            .ok_or_else(|| format!("annotations[{at}] is for image {id}, which is not among the images"))?]
-        .annotations
-        .push(annotation);
-    }
-    Ok(images)
+    /// The folders of `coco_url`s that are folders in `root` too. The files of the others lie in `root` itself.
+    splits: HashSet<Box<str>>,
+    index: Index,
 }
 
 /// How a [`Coco`] dataset is read.
@@ -154,6 +64,22 @@ impl CocoOptions {
     }
 }
 
+fn splits_in(root: &Location, index: &Index) -> HashSet<Box<str>> {
+    let named = index.samples.iter().filter_map(|sample| match &sample.image.file {
+        File::InSplit(split, _) => Some(&**split),
+        _ => None,
+    });
+    let is_folder = |split: &&str| match root {
+        Location::Local { absolute, .. } => absolute.join(split).is_dir(),
+        Location::Remote(_) => !root.shown().ends_with(split),
+    };
+    HashSet::<&str>::from_iter(named).into_iter().filter(is_folder).map(Into::into).collect()
+}
+
+fn annotation_spec(dtype: DType, layout: &str) -> Spec {
+    Spec::new(dtype, layout.len()).with_layout(layout)
+}
+
 impl Coco {
     /// Reads an annotation file, whose file names are relative to `images`. Both may be URLs.
     pub fn open(images: impl AsRef<Path>, annotations: impl AsRef<Path>) -> Result<Self> {
@@ -166,131 +92,146 @@ impl Coco {
         annotations: impl AsRef<Path>,
         options: &CocoOptions,
     ) -> Result<Self> {
-        let coco = Self::load(options.storage.clone(), images.as_ref(), annotations.as_ref())?;
-        Ok(if options.without_crowds { coco.without_crowds() } else { coco })
+        let storage = options.storage.clone();
+        let (root, file) = (storage.locate(images.as_ref())?, storage.locate(annotations.as_ref())?);
+        let document = file.open().and_then(Document::parse).map_err(|error| file.unlistable(error))?;
+        if document.images.is_empty() {
+            return Err(file.unlistable(io::Error::new(io::ErrorKind::InvalidData, "it lists no images")));
+        }
+        let index = Index::new(document, !options.without_crowds);
+        if index.orphans > 0 {
+            let (orphans, all) = (index.orphans, index.annotations.len());
+            log::warn!(
+                "{orphans} of the {all} annotations in {} are for images that it does not list, and are left out",
+                printable(file.shown().display())
+            );
+        }
+        Ok(Self { storage, splits: splits_in(&root, &index), root, index })
     }
 
-    fn load(storage: Storage, images: &Path, annotations: &Path) -> Result<Self> {
-        let (root, file) = (storage.locate(images)?, storage.locate(annotations)?);
-        let invalid = |why: String| file.unlistable(io::Error::new(io::ErrorKind::InvalidData, why));
-        let text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(file.open().map_err(|error| file.unlistable(error))?);
-        let document: Document = serde_json::from_reader(BufReader::new(text))
-            .map_err(|error| invalid(format!("it is not in COCO's format: {error}")))?;
-        let categories =
-            document.categories.iter().map(|category| (category.id.0, category.name.clone())).collect();
-        let keypoints = document
-            .annotations
-            .iter()
-            .flat_map(|annotation| &annotation.keypoints)
-            .map(|numbers| numbers.len() / 3)
-            .fold(0, usize::max);
-        Ok(Self { storage, root, images: arrange(document).map_err(invalid)?, categories, keypoints })
-    }
-
-    fn without_crowds(mut self) -> Self {
-        self.images.iter_mut().for_each(|image| {
-            image.annotations.retain(|annotation| annotation.iscrowd.unwrap_or_default().0 == 0)
-        });
-        self
-    }
-
-    /// The name of each category id.
+    /// The name of each label.
     pub fn categories(&self) -> &BTreeMap<i64, String> {
-        &self.categories
+        &self.index.categories
     }
 
-    fn locate(&self, index: u64) -> Location {
-        self.root.resolve(self.images[index as usize].file_name.replace('\\', "/").as_bytes())
+    /// The fields that some annotation has a value for.
+    #[doc(hidden)]
+    pub fn annotated_fields(&self) -> Vec<&'static str> {
+        let any = |has: fn(&Annotation) -> bool| self.index.annotations.iter().any(has);
+        let fields = [
+            ("boxes", any(|_| true)),
+            ("labels", any(|_| true)),
+            ("iscrowd", any(|_| true)),
+            ("masks", any(|annotation| !annotation.segmentation.is_absent())),
+            (
+                "keypoints",
+                any(|annotation| annotation.keypoints.as_ref().is_none_or(|points| !points.is_empty())),
+            ),
+        ];
+        fields.into_iter().filter_map(|(name, is_annotated)| is_annotated.then_some(name)).collect()
+    }
+
+    fn locate(&self, index: u64) -> Option<Location> {
+        let relative = match &self.index.samples.get(index as usize)?.image.file {
+            File::InSplit(split, name) if self.splits.contains(split) => &format!("{split}/{name}"),
+            File::Named(name) | File::InSplit(_, name) => &**name,
+            File::Missing => return None,
+        };
+        Some(self.root.resolve(relative.as_bytes()))
+    }
+
+    fn read_images(&self, request: &Request<'_>, kind: MemoryKind) -> Result<TensorList> {
+        read_files(self, request, &self.storage, kind, |index| {
+            let id = &self.index.image(index)?.id;
+            self.locate(index).ok_or_else(|| format!("image {id} has neither a file_name nor a coco_url"))
+        })
+    }
+
+    /// Works something out for each sample, in order. One that fails is rejected, and gets the default.
+    fn each_sample<T: Default>(
+        &self,
+        request: &Request<'_>,
+        mut read: impl FnMut(u64) -> Result<T, String>,
+    ) -> Result<Vec<T>> {
+        let or_reject = |&sample: &SampleId| {
+            read(sample.index)
+                .or_else(|why| request.reject(self.sample_error(sample, why)).map(|()| T::default()))
+        };
+        request.samples.iter().map(or_reject).collect()
     }
 
     /// A field with a row of shape `row` for each annotation.
-    fn read_rows<'a, T: Element, I: IntoIterator<Item = T>>(
+    fn read_rows<'a, T: Element, I: IntoIterator<Item = T>, E: Display>(
         &'a self,
         request: &Request<'_>,
         (layout, kind): (&str, MemoryKind),
         row: &[usize],
-        numbers: impl Fn(&'a Annotation) -> I,
+        numbers: impl Fn(&'a Annotation) -> Result<I, E>,
     ) -> Result<TensorList> {
-        let annotations =
-            || request.samples.iter().map(|sample| &self.images[sample.index as usize].annotations);
-        let shapes =
-            Shapes::new(layout.len(), annotations().map(|annotations| [&[annotations.len()], row].concat()));
-        let list = TensorListMut::new(annotation(T::DTYPE, layout), shapes, |len| {
+        let samples = self.each_sample(request, |index| self.index.each(index, &numbers))?;
+        let shapes = Shapes::new(layout.len(), samples.iter().map(|rows| [&[rows.len()], row].concat()));
+        let list = TensorListMut::new(annotation_spec(T::DTYPE, layout), shapes, |len| {
             request.memory.allocate(kind, len)
         })?;
-        list.fill(annotations().flatten().flat_map(numbers))
+        list.fill(samples.into_iter().flatten().flatten())
     }
 
-    fn read_masks(&self, request: &Request<'_>, kind: MemoryKind) -> Result<TensorList> {
-        let shape = |image: &Image| {
-            Some([image.annotations.len(), image.size()[0], image.size()[1]])
-                .filter(|shape| shape[0].saturating_mul(shape[1] * shape[2]) <= MAX_MASKS)
-        };
-        let shapes = Shapes::new(
-            3,
-            request
-                .samples
-                .iter()
-                .map(|sample| shape(&self.images[sample.index as usize]).unwrap_or_default()),
-        );
-        let mut list = TensorListMut::new(annotation(DType::U8, Spec::MASKS), shapes, |len| {
-            request.memory.allocate(kind, len)
+    fn keypoints<'a>(
+        &self,
+        annotation: &'a Annotation,
+    ) -> Result<impl Iterator<Item = f32> + use<'a>, String> {
+        let points = annotation.keypoints.as_ref().ok_or_else(|| {
+            format!("has keypoints that are not up to {MAX_KEYPOINTS} triples of x, y and a visibility")
         })?;
-        let stacks = Vec::from_iter(list.samples_mut()?.into_iter().map(Mutex::new));
-        request.read_each(|row, sample| {
-            let (image, mut stack) = (&self.images[sample.index as usize], stacks[row].lock());
-            let [_, height, width] = shape(image)
-                .ok_or_else(|| self.sample_error(sample, "its masks would take more than 2 GiB".into()))?;
-            stack.fill(0);
-            let drawn = image.annotations.iter().zip(stack.chunks_exact_mut(height * width));
-            let mut drawn =
-                drawn.filter_map(|(annotation, mask)| Some((annotation.segmentation.as_ref()?, mask)));
-            drawn
-                .try_for_each(|(segmentation, mask)| segmentation.draw(image.size(), mask))
-                .map_err(|why| self.sample_error(sample, why))
-        })?;
-        drop(stacks);
-        Ok(list.finish())
+        Ok(points.iter().flatten().copied().chain(repeat(0.0)).take(3 * self.index.keypoints))
     }
-}
 
-fn annotation(dtype: DType, layout: &str) -> Spec {
-    Spec::new(dtype, layout.len()).with_layout(layout)
+    fn keypoint_pairs(&self, annotation: &Annotation) -> Result<impl Iterator<Item = i64> + use<'_>, String> {
+        let (partners, count) = (self.index.partners.get(&annotation.label()?), self.index.keypoints as i64);
+        Ok((0..count).map(move |at| {
+            let partner = partners.and_then(|partners| partners.get(at as usize)).copied().unwrap_or(at);
+            if partner < count { partner } else { NO_PARTNER }
+        }))
+    }
+
+    fn read_ids(&self, request: &Request<'_>, kind: MemoryKind) -> Result<TensorList> {
+        let id = |index| self.index.image(index).map(|image| &image.id);
+        if self.index.image_ids == IdKind::Texts {
+            let ids = self.each_sample(request, |index| Ok(id(index)?.text()))?;
+            return TensorListMut::from_strings(request.memory, kind, Spec::text(), &ids);
+        }
+        let ids = self.each_sample(request, |index| Ok(id(index)?.number().unwrap_or_default()))?;
+        TensorListMut::from_scalars(request.memory, kind, ids.into_iter())
+    }
 }
 
 impl Source for Coco {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
+        let keypoints = self.index.keypoints;
         let read = |&(name, kind)| match name {
-            "image" => read_files(self, request, &self.storage, kind, |index| Ok(self.locate(index))),
-            "boxes" => self.read_rows(
-                request,
-                (Spec::BOXES, kind),
-                &[4],
-                |&Annotation { bbox: [x, y, width, height], .. }| [x, y, x + width, y + height],
-            ),
-            "labels" => {
-                self.read_rows(request, (Spec::LABELS, kind), &[], |annotation| [annotation.category_id.0])
-            }
+            "image" => self.read_images(request, kind),
+            "boxes" => self.read_rows(request, (Spec::BOXES, kind), &[4], |annotation| {
+                annotation.bbox.map(|[x, y, width, height]| [x, y, x + width, y + height]).ok_or(NO_BOX)
+            }),
+            "labels" => self.read_rows(request, (Spec::LABELS, kind), &[], |annotation| {
+                annotation.label().map(|label| [label])
+            }),
+            "iscrowd" => self.read_rows(request, (Spec::LABELS, kind), &[], |annotation| {
+                annotation.is_crowd.map(|is_crowd| [i64::from(is_crowd)]).ok_or(NO_CROWD_FLAG)
+            }),
+            "area" => self.read_rows(request, (Spec::LABELS, kind), &[], |annotation| {
+                annotation.area.map(|area| [area]).ok_or(NO_BOX)
+            }),
             "masks" => self.read_masks(request, kind),
-            "keypoints" => {
-                self.read_rows(request, (Spec::KEYPOINTS, kind), &[self.keypoints, 3], |annotation| {
-                    annotation
-                        .keypoints
-                        .iter()
-                        .flatten()
-                        .copied()
-                        .chain(std::iter::repeat(0.0))
-                        .take(3 * self.keypoints)
+            "keypoints" => self.read_rows(request, (Spec::KEYPOINTS, kind), &[keypoints, 3], |annotation| {
+                self.keypoints(annotation)
+            }),
+            "keypoint_pairs" => {
+                self.read_rows(request, (Spec::LABEL_ROWS, kind), &[keypoints], |annotation| {
+                    self.keypoint_pairs(annotation)
                 })
             }
-            "image_id" => TensorListMut::from_scalars(
-                request.memory,
-                kind,
-                request.samples.iter().map(|sample| self.images[sample.index as usize].id.0),
-            ),
+            "image_id" => self.read_ids(request, kind),
             "path" => read_paths(self, request, kind),
             _ => Err(Error::Graph(unknown_name(
                 "field",
@@ -302,28 +243,49 @@ impl Source for Coco {
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {
-        (index < self.len()).then(|| self.locate(index).shown())
+        self.locate(index).map(|location| location.shown())
     }
 
     fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
-        self.images.get(index as usize).map(Image::size)
+        self.index.samples.get(index as usize).map(|sample| sample.image.size.unwrap_or_default())
     }
 }
 
 impl Dataset for Coco {
     fn len(&self) -> u64 {
-        self.images.len() as u64
+        self.index.samples.len() as u64
     }
 
     fn fields(&self) -> Vec<Field> {
+        let image_id = match self.index.image_ids {
+            IdKind::Numbers => Spec::new(DType::I64, 0),
+            IdKind::Texts => Spec::text(),
+        };
         vec![
             Field::new("image", Spec::bytes()),
-            Field::new("boxes", annotation(DType::F32, Spec::BOXES)),
-            Field::new("labels", annotation(DType::I64, Spec::LABELS)),
-            Field::new("masks", annotation(DType::U8, Spec::MASKS)),
-            Field::new("keypoints", annotation(DType::F32, Spec::KEYPOINTS)),
-            Field::new("image_id", Spec::new(DType::I64, 0)),
+            Field::new("boxes", annotation_spec(DType::F32, Spec::BOXES)),
+            Field::new("labels", annotation_spec(DType::I64, Spec::LABELS)),
+            Field::new("iscrowd", annotation_spec(DType::I64, Spec::LABELS)),
+            Field::new("area", annotation_spec(DType::F32, Spec::LABELS)),
+            Field::new("masks", annotation_spec(DType::U8, Spec::MASKS)),
+            Field::new("keypoints", annotation_spec(DType::F32, Spec::KEYPOINTS)),
+            Field::new("keypoint_pairs", annotation_spec(DType::I64, Spec::LABEL_ROWS)),
+            Field::new("image_id", image_id),
             Field::new("path", Spec::text()),
         ]
+    }
+
+    /// Of each image's id and the last part of its file's name, since a `file_name` may be absolute.
+    fn fingerprint(&self) -> u64 {
+        let mut fingerprint = Fingerprint::default();
+        for image in self.index.samples.iter().map(|sample| &sample.image) {
+            let name = match &image.file {
+                File::Named(name) | File::InSplit(_, name) => name.split('?').next().unwrap_or_default(),
+                File::Missing => "",
+            };
+            fingerprint.bytes(image.id.text().as_bytes());
+            fingerprint.bytes(name.rsplit('/').next().unwrap_or_default().as_bytes());
+        }
+        fingerprint.finish()
     }
 }

@@ -1,0 +1,188 @@
+//! COCO's polygons and run lengths, with the pixels that pycocotools gives.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::values::{float, integer, is_blank};
+
+/// Polygons are traced on a grid this many times finer than the pixels.
+const FINE: i64 = 5;
+/// The furthest that a corner may lie from the origin, in pixels.
+const MAX_COORDINATE: f64 = 1e6;
+
+/// An x and a y on the fine grid.
+type Corner = [i32; 2];
+
+pub(super) enum Segmentation {
+    /// There may be none.
+    Polygons(Box<[Box<[Corner]>]>),
+    /// The lengths of runs down the columns, of zeros first, and the height and width.
+    Runs(Box<[u32]>, [u32; 2]),
+    /// What is wrong with it.
+    Unusable(&'static str),
+}
+
+/// Each count takes characters of 5 bits and a flag for more. From the fourth on it is a difference from
+/// the count two before.
+fn unpacked(text: &str) -> Option<Box<[u32]>> {
+    let mut counts: Vec<u32> = Vec::new();
+    for digits in text.as_bytes().split_inclusive(|digit| digit.wrapping_sub(48) & 0x20 == 0) {
+        let bits = 5 * Some(digits.len()).filter(|&len| len <= 7)?;
+        let raw =
+            digits.iter().rev().fold(0i64, |raw, digit| raw << 5 | i64::from(digit.wrapping_sub(48) & 0x1F));
+        let before = if counts.len() > 2 { counts[counts.len() - 2] } else { 0 };
+        counts.push(((raw << (64 - bits) >> (64 - bits)) + i64::from(before)).try_into().ok()?);
+    }
+    Some(counts.into())
+}
+
+fn runs(value: &Value) -> Option<Segmentation> {
+    let count = |value: &Value| u32::try_from(integer(value)?).ok();
+    let [height, width] = &value["size"].as_array()?[..] else { return None };
+    let counts = match &value["counts"] {
+        Value::String(text) => unpacked(text)?,
+        counts => counts.as_array()?.iter().map(count).collect::<Option<_>>()?,
+    };
+    Some(Segmentation::Runs(counts, [count(height)?, count(width)?]))
+}
+
+fn is_point(value: &Value) -> bool {
+    value.as_array().is_some_and(|numbers| numbers.len() == 2)
+}
+
+/// Takes coordinates end to end, or a list of points.
+fn polygon(value: &Value) -> Result<Box<[Corner]>, &'static str> {
+    const MALFORMED: &str = "has a polygon that is not a list of finite numbers";
+    let fine = |value| match float(value) {
+        Some(number) if number.abs() <= MAX_COORDINATE => Ok((FINE as f64 * number + 0.5) as i32),
+        Some(_) => Err("has a polygon with a corner beyond the limit of 1,000,000 pixels"),
+        None => Err(MALFORMED),
+    };
+    let items = value.as_array().ok_or(MALFORMED)?;
+    if items.iter().all(is_point) {
+        return items.iter().map(|point| Ok([fine(&point[0])?, fine(&point[1])?])).collect();
+    }
+    let mut corners = Vec::with_capacity(items.len() / 2);
+    for [x, y] in items.as_chunks().0 {
+        corners.push([fine(x)?, fine(y)?]);
+    }
+    Ok(corners.into())
+}
+
+fn edges(corners: &[Corner]) -> impl Iterator<Item = [[i64; 2]; 2]> {
+    let ends = corners.iter().zip(corners.iter().cycle().skip(1));
+    ends.map(|(from, to)| [from, to].map(|corner| corner.map(i64::from)))
+}
+
+/// The columns of pixels whose middles an edge crosses. The middle of column `c` lies just after
+/// `FINE * c + FINE / 2`.
+fn columns([from, to]: [[i64; 2]; 2], width: usize) -> Range<usize> {
+    let column = |x: i64| ((x + FINE / 2).max(0) as usize / FINE as usize).min(width);
+    column(from[0].min(to[0]))..column(from[0].max(to[0]))
+}
+
+/// The places, counted down the columns, where an edge switches between outside and inside.
+///
+/// pycocotools walks the whole edge in steps along its longer axis. This finds only the steps that cross
+/// the middle of a column, so an edge's time does not grow with its length outside the image.
+fn crossings(edge @ [from, to]: [[i64; 2]; 2], [height, width]: [usize; 2]) -> impl Iterator<Item = usize> {
+    let long = usize::from((from[0] - to[0]).abs() < (from[1] - to[1]).abs());
+    let (first, last) = if from[long] > to[long] { (to, from) } else { (from, to) };
+    let len = last[long] - first[long];
+    let slope = (last[1 - long] - first[1 - long]) as f64 / len.max(1) as f64;
+    let aside = move |step: i64| (first[1 - long] as f64 + slope * step as f64 + 0.5) as i64;
+    columns(edge, width).map(move |column| {
+        let middle = FINE * column as i64 + FINE / 2;
+        let y = if long == 0 {
+            aside(middle - first[0]).min(aside(middle - first[0] + 1))
+        } else {
+            let (mut before, mut after) = (0, len);
+            while after - before > 1 {
+                let step = before.midpoint(after);
+                let has_crossed = (aside(step) > middle) != (first[0] > middle);
+                (before, after) = if has_crossed { (before, step) } else { (step, after) };
+            }
+            first[1] + before
+        };
+        column * height + (y + FINE / 2).div_euclid(FINE).clamp(0, height as i64) as usize
+    })
+}
+
+impl Segmentation {
+    pub(super) fn parse(value: &Value) -> Self {
+        let polygons = match value.as_array() {
+            _ if is_blank(value) => Ok([].into()),
+            // One polygon, without the list around it.
+            Some(items) if !items[0].is_array() || items.iter().all(is_point) => {
+                polygon(value).map(|corners| [corners].into())
+            }
+            Some(polygons) => polygons.iter().map(polygon).collect(),
+            None => {
+                let why = "has a segmentation that is neither polygons nor sound counts with a size";
+                return runs(value).unwrap_or(Self::Unusable(why));
+            }
+        };
+        polygons.map_or_else(Self::Unusable, Self::Polygons)
+    }
+
+    pub(super) fn is_absent(&self) -> bool {
+        matches!(self, Self::Polygons(polygons) if polygons.is_empty())
+    }
+
+    /// Checks that it can be drawn at `size`, and gives how often its outlines cross a column of pixels.
+    pub(super) fn check(&self, size @ [height, width]: [usize; 2]) -> Result<usize, String> {
+        match self {
+            Self::Polygons(polygons) => Ok(polygons
+                .iter()
+                .flat_map(|corners| edges(corners))
+                .map(|edge| columns(edge, width).len())
+                .sum()),
+            Self::Runs(_, own) if own.map(|side| side as usize) != size => {
+                Err(format!("has a mask of {own:?} pixels, but its image has {size:?}"))
+            }
+            Self::Runs(counts, _) => match counts.iter().map(|&count| count as usize).sum::<usize>() {
+                sum if sum == height * width => Ok(0),
+                sum => Err(format!("has a mask of {size:?} pixels whose counts add up to {sum}")),
+            },
+            Self::Unusable(why) => Err((*why).into()),
+        }
+    }
+
+    /// Sets its pixels to 1 in a mask that is stored by rows, at a size that has passed [`Self::check`].
+    pub(super) fn draw(&self, size @ [height, width]: [usize; 2], mask: &mut [u8]) {
+        let mut runs = Vec::new();
+        let mut add = |switches: &[usize]| {
+            runs.extend(
+                switches.chunks(2).map(|run| [run[0], run.get(1).copied().unwrap_or(height * width)]),
+            );
+        };
+        match self {
+            Self::Polygons(polygons) => {
+                for corners in polygons {
+                    let mut switches = Vec::from_iter(edges(corners).flat_map(|edge| crossings(edge, size)));
+                    switches.sort_unstable();
+                    add(&switches);
+                }
+            }
+            Self::Runs(counts, _) => {
+                let mut ends = Vec::from_iter(counts.iter().map(|&count| count as usize));
+                (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
+                add(&ends);
+            }
+            Self::Unusable(_) => {}
+        }
+        // In order, so that a pixel is set once however many polygons cover it.
+        runs.sort_unstable();
+        let mut done = 0;
+        for [start, end] in runs {
+            let start = start.max(done);
+            let (mut y, mut x) = (start % height, start / height);
+            for _ in start..end {
+                mask[y * width + x] = 1;
+                (y, x) = if y + 1 == height { (0, x + 1) } else { (y + 1, x) };
+            }
+            done = done.max(end);
+        }
+    }
+}
