@@ -248,7 +248,7 @@ def test_check_blames_no_file_for_an_outage(server, proxy):
 
 
 def test_a_retrying_read_ends_with_its_loader(proxy):
-    dataset = fb.image_folder("s3://data/images", **through(proxy, max_requests=1, max_retries=1000))
+    dataset = fb.image_folder("s3://data/images", **through(proxy, max_requests=1, retry_timeout=10**6))
     is_retrying = threading.Event()
     proxy.fault = lambda _: is_retrying.set() or "503"
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
@@ -256,10 +256,9 @@ def test_a_retrying_read_ends_with_its_loader(proxy):
             waiting = pool.submit(lambda: next(iter(loader)))
             is_retrying.wait()
         assert isinstance(waiting.exception(), fb.StateError)
-    # Requests that lived on would now be made before this one. One may have been on its way.
-    proxy.fault, before = lambda _: None, len(proxy.requests)
+    # A request that lived on would go on failing, and keep the only turn for good.
+    proxy.fault = lambda number: "503" if b"/images/a" in proxy.requests[number] else None
     assert columns(dataset.subset([47]), "image") == {"image": [FILES["b-/9.jpg"]]}
-    assert sum(b"/images/a" in request for request in proxy.requests[before:]) <= 1
 
 
 @needs_unix
