@@ -53,7 +53,12 @@ class _Call:
     """The function's thread, then the transform's, kept for other loaders. Empty if concurrent."""
 
     def on_thread(self, work: Callable[..., T], *arguments: Any) -> T:
-        return self.threads[0].call(functools.partial(work, *arguments)) if self.threads else work(*arguments)
+        def as_a_lane() -> T:
+            # The function may call back into Forebay, but this is not the user's thread.
+            _native.Upkeep().adopt_thread()
+            return work(*arguments)
+
+        return self.threads[0].call(as_a_lane) if self.threads else work(*arguments)
 
     def arguments(self, lists: Sequence[_native.TensorList]) -> list[Any]:
         """Each input as a list of samples, or for a batched function, stacked where it can be."""

@@ -14,8 +14,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
-from . import _native
-
 T = TypeVar("T")
 _Calls: TypeAlias = "queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]"
 
@@ -29,8 +27,6 @@ def _answer(reply: Future[T], function: Callable[[], T]) -> None:
 
 
 def _serve(calls: _Calls) -> None:
-    # The user's code may call back into Forebay, but this is not the user's thread.
-    _native.Upkeep().adopt_thread()
     while call := calls.get():
         _answer(*call)
         del call
