@@ -3,6 +3,7 @@
 import functools
 import gc
 import io
+import json
 import sqlite3
 import threading
 import time
@@ -221,6 +222,33 @@ def test_a_source_can_be_read_after_a_fork_and_its_thread_ends_with_it():
         thread.join()
     """
     assert script(code) == "[0 1 2]"
+
+
+@pytest.mark.parametrize(
+    "make", ["fb.from_python([{'name': name} for name in names])", "fb.arrays(name=names, x=range(500))"]
+)
+def test_a_state_fits_the_same_list_in_any_process_and_no_other_list(make):
+    code = f"""
+        import json
+        import forebay as fb
+        names = [str(at) for at in range(500)]
+        print(json.dumps(fb.Loader({make}, batch_size=4, device="cpu").state_dict()))
+    """
+    state, names = json.loads(script(code)), [str(at) for at in range(500)]
+    batches(eval(make, {"fb": fb, "names": names})).load_state_dict(state)
+    with pytest.raises(fb.Error, match="fingerprint differs"):
+        batches(eval(make, {"fb": fb, "names": names[::-1]})).load_state_dict(state)
+
+
+def test_a_state_fits_a_source_that_augments_at_random():
+    class Augmenting(list):
+        def __getitem__(self, index):
+            return {"x": np.random.rand(), "index_again": index}
+
+    first, second = (batches(fb.from_python(Augmenting(range(8)))) for _ in range(2))
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    assert column(second, "index_again").tolist() == [4, 5, 6, 7]
 
 
 def test_a_concurrent_function_takes_several_batches_at_once():

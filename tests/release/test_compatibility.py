@@ -83,8 +83,8 @@ def test_python_keeps_its_names_and_signatures(release):
     )
     explained = (found.explain() for found in griffe.find_breaking_changes(then, now))
     breaks = {re.sub(r"\x1b\[\d+m", "", line).split(": ", 1)[1] for line in explained}
-    # Programs index with brackets, whatever the stub calls the parameter.
-    assert {found for found in breaks if ".__getitem__(" not in found} <= PYTHON_BREAKS
+    # Programs neither call a finalizer nor name the parameter of an index.
+    assert {found for found in breaks if not re.search(r"\.__del__|\.__getitem__\(", found)} <= PYTHON_BREAKS
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
