@@ -26,7 +26,7 @@ class Classifier(lightning.LightningModule):  # type: ignore[misc]
         self.model = torchvision.models.resnet18(num_classes=len(self.dataset.classes))
         self.batch_size = options.batch_size
 
-    def train_dataloader(self) -> DataLoader:
+    def train_dataloader(self) -> DataLoader[Any]:
         return DataLoader(self.dataset, batch_size=self.batch_size, shuffle=True, drop_last=True)
 
     def training_step(self, batch: Any) -> Any:

@@ -60,7 +60,7 @@ class TorchLoader:
             if train
             else range(RANK, len(self.dataset), WORLD_SIZE)
         )
-        kind = data.DataLoader if options.loader == "stock" else forebay.torch.DataLoader
+        kind: Any = data.DataLoader if options.loader == "stock" else forebay.torch.DataLoader
         self.loader = kind(
             self.dataset,
             options.batch_size,

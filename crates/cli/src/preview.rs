@@ -4,7 +4,6 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use forebay::internal::printable;
 use forebay::{Device, Loader, OnError};
 
 use crate::dataset;
@@ -39,11 +38,8 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let loader = builder
         .build(|sample| Ok([("image", options.recipe.image(sample)?), ("valid", sample.field("valid")?)]))?;
     let batch = loader.epoch().next().context("there are no samples")??;
-    for error in loader.errors()? {
-        eprintln!(
-            "left out: {}",
-            printable(format!("{}: {}", error.path.unwrap_or_default().display(), error.reason))
-        );
+    if let count @ 1.. = loader.errors()?.len() {
+        eprintln!("left out {count} bad sample(s)");
     }
 
     let (all, valid, side) = (batch.get("image")?.host()?, batch.get("valid")?.host()?, Recipe::SIDE);

@@ -26,7 +26,7 @@ where
 }
 
 /// Copies each item's host batches into pinned memory of `device`. Without a GPU it passes them
-/// through, and warns once through `tracing`. Wrap it in [`prefetch`] to overlap the copies.
+/// through, and warns once through `log`. Wrap it in [`prefetch`] to overlap the copies.
 pub fn pin_memory<I, T, E>(
     source: I,
     device: &Device,
@@ -39,7 +39,7 @@ where
     static WARNED: Once = Once::new();
     let backend = device.open()?;
     if !backend.info().is_gpu() {
-        WARNED.call_once(|| tracing::warn!("pin_memory found no GPU, and passes data through"));
+        WARNED.call_once(|| log::warn!("pin_memory found no GPU, and passes data through"));
     }
     Ok(moved(source, Mover::new(backend), Mover::pin))
 }

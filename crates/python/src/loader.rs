@@ -16,9 +16,6 @@ use crate::graph::Graph;
 use crate::tensor::TensorList;
 use forebay::dlpack::is_cuda;
 
-/// Its index, its path, the reason and the whole message.
-type BadSample = (u64, Option<OsString>, String, String);
-
 /// The options of both loaders and pipelines, as a dict.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -135,13 +132,10 @@ impl Loader {
         detached(py, || self.0.load_state_with(text, strict))
     }
 
-    /// The index, the path, the reason and the whole message of each, from the `skip`-th on.
-    fn errors(&self, py: Python<'_>, skip: usize) -> PyResult<Vec<BadSample>> {
-        let errors =
-            guarded(py, || self.0.errors_after(skip))?.into_iter().map(|error| (error.to_string(), error));
-        Ok(errors
-            .map(|(message, error)| (error.index, error.path.map(Into::into), error.reason, message))
-            .collect())
+    /// The index, the path and the reason of each.
+    fn errors(&self, py: Python<'_>) -> PyResult<Vec<(u64, Option<OsString>, String)>> {
+        let errors = guarded(py, || self.0.errors())?.into_iter();
+        Ok(errors.map(|error| (error.index, error.path.map(Into::into), error.reason)).collect())
     }
 
     fn reads(&self, field: &str) -> bool {

@@ -11,8 +11,8 @@ use log::{LevelFilter, Log, Metadata, Record};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-/// Further warnings are dropped until these have been logged.
-const MAX_WAITING: usize = 256;
+/// Further warnings are dropped until these have been logged. Each bad sample of a batch is one.
+const MAX_WAITING: usize = 16_384;
 
 struct Queue(SyncSender<String>);
 

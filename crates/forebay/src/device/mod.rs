@@ -126,7 +126,7 @@ impl Device {
     /// Opens the device.
     pub fn open(&self) -> Result<Arc<dyn Backend>> {
         if matches!(self, Self::Auto) {
-            warning().inspect(|warning| tracing::warn!("{warning}"));
+            warning().inspect(|warning| log::warn!("{warning}"));
         }
         // A GPU that `auto` chose and that then fails to open is an error, not a reason to take another device.
         let chosen = self.choose(None)?;

@@ -127,12 +127,7 @@ impl Loader {
 
     /// The bad samples that were met in the batches so far, each once, if they are replaced.
     pub fn errors(&self) -> Result<Vec<SampleError>> {
-        self.errors_after(0)
-    }
-
-    #[doc(hidden)]
-    pub fn errors_after(&self, skip: usize) -> Result<Vec<SampleError>> {
-        self.engine.queue.check_process().map(|()| self.engine.queue.errors.since(skip))
+        self.engine.queue.check_process().map(|()| self.engine.queue.errors.all())
     }
 
     /// Whether any output depends on the field called `name`.

@@ -13,12 +13,12 @@ impl ErrorLog {
     pub(super) fn add(&self, found: &[SampleError]) {
         let (errors, indices) = &mut *self.0.lock();
         for error in found.iter().filter(|error| indices.insert(error.index)) {
-            tracing::warn!("{error}");
+            log::warn!("{error}");
             errors.push(error.clone());
         }
     }
 
-    pub(crate) fn since(&self, known: usize) -> Vec<SampleError> {
-        self.0.lock().0.get(known..).unwrap_or_default().to_vec()
+    pub(crate) fn all(&self) -> Vec<SampleError> {
+        self.0.lock().0.clone()
     }
 }

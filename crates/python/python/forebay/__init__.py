@@ -62,7 +62,7 @@ from ._geometry import (
     vertical_flip,
 )
 from ._image import decode_image, normalize, peek_image_shape
-from ._loader import Loader
+from ._loader import BadSample, Loader
 from ._manifest import file_list
 from ._moving import pin_memory, to_device
 from ._native import VERSION as _VERSION
@@ -80,7 +80,6 @@ from ._policies import (
 )
 from ._prefetch import Prefetcher, prefetch
 from ._python import python
-from ._sampled import BadSample
 from ._sources import arrays, from_python
 from ._spec import Spec
 from ._timeline import timeline

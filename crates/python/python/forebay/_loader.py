@@ -15,10 +15,19 @@ from . import _checks, _devices, _native
 from ._datasets import Dataset
 from ._errors import ArgumentError
 from ._runner import NextBatch, Runner, Settings
-from ._sampled import BadSample, SampledEpochs
+from ._sampled import SampledEpochs
 from ._sources import IterableDataset
 from ._streaming import IterableEpochs
 from ._trace import Transform, trace
+
+
+@dataclass(frozen=True)
+class BadSample:
+    """A sample that could not be read or processed."""
+
+    index: int
+    path: str | None
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -184,7 +193,8 @@ class Loader(Runner):
     @property
     def errors(self) -> list[BadSample]:
         """The bad samples that `on_error="replace"` has met in the batches so far, each once."""
-        return list(self._epochs.errors) if isinstance(self._epochs, SampledEpochs) else []
+        errors = self._engine.errors() if isinstance(self._engine, _native.Loader) else []
+        return [BadSample(*error) for error in errors]
 
     def close(self) -> None:
         self._has_begun = True  # So that it never starts again on another GPU.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import gc
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from . import _native, _ranks
 from ._datasets import Dataset
@@ -17,15 +16,6 @@ from ._tracer import Rehearsal
 _REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
 
 
-@dataclass(frozen=True)
-class BadSample:
-    """A sample that could not be read or processed."""
-
-    index: int
-    path: str | None
-    reason: str
-
-
 class SampledEpochs:
     loader: _native.Loader
 
@@ -33,7 +23,6 @@ class SampledEpochs:
         self, dataset: Dataset, sampling: _native._Sampling, rank: int | None, world_size: int | None
     ) -> None:
         self.ranks = _ranks.Ranks(rank, world_size)
-        self.errors: list[BadSample] = []
         self._dataset = dataset._native
         self._sampling = sampling
         self._given = (rank or 0, world_size) if world_size else (0, 1)
@@ -83,10 +72,6 @@ class SampledEpochs:
             if not self._sampling["replace"] and _REMEDY not in str(error):
                 error.args = (f"{error}. {_REMEDY}",)
             raise
-        finally:
-            for index, path, reason, message in self.loader.errors(len(self.errors)):
-                self.errors.append(BadSample(index, path, reason))
-                _ranks.logger.warning("%s", message)
 
     def resumable(self) -> _native.Loader:
         return self.loader
