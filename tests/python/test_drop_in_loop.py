@@ -135,6 +135,13 @@ def test_two_loaders_in_one_loop_keep_pytorchs_orders(folder):
     assert ours == [batch.tolist() for batch in next(zip(*loaders, strict=True))]
 
 
+def test_labels_that_change_their_type_keep_it(folder):
+    loader = DataLoader(crops(folder), 2)
+    next(iter(loader))
+    loader.dataset.samples = [(path, np.int32(label)) for path, label in loader.dataset.samples]
+    assert next(iter(loader))[1].dtype == torch.int32
+
+
 def test_it_is_generic():
     class Typed(DataLoader[tuple[int, int]]):
         pass

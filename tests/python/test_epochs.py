@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import threading
 import time
@@ -135,6 +136,50 @@ def test_a_wrapper_goes_on_after_an_error_as_its_loader_does(wrap):
     assert (loader.state_dict()["position"], listed(batches)) == (3, [[24], [12]])
 
 
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_a_wrapped_stream_goes_on_after_a_break(wrap):
+    source = fb.from_python({"x": x} for x in range(12))
+    wrapper = WRAPPERS[wrap](fb.Loader(source, lambda s: s["x"], batch_size=1, framework="torch"))
+    seen = [batch.item() for _ in range(4) for batch in itertools.islice(wrapper, 2)]
+    assert seen + [batch.item() for batch in wrapper] == list(range(12))
+    with pytest.raises(fb.StateError, match="used up"):
+        list(wrapper)
+
+
+def test_an_iterables_first_pass_sees_what_changed_after_the_loader_was_made(monkeypatch):
+    class Source:
+        start = 0
+
+        def __iter__(self):
+            return iter([{"x": self.start + int(os.environ.get("RANK", 0))}])
+
+    class Facade:
+        stream = iter(range(3))
+
+        def __iter__(self):
+            return ({"x": x} for x in self.stream)
+
+    class Epochs:
+        def __init__(self):
+            self.epoch = [0]
+
+        def set_epoch(self, epoch):
+            self.epoch[0] = epoch
+
+        def __iter__(self):
+            return iter([{"x": self.epoch[0]}])
+
+    for source, change, expected in [
+        (Source(), lambda source: setattr(source, "start", 3), [3]),
+        (Epochs(), lambda source: source.set_epoch(4), [4]),
+        (Facade(), lambda source: None, [0, 1, 2]),
+        (Source(), lambda source: monkeypatch.setenv("RANK", "1"), [1]),
+    ]:
+        dataset = fb.from_python(source)
+        change(source)
+        assert columns(dataset)["x"] == expected
+
+
 def test_lightning_sets_the_epoch_of_loaders_that_it_makes_anew():
     code = """
         import json, lightning, numpy as np, torch
@@ -150,6 +195,10 @@ def test_lightning_sets_the_epoch_of_loaders_that_it_makes_anew():
             def training_step(self, batch):
                 self.seen.append(batch.tolist())
                 return self.weight.sum()
+            def val_dataloader(self):
+                return [self.train_dataloader(), fb.prefetch(torch.utils.data.DataLoader([1]))]
+            def validation_step(self, batch, batch_idx, dataloader_idx):
+                pass
             def configure_optimizers(self):
                 return torch.optim.SGD(self.parameters(), 0.1)
 

@@ -529,3 +529,49 @@ def test_a_gpu_input_is_read_after_its_producer(cuda):
             x = torch.zeros(2, 1000, device="cuda")
             torch.cuda._sleep(100_000_000)
             assert (runner.run({"x": x.fill_(value)}) == 2 * value).all()
+
+
+def test_sources_and_functions_that_share_a_handle_take_turns():
+    handle = io.BytesIO(bytes(range(64)))
+
+    def read(at):
+        handle.seek(at)
+        time.sleep(0.0005)
+        return handle.read(1)[0]
+
+    class View:
+        def __len__(self):
+            return 32
+
+        def __getitem__(self, index):
+            return {"x": read(index)}
+
+    dataset = fb.concat([fb.from_python(View()), fb.from_python(View())])
+    for batch in batches(dataset, lambda s: {**s, "y": fb.python(read, s["index"])}, shuffle=True):
+        assert_array_equal([batch["x"], batch["y"]], [batch["index"] % 32, batch["index"]])
+
+
+def test_user_code_may_wait_for_other_user_code():
+    double = lambda s: fb.python(lambda x: 2 * x, s["x"])  # noqa: E731
+    pipeline = fb.Pipeline(double, {"x": fb.Spec("int64", 0)}, framework="numpy")
+
+    def nested(x):
+        [inner] = fb.prefetch(batches(fb.from_python(Failing(range(2))), lambda s: fb.python(int, s["x"])))
+        return pipeline.run({"x": [x]})[0] + inner[1]
+
+    assert next(iter(batches(fb.arrays(x=range(3)), lambda s: fb.python(nested, s["x"])))).tolist() == [
+        1,
+        3,
+        5,
+    ]
+
+
+def test_a_bad_first_sample_is_replaced_as_any_other():
+    class Source(list):
+        def __getitem__(self, index):
+            return {"x": 12 // index}
+
+    loader = batches(fb.from_python(Source(range(4))), on_error="replace")
+    assert column(loader, "valid").tolist() == [False, True, True, True]
+    with pytest.raises(ZeroDivisionError):
+        fb.from_python(Source([0]))

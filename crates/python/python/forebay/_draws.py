@@ -143,7 +143,7 @@ class Watch:
     def check(self, trace_again: Callable[[], object]) -> None:
         """Raises if the watched code draws."""
         if self._entropy:
-            refuse(f"draws from an unseeded generator (at {self._entropy})")
+            refuse(f"draws from the operating system, as an unseeded generator does (at {self._entropy})")
         suspects = list(self._generators.values())
         for _ in range(_TRACES):
             if not suspects:

@@ -37,7 +37,7 @@ class Fetcher(Background):
         self._paused = paused
         self._held_back = lazy  # As paused, until a consumer finds the queue empty.
         self._wanted = 0  # The consumers that are waiting.
-        self._fetching = self._ended = False
+        self._fetching = self._ended = self._has_told_of_end = False
         self.has_begun = False
         """Whether an item has been asked for."""
         self._upkeep = _native.Upkeep()
@@ -88,6 +88,11 @@ class Fetcher(Background):
             except BaseException as error:
                 self._put(None, error)
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether a consumer has seen its end, or it is of no use in this process."""
+        return self.is_inherited or self._has_told_of_end
+
     def take(self) -> Any:
         if self.is_inherited:
             raise StateError(
@@ -103,6 +108,7 @@ class Fetcher(Background):
             finally:
                 self._wanted -= 1
             if not self._items:
+                self._has_told_of_end = True
                 raise StopIteration
             self._changed.notify_all()
             item, error, receipt = self._items.popleft()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks, _devices, _native
+from . import _checks, _devices, _native, _threads
 from ._datasets import Dataset
 from ._errors import ArgumentError
 from ._runner import NextBatch, Runner, Settings
@@ -168,6 +168,14 @@ class Loader(Runner):
         """Has `set_epoch`, where Lightning and training scripts look for it."""
         return _Sampler(self.set_epoch)
 
+    @property
+    def batch_sampler(self) -> None:
+        """None. Lightning reads it from whatever has a `sampler`."""
+
+    @property
+    def _is_one_shot(self) -> bool:
+        return isinstance(self._dataset, IterableDataset) and self._dataset.is_one_shot
+
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that the next `for` runs. That of a state just loaded keeps its position."""
         self._epochs.set_epoch(_checks.integer("epoch", epoch, 0))
@@ -211,7 +219,7 @@ class _Epoch(Iterator[Any]):
 
     def __next__(self) -> Any:
         self._next_batch = self._next_batch or self._loader._begin()
-        if (batch := self._next_batch()) is None:
+        if (batch := _threads.wait(self._next_batch)) is None:
             raise StopIteration
         lists, is_valid = batch
         if not is_valid:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import _checks, _inputs, _native, _nest, _spec
+from . import _checks, _inputs, _native, _nest, _spec, _threads
 from ._array import shape
 from ._errors import ArgumentError, GraphError
 from ._runner import Runner, Settings, outcome
@@ -87,7 +87,7 @@ class Pipeline(Runner):
         ]
         if self._untraced is not None:
             self._trace_on(lists)
-        return self._deliver(self._engine.start(lists, None).wait())
+        return self._deliver(_threads.wait(self._engine.start(lists, None).wait))
 
     def _trace_on(self, lists: list[tuple[str, _native.TensorList]]) -> None:
         with self._tracing:

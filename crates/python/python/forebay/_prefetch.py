@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from . import _checks
+from . import _checks, _threads
 from ._errors import ArgumentError, StateError
 from ._fetcher import Fetcher
 from ._loader import Loader
@@ -35,13 +35,13 @@ class Prefetcher(Generic[Item]):
         self._depth = _checks.integer("depth", depth, 1)
         self._step = step
         self._fetchers: weakref.WeakSet[Fetcher] = weakref.WeakSet()
-        self._only_pass: _Pass[Item] | None = None  # That over an iterator.
+        self._only_pass: _Pass[Item] | None = None  # That over a source which cannot start again.
         self._paused = self._closed = False
 
     def __iter__(self) -> Iterator[Item]:
         if self._closed:
             raise StateError("this iterable is closed; make a new one")
-        if self._only_pass is not None and not self._only_pass.fetcher.is_inherited:
+        if self._only_pass is not None and not self._only_pass.fetcher.is_spent:
             return self._only_pass
         for earlier in list(self._fetchers):
             earlier.make_way()
@@ -49,7 +49,7 @@ class Prefetcher(Generic[Item]):
         fetcher = Fetcher(self._source, step, self._depth, paused=self._paused, lazy=self._is_lazy)
         self._fetchers.add(fetcher)
         items = _Pass[Item](fetcher)
-        if isinstance(self._source, Iterator):
+        if self._is_one_shot:
             self._only_pass = items
         return items
 
@@ -65,6 +65,19 @@ class Prefetcher(Generic[Item]):
     def sampler(self) -> Any:
         """The source's, if it has one. Lightning sets the epoch through it."""
         return self._source.sampler
+
+    @property
+    def batch_sampler(self) -> Any:
+        """The source's, if it has one."""
+        return self._source.batch_sampler
+
+    @property
+    def _is_one_shot(self) -> bool:
+        """Whether the source goes on where it was, so that a new pass would lose what was fetched."""
+        source = self._source
+        return (
+            source._is_one_shot if isinstance(source, (Loader, Prefetcher)) else isinstance(source, Iterator)
+        )
 
     def pause(self) -> None:
         """Stops fetching ahead, and returns once the source is left alone.
@@ -140,7 +153,7 @@ class _Pass(Iterator[Item]):
         self.fetcher = fetcher
 
     def __next__(self) -> Item:
-        item: Item = self.fetcher.take()
+        item: Item = _threads.wait(self.fetcher.take)
         return item
 
     def __del__(self) -> None:

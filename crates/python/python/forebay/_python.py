@@ -242,8 +242,8 @@ def python(
     DLPack. With `batched` it is called once for each batch, with stacked arrays, or with lists where
     shapes differ. Its arguments are its own, and its results are copied.
 
-    A transform's functions run on one thread, one call at a time. With `concurrent`, several batches may
-    be inside `fn` at once, on different threads.
+    A transform's functions run on one thread, and take turns with all other Python functions and sources.
+    With `concurrent`, several batches may be inside `fn` at once, on different threads.
 
     The results' dtypes and ranks are found by calling `fn` on the first sample or batch to reach it, and
     are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list of them.

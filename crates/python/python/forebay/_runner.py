@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from . import _checks, _devices, _frameworks, _native, _nest
+from . import _checks, _devices, _frameworks, _native, _nest, _threads
 from ._errors import ArgumentError, DeviceError
 from ._trace import Traced
 
@@ -121,7 +121,7 @@ class Runner:
 def outcome(step: Callable[[], object]) -> Exception | None:
     """What a rehearsal's step raised, if anything."""
     try:
-        step()
+        _threads.wait(step)
     except Exception as error:
         return error
     return None

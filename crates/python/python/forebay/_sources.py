@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _checks, _inputs, _native
+from . import _checks, _inputs, _native, _ranks
 from ._datasets import Dataset
 from ._errors import ArgumentError, SampleError, StateError
 from ._python import UserCode
@@ -22,6 +22,8 @@ from ._threads import OneThread, thread_of
 from ._trace import Fields
 
 T = TypeVar("T")
+
+_TRIED_FOR_FIELDS = 16
 
 _ADDED = ("index", "valid")
 _FINGERPRINTED = 64
@@ -93,6 +95,17 @@ def _thread_of(source: Any) -> OneThread:
     return thread_of(source)
 
 
+def _first_readable(source: Any, length: int) -> object:
+    """A sample that shows the fields. The error of one before it comes in its place in the epoch."""
+    errors = []
+    for index in range(min(length, _TRIED_FOR_FIELDS)):
+        try:
+            return source[index]
+        except Exception as error:
+            errors.append(error)
+    raise errors[0]
+
+
 def _map_style(source: Any, concurrent: bool = False) -> Dataset:
     thread = None if concurrent or _holds_its_samples(source) else _thread_of(source)
 
@@ -103,7 +116,7 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
     length = on_thread(lambda: len(source))
     if length == 0:
         raise ArgumentError("the dataset has no samples")
-    fields = on_thread(lambda: _fields_of(source[0]))
+    fields = on_thread(lambda: _fields_of(_first_readable(source, length)))
     specs = dict(fields)
 
     def copy_sample(index: int, names: list[str]) -> list[_native.HostSample]:
@@ -133,6 +146,23 @@ class IterableDataset(Dataset):
         # The first pass has begun. What is read ahead of it, an error too, is kept for it.
         self._ahead: list[list[_native.HostSample] | Exception] = [copy_fields(first, 0, self._specs)]
         self._begun: Iterator[list[_native.HostSample]] | None = self._copies(iterator, 1)
+        self._note_surroundings()
+
+    def _note_surroundings(self) -> None:
+        self._job, self._attributes = _ranks.find_job(), dict(getattr(self._source, "__dict__", {}))
+
+    def _may_be_outdated(self) -> bool:
+        """Whether the source might now give another pass than the one that was begun to learn its fields.
+
+        Otherwise that pass goes on, since opening a stream again may lose what was read from it.
+        """
+        attributes = getattr(self._source, "__dict__", {})
+        return not self.is_one_shot and (
+            hasattr(self._source, "set_epoch")
+            or self._job != _ranks.find_job()
+            or attributes.keys() != self._attributes.keys()
+            or any(value is not self._attributes[name] for name, value in attributes.items())
+        )
 
     def _fields(self) -> list[tuple[str, _native.Spec]]:
         return self._specs
@@ -158,6 +188,8 @@ class IterableDataset(Dataset):
                     return
                 except Exception as error:
                     self._ahead.append(error)
+                finally:
+                    self._note_surroundings()
             sample = self._ahead[at]
             if isinstance(sample, Exception):
                 return
@@ -168,8 +200,11 @@ class IterableDataset(Dataset):
         begun, self._begun = self._begun, None
         if begun is None and self.is_one_shot:
             raise StateError(
-                "the source is an iterator that is used up; give from_python one that can be iterated again"
+                "the source is an iterator that is used up, or that another loader reads; give from_python "
+                "one that can be iterated again"
             )
+        if begun is not None and self._may_be_outdated():
+            begun = None
         for sample in self._copies(self._source, 0) if begun is None else itertools.chain(self._ahead, begun):
             if isinstance(sample, Exception):
                 raise sample
@@ -181,8 +216,8 @@ def from_python(source: Any, *, concurrent: bool = False) -> Dataset:
 
     Values may be numbers, arrays, `str` and `bytes`. Their types come from the first sample, and are
     enforced after it. They are copied at once. An iterable is read in order, and has no length and no
-    shuffling. A map-style source is read on one thread of its own, or with `concurrent`, which is for
-    thread-safe sources, on several.
+    shuffling. A map-style source is read on one thread of its own, in turns with other sources and
+    functions. With `concurrent`, which is for thread-safe sources, it is read on several.
     """
     is_torch_iterable = any(base.__name__ == "IterableDataset" for base in type(source).__mro__)
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not is_torch_iterable:

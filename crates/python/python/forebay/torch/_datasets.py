@@ -28,9 +28,7 @@ class Job:
 
     def dataset(self) -> Dataset:
         """Its label holds the sample's label and its part."""
-        count, most = len(self.transforms), 2**62 // len(self.transforms)
-        if not all(type(label) is int and abs(label) < most for _, label in self.files):
-            raise Obstacle("the dataset has labels that are not of the type int. Make them so")
+        count = len(self.transforms)
         pairs = zip(self.files, self.parts, strict=True)
         return Dataset(
             _native.files([(os.fsdecode(path), label * count + part) for (path, label), part in pairs])
@@ -98,6 +96,9 @@ def _samples(dataset: Any, transforms: list[Step]) -> tuple[list[tuple[Any, Any]
 def job_of(dataset: Any) -> Job:
     transforms: list[Step] = []
     files, parts = _samples(dataset, transforms)
+    most = 2**62 // len(transforms)
+    if not all(type(label) is int and abs(label) < most for _, label in files):
+        raise Obstacle("the dataset has labels that are not of the type int. Make them so")
     from PIL import Image
 
     # Pillow warns at its limit, and refuses at twice that.
