@@ -117,6 +117,56 @@ def test_without_a_size_an_exif_orientation_cannot_be_settled(coco, document, tm
     assert index == SPOILT and "exif_transpose=True" in reason and "exif_transpose=False" in reason
 
 
+def test_a_wrong_size_says_which_side_is_the_height(coco, document):
+    document["images"][1].update(height=78, width=53)
+    assert "53 x 78 pixels (height x width)" in errors(coco())[SPOILT]
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_keypoints_without_visibilities_are_not_read_as_triples(coco, document, count):
+    for category in document["categories"]:
+        category["keypoints"] = [f"point{at}" for at in range(count)]
+    document["annotations"][0]["keypoints"] = [5, 7] * count
+    document["annotations"][1]["keypoints"] = [[5, 7, 2]] * 2
+    [(index, reason)] = errors(coco(), "keypoints").items()
+    assert index == SPOILT and "pairs of x and y" in reason
+    assert errors(coco(), "boxes") == {}
+
+
+def test_an_empty_list_of_polygons_is_an_empty_mask(coco, document):
+    document["annotations"][0]["segmentation"] = []
+    np.testing.assert_array_equal(masks(coco()), np.zeros((1, 53, 78)))
+
+
+def test_two_loaders_cannot_number_a_text_id_differently(tmp_path):
+    def pets(**ids):
+        document = {
+            "images": [{"id": 1, "file_name": "a.jpg"}],
+            "annotations": [{"id": 1, "image_id": 1, "category_id": ids["dog"]}],
+            "categories": [{"id": id, "name": name} for name, id in ids.items()],
+        }
+        (tmp_path / "pets.json").write_text(json.dumps(document))
+        return fb.coco(tmp_path, tmp_path / "pets.json")
+
+    def loader(dataset, field="labels"):
+        return fb.Loader(dataset, lambda s: s[field], batch_size=1, device="cpu", framework="numpy")
+
+    def label(dataset, field="labels"):
+        with loader(dataset, field) as opened:
+            return next(iter(opened))[0].item()
+
+    lacking = pets(dog="dog")
+    with loader(pets(cat="cat", dog="dog")):
+        for dataset in lacking, fb.concat([lacking, lacking.subset([0])]), pets(dog=1):
+            with pytest.raises(fb.ArgumentError, match=r'"dog" has the label 1 .* but 2 .* "categories"'):
+                label(dataset)
+        assert label(lacking, "image_id") == 1
+        assert label(pets(dog="dog", cat="cat")) == 2
+    assert label(lacking) == 1
+    with loader(pets(cat=1, dog=2)):
+        assert label(pets(dog=1)) == 1
+
+
 def test_nan_is_found_wherever_the_file_is_cut_into_blocks(coco, document):
     clean = columns(coco(), "boxes")
     document["info"] = [nan, -inf, '\\"N'] * 100_000
@@ -206,6 +256,8 @@ def test_a_missing_area_is_that_of_the_box(coco, document):
         (annotation(keypoints=[1] * 3 * 4097), "keypoints", "4096"),
         (annotation(segmentation=[[1, 2, nan, 4, 5, 6]]), "masks", "finite numbers"),
         (annotation(segmentation=[[1, 2, 3e9, 4, 5, 6]]), "masks", "limit of 1,000,000"),
+        (lambda d: d["annotations"][0].pop("segmentation"), "masks", "no segmentation"),
+        (annotation(segmentation=None), "masks", "no segmentation"),
         (annotation(segmentation="mask.png"), "masks", "neither polygons"),
         (annotation(segmentation={"size": [53, 78], "counts": [5, -1]}), "masks", "neither polygons"),
         (annotation(segmentation={"size": [53, 78], "counts": [5, 1]}), "masks", "add up to 6"),

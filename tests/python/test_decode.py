@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
-from support import jpeg, opened, run
+from support import encoded, jpeg, opened, run
 
 import forebay as fb
 
@@ -157,3 +157,61 @@ def test_an_orientation_that_the_size_cannot_settle_must_be_chosen(tmp_path, siz
             first(dataset, operator)
     assert_array_equal(first(dataset, fb.decode_image, exif_transpose=True), upright)
     assert_array_equal(first(dataset, fb.decode_image, exif_transpose=False), stored)
+
+
+def beside(annotation, **options):
+    """A transform that gives the decoded photo. Annotations are made after it, but for "P first"."""
+
+    def transform(sample):
+        first = fb.decode_image(sample["mask"], "P") if annotation == "P first" else None
+        photo = fb.decode_image(sample["photo"], **options)
+        other = {
+            "P first": lambda: first,
+            "P": lambda: fb.decode_image(sample["mask"], "P"),
+            "masks": lambda: fb.as_masks(fb.decode_image(sample["mask"], "L")),
+            "boxes": lambda: fb.as_boxes(sample["boxes"]),
+            "keypoints": lambda: fb.as_keypoints(sample["keypoints"]),
+            "labels": lambda: fb.as_labels(sample["boxes"]),
+        }[annotation]()
+        return fb.center_crop((photo, other), (20, 30))
+
+    return transform
+
+
+def upside_down():
+    """Gives a sample, and its photo's stored pixels."""
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    photo, mask = jpeg(20, 30, exif=exif), encoded(Image.new("L", (30, 20)), "PNG")
+    points = {"boxes": np.ones((1, 4), np.float32), "keypoints": np.ones((1, 2, 3), np.float32)}
+    return {"photo": photo, "mask": mask, **points}, np.array(opened(photo))
+
+
+@pytest.mark.parametrize("annotation", ["P first", "P", "masks", "boxes", "keypoints"])
+def test_an_orientation_beside_annotations_of_no_stated_size_must_be_chosen(device, annotation):
+    sample, stored = upside_down()
+
+    def photo(transform):
+        options = {"batch_size": 1, "device": device, "framework": "numpy"}
+        with fb.Loader(fb.from_python([sample]), transform, **options) as loader:
+            return next(iter(loader))[0][0]
+
+    with pytest.raises(fb.SampleError, match=r"exif_transpose=True.*exif_transpose=False"):
+        photo(beside(annotation))
+    assert_array_equal(photo(beside(annotation, exif_transpose=False)), stored)
+    assert_array_equal(photo(beside(annotation, exif_transpose=True)), stored[::-1, ::-1])
+    assert_array_equal(photo(beside("labels")), stored[::-1, ::-1])
+
+
+def test_a_stored_pipeline_keeps_whether_an_orientation_was_chosen():
+    sample, stored = upside_down()
+
+    def photo(**options):
+        with fb.Pipeline(beside("P", **options), {"photo": "bytes", "mask": "bytes"}, device="cpu") as made:
+            text = made.serialize()
+        with fb.Pipeline.deserialize(text, device="cpu", framework="numpy") as pipeline:
+            return pipeline.run({name: [sample[name]] for name in ("photo", "mask")})[0][0]
+
+    with pytest.raises(fb.SampleError, match="EXIF orientation 3"):
+        photo()
+    assert_array_equal(photo(exif_transpose=True), stored[::-1, ::-1])

@@ -113,3 +113,12 @@ def test_a_stored_pipeline_knows_its_indices():
     pipeline = fb.Pipeline(lambda s: fb.resize(fb.decode_image(s["image"], "P"), [50, 23]), device="cpu")
     opened = fb.Pipeline.deserialize(pipeline.serialize(), device="cpu", framework="numpy")
     assert_array_equal(opened.run({"image": [FILE]})[0, ..., 0], MASK.resize((23, 50)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_mask_must_have_the_size_of_its_photo(device, order):
+    for operator in fb.horizontal_flip, lambda nest: fb.resize(nest, (8, 8)):
+        with pytest.raises(
+            fb.SampleError, match=r"masks have \[36, 45\] pixels, but their image has \[45, 36\]"
+        ):
+            with_photo(lambda nest, op=operator: op((fb.resize(nest[0], (45, 36)), nest[1])[::order]), device)

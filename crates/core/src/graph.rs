@@ -151,6 +151,19 @@ pub struct Graph {
     ordinals: HashMap<String, usize>,
     /// The arm that new nodes go into.
     arm: Option<Arm>,
+    /// Whether an operator or an output has boxes, masks or keypoints. A field that is only declared does
+    /// not count.
+    has_annotations: bool,
+}
+
+impl Node {
+    fn adapt_to_annotations(&mut self) {
+        if let Action::Apply(operator) = &mut self.action
+            && let Some(adapted) = operator.beside_annotations()
+        {
+            *operator = adapted;
+        }
+    }
 }
 
 impl Graph {
@@ -243,7 +256,23 @@ impl Graph {
             Ok(outputs)
         };
         let outputs = check().map_err(|error| error.during(&origin))?;
-        self.push(Action::Apply(operator), inputs, outputs, origin)
+        let values = self.push(Action::Apply(operator), inputs, outputs, origin)?;
+        if let Some(node) = self.nodes.last_mut().filter(|_| self.has_annotations) {
+            node.adapt_to_annotations();
+        }
+        inputs.iter().chain(&values).for_each(|&value| self.note_use(value));
+        Ok(values)
+    }
+
+    /// The first annotation that is used adapts the operators so far; see [`Operator::beside_annotations`].
+    fn note_use(&mut self, value: ValueId) {
+        let spec = &self.nodes[value.node].outputs[value.port];
+        let is_annotation = spec.pixels == Pixels::Indices
+            || [Spec::BOXES, Spec::MASKS, Spec::KEYPOINTS].iter().any(|layout| spec.is(layout));
+        if is_annotation && !self.has_annotations {
+            self.has_annotations = true;
+            self.nodes.iter_mut().for_each(Node::adapt_to_annotations);
+        }
     }
 
     /// Gives `value` on `side`. Nothing is copied if it is there already. [`Side::Cpu`] also keeps
@@ -321,6 +350,7 @@ impl Graph {
         }
         check_size(self.outputs.len(), "outputs")?;
         self.outputs.push(Output { name, value, ragged });
+        self.note_use(value);
         Ok(())
     }
 

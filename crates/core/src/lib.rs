@@ -33,7 +33,7 @@ pub use crate::memory::{Arena, Buffer, Memory, Usage, free_orphans};
 pub use crate::operator::{Input, Operator, Placement, Rewrite, Role, Schema};
 pub use crate::random::Rng;
 pub use crate::receipt::Receipt;
-pub use crate::source::{ClassNames, Dataset, Field, Rejections, Request, SampleId, Source};
+pub use crate::source::{CategoryNames, ClassNames, Dataset, Field, Rejections, Request, SampleId, Source};
 pub use crate::spec::{Content, Pixels, Spec};
 pub use crate::stream::{Binding, Stream};
 pub use crate::tensor::{HostSamples, Shapes, Spacing, Tensor, TensorList, TensorListMut};

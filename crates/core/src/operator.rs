@@ -126,6 +126,13 @@ pub trait Operator: Any + Send + Sync {
         None
     }
 
+    /// The operator that takes this one's place in a graph with boxes, masks or keypoints, if that is
+    /// another. It has the same name, schema and types.
+    #[doc(hidden)]
+    fn beside_annotations(&self) -> Option<Arc<dyn Operator>> {
+        None
+    }
+
     /// Runs a batch on the CPU. Host inputs are finished, so reading them does not block.
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>>;
 

@@ -1,6 +1,7 @@
 //! Where samples come from.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -165,6 +166,15 @@ impl<'a> Request<'a> {
     }
 }
 
+/// The categories of annotations.
+#[doc(hidden)]
+pub struct CategoryNames {
+    /// The name of each label.
+    pub names: BTreeMap<i64, String>,
+    /// Whether the labels are the annotation file's own numbers.
+    pub are_given: bool,
+}
+
 /// Reads batches. Several batches are read at the same time, on different threads.
 pub trait Source: Send + Sync + 'static {
     /// Gives one list for each field of the request, in its order.
@@ -223,6 +233,12 @@ pub trait Dataset: Source {
         None
     }
 
+    /// The names of the numbers in the field `labels`, which has one for each box.
+    #[doc(hidden)]
+    fn category_names(&self) -> Option<CategoryNames> {
+        None
+    }
+
     /// For a dataset that is made of others: its list of those. A dataset made of this one copies the
     /// list, so that nesting adds no depth.
     #[doc(hidden)]
@@ -275,6 +291,10 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn class_names(&self) -> Option<&ClassNames> {
         (**self).class_names()
+    }
+
+    fn category_names(&self) -> Option<CategoryNames> {
+        (**self).category_names()
     }
 
     fn combination(&self) -> Option<&dyn Any> {

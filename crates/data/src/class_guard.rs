@@ -1,11 +1,12 @@
 //! Keeps the open loaders of a process from giving one class two labels.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use forebay_core::sync::Mutex;
-use forebay_core::{ClassNames, Error, Result};
+use forebay_core::{CategoryNames, ClassNames, Error, Result};
 
-use crate::classes::{LabelsByName, labels_by_name};
+use crate::classes::{composed, labels_by_name};
 use crate::per_process::PerProcess;
 use crate::strings::quoted;
 
@@ -13,29 +14,38 @@ use crate::strings::quoted;
 static OPEN: PerProcess<Mutex<Vec<Weak<Numbering>>>> = PerProcess::new();
 
 struct Numbering {
-    labels: LabelsByName,
+    /// By the composed name.
+    labels: HashMap<Vec<u8>, i64>,
     is_given: bool,
+    /// Whether it numbers the categories of boxes. Those are never compared with the classes of images.
+    is_of_categories: bool,
 }
 
 impl Numbering {
     /// The first class that has another label in `whole`, with both labels. `None` also if `whole` lacks
     /// one of these classes, since the two datasets may then be unrelated.
-    fn clash_within(&self, whole: &Self) -> Option<(&[u8], usize, usize)> {
+    fn clash_within(&self, whole: &Self) -> Option<(&[u8], i64, i64)> {
         let pairs = self.labels.iter().map(|(name, &own)| Some((&name[..], own, *whole.labels.get(name)?)));
         let pairs: Vec<_> = pairs.collect::<Option<_>>()?;
         pairs.into_iter().filter(|(_, own, other)| own != other).min()
     }
 
     fn check_against(&self, open: &Self) -> Result<()> {
-        if self.is_given && open.is_given {
+        if (self.is_given && open.is_given) || self.is_of_categories != open.is_of_categories {
             return Ok(());
         }
         let reversed = || open.clash_within(self).map(|(name, there, here)| (name, here, there));
         let Some((name, here, there)) = self.clash_within(open).or_else(reversed) else { return Ok(()) };
+        let remedy = if self.is_of_categories {
+            "Category ids that are text are numbered in each file apart, so give both annotation files the \
+             same list of \"categories\"; if they are unrelated, give both numbers as ids"
+        } else {
+            "Give both datasets the same classes=, as in classes=train.classes; if they are unrelated, give \
+             each its own"
+        };
         Err(Error::Argument(format!(
             "the class {} has the label {here} among this dataset's {} classes, but {there} among the {} of \
-             a loader that is open. Give both datasets the same classes=, as in classes=train.classes; if \
-             they are unrelated, give each its own or close the other loader",
+             a loader that is open. {remedy} or close the other loader",
             quoted(name),
             self.labels.len(),
             open.labels.len(),
@@ -55,8 +65,24 @@ impl ClassGuard {
     /// Fails if a living guard's classes are a subset or a superset of these, and one has two labels. Two
     /// numberings that users gave themselves never fail.
     pub fn register(classes: &ClassNames) -> Result<Self> {
-        let new =
-            Arc::new(Numbering { labels: labels_by_name(&classes.names)?, is_given: classes.are_given });
+        let labels = labels_by_name(&classes.names)?.into_iter().map(|(name, label)| (name, label as i64));
+        Self::of(Numbering { labels: labels.collect(), is_given: classes.are_given, is_of_categories: false })
+    }
+
+    /// As [`register`](Self::register), for the categories of annotations.
+    #[doc(hidden)]
+    pub fn register_categories(categories: &CategoryNames) -> Result<Self> {
+        let labels =
+            categories.names.iter().map(|(&label, name)| (composed(name.as_bytes()).into_owned(), label));
+        Self::of(Numbering {
+            labels: labels.collect(),
+            is_given: categories.are_given,
+            is_of_categories: true,
+        })
+    }
+
+    fn of(numbering: Numbering) -> Result<Self> {
+        let new = Arc::new(numbering);
         let mut open = OPEN.get().lock();
         open.retain(|other| other.strong_count() > 0);
         open.iter().filter_map(Weak::upgrade).try_for_each(|other| new.check_against(&other))?;

@@ -18,6 +18,7 @@ pub(super) struct Index {
     /// Sorted by their ids.
     pub(super) samples: Vec<Sample>,
     pub(super) image_ids: IdKind,
+    pub(super) category_ids: IdKind,
     /// Each `category_id` is the label, or else not a number.
     pub(super) annotations: Vec<Annotation>,
     /// The name of each label.
@@ -49,8 +50,11 @@ fn samples(mut images: Vec<Image>, kind: IdKind) -> Vec<Sample> {
 
 /// Gives the categories by label, and sets each annotation's `category_id` to its label. Ids that are
 /// numbers are the labels. Others are numbered in sorted order from 1, as 0 is the background's.
-fn labelled(categories: Vec<Category>, annotations: &mut [Annotation]) -> BTreeMap<i64, Category> {
-    let kind = IdKind::of(categories.iter().map(|category| &category.id));
+fn labelled(
+    categories: Vec<Category>,
+    kind: IdKind,
+    annotations: &mut [Annotation],
+) -> BTreeMap<i64, Category> {
     let with_id = categories.into_iter().filter(|category| category.id != Id::Missing);
     let by_id = BTreeMap::from_iter(with_id.map(|category| (kind.normalized(&category.id), category)));
     let label =
@@ -83,11 +87,12 @@ impl Index {
         let keypoints =
             annotations.iter().flat_map(|annotation| &annotation.keypoints).map(|points| points.len());
         let keypoints = keypoints.max().unwrap_or(0);
-        let (categories, partners) = labelled(categories, &mut annotations)
+        let category_ids = IdKind::of(categories.iter().map(|category| &category.id));
+        let (categories, partners) = labelled(categories, category_ids, &mut annotations)
             .into_iter()
             .map(|(label, category)| ((label, category.name), (label, category.partners)))
             .unzip();
-        Self { samples, image_ids, annotations, categories, partners, keypoints, orphans }
+        Self { samples, image_ids, category_ids, annotations, categories, partners, keypoints, orphans }
     }
 
     pub(super) fn image(&self, index: u64) -> Result<&Image, String> {

@@ -48,7 +48,7 @@ impl Coco {
             // An EXIF orientation may exchange the sides.
             (Some(stated), Some(real @ [height, width])) if ![real, [width, height]].contains(&stated) => {
                 return Err(format!(
-                    "image {id} is said to have {stated:?} pixels, but its file has {real:?}"
+                    "image {id} is said to have {stated:?} pixels, but its file has {real:?} (height, width)"
                 ));
             }
             (stated, real) => stated.or(real).unwrap_or_default(),

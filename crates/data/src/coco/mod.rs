@@ -15,8 +15,8 @@ use std::iter::repeat;
 use std::path::{Path, PathBuf};
 
 use forebay_core::{
-    DType, Dataset, Element, Error, Field, Fingerprint, MemoryKind, Request, Result, SampleId, Shapes,
-    Source, Spec, TensorList, TensorListMut, printable, unknown_name,
+    CategoryNames, DType, Dataset, Element, Error, Field, Fingerprint, MemoryKind, Request, Result, SampleId,
+    Shapes, Source, Spec, TensorList, TensorListMut, printable, unknown_name,
 };
 
 use self::index::{Index, NO_CROWD_FLAG};
@@ -180,6 +180,15 @@ impl Coco {
         &self,
         annotation: &'a Annotation,
     ) -> Result<impl Iterator<Item = f32> + use<'a>, String> {
+        let partners = annotation.label().ok().and_then(|label| self.index.partners.get(&label));
+        if let (Some(numbers), Some(names)) = (annotation.keypoint_numbers, partners.map(|all| all.len()))
+            && numbers == 2 * names
+        {
+            return Err(format!(
+                "has {numbers} numbers for the {names} keypoints of its category, so they are pairs of x and y; \
+                 add a visibility to each, such as 2 for visible"
+            ));
+        }
         let points = annotation.keypoints.as_ref().ok_or_else(|| {
             format!("has keypoints that are not up to {MAX_KEYPOINTS} triples of x, y and a visibility")
         })?;
@@ -273,6 +282,11 @@ impl Dataset for Coco {
             Field::new("image_id", image_id),
             Field::new("path", Spec::text()),
         ]
+    }
+
+    fn category_names(&self) -> Option<CategoryNames> {
+        let are_given = self.index.category_ids == IdKind::Numbers;
+        Some(CategoryNames { names: self.index.categories.clone(), are_given })
     }
 
     /// Of each image's id and the last part of its file's name, since a `file_name` may be absolute.

@@ -139,6 +139,8 @@ pub(super) struct Annotation {
     pub(super) is_crowd: Option<bool>,
     pub(super) segmentation: Segmentation,
     pub(super) keypoints: Option<Box<[[f32; 3]]>>,
+    /// The length of the stored list of keypoints, if that is flat.
+    pub(super) keypoint_numbers: Option<usize>,
 }
 
 impl TryFrom<StoredAnnotation> for Annotation {
@@ -149,6 +151,8 @@ impl TryFrom<StoredAnnotation> for Annotation {
         // There is no sample to blame, and some image would lack an object.
         let image_id = stored.image_id.ok_or_else(|| format!("annotation {id} has no image_id"))?.into();
         let bbox = bbox(&stored.bbox);
+        let flat =
+            stored.keypoints.as_array().filter(|items| items.first().is_some_and(|item| !item.is_array()));
         Ok(Self {
             id,
             image_id,
@@ -160,6 +164,7 @@ impl TryFrom<StoredAnnotation> for Annotation {
             is_crowd: is_crowd(&stored.iscrowd),
             segmentation: Segmentation::parse(&stored.segmentation),
             keypoints: keypoints(&stored.keypoints),
+            keypoint_numbers: flat.map(Vec::len),
         })
     }
 }

@@ -19,6 +19,8 @@ pub(super) enum Segmentation {
     Polygons(Box<[Box<[Corner]>]>),
     /// The lengths of runs down the columns, of zeros first, and the height and width.
     Runs(Box<[u32]>, [u32; 2]),
+    /// Not even an empty list, as in a file with boxes alone.
+    Missing,
     /// What is wrong with it.
     Unusable(&'static str),
 }
@@ -112,7 +114,8 @@ fn crossings(edge @ [from, to]: [[i64; 2]; 2], [height, width]: [usize; 2]) -> i
 impl Segmentation {
     pub(super) fn parse(value: &Value) -> Self {
         let polygons = match value.as_array() {
-            _ if is_blank(value) => Ok([].into()),
+            Some(items) if items.is_empty() => Ok([].into()),
+            _ if is_blank(value) => return Self::Missing,
             // One polygon, without the list around it.
             Some(items) if !items[0].is_array() || items.iter().all(is_point) => {
                 polygon(value).map(|corners| [corners].into())
@@ -127,7 +130,7 @@ impl Segmentation {
     }
 
     pub(super) fn is_absent(&self) -> bool {
-        matches!(self, Self::Polygons(polygons) if polygons.is_empty())
+        matches!(self, Self::Missing) || matches!(self, Self::Polygons(polygons) if polygons.is_empty())
     }
 
     /// Checks that it can be drawn at `size`, and gives how often its outlines cross a column of pixels.
@@ -139,12 +142,15 @@ impl Segmentation {
                 .map(|edge| columns(edge, width).len())
                 .sum()),
             Self::Runs(_, own) if own.map(|side| side as usize) != size => {
-                Err(format!("has a mask of {own:?} pixels, but its image has {size:?}"))
+                Err(format!("has a mask of {own:?} pixels, but its image has {size:?} (height, width)"))
             }
             Self::Runs(counts, _) => match counts.iter().map(|&count| count as usize).sum::<usize>() {
                 sum if sum == height * width => Ok(0),
                 sum => Err(format!("has a mask of {size:?} pixels whose counts add up to {sum}")),
             },
+            Self::Missing => {
+                Err("has no segmentation; give it one, or [] for an empty mask, or do not use masks".into())
+            }
             Self::Unusable(why) => Err((*why).into()),
         }
     }
@@ -170,7 +176,7 @@ impl Segmentation {
                 (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
                 add(&ends);
             }
-            Self::Unusable(_) => {}
+            Self::Missing | Self::Unusable(_) => {}
         }
         // In order, so that a pixel is set once however many polygons cover it.
         runs.sort_unstable();

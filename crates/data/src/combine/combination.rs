@@ -1,9 +1,9 @@
 //! The one form that subsets and concatenations take, however they are nested.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use forebay_core::{ClassNames, Dataset, Error, Field, Fingerprint, Result};
+use forebay_core::{CategoryNames, ClassNames, Dataset, Error, Field, Fingerprint, Result};
 
 /// Joining a dataset to itself doubles its parts, which must end before memory does.
 const MAX_PARTS: usize = 1 << 22;
@@ -66,6 +66,17 @@ impl Combination {
             classes: dataset.class_names().cloned(),
             parts: vec![Part { dataset, new_labels: None, weight_scale: 1.0 }],
         }
+    }
+
+    /// Those of all parts.
+    pub(super) fn category_names(&self) -> Option<CategoryNames> {
+        let mut seen = HashSet::new();
+        let distinct = self.parts.iter().filter(|part| seen.insert(part.dataset.address()));
+        distinct.filter_map(|part| part.dataset.category_names()).reduce(|mut all, more| {
+            all.names.extend(more.names);
+            all.are_given &= more.are_given;
+            all
+        })
     }
 
     /// The samples at `indices`, which must exist. It keeps only the parts that they are in.

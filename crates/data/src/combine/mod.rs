@@ -8,7 +8,7 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::{ClassNames, Dataset, Error, Field, Request, Result, Source, TensorList};
+use forebay_core::{CategoryNames, ClassNames, Dataset, Error, Field, Request, Result, Source, TensorList};
 
 use self::classes::SharedClasses;
 use self::combination::Combination;
@@ -166,6 +166,10 @@ macro_rules! impl_dataset {
 
             fn class_names(&self) -> Option<&ClassNames> {
                 self.0.classes.as_ref()
+            }
+
+            fn category_names(&self) -> Option<CategoryNames> {
+                self.0.category_names()
             }
 
             fn combination(&self) -> Option<&dyn Any> {

@@ -138,6 +138,10 @@ impl LoaderBuilder {
         let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.dealing)?);
         let (engine, plan) = self.start(graph)?;
         let class_names = self.dataset.class_names().filter(|_| plan.reads("label"));
+        let categories = || self.dataset.category_names().filter(|_| plan.reads("labels"));
+        let guard = class_names
+            .map(ClassGuard::register)
+            .or_else(|| categories().as_ref().map(ClassGuard::register_categories));
         let state = State {
             seed: self.options.seed.unwrap_or_default(),
             sampler,
@@ -145,7 +149,7 @@ impl LoaderBuilder {
             saved: Cursor::default(),
             loads: 0,
             ahead: None,
-            classes: class_names.map(ClassGuard::register).transpose()?,
+            classes: guard.transpose()?,
         };
         Ok(Loader {
             state: Arc::new(Mutex::new(state)),

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use forebay_core::{
-    ClassNames, DType, Dataset, Error, Field, Request, Result, Shapes, Source, Spec, TensorList,
-    TensorListMut,
+    CategoryNames, ClassNames, DType, Dataset, Error, Field, Request, Result, Shapes, Source, Spec,
+    TensorList, TensorListMut,
 };
 
 /// A dataset with `index` and `valid`.
@@ -73,5 +73,9 @@ impl Dataset for WithIndex {
 
     fn class_names(&self) -> Option<&ClassNames> {
         self.0.class_names()
+    }
+
+    fn category_names(&self) -> Option<CategoryNames> {
+        self.0.category_names()
     }
 }

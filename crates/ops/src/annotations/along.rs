@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::{DType, Error, Input, Placement, Result, Role, Schema, Shapes, Spec, TensorList};
+use forebay_core::{DType, Error, Input, Pixels, Placement, Result, Role, Schema, Shapes, Spec, TensorList};
 use serde::{Deserialize, Serialize};
 
 use super::annotate::expected;
@@ -13,6 +13,10 @@ use crate::effects::{self, Effect, Warps, Work};
 use crate::general::General;
 use crate::image::{Canvas, Kind, Step, only_step};
 use crate::strided::On;
+
+fn misfit(masks: &[usize], image: &[usize]) -> String {
+    format!("the masks have {masks:?} pixels, but their image has {image:?} (height, width)")
+}
 
 /// Passes on an image if it is as large as its second input, so that one draw fits both.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,8 +41,10 @@ impl General for SameSize {
     }
 
     fn run(&self, on: &mut On<'_>, inputs: &[Input]) -> Result<TensorList> {
+        let is_mask = on.spec().pixels == Pixels::Indices;
         on.each(|row| match [0, 1].map(|at| &inputs[at].shapes()[row][..2]) {
             [own, other] if own == other => Ok(()),
+            [own, other] if is_mask => Err(misfit(own, other)),
             [own, other] => {
                 Err(format!("one draw cannot fit images of {other:?} and {own:?} pixels; resize one first"))
             }
@@ -154,11 +160,7 @@ impl General for Along {
             let shapes = on.each(|row| {
                 let (shape, mut warps) = (&list.shapes()[row], Warps::new(size(row), Some(fill)));
                 if shape[0] > 0 && shape[1..] != size(row) {
-                    return Err(format!(
-                        "the masks have {:?} pixels, but their image has {:?}",
-                        &shape[1..],
-                        size(row)
-                    ));
+                    return Err(misfit(&shape[1..], &size(row)));
                 }
                 draw(row, &mut warps)?;
                 let ([height, width], effects): (_, Arc<[Effect]>) = (warps.size(), warps.effects.into());

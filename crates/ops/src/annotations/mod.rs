@@ -104,10 +104,11 @@ impl Together<'_> {
         // Images first, so that their draws are those of a call on one image alone.
         let mut order = Vec::from_iter(self.values.clone().into_iter().enumerate());
         order.sort_by_key(|(_, (_, spec))| !is_image(spec));
-        let has_levels = self.find(|spec| is_image(spec) && spec.pixels != Pixels::Indices).is_some();
+        let photo = self.find(|spec| is_image(spec) && spec.pixels != Pixels::Indices);
         let for_indices = for_indices_beside_image(&**operator);
         for (at, (value, spec)) in order {
-            let (operator, arguments) = if has_levels && is_image(&spec) && spec.pixels == Pixels::Indices {
+            let mask_of = photo.filter(|_| is_image(&spec) && spec.pixels == Pixels::Indices);
+            let (operator, arguments) = if mask_of.is_some() {
                 let Some((own, count)) = &for_indices else { continue };
                 (own, arguments.get(..*count).unwrap_or(arguments))
             } else {
@@ -118,10 +119,11 @@ impl Together<'_> {
             let is_label = spec.ndim < 2 || !spec.is_numeric() || spec.is_labels();
             results[at] = match step.map(|step| (step, step.kind())) {
                 Some((_, Kind::Geometric(step)))
-                    if is_image(&spec) && value != image && step.draws_by_size() =>
+                    if mask_of.is_some() || (is_image(&spec) && value != image && step.draws_by_size()) =>
                 {
+                    let inputs = [value, mask_of.unwrap_or(image)];
                     let checked =
-                        self.graph.apply(SameSize {}.into_operator(), &[value, image], self.call.clone())?;
+                        self.graph.apply(SameSize {}.into_operator(), &inputs, self.call.clone())?;
                     self.add(operator.clone(), &checked, arguments)?
                 }
                 _ if is_image(&spec) => self.add(operator.clone(), &[value], arguments)?,

@@ -16,7 +16,7 @@ pub(super) fn orientation(
         (true, false) => Ok(tagged),
         (false, true) => Ok(1),
         (true, true) => Err(format!(
-            "the file has the EXIF orientation {tagged}, and the stated size does not tell whether its \
+            "the file has the EXIF orientation {tagged}, and no stated size tells whether its \
              annotations follow it; decode with exif_transpose=True if they are for the upright image, or with \
              exif_transpose=False if they are for the stored pixels, as COCO's own are"
         )),
@@ -27,7 +27,8 @@ pub(super) fn orientation(
                 ""
             };
             Err(format!(
-                "the image has {height} x {width} pixels, but its annotations are for {} x {}{advice}",
+                "the image has {height} x {width} pixels (height x width), but its annotations are for \
+                 {} x {}{advice}",
                 stated[0], stated[1]
             ))
         }

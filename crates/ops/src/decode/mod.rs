@@ -71,9 +71,13 @@ pub struct DecodeImage {
     /// Clips 16-bit grey at 255, as Pillow's `convert` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     clip_gray: bool,
+    /// Whether `exif_transpose` was not given and the graph has annotations, which may ignore an orientation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    beside_annotations: bool,
 }
 
-/// A stored pipeline's inputs state no size, so for it the default is the same as `true`.
+/// A stored pipeline's inputs state no size, so for it the default is the same as `true`, unless
+/// `beside_annotations` is stored too.
 fn true_if_unset<S: Serializer>(given: &Option<bool>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bool(given.unwrap_or(true))
 }
@@ -87,6 +91,7 @@ impl Default for DecodeImage {
             bits: None,
             tiff_transpose: false,
             clip_gray: false,
+            beside_annotations: false,
         }
     }
 }
@@ -98,11 +103,12 @@ impl DecodeImage {
         Self { mode, ..self }
     }
 
-    /// Sets whether the image is turned upright as its EXIF orientation says. By default it is, unless it
-    /// has annotations: then their stated size decides, and a file for which it cannot is a bad sample.
+    /// Sets whether the image is turned upright as its EXIF orientation says. By default it is, unless the
+    /// dataset or the transform has annotations: then a size that the dataset states decides, and a file with
+    /// an orientation that no size settles is a bad sample.
     #[must_use]
     pub fn exif_transpose(self, exif_transpose: bool) -> Self {
-        Self { exif_transpose: Some(exif_transpose), ..self }
+        Self { exif_transpose: Some(exif_transpose), beside_annotations: false, ..self }
     }
 
     /// Sets the most pixels that a file may claim; 2²⁸ by default.
@@ -116,6 +122,11 @@ impl DecodeImage {
     #[must_use]
     pub fn bits(self, bits: u32) -> Self {
         Self { bits: Some(bits), ..self }
+    }
+
+    /// The decoder for a graph with annotations, if that is another.
+    pub(crate) fn beside_annotations(&self) -> Option<Self> {
+        self.exif_transpose.is_none().then(|| Self { beside_annotations: true, ..self.clone() })
     }
 
     /// The type of the decoded image.
@@ -140,8 +151,8 @@ impl DecodeImage {
         stated: Option<[usize; 2]>,
     ) -> Result<Encoded<'a>, String> {
         let format = ImageFormat::of(file)?;
-        let transpose =
-            if self.tiff_transpose && format == ImageFormat::Tiff { Some(true) } else { self.exif_transpose };
+        let given = self.exif_transpose.filter(|_| !self.beside_annotations);
+        let transpose = if self.tiff_transpose && format == ImageFormat::Tiff { Some(true) } else { given };
         let may_turn = transpose != Some(false);
         let (size @ [height, width], orientation, coding) = if format == ImageFormat::Jpeg {
             let jpeg = Jpeg::parse(file)?;
@@ -160,7 +171,7 @@ impl DecodeImage {
                 self.max_pixels
             ));
         }
-        let orientation = match stated {
+        let orientation = match stated.or(self.beside_annotations.then_some([0, 0])) {
             Some(stated) => annotated::orientation(size, orientation, stated, transpose.is_some())?,
             None => orientation,
         };

@@ -127,6 +127,12 @@ impl Operator for Chain {
         serde_json::to_string(step).ok()
     }
 
+    fn beside_annotations(&self) -> Option<Arc<dyn Operator>> {
+        let mut steps = vec![Step::DecodeImage(self.decode()?.beside_annotations()?)];
+        steps.extend_from_slice(&self.steps[1..]);
+        Some(Arc::new(Self::new(steps)))
+    }
+
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
         let chain = self.adapted(context);
         if chain.steps[0].is_effect() {

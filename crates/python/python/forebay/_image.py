@@ -38,8 +38,9 @@ def decode_image(
 
     Args:
         mode: "RGB", "RGBA", "L", or "P" for a mask's indices, which operators move but never mix.
-        exif_transpose: whether the image is turned upright. By default it is, unless it has annotations:
-            then their stated size decides, and a file for which it cannot is a bad sample.
+        exif_transpose: whether the image is turned upright. By default it is, unless the dataset or the
+            transform has annotations: then a size that the dataset states decides, and a file with an
+            orientation that no size settles is a bad sample.
         bits: how many bits the samples of 16-bit files use, from 8 to 16. Without it they use all, and a
             file that stays within 12 is a bad sample, as it would be nearly black.
         max_pixels: a file that claims more is refused before anything is allocated.
