@@ -81,6 +81,25 @@ def test_labels_without_names_beside_named_ones(photos):
     assert fb.concat([fb.arrays(label=np.arange(2))] * 2).classes is None
 
 
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("1 2 3", '"1" .* has the label 0'),
+        ("0 1 2 10", '"10" .* has the label 2'),
+        ("0 1", "2 is none of the 2"),
+    ],
+)
+def test_listed_numbers_that_cannot_be_the_labels_of_the_other_parts(photos, tmp_path, names, cause):
+    (tmp_path / "2.jpg").write_bytes(b"2")
+    (tmp_path / "list.csv").write_text("2.jpg,2\n")
+    listed = fb.file_list(tmp_path / "list.csv")
+    for part in listed, listed.subset([0]):
+        with pytest.raises(fb.ArgumentError, match=f"dataset 1 mean.*{cause}.*classes="):
+            fb.concat([photos(names), part])
+    check(fb.concat([photos("0 1 2"), listed]), "0 1 2")
+    check(fb.concat([photos("1 2 3"), fb.file_list(tmp_path / "list.csv", classes=["1", "2", "3"])]), "1 2 3")
+
+
 def test_parts_that_spell_a_class_differently(photos):
     with pytest.raises(fb.ArgumentError, match=r'"Cat", "cat".*spellings.*classes='):
         fb.concat([photos("Cat dog"), photos("cat dog")])

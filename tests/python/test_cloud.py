@@ -403,11 +403,20 @@ def test_a_bucket_in_another_region():
             fb.image_folder("s3://data/t", **through(bucket))
 
 
-def test_an_expired_token_is_no_file_s_fault():
-    with Web(odd_bucket(["t/a/1.jpg"])) as bucket:
+@pytest.mark.parametrize(
+    ("status", "code", "advice"),
+    [
+        (400, "ExpiredToken", "renew the session token"),
+        (404, "NoSuchBucket", "the bucket's name"),
+        (403, "AllAccessDisabled", "the bucket's owner"),
+        (403, "AccessDenied", "every other file"),
+    ],
+)
+def test_a_refusal_of_the_bucket_is_no_file_s_fault(status, code, advice):
+    with Web(odd_bucket(["t/a/1.jpg", "t/a/2.jpg"])) as bucket:
         dataset = fb.image_folder("s3://data/t", **through(bucket))
-        bucket.answer = lambda _: (400, b"<Error><Code>ExpiredToken</Code></Error>", {})
-        with pytest.raises(fb.StorageError, match="renew the session token"):
+        bucket.answer = lambda _: (status, f"<Error><Code>{code}</Code></Error>".encode(), {})
+        with pytest.raises(fb.StorageError, match=advice):
             columns(dataset, "image", on_error="replace")
 
 

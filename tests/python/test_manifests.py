@@ -120,6 +120,31 @@ def test_other_columns_have_the_type_of_their_cells(manifest):
 def test_a_point_beside_decimal_commas_may_part_thousands(manifest):
     assert columns(manifest("path;n;x\na.jpg;1.200;0,5\n"), "n", "x") == {"n": ["1.200"], "x": [0.5]}
     assert columns(manifest("path;n;x\na.jpg;1.200;0.5\n"), "n", "x") == {"n": [1.2], "x": [0.5]}
+    assert columns(manifest("path;n\na.jpg;1.200\nb.jpg;950\n"), "n") == {"n": ["1.200", "950"]}
+    assert columns(manifest("path;n\na.jpg;1.200\nb.jpg;0.950\n"), "n") == {"n": [1.2, 0.95]}
+
+
+def test_a_first_cell_that_starts_as_a_comment_does(manifest):
+    assert columns(manifest('id,path,label\n"#1",a.jpg,0\n'), "id") == {"id": ["#1"]}
+    assert columns(manifest("id,path\n#1,a.jpg\n#2,gone/b\n"), "id") == {"id": ["#1", "#2"]}
+
+
+@pytest.mark.parametrize("first", ["gone", "it is gone"])
+@pytest.mark.parametrize("label", ["", " 1"])
+def test_a_first_row_whose_file_is_missing_is_no_title(manifest, tmp_path, first, label):
+    (tmp_path / "001").touch()
+    with pytest.raises(fb.DatasetError, match=r"line 1: .*a title or a row"):
+        manifest(f"{first}{label}\n001{label}\n")
+    assert len(manifest(f"./{first}{label}\n001{label}\n".replace(" is ", "_"))) == 2
+    assert len(manifest(f"# {first}\n001{label}\n")) == len(manifest("filename\n001\n")) == 1
+
+
+@pytest.mark.parametrize("word", ["#NV", "#¡VALOR!", "#ДЕЛ/0!", "#N/D", "Err:502", "NaT", "N.A.", "-"])
+def test_an_error_value_is_no_class(manifest, word):
+    text = f"path,label\na.jpg,C#\nb.jpg,Nat\nc.jpg,#tag\nd.jpg,{word}\n"
+    with pytest.raises(fb.DatasetError, match=r"line 5: .*missing value.*classes"):
+        manifest(text)
+    assert columns(manifest(text, classes=["C#", "Nat", "#tag", word]), "label") == {"label": [0, 1, 2, 3]}
 
 
 def test_columns_and_classes_can_be_chosen(manifest):
@@ -246,6 +271,11 @@ def test_one_column_that_is_chosen_by_name(manifest):
         ("#1.jpg 0\nb.jpg 1\n", "line 1: cannot tell whether .* is a comment"),
         ("label,path\ncat,a.jpg\n#dog,b.jpg\n", "line 3: cannot tell whether .* is a comment"),
         ("split,path,label\nval,a.jpg,0\n# val,b.jpg,1\n", "line 3: cannot tell whether .* is a comment"),
+        ("id,path,label\n#1,a.jpg,cat\n2,b.jpg,dog\n", "line 2: cannot tell whether .* is a comment"),
+        ("id,path,label\n#1,gone,cat\n2,b.jpg,dog\n", "line 2: cannot tell whether .* is a comment"),
+        ("label,path\n#1,a.jpg\n2,b.jpg\n", "line 2: cannot tell whether .* is a comment"),
+        ("gone ant\na.jpg cat\n", "line 1: cannot tell whether .* is a title"),
+        ("path,label\r\na.jpg,cat\r\nb.jpg,cat\x1a", "line 3: .*control character"),
         ("0,http://me:hunter2@127.0.0.1:9/c.jpg?sig=hunter2\n", "cannot tell where"),
     ],
 )
@@ -263,7 +293,7 @@ def test_a_mangled_url_is_not_shown(url):
         assert "hunter2" not in str(caught.value)
 
 
-@pytest.mark.parametrize("word", ["NA", "#N/A", "null", "NULL", "nan", "None", "<NA>", "#REF!"])
+@pytest.mark.parametrize("word", ["NA", "#N/A", "null", "NULL", "nan", "None", "<NA>", "#REF!", "?", "---"])
 @pytest.mark.parametrize("row", ["{path},{label}", "{label},{path}"])
 def test_a_missing_label_is_no_class(manifest, word, row):
     pairs = [("path", "label"), ("a.jpg", "cat"), ("b.jpg", word)]
@@ -298,7 +328,7 @@ def test_composed_and_decomposed_accents_are_one_class(manifest):
         'path,label\na.jpg,cat\n\ufeff"File name", CLASS\nb.jpg,dog\n',
         "a.jpg cat\nPATH LABEL\nb.jpg dog\n",
         "a.jpg,cat\n#c.jpg,bird\n# c.jpg,bird\n#http://127.0.0.1/d.jpg,bird\nb.jpg,dog\n",
-        ",path,label\n0,a.jpg,cat\n#1,c.jpg,bird\n2,b.jpg,dog\n",
+        ",path,label\n0,a.jpg,cat\n# a note\n2,b.jpg,dog\n",
         'path,label\na.jpg,cat\n# later, "maybe" more\n"# as Excel saves it, too",\nb.jpg,dog\n',
         "# path,label\na.jpg,cat\nb.jpg,dog\n",
     ],

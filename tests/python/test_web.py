@@ -2,6 +2,7 @@
 
 import base64
 import email.utils
+import gzip
 import itertools
 import json
 import os
@@ -321,3 +322,53 @@ def test_a_file_that_declares_a_terabyte_is_refused():
     """
     with Web(lambda _: (200, b"a.jpg\n" * 100_000, {"Content-Length": 2**40})) as web:
         assert script(code, f"{web.url}/list").count(f"it has {2**40} bytes, above the limit of {2**34}") == 2
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, None])
+def test_a_shard_that_is_out_of_reach_is_no_sample_s_fault(status, tmp_path):
+    (tmp_path / "b.tar").write_bytes(SHARD)
+    with Web(lambda request: served(request, SHARD)) as web:
+        dataset = fb.webdataset([f"{web.url}/a.tar", f"{web.url}/b.tar" if status else tmp_path / "b.tar"])
+        (tmp_path / "b.tar").unlink()
+        web.answer = lambda request: (status, b"", {}) if "b.tar" in request.path else served(request, SHARD)
+        with pytest.raises(fb.StorageError, match=r"b\.tar.*whole shard"):
+            columns(dataset, "cls", on_error="replace", max_error_rate=1)
+
+
+def test_a_refusal_of_every_file_is_no_sample_s_fault(tmp_path):
+    def answer(request):
+        return (200, b"1", {}) if int(request.path[1:-4]) in allowed else (403, b"", {})
+
+    options = {"batch_size": 1, "on_error": "replace", "max_error_rate": 1}
+    with Web(answer) as web:
+        dataset = fb.file_list(links(tmp_path, *(f"{web.url}/{at}.jpg" for at in range(20))))
+        allowed = range(1, 20)
+        assert columns(dataset, "image", "valid", **options)["valid"] == [False] + [True] * 19
+        # Only the file that was read last shows that the credentials are good.
+        allowed, dataset = [19], fb.file_list(tmp_path / "links.txt")
+        columns(dataset.subset([19]), "image")
+        with pytest.raises(fb.SampleError, match="403"):
+            columns(dataset.subset([1]), "image")
+        allowed = []
+        with pytest.raises(fb.StorageError, match=r"403.*every other file.*renew"):
+            columns(dataset, "image", **options)
+
+
+def test_two_colons_in_a_query_join_only_urls():
+    with Web(lambda request: served(request, SHARD)) as web:
+        assert len(fb.webdataset(f"{web.url}/a.tar?t=a::SECRET::{web.url}/b.tar?t=b")) == 4
+    assert {request.path for request in web.requests} == {"/a.tar?t=a::SECRET", "/b.tar?t=b"}
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "cause"),
+    [
+        (b"<html>Sign in</html>", {}, "HTML"),
+        (b'\n<!DOCTYPE html>\n<img src="logo.png">', {}, "HTML"),
+        (gzip.compress(b"a.jpg 1\n"), {"Content-Encoding": "gzip"}, "gzip.*Content-Encoding"),
+    ],
+    ids=["html", "doctype", "gzip"],
+)
+def test_what_is_served_in_place_of_a_manifest_is_named(body, headers, cause):
+    with Web(lambda _: (200, body, headers)) as web, pytest.raises(fb.DatasetError, match=cause):
+        fb.file_list(f"{web.url}/list.txt")

@@ -228,6 +228,12 @@ pub trait Dataset: Source {
         0
     }
 
+    /// A sample's label, if it comes from a list and so is known without reading the sample.
+    #[doc(hidden)]
+    fn listed_label(&self, _index: u64) -> Option<i64> {
+        None
+    }
+
     /// The names of the numbers in the `int64` field `label`, if they have names.
     fn class_names(&self) -> Option<&ClassNames> {
         None
@@ -283,6 +289,10 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn weight(&self, index: u64) -> Option<f64> {
         (**self).weight(index)
+    }
+
+    fn listed_label(&self, index: u64) -> Option<i64> {
+        (**self).listed_label(index)
     }
 
     fn fingerprint(&self) -> u64 {

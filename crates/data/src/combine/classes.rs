@@ -8,6 +8,7 @@ use forebay_core::{ClassNames, DType, Dataset, Error, Field, Result, Spec};
 
 use crate::classes::{composed, folded, labels_by_name};
 use crate::listing::compare;
+use crate::text::integer;
 
 /// The classes of a concatenation.
 pub(super) struct SharedClasses {
@@ -25,6 +26,7 @@ impl SharedClasses {
         let Some(first) = lists.first().filter(|_| has_labels) else { return Ok(None) };
         if lists.iter().all(|list| list.names == first.names) {
             let names = lists.iter().find(|list| list.are_given).unwrap_or(first);
+            check_unnamed(datasets, names)?;
             return Ok(Some(Self { names: (*names).clone(), new_labels: vec![None; datasets.len()] }));
         }
 
@@ -37,7 +39,6 @@ impl SharedClasses {
         };
         let new_labels =
             Vec::from_iter(datasets.iter().map(|dataset| dataset.class_names().and_then(renumbered)));
-        let is_unnamed = |dataset: &Arc<dyn Dataset>| dataset.class_names().is_none() && !dataset.is_empty();
         if let Some(at) = datasets.iter().position(is_unnamed)
             && new_labels.iter().any(Option::is_some)
         {
@@ -46,8 +47,37 @@ impl SharedClasses {
                  datasets number their classes differently. Open those with the same classes="
             )));
         }
+        check_unnamed(datasets, &names)?;
         Ok(Some(Self { names, new_labels }))
     }
+}
+
+fn is_unnamed(dataset: &Arc<dyn Dataset>) -> bool {
+    dataset.class_names().is_none() && !dataset.is_empty()
+}
+
+/// Refuses labels without names that could be the names of `classes` as well as their labels, or that lie
+/// beyond them. A negative label is a usual mark for none, and stays.
+fn check_unnamed(datasets: &[Arc<dyn Dataset>], classes: &ClassNames) -> Result<()> {
+    let is_other_number = |(label, name): &(i64, &OsString)| {
+        integer(name.as_encoded_bytes()).is_some_and(|number| number != *label)
+    };
+    let (numeral, count) = ((0..).zip(&*classes.names).find(is_other_number), classes.names.len() as i64);
+    for (at, dataset) in datasets.iter().enumerate().filter(|(_, dataset)| is_unnamed(dataset)) {
+        let mut labels = (0..dataset.len()).map_while(|index| dataset.listed_label(index));
+        let why = if let Some((label, name)) = numeral {
+            format!("the class {name:?} of the other datasets has the label {label}")
+        } else if let Some(label) = labels.find(|&label| label >= count) {
+            format!("its label {label} is none of the {count} classes of the other datasets")
+        } else {
+            continue;
+        };
+        return Err(Error::Argument(format!(
+            "cannot tell what the labels of dataset {at} mean: they have no names, and {why}. Open all \
+             datasets with the same classes="
+        )));
+    }
+    Ok(())
 }
 
 /// All classes: as the lists that have them all agree, of which given ones go first; or else sorted.

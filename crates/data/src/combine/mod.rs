@@ -160,6 +160,11 @@ macro_rules! impl_dataset {
                 self.0.weight(index)
             }
 
+            fn listed_label(&self, index: u64) -> Option<i64> {
+                let (part, index) = self.0.find(index)?;
+                part.dataset.listed_label(index).filter(|_| part.new_labels.is_none())
+            }
+
             fn fingerprint(&self) -> u64 {
                 self.0.fingerprint()
             }

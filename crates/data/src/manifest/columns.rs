@@ -18,7 +18,7 @@ pub(super) enum Kind {
     Float,
     /// A number with a decimal comma.
     CommaFloat,
-    /// Such as `1.200`, whose point parts thousands if other numbers have decimal commas.
+    /// Such as `1.200`, whose point may part thousands.
     PointedThousands,
     Integers,
     Floats,
@@ -47,7 +47,10 @@ impl Kind {
 
     /// As `of`, where a comma may stand for the decimal point.
     pub(super) fn with_decimal_comma(cell: &str) -> Self {
-        let has_three_decimals = |(whole, decimals): (&str, &str)| whole != "0" && decimals.len() == 3;
+        let has_three_decimals = |(whole, decimals): (&str, &str)| {
+            whole.parse::<i16>().is_ok_and(|whole| (1..1000).contains(&whole.unsigned_abs()))
+                && decimals.len() == 3
+        };
         match Self::of(cell) {
             Self::Text if cell.contains(',') && Self::of(&cell.replace(',', ".")) == Self::Float => {
                 Self::CommaFloat
@@ -86,10 +89,10 @@ impl Column {
         cell.into()
     }
 
-    /// `has_decimal_commas` is about the whole manifest.
-    pub(super) fn spec(&self, has_decimal_commas: bool) -> Spec {
+    /// `points_are_decimal` is what the numbers of the whole manifest show.
+    pub(super) fn spec(&self, points_are_decimal: bool) -> Spec {
         use Kind::*;
-        if has_decimal_commas && self.has(PointedThousands) {
+        if !points_are_decimal && self.has(PointedThousands) {
             return Spec::text();
         }
         let only =

@@ -1,6 +1,6 @@
 //! A manifest's bytes as text.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -14,6 +14,12 @@ pub(super) fn decode(
     encoding: Option<&'static Encoding>,
     max_line_length: usize,
 ) -> io::Result<String> {
+    let mut file = BufReader::new(file);
+    if file.fill_buf()?.starts_with(b"\x1f\x8b") {
+        let why =
+            "it is compressed with gzip; unpack it, or have the server send it without Content-Encoding";
+        return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+    }
     let encoding = encoding.filter(|&encoding| encoding != UTF_8);
     let decoded = DecodeReaderBytesBuilder::new()
         .encoding(encoding)

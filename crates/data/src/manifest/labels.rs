@@ -24,6 +24,17 @@ pub(super) struct Labels {
     first: Option<(usize, bool)>,
 }
 
+/// Whether a label is a mark such as `?`, or an error value of pandas or of a spreadsheet in any language.
+fn is_placeholder(label: &str) -> bool {
+    let is_error_name =
+        |name: &str| name.trim_end_matches("/0!").chars().all(|c| c.is_uppercase() || "/!?¡¿._".contains(c));
+    !label.contains(char::is_alphanumeric)
+        || label.strip_prefix('#').is_some_and(is_error_name)
+        || label.strip_prefix("Err:").is_some_and(|code| integer(code.as_bytes()).is_some())
+        || label.trim_end_matches('.').eq_ignore_ascii_case("n.a")
+        || label == "NaT"
+}
+
 impl Labels {
     pub(super) fn new(given: Option<&[OsString]>) -> Result<Self> {
         let classes = given.unwrap_or_default();
@@ -72,7 +83,10 @@ impl Labels {
         let refuse = |why: &str| Err(format!("the label {} {why}", quoted(label.as_bytes())));
         let number = integer(label.as_bytes());
         if number.is_none() {
-            if is_missing(label.as_bytes()) {
+            if label.contains(char::is_control) {
+                return refuse("has a control character; delete that, or list the label in classes");
+            }
+            if is_missing(label.as_bytes()) || is_placeholder(label) {
                 return refuse(
                     "stands for a missing value; delete the row, or if it is a class, list it in classes",
                 );

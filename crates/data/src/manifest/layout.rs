@@ -45,6 +45,11 @@ pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) 
         head.iter().partition(|(_, line)| is_comment(line));
 
     let Some(&(first_number, first)) = lines.first() else { return Ok(Layout::Table(Table::default())) };
+    if opens_markup(first) {
+        let why =
+            "this is HTML or XML, such as a login page, and no manifest; check the URL and its credentials";
+        return Err(fault(first_number, why));
+    }
     if opens_json(first, '[') {
         return Err(fault(first_number, "this is a JSON array; write one object on each line instead"));
     }
@@ -80,6 +85,23 @@ pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) 
         );
         return Err(fault(number, why));
     }
+    // A row whose file is missing and has no extension looks like a title.
+    let (path, label) = split_path(row);
+    let may_be_row = |line: &str| {
+        let words = cells_of(line, None);
+        options.path_columns(&words).is_empty()
+            && (!is_like_path(path) && !is_file_name(path)
+                || words.len() == 1 + usize::from(!label.is_empty()))
+    };
+    if let Some(&(number, above)) =
+        lines[..at].iter().find(|(_, line)| delimiter.is_none() && may_be_row(line))
+    {
+        let above = quoted(above.as_bytes());
+        let why = format!(
+            "cannot tell whether {above} is a title or a row; write # before a title, or ./ before a path"
+        );
+        return Err(fault(number, why));
+    }
     Ok(Layout::Table(Table { delimiter, skipped: number - 1, ..Table::default() }))
 }
 
@@ -87,6 +109,11 @@ pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) 
 fn opens_json(line: &str, bracket: char) -> bool {
     let rest = trim(line).strip_prefix(bracket).map(trim);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['"', '{', '}', '[']))
+}
+
+fn opens_markup(line: &str) -> bool {
+    let line = trim(line).to_ascii_lowercase();
+    ["<!", "<?xml", "<html", "<head", "<body", "<meta", "<script"].iter().any(|tag| line.starts_with(tag))
 }
 
 fn is_bare_file_name(cell: &str) -> bool {

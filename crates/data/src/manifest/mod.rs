@@ -96,7 +96,8 @@ impl FileList {
         let Rows { paths, labels, names, columns, roles, .. } = rows;
 
         let taken = &["image", "path", "label"][..if roles.label.is_some() { 3 } else { 2 }];
-        let has_decimal_commas = columns.iter().any(|column| column.has(Kind::CommaFloat));
+        let has = |kind| columns.iter().any(|column| column.has(kind));
+        let points_are_decimal = has(Kind::Float) && !has(Kind::CommaFloat);
         let mut fields = Vec::<(Field, Column)>::new();
         for (at, column) in columns.into_iter().enumerate() {
             if roles.contains(at) || names[at].is_empty() {
@@ -106,7 +107,7 @@ impl FileList {
             while fields.iter().any(|(field, _)| field.name == name) {
                 name.push('_');
             }
-            fields.push((Field::new(name, column.spec(has_decimal_commas)), column));
+            fields.push((Field::new(name, column.spec(points_are_decimal)), column));
         }
         text::set_types(&mut fields, &options.types)?;
         let (labels, classes) = labels.finish();
@@ -228,6 +229,10 @@ impl Dataset for FileList {
             hash.number(label as u64);
         }
         hash.finish()
+    }
+
+    fn listed_label(&self, index: u64) -> Option<i64> {
+        self.labels.as_ref()?.get(index as usize).copied()
     }
 
     fn class_names(&self) -> Option<&ClassNames> {

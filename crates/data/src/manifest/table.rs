@@ -99,8 +99,10 @@ fn is_comment(rows: &Rows<'_>, cells: &[&str], text: &str) -> Result<bool, Strin
     let (first, exists) = (trim(cells[0]), rows.exists);
     let after_hash = &first[1..];
     let is_spaced = after_hash.starts_with([' ', '\t', '#']);
-    let has_path =
-        cells.get(rows.roles.path).is_some_and(|path| is_file_name(path) || exists(unquoted(path)));
+    let path = cells.get(rows.roles.path).map_or("", |path| unquoted(path));
+    let fills_columns =
+        rows.roles.path > 0 && !is_spaced && !path.is_empty() && cells.len() == rows.columns.len();
+    let has_path = is_file_name(path) || fills_columns || exists(path);
     let remedy = match (rows.roles.path, rows.roles.label) {
         _ if !has_path => return Ok(true),
         // The first cell is a path.
@@ -111,11 +113,10 @@ fn is_comment(rows: &Rows<'_>, cells: &[&str], text: &str) -> Result<bool, Strin
         (0, _) => "write a space after the # of a comment, or ./ before a path",
         // It is a label.
         (_, Some(0)) if rows.labels.is_given(first) || is_missing(first.as_bytes()) => return Ok(false),
-        (_, Some(0)) if is_spaced || integer(after_hash.as_bytes()).is_some() => return Ok(true),
+        (_, Some(0)) if is_spaced => return Ok(true),
         (_, Some(0)) => "write a space after the # of a comment, or list the class in classes",
         // It is a row's number, or text such as a caption.
         _ if text.starts_with('"') => return Ok(false),
-        _ if integer(after_hash.as_bytes()).is_some() => return Ok(true),
         (_, None) => return Ok(false),
         (_, Some(_)) => "delete a comment, or put the first cell of a row in quotes",
     };

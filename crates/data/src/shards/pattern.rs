@@ -43,9 +43,13 @@ fn local_shards(name: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+fn is_http(url: &str) -> bool {
+    url[..4].eq_ignore_ascii_case("http")
+}
+
 /// In an HTTP URL a question mark starts the query, and brackets may hold an address.
 fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
-    let is_http = url[..4].eq_ignore_ascii_case("http");
+    let is_http = is_http(url);
     let (path, query) = url.split_at(url.find('?').filter(|_| is_http).unwrap_or(url.len()));
     let wildcard = if is_http { path.find('*') } else { path.find(['*', '?', '[']) };
     if wildcard.is_none() && !path.ends_with('/') {
@@ -76,14 +80,18 @@ fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
 }
 
 /// The patterns that `::` joins. It joins none in an IPv6 address, or in the name of a folder that exists.
+/// After a query, which may hold a secret, it joins only another URL.
 fn joined(text: &str) -> Vec<&str> {
     if Path::new(text).ancestors().any(|folder| folder.to_string_lossy().contains("::") && folder.exists()) {
         return vec![text];
     }
     let (mut patterns, mut start) = (Vec::new(), 0);
     for (at, _) in text.match_indices("::") {
-        if text[start..at].rfind('[') <= text[start..at].rfind(']') {
-            patterns.push(&text[start..at]);
+        let (before, after) = (&text[start..at], &text[at + 2..]);
+        let has_query = url_in(before.as_bytes()).is_some_and(|url| is_http(url) && url.contains('?'));
+        let is_in_query = has_query && url_in(after.as_bytes()).is_none();
+        if !is_in_query && before.rfind('[') <= before.rfind(']') {
+            patterns.push(before);
             start = at + 2;
         }
     }

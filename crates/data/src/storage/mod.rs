@@ -16,7 +16,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use forebay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,8 @@ const MAX_DOCUMENT_SIZE: u64 = 16 << 30;
 pub(crate) const OUTAGE: io::ErrorKind = io::ErrorKind::NetworkDown;
 /// The same, from a server that has never answered.
 const NEVER_ANSWERED: io::ErrorKind = io::ErrorKind::HostUnreachable;
+/// The kind of an error when a server refuses a request, which may be for the file or for the credentials.
+const REFUSED: io::ErrorKind = io::ErrorKind::PermissionDenied;
 /// The kind of a request's error if an option or a header cannot be used.
 const WRONG_SETTING: io::ErrorKind = io::ErrorKind::InvalidInput;
 
@@ -45,14 +47,16 @@ pub struct Storage {
     max_file_size: u64,
     /// Whether a sample's file has been read, from anywhere.
     has_read_a_file: Arc<AtomicBool>,
+    /// The index of the sample whose file was downloaded last; 0 before any was.
+    last_download: Arc<AtomicU64>,
     #[cfg_attr(not(feature = "cloud"), allow(dead_code))]
     connections: Arc<cloud::Connections>,
 }
 
 impl Default for Storage {
     fn default() -> Self {
-        let (options, headers, has_read_a_file, connections) = Default::default();
-        Self { options, headers, max_file_size: 1 << 30, has_read_a_file, connections }
+        let (options, headers, has_read_a_file, last_download, connections) = Default::default();
+        Self { options, headers, max_file_size: 1 << 30, has_read_a_file, last_download, connections }
     }
 }
 

@@ -5,17 +5,22 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use forebay_core::{Arena, Error, MemoryKind, Request, Result, SampleId, Source, TensorList, printable};
+use forebay_core::{
+    Arena, Dataset, Error, MemoryKind, Request, Result, SampleId, Source, TensorList, printable,
+};
 
 use super::cloud::Download;
 use super::{
-    FileVersion, Location, NEVER_ANSWERED, Remote, Storage, WRONG_SETTING, admit, changed, is_outage, local,
+    FileVersion, Location, NEVER_ANSWERED, OUTAGE, REFUSED, Remote, Storage, WRONG_SETTING, admit, changed,
+    is_outage, local,
 };
 
 /// Members of a remote archive that are at most this far apart take one request.
 const MAX_GAP: u64 = 64 << 10;
 /// What a member's headers may add to `max_file_size`. They include those of any folders before it.
 const MAX_HEADERS: u64 = 1 << 30;
+/// How many files, spread over a dataset, are tried before a refusal is taken to be of all files.
+const PROBES: u64 = 8;
 
 /// A file whose members are read by their offsets, which may be stale.
 pub(crate) trait Archive: Sync {
@@ -66,7 +71,7 @@ struct RangeFetch {
 
 /// Gives the whole file of each requested sample.
 pub(crate) fn read_files(
-    source: &dyn Source,
+    source: &dyn Dataset,
     request: &Request<'_>,
     storage: &Storage,
     kind: MemoryKind,
@@ -78,7 +83,7 @@ pub(crate) fn read_files(
 /// Gives one list for each of `kinds`. Local files are read on the readers. Remote ones are all asked
 /// for at once, as their delay would take far more threads to hide.
 pub(crate) fn read_parts<'a>(
-    source: &dyn Source,
+    source: &dyn Dataset,
     request: &Request<'_>,
     storage: &Storage,
     kinds: &[MemoryKind],
@@ -91,16 +96,28 @@ pub(crate) fn read_parts<'a>(
     let fetches = request.read_each(|row, sample| {
         reader(row).start(want(sample.index).map_err(|reason| source.sample_error(sample, reason))?)
     })?;
-    let mut failures = Vec::new();
+    let (mut failures, mut refusals) = (Vec::new(), Vec::new());
     for (row, fetches) in fetches.into_iter().enumerate() {
         let may_be_link = matches!(fetches, Fetches::File { is_web: true, .. });
         match reader(row).finish(fetches, request.is_wanted)? {
             Ok(()) => {}
             // The rest of the batch may show that this is a dead link.
             Err(error) if may_be_link && error.kind() == NEVER_ANSWERED => failures.push((row, error)),
+            Err(error) if error.kind() == REFUSED => refusals.push((row, error)),
             Err(error) if error.kind() == WRONG_SETTING => return Err(Error::Argument(error.to_string())),
             Err(error) => request.reject(reader(row).error(&error, error.to_string()))?,
         }
+    }
+    if let Some((row, error)) = refusals.first()
+        && source.len() > 1
+        && !serves_any_file(source.len(), request, storage, &want)?
+    {
+        let advice =
+            "as for every other file that was tried; check or renew the token, the keys or the signatures";
+        return Err(reader(*row).error(&OUTAGE.into(), format!("{error}, {advice}")));
+    }
+    for (row, error) in refusals {
+        request.reject(reader(row).error(&error, error.to_string()))?;
     }
     // In a list of links some servers are gone for good, and their files are bad samples. But while no
     // file at all has been read, the fault is more likely the network's or the address's.
@@ -111,6 +128,38 @@ pub(crate) fn read_parts<'a>(
         })?;
     }
     arenas.into_iter().map(Arena::finish).collect()
+}
+
+/// Tells a forbidden file from credentials that have expired, by asking for other files among the `len`.
+/// The batch's own successes prove nothing, as the credentials may have expired since.
+fn serves_any_file<'a>(
+    len: u64,
+    request: &Request<'_>,
+    storage: &Storage,
+    want: impl Fn(u64) -> Result<Wanted<'a>, String>,
+) -> Result<bool> {
+    let spread = (0..len).step_by(len.div_ceil(PROBES) as usize);
+    for index in [storage.last_download.load(Ordering::Relaxed) % len].into_iter().chain(spread) {
+        let Ok(wanted) = want(index) else { continue };
+        let Wanted::File(Location::Remote(remote)) = wanted else { return Ok(true) };
+        // With a limit of 0, a file that is served fails as too large before it is downloaded.
+        match remote.get(0).wait_while(request.is_wanted).ok_or(Error::Closed)? {
+            Err(error) if matches!(error.kind(), REFUSED | NEVER_ANSWERED | io::ErrorKind::NotFound) => {}
+            Err(error) => return Ok(!is_outage(&error)),
+            Ok(_) => return Ok(true),
+        }
+    }
+    Ok(false)
+}
+
+/// An archive that is gone or refused as a whole is the fault of none of its samples.
+fn archive_error(error: io::Error) -> io::Error {
+    match error.kind() {
+        REFUSED | io::ErrorKind::NotFound => {
+            io::Error::new(OUTAGE, format!("its whole shard is out of reach: {error}"))
+        }
+        _ => error,
+    }
 }
 
 /// Reads one sample into its row of the arenas.
@@ -188,6 +237,7 @@ impl SampleReader<'_> {
             }
             opened => opened,
         }
+        .map_err(archive_error)
         .map_err(failed)?;
         if archive.file().1.contradicts(&local::version(&metadata)) {
             return Err(failed(changed()));
@@ -213,14 +263,18 @@ impl SampleReader<'_> {
         match fetches {
             Fetches::None => {}
             Fetches::File { download, .. } => match wait(download)? {
-                Ok(bytes) => store(0, &bytes).inspect(|()| self.note_success())?,
+                Ok(bytes) => {
+                    store(0, &bytes)?;
+                    self.note_success();
+                    self.storage.last_download.store(self.sample.index, Ordering::Relaxed);
+                }
                 Err(error) => return Ok(Err(error)),
             },
             Fetches::Members(archive, ranges) => {
                 for RangeFetch { download, start, parts } in ranges {
                     let bytes = match wait(download)? {
                         Ok(bytes) => bytes,
-                        Err(error) => return Ok(Err(error)),
+                        Err(error) => return Ok(Err(archive_error(error))),
                     };
                     let slice = |from: u64, to: u64| &bytes[(from - start) as usize..(to - start) as usize];
                     for (list, Part { member, headers_start, content }) in parts {

@@ -19,7 +19,7 @@ use super::retry::Failure;
 use super::s3;
 use super::session::{Session, secret_headers};
 use super::{Address, Remote};
-use crate::storage::{OUTAGE, admit};
+use crate::storage::{OUTAGE, REFUSED, admit};
 
 const MAX_REDIRECTS: usize = 10;
 /// The most that is read of an error's page.
@@ -193,16 +193,16 @@ impl Remote {
                 None => Failure::Busy(why, None),
             },
             _ if is_passing(status) || code == Some("RequestTimeout") => Failure::Passing(why),
+            _ if is_s3 && let Some(advice) = s3::advice(status, code) => refusal(OUTAGE, advice),
             StatusCode::NOT_FOUND | StatusCode::GONE => {
                 io::Error::new(io::ErrorKind::NotFound, "it does not exist on the server").into()
             }
-            _ if is_s3 && let Some(advice) = s3::advice(status, code) => refusal(OUTAGE, advice),
             StatusCode::UNAUTHORIZED if self.storage.headers.is_empty() => {
-                refusal(io::ErrorKind::PermissionDenied, "; a token can be sent with headers=")
+                refusal(REFUSED, "; a token can be sent with headers=")
             }
             // As when a token expires. That says nothing about the file.
             StatusCode::UNAUTHORIZED => refusal(OUTAGE, "; check or renew the token in headers="),
-            _ => refusal(io::ErrorKind::Other, ""),
+            _ => refusal(REFUSED, ""),
         })
     }
 }

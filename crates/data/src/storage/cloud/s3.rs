@@ -154,6 +154,8 @@ pub(super) fn advice(status: StatusCode, code: Option<&str>) -> Option<&'static 
     Some(match code.unwrap_or_default() {
         "ExpiredToken" | "TokenRefreshRequired" | "InvalidToken" => "; renew the session token",
         "InvalidAccessKeyId" | "SignatureDoesNotMatch" => "; check access_key_id and secret_access_key",
+        "NoSuchBucket" => "; check the bucket's name, and the endpoint",
+        "AllAccessDisabled" => "; ask the bucket's owner to restore access",
         "RequestTimeTooSkewed" => "; set this machine's clock",
         code if status.is_redirection()
             || matches!(code, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException") =>
