@@ -164,6 +164,17 @@ def test_a_list_is_checked_against_a_folder_until_its_loader_is_dropped(photos, 
     assert columns(fb.file_list(tmp_path / "val.csv"), "label") == {"label": [0, 1]}
 
 
+def test_listed_numbers_are_checked_against_folders_that_numbers_name(photos, tmp_path):
+    (tmp_path / "val.csv").write_text("a.jpg,1\nb.jpg,2\n")
+    with loader(photos("1 2 3")):
+        with pytest.raises(fb.ArgumentError, match=r'"1" has the label 1 .* but 0.*classes='):
+            loader(fb.file_list(tmp_path / "val.csv"))
+        loader(fb.file_list(tmp_path / "val.csv", classes=["1", "2", "3"])).close()
+    with loader(fb.file_list(tmp_path / "val.csv")):
+        for names in "0 1 2", "bird cat dog":
+            check(photos(names), names)
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_forked_child_has_none_of_its_parents_loaders(photos, tmp_path):
     photos("bird cat"), photos("cat")

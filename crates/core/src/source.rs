@@ -228,7 +228,7 @@ pub trait Dataset: Source {
         0
     }
 
-    /// A sample's label, if it comes from a list and so is known without reading the sample.
+    /// A sample's label, if it comes from a manifest and so is known without reading the sample.
     #[doc(hidden)]
     fn listed_label(&self, _index: u64) -> Option<i64> {
         None

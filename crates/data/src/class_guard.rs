@@ -1,10 +1,10 @@
 //! Keeps the open loaders of a process from giving one class two labels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use forebay_core::sync::Mutex;
-use forebay_core::{CategoryNames, ClassNames, Error, Result};
+use forebay_core::{CategoryNames, ClassNames, Dataset, Error, Result};
 
 use crate::classes::{composed, labels_by_name};
 use crate::per_process::PerProcess;
@@ -12,6 +12,9 @@ use crate::strings::quoted;
 
 /// A forked child starts with none, as it cannot use its parent's loaders.
 static OPEN: PerProcess<Mutex<Vec<Weak<Numbering>>>> = PerProcess::new();
+
+/// The most distinct labels without names that are kept for comparing.
+const MAX_NUMBERS: usize = 1 << 17;
 
 struct Numbering {
     /// By the composed name.
@@ -79,6 +82,21 @@ impl ClassGuard {
             is_given: categories.are_given,
             is_of_categories: true,
         })
+    }
+
+    /// As [`register`](Self::register), for a manifest whose labels are numbers. Each counts as its own name,
+    /// since a folder named `1` need not have the label 1. `None` for other datasets.
+    #[doc(hidden)]
+    pub fn register_numbers(dataset: &dyn Dataset) -> Option<Result<Self>> {
+        let mut numbers = HashSet::new();
+        for label in (0..dataset.len()).map_while(|index| dataset.listed_label(index)) {
+            if label >= 0 && numbers.insert(label) && numbers.len() == MAX_NUMBERS {
+                break;
+            }
+        }
+        let labels =
+            HashMap::from_iter(numbers.into_iter().map(|label| (label.to_string().into_bytes(), label)));
+        (!labels.is_empty()).then(|| Self::of(Numbering { labels, is_given: false, is_of_categories: false }))
     }
 
     fn of(numbering: Numbering) -> Result<Self> {

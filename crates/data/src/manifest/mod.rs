@@ -64,6 +64,8 @@ pub struct FileList {
     labels: Option<Vec<i64>>,
     classes: Option<ClassNames>,
     columns: Vec<(Field, Column)>,
+    /// Without one, the labels are a program's own and may stand for anything.
+    has_manifest: bool,
 }
 
 impl FileList {
@@ -111,7 +113,15 @@ impl FileList {
         }
         text::set_types(&mut fields, &options.types)?;
         let (labels, classes) = labels.finish();
-        Ok(Self { storage, root, paths, labels: roles.label.map(|_| labels), classes, columns: fields })
+        Ok(Self {
+            storage,
+            root,
+            paths,
+            labels: roles.label.map(|_| labels),
+            classes,
+            columns: fields,
+            has_manifest: true,
+        })
     }
 
     /// The files at these paths with these labels, without a manifest.
@@ -128,6 +138,7 @@ impl FileList {
             labels: Some(labels),
             classes: None,
             columns: Vec::new(),
+            has_manifest: false,
         })
     }
 
@@ -232,7 +243,7 @@ impl Dataset for FileList {
     }
 
     fn listed_label(&self, index: u64) -> Option<i64> {
-        self.labels.as_ref()?.get(index as usize).copied()
+        self.labels.as_ref().filter(|_| self.has_manifest)?.get(index as usize).copied()
     }
 
     fn class_names(&self) -> Option<&ClassNames> {

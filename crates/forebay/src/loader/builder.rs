@@ -141,6 +141,7 @@ impl LoaderBuilder {
         let categories = || self.dataset.category_names().filter(|_| plan.reads("labels"));
         let guard = class_names
             .map(ClassGuard::register)
+            .or_else(|| plan.reads("label").then(|| ClassGuard::register_numbers(&*self.dataset))?)
             .or_else(|| categories().as_ref().map(ClassGuard::register_categories));
         let state = State {
             seed: self.options.seed.unwrap_or_default(),

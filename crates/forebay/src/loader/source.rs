@@ -71,6 +71,10 @@ impl Dataset for WithIndex {
         self.0.fingerprint()
     }
 
+    fn listed_label(&self, index: u64) -> Option<i64> {
+        self.0.listed_label(index)
+    }
+
     fn class_names(&self) -> Option<&ClassNames> {
         self.0.class_names()
     }
