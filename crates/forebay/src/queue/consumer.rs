@@ -97,7 +97,7 @@ impl Consumer {
         let mut state = self.queue.state()?;
         // After a retry, its batch is taken before others start, so that `held` counts only the user's.
         let first = state.backlogs.get(&self.number).and_then(|backlog| backlog.entries.front());
-        if first.is_some_and(|first| first.run.is_none()) {
+        if first.is_some_and(|first| !first.runs_alone) {
             state.start_jobs(self.number, &self.queue.executor)?;
         }
         let Some(backlog) = state.backlogs.get(&self.number).filter(|backlog| !backlog.is_used_up()) else {

@@ -14,6 +14,8 @@ pub(super) struct Depth {
     /// What `most` is unless batches are small, and whether it is still to be raised for those.
     usual: usize,
     may_deepen: bool,
+    /// Whether nothing binds it to the stated depth: no option, no code of the user's, no shortage so far.
+    is_free: bool,
     /// The batches that remain until one more is tried, and how many that will be next time. It
     /// doubles, so that a lasting shortage wastes ever less work.
     countdown: u64,
@@ -21,16 +23,30 @@ pub(super) struct Depth {
 }
 
 impl Depth {
-    pub(super) fn new(most: usize, may_deepen: bool) -> Self {
-        Self { now: most, most, usual: most, may_deepen, countdown: 3 * most as u64, patience: PATIENCE }
+    pub(super) fn new(most: usize, is_free: bool) -> Self {
+        Self {
+            now: most,
+            most,
+            usual: most,
+            may_deepen: is_free,
+            is_free,
+            countdown: 3 * most as u64,
+            patience: PATIENCE,
+        }
     }
 
     pub(super) fn get(&self) -> usize {
         self.now
     }
 
+    /// The depth while the consumer waits for a batch. Batches end out of order, and the lane of one that
+    /// ends early would be idle until then.
+    pub(super) fn while_waiting(&self) -> usize {
+        self.now + usize::from(self.is_free)
+    }
+
     pub(super) fn ran_out(&mut self) {
-        (self.now, self.may_deepen) = ((self.now - 1).max(1), false);
+        (self.now, self.may_deepen, self.is_free) = ((self.now - 1).max(1), false, false);
         (self.countdown, self.patience) = (self.patience, (2 * self.patience).min(PATIENCE << 8));
     }
 

@@ -101,15 +101,19 @@ impl Backlog {
 }
 
 impl State {
-    /// How many jobs a consumer should have in the queue.
+    /// How many jobs a consumer should have in the queue. One more than may run is at hand, so that it
+    /// starts without waiting for its feeder.
     fn room(&self) -> usize {
-        if self.retry.is_some() { 1 } else { self.depth.get() }
+        if self.retry.is_some() { 1 } else { self.depth.get() + 1 }
     }
 
     fn start_jobs(&mut self, consumer: u64, executor: &Executor) -> Result<()> {
-        let count = if self.retry.is_some() { 0 } else { self.depth.get() };
-        let entries = self.backlogs.get_mut(&consumer).into_iter().flat_map(|backlog| &mut backlog.entries);
-        entries.take(count).try_for_each(|entry| entry.start(executor, false))
+        let Some(backlog) = self.backlogs.get_mut(&consumer).filter(|_| self.retry.is_none()) else {
+            return Ok(());
+        };
+        let is_waiting = backlog.wait.as_ref().is_some_and(|wait| !wait.was_ready);
+        let count = if is_waiting { self.depth.while_waiting() } else { self.depth.get() };
+        backlog.entries.iter_mut().take(count).try_for_each(|entry| entry.start(executor, false))
     }
 
     /// Frees what prefetching holds, and lets the first batch of `consumer` run alone next.
@@ -136,7 +140,7 @@ impl Queue {
         self.check_process().map(|()| self.state.lock())
     }
 
-    /// Lets the depth grow while batches are small.
+    /// Lets the depth grow while batches are small, and by one while a consumer waits.
     pub(crate) fn allow_deepening(&self) {
         let depth = &mut self.state.lock().depth;
         *depth = Depth::new(depth.get(), true);

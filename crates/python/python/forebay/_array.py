@@ -100,7 +100,7 @@ def _holds(dtype: str | None, number: float) -> bool:
 def cond(predicate: Value, if_true: Callable[..., Any], if_false: Callable[..., Any], *values: Any) -> Any:
     """Sends each sample through `if_true(*values)` or `if_false(*values)`, by a boolean scalar.
 
-    Each function is traced once and runs only on its own samples. Both must return the same nest of
+    Each function is traced, and runs only on its own samples. Both must return the same nest of
     values with the same types. They may use values from outside, and `fb.cond` again.
     """
     tracer = current("cond")
