@@ -11,7 +11,7 @@ forebay_tests::trials! {
 }
 
 fn everything(sample: &Sample) -> Result<Vec<(String, Value)>> {
-    let image = sample.field("file")?.apply(DecodeImage::default())?;
+    let image = sample.field("file")?.apply(DecodeImage::default().exif_transpose(true))?;
     let square = image.apply(RandomCrop::new(12).pad_if_needed(true).padding_mode(PaddingMode::Edge))?;
     let floats = square.apply(Normalize::new(0.5, 0.25))?;
     let label = sample.apply(Random::integers(0, 5), &[])?;
