@@ -29,6 +29,9 @@ _TRACES = 8
 _MAX_ITEMS = 64
 """How far into a list or a dict generators are looked for."""
 
+_MAX_DICT = 4096
+"""A larger dict is a table of data, and too slow to copy at each return."""
+
 _TORCH_DRAWS = re.compile(
     "rand|normal|uniform|bernoulli|nomial|poisson|exponential|geometric|cauchy|gamma|dirichlet|dropout"
 )
@@ -136,9 +139,12 @@ class Watch:
             self._reach(value.__self__, frame, 0)
         elif kind is functools.partial:
             self._reach(value.func, frame, 0)
-        elif kind in (list, tuple, dict) and depth:
-            for item in list(itertools.islice(value.values() if kind is dict else value, _MAX_ITEMS)):
+        elif kind in (list, tuple) and depth:
+            for item in value[:_MAX_ITEMS]:
                 self._reach(item, frame, depth - 1)
+        elif kind is dict and len(value) <= _MAX_DICT:
+            # Copied in one call, during which no other thread or finalizer can change it.
+            self._reach(list(value.values()), frame, depth)
 
     def check(self, trace_again: Callable[[], object]) -> None:
         """Raises if the watched code draws."""
