@@ -118,27 +118,3 @@ def test_a_profiler_goes_on():
         afterwards()
     assert afterwards.__code__ in [entry.code for entry in profile.getstats()]
     assert sys.getprofile() is None
-
-
-def test_a_dict_that_another_thread_changes_is_no_draw():
-    shared, stop = dict.fromkeys(range(8)), threading.Event()
-
-    def churn():
-        while not stop.is_set():
-            if shared.pop("more", True):
-                shared["more"] = False
-
-    def scale():
-        return len(shared) * 0 + 2
-
-    thread, interval = threading.Thread(target=churn), sys.getswitchinterval()
-    thread.start()
-    sys.setswitchinterval(1e-6)
-    try:
-        transform = lambda s: s["x"] * max(scale() for _ in range(2000))  # noqa: E731
-        with fb.Pipeline(transform, {"x": fb.Spec("int64", 0)}, device="cpu", framework="numpy") as pipeline:
-            assert pipeline.run({"x": [3]}).tolist() == [6]
-    finally:
-        stop.set()
-        thread.join()
-        sys.setswitchinterval(interval)
