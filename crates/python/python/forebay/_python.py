@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from . import _checks, _frameworks, _inputs, _native, _spec
+from . import _callers, _checks, _frameworks, _inputs, _native, _spec
 from ._errors import ArgumentError, GraphError, SampleError
 from ._threads import OneThread, thread_of
 from ._trace import Output
@@ -58,6 +58,7 @@ class _Call:
             _native.Upkeep().adopt_thread()
             return work(*arguments)
 
+        _callers.note_this_thread()
         return self.threads[0].call(as_a_lane) if self.threads else work(*arguments)
 
     def arguments(self, lists: Sequence[_native.TensorList]) -> list[Any]:

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from . import _checks, _devices, _frameworks, _native, _nest, _threads
+from . import _callers, _checks, _devices, _frameworks, _native, _nest, _threads
 from ._errors import ArgumentError, DeviceError
 from ._trace import Traced
 
@@ -27,6 +27,7 @@ def _close_all() -> None:
     """Ends the threads while the interpreter and the driver are still there."""
     for native in list(_open):
         native.close()
+    _callers.wait_for_all()
 
 
 class Settings:
