@@ -3,3 +3,5 @@
 During a fetch, images and tensors write down what is done to them. Whatever cannot be written down exactly
 makes them real, and the user's code goes on.
 """
+
+from . import pillow as pillow

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 _ABSENT = object()
@@ -14,6 +15,8 @@ _ABSENT = object()
 _installers: list[Callable[[], None]] = []
 _replaced: dict[tuple[Any, str], tuple[Any, Any]] = {}
 """For each owner and name, what the owner's own namespace held before, and the replacement."""
+_redirected: dict[FunctionType, FunctionType] = {}
+"""For each function whose code was exchanged, a copy of the function as it was."""
 _lock = threading.RLock()
 
 
@@ -43,9 +46,40 @@ def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
             setattr(owner, name, replacement)
 
 
+def _trampoline(*args: Any, _forebay_replacement: Any, **kwargs: Any) -> Any:
+    return _forebay_replacement(*args, **kwargs)
+
+
+def redirect(function: Any, wrap: Callable[[Any], Any]) -> None:
+    """Makes a module's function call `wrap(original)`, unless that has been done already.
+
+    The function keeps its identity. So this reaches those who hold the function already, such as a transform
+    or torchvision's table of kernels, and they can still be pickled. A closure cannot take other code, and
+    is left alone.
+    """
+    if function in _redirected or type(function) is not FunctionType or function.__closure__:
+        return
+    with _lock:
+        if function not in _redirected:
+            original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+            original.__kwdefaults__ = function.__kwdefaults__
+            original.__annotations__ = function.__annotations__
+            _redirected[function] = original
+            vars(function)["__wrapped__"] = original
+            function.__kwdefaults__ = {
+                **(original.__kwdefaults__ or {}),
+                "_forebay_replacement": wrap(original),
+            }
+            function.__code__ = _trampoline.__code__
+
+
 def remove() -> None:
     """Puts back every original, except where someone else has since replaced the replacement."""
     with _lock:
+        while _redirected:
+            function, as_it_was = _redirected.popitem()
+            function.__code__, function.__kwdefaults__ = as_it_was.__code__, as_it_was.__kwdefaults__
+            del vars(function)["__wrapped__"]
         for (owner, name), (original, replacement) in list(_replaced.items()):
             if vars(owner).get(name) is not replacement:
                 continue

@@ -17,6 +17,11 @@ Core: TypeAlias = Any
 """Pillow's image in C, which an `Image` keeps as its `im`."""
 
 
+def image_with(core: Core) -> Image.Image:
+    """A new image around `core`, with no `info`."""
+    return Image.Image()._new(core)
+
+
 class Source:
     """An encoded file. Views of one image share one `Source`, which compares by identity."""
 
@@ -31,6 +36,10 @@ class Source:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file, self.mode)
 
+    @property
+    def is_decoded(self) -> bool:
+        return self._decoded is not None
+
     def decoded(self) -> Core:
         """The pixels in the file's own mode, from Pillow. All views share them, so nobody may change them."""
         if self._decoded is None:
@@ -44,13 +53,25 @@ class Source:
         return image.im
 
 
+class _Step:
+    """A call that remembers its result, so that views which are made real run their common steps once."""
+
+    __slots__ = ("call", "result")
+
+    def __init__(self, call: Callable[[Core], Core]) -> None:
+        self.call = call
+        self.result: Core | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Step, (self.call,)
+
+
 class Recipe(NamedTuple):
-    """Says twice how to make an image from its source: for Forebay in `ops`, and for Pillow in `calls`."""
+    """Says twice how to make an image from its source: for Forebay in `ops`, and for Pillow in `steps`."""
 
     source: Source
     ops: tuple[Op, ...]
-    calls: tuple[Callable[[Core], Core], ...]
-    """Each can be pickled, and leaves its argument unchanged."""
+    steps: tuple[_Step, ...]
     height: int
     width: int
     channels: int
@@ -64,26 +85,31 @@ class Recipe(NamedTuple):
     ) -> Recipe:
         """Appends ops, after which the image has `size`, as height and width, and `channels`.
 
-        A step that Pillow does not have comes without a `call`. Its caller keeps the recipe from before such
-        steps for `to_pillow`, and runs them itself.
+        `call` does the same in Pillow. It can be pickled, and gives a new core. Whoever gives
+        none keeps the recipe from before such ops for `to_pillow`, and runs the ops in another way.
         """
-        source, earlier_ops, calls, height, width, earlier_channels = self
+        source, earlier_ops, steps, height, width, earlier_channels = self
         if size:
             height, width = size
-        calls = (*calls, call) if call else calls
-        return Recipe(source, earlier_ops + ops, calls, height, width, channels or earlier_channels)
+        if call:
+            steps = (*steps, _Step(call))
+        return Recipe(source, earlier_ops + ops, steps, height, width, channels or earlier_channels)
 
     def to_core(self) -> Core:
-        """Runs the calls. The result is the caller's own."""
-        decoded = core = self.source.decoded()
+        """Runs the steps in Pillow. The result is the caller's own."""
+        core = self.source.decoded()
         with paused():
-            for call in self.calls:
-                core = call(core)
-        return core.copy() if core is decoded else core
+            for step in self.steps:
+                if step.result is None:
+                    if step is self.steps[-1]:
+                        return step.call(core)
+                    step.result = step.call(core)
+                core = step.result
+        return core.copy()
 
     def to_pillow(self) -> Image.Image:
         """A real image with the recipe's pixels and no `info`. Raises if Pillow refuses the file."""
-        return Image.Image()._new(self.to_core())
+        return image_with(self.to_core())
 
 
 def recipe_of(image: object) -> Recipe | None:
@@ -95,3 +121,10 @@ def recipe_of(image: object) -> Recipe | None:
     from .pillow import current_recipe
 
     return current_recipe(image)
+
+
+def image_of(recipe: Recipe) -> Image.Image:
+    """A recording image with no `info`, in mode "L", "RGB" or "RGBA". Each op must have had a `call`."""
+    from .pillow import recording_image
+
+    return recording_image(recipe)

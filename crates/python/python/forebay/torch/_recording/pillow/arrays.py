@@ -1,0 +1,97 @@
+"""Images from `Image.fromarray`, whose pixels travel as a file in one of the PNM formats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .. import hooks
+from ..recipe import Core, Recipe, Source, image_with
+from ..state import is_recording
+from . import colors
+from .arguments import CHANNELS, fits
+from .recorded import RecordedCore
+from .stand_in import StandIn
+
+_HEADERS = {
+    "L": b"P5 %d %d 255\n",
+    "RGB": b"P6 %d %d 255\n",
+    "RGBA": b"P7\nWIDTH %d\nHEIGHT %d\nDEPTH 4\nMAXVAL 255\nTUPLTYPE RGB_ALPHA\nENDHDR\n",
+}
+
+
+class _Pixels(Source):
+    __slots__ = ("_own_mode", "_size")
+
+    def __init__(self, file: bytes, own_mode: str, size: tuple[int, int]) -> None:
+        super().__init__(file, "RGBA" if own_mode == "RGBA" else "RGB")
+        self._own_mode = own_mode
+        self._size = size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Pixels, (self.file, self._own_mode, self._size)
+
+    def _decode(self) -> Core:
+        header = _HEADERS[self._own_mode] % self._size
+        return Image.frombytes(self._own_mode, self._size, memoryview(self.file)[len(header) :]).im
+
+
+def _snapshot(mode: str, size: tuple[int, int], data: Any) -> Recipe:
+    return colors.decoded(_Pixels(b"".join((_HEADERS[mode] % size, data)), mode, size), mode, size)
+
+
+class _MappedCore(RecordedCore):
+    """In modes "L" and "RGBA", an image shares the array's memory, and so shows later changes to it."""
+
+    def __init__(self, mapped: Core, data: Any) -> None:
+        StandIn.__init__(self, mapped.mode, mapped.size)
+        self.readonly = getattr(mapped, "readonly", 0)
+        self._mapped = mapped
+        self._data = data
+        self._recipe: Recipe | None = None
+
+    @property
+    def recipe(self) -> Recipe:  # type: ignore[override]
+        if self._recipe is None or not self._recipe.source.file.endswith(self._data):
+            self._recipe = _snapshot(self.mode, self.size, self._data)
+        return self._recipe
+
+    def _compute(self) -> Core:
+        return self._mapped
+
+    def paste(self, *args: Any) -> None:
+        StandIn.paste(self, *args)
+
+
+def _is_packed(mode: Any, size: Any, data: Any, decoder: tuple[Any, ...]) -> bool:
+    """Whether `data` is nothing but the rows of an image that can be recorded."""
+    if type(data) is bytes:
+        length = len(data)
+    elif isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.flags.c_contiguous:
+        length = data.size
+    else:
+        return False
+    is_raw = mode in colors.MODES and decoder == ("raw", mode, 0, 1)
+    is_size = type(size) is tuple and tuple(map(type, size)) == (int, int) and fits(*size)
+    return is_raw and is_size and length == size[0] * size[1] * CHANNELS[mode]
+
+
+def _deferring(frombuffer: Callable[..., Image.Image]) -> Callable[..., Image.Image]:
+    def frombuffer_later(mode: Any, size: Any, data: Any, *decoder: Any, **options: Any) -> Image.Image:
+        if options or not (is_recording() and _is_packed(mode, size, data, decoder)):
+            return frombuffer(mode, size, data, *decoder, **options)
+        if mode == "RGB":
+            return image_with(RecordedCore(_snapshot(mode, size, data), mode))
+        image = frombuffer(mode, size, data, *decoder)
+        image.im = _MappedCore(image.im, data)
+        return image
+
+    return frombuffer_later
+
+
+def install() -> None:
+    # `fromarray` calls this function once it has checked the array and chosen the mode.
+    hooks.redirect(Image.frombuffer, _deferring)
