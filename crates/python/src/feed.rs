@@ -10,12 +10,13 @@ use forebay::{Error, Field, SampleId};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::dataset::{Dataset, elements};
+use crate::dataset::{Dataset, NumpyBytes, elements};
 use crate::errors::{external, raise};
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
 use crate::import::HostSample;
 use crate::loader::{Options, Sampling, builder, delivered};
+use crate::slices::{Plan, Slices};
 use crate::tensor::TensorList;
 
 /// Consecutive samples of an iterable source. They stay in Python's memory until their batch runs, so
@@ -85,6 +86,29 @@ impl FedLoader {
     fn feed(&self, py: Python<'_>, seed: u64, epoch: u64) -> PyResult<Feed> {
         let feed = DropDetached::new(detached(py, || self.loader.feed())?);
         Ok(Feed { feed, dataset: self.dataset.clone(), seed, epoch, upkeep: Upkeep::default() })
+    }
+
+    fn plan(&self, py: Python<'_>, graph: &Graph) -> PyResult<Plan> {
+        detached(py, || Ok(Plan { plan: self.loader.plan(&graph.0)?, fields: graph.0.fields() }))
+    }
+
+    /// Starts one batch, whose samples are [`Slices`] of `memory`. Bad ones are left out.
+    fn start(
+        &self,
+        py: Python<'_>,
+        plan: &Plan,
+        memory: NumpyBytes,
+        bounds: PyBackedBytes,
+    ) -> PyResult<Feed> {
+        detached(py, || {
+            let dataset: Arc<dyn forebay::Dataset> = Arc::new(Slices::new(&plan.fields, memory, &bounds)?);
+            let samples = (0..dataset.len()).map(|row| SampleId::new(row, row)).collect();
+            let feed = DropDetached::new(self.loader.feed_with(plan.plan.clone())?);
+            let feed =
+                Feed { feed, dataset: self.dataset.clone(), seed: 0, epoch: 0, upkeep: Upkeep::default() };
+            feed.feed.push(Ok(feed.fed(dataset, samples, true)), Receipt::default())?;
+            feed.feed.finish().map(|()| feed)
+        })
     }
 
     fn reads(&self, field: &str) -> bool {

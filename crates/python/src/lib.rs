@@ -16,6 +16,7 @@ mod manifest;
 mod mover;
 mod operator;
 mod pipeline;
+mod slices;
 mod tensor;
 mod timeline;
 mod warnings;
@@ -44,6 +45,8 @@ mod _native {
     use crate::mover::{Mover, Receipt, Upkeep};
     #[pymodule_export]
     use crate::pipeline::{Pipeline, Running};
+    #[pymodule_export]
+    use crate::slices::Plan;
     #[pymodule_export]
     use crate::tensor::{Tensor, TensorList};
     #[pymodule_export]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use forebay_core::{Dataset, DeviceInfo, Error, Receipt, Result, SampleId};
+use forebay_core::{Dataset, DeviceInfo, Error, Graph, Receipt, Result, SampleId};
 use forebay_exec::{BadSamples, Job, Outcome, Plan};
 
 use super::source::WithIndex;
@@ -21,7 +21,17 @@ pub struct FedLoader {
 impl FedLoader {
     /// Starts a sequence of batches. It is independent of any other.
     pub fn feed(&self) -> Result<Feed> {
-        Ok(Feed { consumer: Consumer::new(&self.engine.queue, true)?, plan: self.plan.clone() })
+        self.feed_with(self.plan.clone())
+    }
+
+    /// Plans another graph for the loader's device, to share its threads and its memory.
+    pub fn plan(&self, graph: &Graph) -> Result<Arc<Plan>> {
+        self.engine.plan(graph, &[])
+    }
+
+    /// As [`feed`](Self::feed), for batches that a result of [`plan`](Self::plan) makes.
+    pub fn feed_with(&self, plan: Arc<Plan>) -> Result<Feed> {
+        Ok(Feed { consumer: Consumer::new(&self.engine.queue, true)?, plan })
     }
 
     /// Whether any output depends on the field called `name`.
