@@ -26,6 +26,8 @@ pub use crate::general::{
     Unsqueeze, Where,
 };
 pub use crate::image::*;
+#[doc(hidden)]
+pub use crate::jpeg::regular_jpeg_size;
 pub use crate::registry::{IntoOperator, operator, operator_names, rewrites};
 pub use crate::resample::Interpolation;
 pub use crate::strided::Scalar;

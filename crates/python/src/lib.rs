@@ -62,6 +62,12 @@ mod _native {
         outcome.map_err(|error| crate::errors::raise(py, error))
     }
 
+    /// The height and width of a common kind of JPEG that libjpeg will read to its end.
+    #[pyo3::pyfunction]
+    fn regular_jpeg_size(file: &[u8]) -> Option<(usize, usize)> {
+        forebay::ops::regular_jpeg_size(file).map(Into::into)
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

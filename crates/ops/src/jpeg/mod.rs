@@ -21,6 +21,7 @@ mod idct;
 mod image;
 mod kernels;
 mod library;
+mod regular;
 mod scan;
 mod segments;
 mod sync;
@@ -29,6 +30,7 @@ mod unstuff;
 pub(crate) use self::colour::from_ycbcr;
 pub(crate) use self::gpu::{GpuJob, queue};
 pub(crate) use self::header::{Baseline, Jpeg};
+pub use self::regular::regular_jpeg_size;
 
 use crate::decode::View;
 

@@ -1,0 +1,131 @@
+//! Tells, without decoding, that a JPEG is of a common kind and that libjpeg will read it to its end.
+//!
+//! libjpeg passes over damage within a scan. It stops only at a marker that it does not expect, or at a
+//! table or a header that makes no sense. So those are all that is checked here.
+
+use super::segments::{EOI, SOS, be16};
+
+const SOF_BASELINE: u8 = 0xC0;
+const SOF_PROGRESSIVE: u8 = 0xC2;
+const DHT: u8 = 0xC4;
+const DQT: u8 = 0xDB;
+const DRI: u8 = 0xDD;
+const COM: u8 = 0xFE;
+
+/// The height and width of a whole 8-bit Huffman JPEG in gray, 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
+///
+/// `None` is no verdict on a file, which may be unusual and yet sound.
+pub fn regular_jpeg_size(file: &[u8]) -> Option<[usize; 2]> {
+    let mut rest = file.strip_prefix(b"\xFF\xD8")?;
+    let mut header = Header::default();
+    loop {
+        let [0xFF, marker, after @ ..] = rest else { return None };
+        if *marker == EOI {
+            return (header.scans > 0).then_some(header.size);
+        }
+        let (segment, after) = after.split_at_checked(be16(after.get(..2)?))?;
+        header.read(*marker, segment.get(2..)?)?;
+        rest = if *marker == SOS { after_scan(after)? } else { after };
+    }
+}
+
+/// Skips stuffed bytes, fill bytes and restart markers.
+fn after_scan(data: &[u8]) -> Option<&[u8]> {
+    let is_marker = |&at: &usize| !matches!(data.get(at + 1), Some(0x00 | 0xD0..=0xD7 | 0xFF));
+    memchr::memchr_iter(0xFF, data).find(is_marker).map(|at| &data[at..])
+}
+
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+/// What the segments have defined so far.
+#[derive(Default)]
+struct Header<'a> {
+    size: [usize; 2],
+    is_progressive: bool,
+    /// The id, the sampling factors and the quantization table of each component.
+    components: &'a [[u8; 3]],
+    has_quantization: [bool; 4],
+    /// By class (DC, AC) and number.
+    has_code: [[bool; 4]; 2],
+    scans: usize,
+}
+
+impl<'a> Header<'a> {
+    fn read(&mut self, marker: u8, body: &'a [u8]) -> Option<()> {
+        match marker {
+            SOF_BASELINE..=SOF_PROGRESSIVE => self.read_frame(marker == SOF_PROGRESSIVE, body),
+            DHT => self.read_codes(body),
+            DQT if self.scans == 0 => self.read_quantization(body),
+            DRI => require(body.len() == 2),
+            SOS => self.read_scan(body),
+            0xE0..=0xEF | COM => require(self.scans == 0),
+            _ => None,
+        }
+    }
+
+    fn read_frame(&mut self, is_progressive: bool, body: &'a [u8]) -> Option<()> {
+        let [8, _, _, _, _, count, components @ ..] = body else { return None };
+        let (components, []) = components.as_chunks::<3>() else { return None };
+        require(self.components.is_empty() && components.len() == usize::from(*count))?;
+        require(match *components {
+            [[_, 0x11 | 0x12 | 0x21 | 0x22, _]] => true,
+            [[y, 0x11 | 0x12 | 0x21 | 0x22, _], [cb, 0x11, _], [cr, 0x11, _]] => {
+                y != cb && y != cr && cb != cr
+            }
+            _ => false,
+        })?;
+        (self.is_progressive, self.components) = (is_progressive, components);
+        self.size = [be16(&body[1..]), be16(&body[3..])];
+        // libjpeg's largest side.
+        require(self.size.iter().all(|side| (1..=65_500).contains(side)))
+    }
+
+    fn read_quantization(&mut self, mut body: &[u8]) -> Option<()> {
+        while let [id, rest @ ..] = body {
+            *self.has_quantization.get_mut(usize::from(id & 15))? = true;
+            body = rest.get(*[64, 128].get(usize::from(id >> 4))?..)?;
+        }
+        Some(())
+    }
+
+    fn read_codes(&mut self, mut body: &[u8]) -> Option<()> {
+        while let [id, rest @ ..] = body {
+            let (counts, rest) = rest.split_first_chunk::<16>()?;
+            let (symbols, rest) = rest.split_at_checked(counts.iter().copied().map(usize::from).sum())?;
+            // The code word of all ones stays unused, and a DC symbol is a number of bits.
+            let used: u32 = (1..=16).zip(counts).map(|(len, &count)| u32::from(count) << (16 - len)).sum();
+            require(used < 1 << 16 && symbols.len() <= 256)?;
+            require(id >> 4 != 0 || symbols.iter().all(|&bits| bits <= 15))?;
+            *self.has_code.get_mut(usize::from(id >> 4))?.get_mut(usize::from(id & 15))? = true;
+            body = rest;
+        }
+        Some(())
+    }
+
+    fn read_scan(&mut self, body: &[u8]) -> Option<()> {
+        let [count @ 1..=3, selectors @ .., first, last, approximation] = body else { return None };
+        let (selectors, []) = selectors.as_chunks::<2>() else { return None };
+        require(selectors.len() == usize::from(*count))?;
+        let (earlier_shift, shift) = (approximation >> 4, approximation & 15);
+        require(if self.is_progressive {
+            let is_band = if *first == 0 { *last == 0 } else { first <= last && *last < 64 && *count == 1 };
+            is_band && shift <= 13 && (earlier_shift == 0 || earlier_shift == shift + 1)
+        } else {
+            let is_only_scan = self.scans == 0 && selectors.len() == self.components.len();
+            is_only_scan && [*first, *last, *approximation] == [0, 63, 0]
+        })?;
+        // A scan names its components in the frame's order.
+        let mut components = self.components.iter();
+        for [id, codes] in selectors {
+            let [.., quantization] = components.find(|component| component[0] == *id)?;
+            require(*self.has_quantization.get(usize::from(*quantization))?)?;
+            let has_dc_code = *self.has_code[0].get(usize::from(codes >> 4))?;
+            let has_ac_code = *self.has_code[1].get(usize::from(codes & 15))?;
+            require((has_dc_code || *first > 0 || earlier_shift > 0) && (has_ac_code || *last == 0))?;
+        }
+        self.scans += 1;
+        Some(())
+    }
+}
