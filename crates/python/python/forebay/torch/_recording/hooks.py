@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any
 
 _ABSENT = object()
@@ -48,6 +48,11 @@ def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
 
 def _trampoline(*args: Any, _forebay_replacement: Any, **kwargs: Any) -> Any:
     return _forebay_replacement(*args, **kwargs)
+
+
+def is_trampoline(frame: FrameType) -> bool:
+    """Such a frame has the globals of the redirected function, and so seems to belong to its library."""
+    return frame.f_code is _trampoline.__code__
 
 
 def redirect(function: Any, wrap: Callable[[Any], Any]) -> None:

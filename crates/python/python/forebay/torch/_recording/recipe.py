@@ -25,7 +25,7 @@ def image_with(core: Core) -> Image.Image:
 class Source:
     """An encoded file. Views of one image share one `Source`, which compares by identity."""
 
-    __slots__ = ("_decoded", "file", "mode")
+    __slots__ = ("__weakref__", "_decoded", "file", "mode")
 
     def __init__(self, file: bytes, mode: str) -> None:
         self.file = file

@@ -78,7 +78,7 @@ def _responsible_line() -> tuple[str, int]:
         module, file = frame.f_globals.get("__name__") or "", frame.f_code.co_filename
         if module == "torch.utils.data._utils.fetch" and in_library:
             break
-        if module.partition(".")[0] not in _PLUMBING:
+        if module.partition(".")[0] not in _PLUMBING and not hooks.is_trampoline(frame):
             if not (file.startswith(_library_folders()) or "-packages" in file):
                 return file, frame.f_lineno
             in_library = in_library or (file, frame.f_lineno)

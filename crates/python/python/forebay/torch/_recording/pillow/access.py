@@ -45,6 +45,8 @@ _TRUSTED_FUNCTIONS = [
         if hasattr(Image.Image, name)
     ),
     Image.blend,
+    # Pillow 10 tells an image by its having an `im`.
+    getattr(Image, "isImageType", None),
     ImageFile.ImageFile.load_prepare,
     ImageOps.exif_transpose,
 ]
@@ -52,7 +54,7 @@ _TRUSTED_FUNCTIONS = [
 _TRUSTED_CODE = {
     id(function.__code__): function.__code__
     for function in _TRUSTED_FUNCTIONS
-    if getattr(function, "__globals__", {}).get("__package__") == "PIL"
+    if function and getattr(function, "__globals__", {}).get("__package__") == "PIL"
 }
 
 _TRUSTED_FILTERS = [

@@ -73,13 +73,11 @@ def erase(recipe: Recipe, mode: str, color: Any, box: Any) -> Recipe:
     require(type(box) in (tuple, list))
     left, top, right, bottom = box = tuple(map(index, box))
     require(max(map(abs, box)) <= MAX_SIDE)
+    levels = color_levels(mode, color)
     left, top, right, bottom = max(left, 0), max(top, 0), min(right, recipe.width), min(bottom, recipe.height)
-    require(left < right and top < bottom)
-    arguments = {
-        "corner": [top, left],
-        "size": [bottom - top, right - left],
-        "color": color_levels(mode, color),
-    }
+    if left >= right or top >= bottom:
+        return recipe
+    arguments = {"corner": [top, left], "size": [bottom - top, right - left], "color": levels}
     return recipe.then({"erase": arguments}, call=partial(_erased, color, box))
 
 

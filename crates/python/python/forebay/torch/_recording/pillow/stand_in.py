@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from .. import hooks
 from ..recipe import Core, Recipe
 from ..state import is_recording, note_eager, paused
 from .arguments import CHANNELS, REFUSALS, require
@@ -168,11 +169,10 @@ def _pillow_call() -> str:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         module, function = frame.f_globals.get("__name__") or "", frame.f_code.co_name
-        if module.startswith("PIL."):
-            if function == "__init__":
-                call = module
-            elif function != "_trampoline":
-                call = _PLAIN_NAMES.get(function, f"{module}.{function}")
+        if hooks.is_trampoline(frame):
+            pass
+        elif module.startswith("PIL."):
+            call = module if function == "__init__" else _PLAIN_NAMES.get(function, f"{module}.{function}")
         elif not module.startswith("forebay."):
             break
         frame = frame.f_back
