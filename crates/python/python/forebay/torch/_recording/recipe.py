@@ -113,18 +113,12 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(image: object) -> Recipe | None:
-    """The recipe of a Pillow image that is still recording, and None for anything else.
+    from . import pillow
 
-    The image's mode is "L", "P", "RGB" or "RGBA", and the recipe gives what `np.asarray(image)` would. Like
-    any use of the pixels, this loads the image. Later changes to the image leave the recipe as it is.
-    """
-    from .pillow import current_recipe
-
-    return current_recipe(image)
+    return pillow.recipe_of(image)
 
 
 def image_of(recipe: Recipe) -> Image.Image:
-    """A recording image with no `info`, in mode "L", "RGB" or "RGBA". Each op must have had a `call`."""
-    from .pillow import recording_image
+    from . import pillow
 
-    return recording_image(recipe)
+    return pillow.image_of(recipe)

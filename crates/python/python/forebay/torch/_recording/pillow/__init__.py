@@ -15,12 +15,18 @@ from . import access, arrays, canvas, enhance, files, functions, installed, surv
 from .recorded import RecordedCore
 
 
-def current_recipe(image: object) -> Recipe | None:
+def recipe_of(image: object) -> Recipe | None:
+    """The recipe of a Pillow image that is still recording, and None for anything else.
+
+    The image's mode is "L", "P", "RGB" or "RGBA", and the recipe gives what `np.asarray(image)` would. Like
+    any use of the pixels, this loads the image. Later changes to the image leave the recipe as it is.
+    """
     core = access.recorded_core(image)
     return None if core is None else core.recipe
 
 
-def recording_image(recipe: Recipe) -> Image.Image:
+def image_of(recipe: Recipe) -> Image.Image:
+    """A recording image with no `info`, in mode "L", "RGB" or "RGBA". Each op must have had a `call`."""
     return image_with(RecordedCore(recipe, {1: "L", 3: "RGB", 4: "RGBA"}[recipe.channels]))
 
 

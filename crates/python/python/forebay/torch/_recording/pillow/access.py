@@ -76,8 +76,10 @@ def recorded_core(image: Any) -> RecordedCore | None:
     """Loads an image, as any use of its pixels would, and gives its stand-in if that has a recipe."""
     if not (is_recording() and isinstance(image, Image.Image)):
         return None
-    image.load()
     core = stored_core(image)
+    if not isinstance(core, StandIn) or image.palette:
+        image.load()
+        core = stored_core(image)
     return (
         core
         if isinstance(core, RecordedCore) and (core.mode, core.size) == (image.mode, image.size)
