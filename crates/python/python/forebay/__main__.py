@@ -7,7 +7,7 @@ from . import _native
 
 
 def _main() -> int:
-    # Python's own handler would act only once the command has ended.
+    # Python's own handler for Ctrl-C would run only after the Rust command has returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.command(sys.argv[1:])
 

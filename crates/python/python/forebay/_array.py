@@ -1,4 +1,4 @@
-"""Operators on arrays of any type, and conditionals. For one sample they mean what PyTorch's do."""
+"""Operators on arrays of any type, and conditionals. On each sample they act as PyTorch's do."""
 
 import builtins
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ Dims: TypeAlias = int | Sequence[int] | None
 
 
 def ragged(x: Value) -> Value:
-    """Marks an output whose samples may differ in shape. It arrives as a list."""
+    """Marks an output whose samples may differ in shape, so that its batch arrives as a list."""
     return Value(current("ragged").graph, id_of("ragged", x), ragged=True)
 
 
@@ -90,7 +90,8 @@ def one_hot(x: Value, num_classes: Number) -> Value:
     return apply("one_hot", [x], numbers={"num_classes": num_classes})
 
 
-def _holds(dtype: str | None, number: float) -> bool:
+def _can_represent(dtype: str | None, number: float) -> bool:
+    """Whether `dtype` can represent `number`. Float types are allowed to round."""
     if dtype not in (*INTEGERS, "bool"):
         return True
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -120,7 +121,7 @@ def cond(predicate: Value, if_true: Callable[..., Any], if_false: Callable[..., 
         dtype = next((value.dtype for value in (a, b) if isinstance(value, Value)), None)
         dtype = "float32" if dtype is None and float in (type(a), type(b)) else dtype
         for number in a, b:
-            if isinstance(number, (int, float)) and not _holds(dtype, number):
+            if isinstance(number, (int, float)) and not _can_represent(dtype, number):
                 raise GraphError(
                     f"one branch of cond gives {number!r}, and the other's {dtype} cannot hold it"
                 )

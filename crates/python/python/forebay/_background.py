@@ -1,6 +1,6 @@
 """Threads that read ahead for a consumer.
 
-They are Python's own, so that a source's thread-local state lasts.
+These are Python threads, so that a source's thread-local state lasts from one read to the next.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ import weakref
 
 from . import _devices
 
-PATIENCE = 5.0
-"""The seconds that anyone waits for a read in progress. A stuck source ends by itself later."""
+READ_TIMEOUT = 5.0
+"""Seconds to wait for a read in progress. A thread that is stuck for longer ends when its read returns."""
 
 _all: weakref.WeakSet[Background] = weakref.WeakSet()
 
@@ -27,7 +27,7 @@ def _stop_all() -> None:
 
 
 class Background(abc.ABC):
-    """One pass over a source on a thread, which starts at once."""
+    """A thread that makes one pass over a source. The constructor starts the thread."""
 
     def __init__(self) -> None:
         self._process = os.getpid()
@@ -45,17 +45,17 @@ class Background(abc.ABC):
 
     @abc.abstractmethod
     def stop(self) -> None:
-        """Drops what was read. The thread ends after the read in progress."""
+        """Drops the items that were read ahead. The thread ends after the read in progress."""
 
     @property
     def is_inherited(self) -> bool:
-        """Whether the thread stayed in the parent of this process."""
+        """Whether this object was copied by a fork. Its thread then exists only in the parent process."""
         return self._process != os.getpid()
 
     def _is_own_thread(self) -> bool:
         return threading.current_thread() is self._thread
 
     def join(self) -> None:
-        """Waits for the thread of a pass that has ended."""
+        """Waits for the thread to end, for at most `READ_TIMEOUT`. Call it after the pass has ended."""
         if not self.is_inherited and not self._is_own_thread():
-            self._thread.join(PATIENCE)
+            self._thread.join(READ_TIMEOUT)

@@ -1,4 +1,4 @@
-"""Checks of users' arguments, so that none reaches Rust in a form that it cannot name."""
+"""Checks of users' arguments. They run before Rust is called, so that an error can name the argument."""
 
 import operator
 from collections.abc import Collection, Iterator
@@ -13,7 +13,7 @@ MAX_U64 = 2**64 - 1
 
 
 def printable(text: object) -> str:
-    """Text that can be encoded, even if it came from a file name that is not UTF-8."""
+    """`text` as a string that Rust accepts, even if it came from a file name that is not UTF-8."""
     return str(text).encode(errors="backslashreplace").decode()
 
 
@@ -44,7 +44,7 @@ def choice(name: str, value: object, choices: Collection[str], error: type[Error
 
 
 def vector(name: str, given: Any, kinds: str, what: str) -> Any:
-    """A one-dimensional NumPy array whose dtype is of one of these kinds."""
+    """`given` as a one-dimensional NumPy array. `kinds` lists the allowed values of `dtype.kind`."""
     try:
         given = given.detach().cpu() if hasattr(given, "detach") else given
         array = np.asarray(list(given) if isinstance(given, Iterator) else given)

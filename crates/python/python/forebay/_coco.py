@@ -9,7 +9,7 @@ from ._files import Place, interruptibly, place, storage
 
 
 class Coco(Dataset):
-    """What `coco` gives."""
+    """The dataset that `coco` returns."""
 
     categories: dict[int, str]
     """The name of each label."""

@@ -1,4 +1,4 @@
-"""Datasets, and those that are made of others."""
+"""The `Dataset` class, and subsets, concatenations and mixtures of datasets."""
 
 from __future__ import annotations
 
@@ -18,13 +18,14 @@ class Dataset:
     """The name of each label, where labels have names."""
 
     categories: dict[int, str] | None = None
-    """The name of each id in `labels`, for COCO and what is made of it."""
+    """The name of each id in `labels`, for a COCO dataset and for its subsets and concatenations."""
 
-    def __init__(self, native: _native.Dataset, lent: object = None) -> None:
+    def __init__(self, native: _native.Dataset, callbacks: object = None) -> None:
         if not isinstance(native, _native.Dataset):
             raise ArgumentError("datasets are made by functions, such as fb.image_folder and fb.coco")
         self._native = native
-        self._lent = {id(lent): lent}  # What Rust calls, by identity; see `Tracer.lend`.
+        # The Python callbacks that Rust holds weakly, by id; see `Tracer.weak_callback`.
+        self._callbacks = {id(callbacks): callbacks}
         self.classes = native.classes()
 
     def _fields(self) -> list[tuple[str, _native.Spec]]:
@@ -45,6 +46,7 @@ class Dataset:
         return f"<forebay.{type(self).__name__} with {', '.join(self.fields)}>"
 
     def _indexable(self) -> _native.Dataset:
+        """The Rust dataset, for uses that need random access. An iterable source raises instead."""
         return self._native
 
     def subset(self, indices: Iterable[int] | slice) -> Dataset:
@@ -56,21 +58,22 @@ class Dataset:
             if len(array) != count:
                 raise ArgumentError(f"the mask has {len(array)} values for {count} samples")
             array = np.flatnonzero(array)
-        return _made_of([self], _native.subset(native, _checks.indices(array, count).tobytes()))
+        return _combined([self], _native.subset(native, _checks.indices(array, count).tobytes()))
 
 
-def _made_of(parts: Sequence[Dataset], native: _native.Dataset) -> Dataset:
+def _combined(parts: Sequence[Dataset], native: _native.Dataset) -> Dataset:
     whole = Dataset(native)
-    # Not the parts themselves, which would keep alive every step of `dataset = concat([dataset, part])`.
+    # Keep only the callbacks. Keeping the parts would retain every intermediate result of a loop over
+    # `dataset = concat([dataset, part])`.
     for part in parts:
-        whole._lent.update(part._lent)
+        whole._callbacks.update(part._callbacks)
     if "labels" in whole.fields:
         whole.categories = _shared_categories(parts)
     return whole
 
 
 def _shared_categories(parts: Sequence[Dataset]) -> dict[int, str] | None:
-    """COCO's labels are the ids as annotated, so the parts have to agree on them."""
+    """The union of the parts' categories. COCO's labels are not renumbered, so the parts must agree."""
     shared: dict[int, str] = {}
     for at, part in enumerate(parts):
         ids = {name: number for number, name in shared.items()}
@@ -89,7 +92,7 @@ def _combine(datasets: Iterable[Dataset], weights: list[float] | None) -> Datase
     parts = list(datasets) if isinstance(datasets, Iterable) else [datasets]
     if not isinstance(datasets, Iterable) or not all(isinstance(part, Dataset) for part in parts):
         raise ArgumentError(f"expected a list of Forebay's datasets, not {datasets!r:.80}")
-    return _made_of(parts, _native.concat([part._indexable() for part in parts], weights))
+    return _combined(parts, _native.concat([part._indexable() for part in parts], weights))
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:

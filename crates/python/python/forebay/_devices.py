@@ -35,15 +35,15 @@ def name_of(device: object) -> str:
 def choose(device: object) -> str:
     """The id of the device to use.
 
-    A GPU is the one whose number is given, else the one that torch has chosen, else the launcher's local
-    rank.
+    A GPU number in `device` comes first. Otherwise the GPU is the one that torch has chosen, and failing
+    that, the one of the launcher's local rank.
     """
     name = name_of(device)
     return _native.choose_device(name, chosen_by_torch()) if name in ("auto", "cuda") else name
 
 
 def chosen_by_torch() -> int | None:
-    """The GPU that torch works on, once it has started to."""
+    """The GPU that torch works on, or None if torch has not initialized CUDA."""
     if hasattr(_thread, "gpu"):
         inherited: int | None = _thread.gpu
         return inherited
@@ -58,10 +58,10 @@ def chosen_by_torch() -> int | None:
 
 
 def inherit(gpu: int | None) -> None:
-    """Gives this thread the choice of the thread that it works for. torch starts each new one at GPU 0."""
+    """Makes a helper thread use the GPU of the thread that started it. In torch, new threads use GPU 0."""
     _thread.gpu = gpu
 
 
-def knows_the_choice() -> bool:
-    """Whether this thread speaks for the program: the main thread does, and so do those that inherit."""
+def knows_torch_choice() -> bool:
+    """Whether `chosen_by_torch` is reliable on this thread: the main thread, or one that called `inherit`."""
     return hasattr(_thread, "gpu") or threading.current_thread() is threading.main_thread()

@@ -1,9 +1,9 @@
-"""Refusing a transform that draws from a Python generator, whose one value all samples would get.
+"""Refuses a transform that draws from a Python generator, since all samples would get the same value.
 
-Comparing two traces finds most draws, but not `if random.random() < 0.01`. So the second trace is also
-watched, on its own thread alone, for the generators that its code reaches. One of those is drawn from if
-every further trace moves its state. A generator that the transform seeds itself gives the same value in
-each call anyway, and passes.
+Comparing the graphs of two traces finds most draws, but not `if random.random() < 0.01`. So the second trace
+also runs under a profile hook, which collects the generators that the transform's thread reaches. A generator
+counts as drawn from if each further trace changes its state. A generator that the transform creates with a
+fixed seed gives the same values in every call, and is allowed.
 """
 
 import dis
@@ -23,14 +23,14 @@ from typing import Any, NoReturn
 from ._errors import GraphError
 from ._tracer import PACKAGE
 
-_TRACES = 8
-"""How many traces in a row must move a state. Another thread's draws rarely fall into all of them."""
+_CONFIRMING_TRACES = 8
+"""How many traces in a row must change a generator's state. Other threads rarely draw during them all."""
 
 _MAX_ITEMS = 64
-"""How far into a list or a dict generators are looked for."""
+"""How many items of a list, a tuple or a dict are searched for generators."""
 
 _MAX_DICT = 4096
-"""A larger dict is a table of data, and too slow to copy at each return."""
+"""A larger dict is not searched. It is probably data, and too slow to copy whenever a function returns."""
 
 _TORCH_DRAWS = re.compile(
     "rand|normal|uniform|bernoulli|nomial|poisson|exponential|geometric|cauchy|gamma|dirichlet|dropout"
@@ -64,7 +64,7 @@ def _dotted_names(code: CodeType) -> list[list[str]]:
 
 
 def _attribute(value: object, name: str) -> object:
-    """Without running properties, which the watched code runs itself."""
+    """Looks up an attribute without running properties, so that watching has no side effects."""
     if type(value) is ModuleType:
         return vars(value).get(name)
     found = inspect.getattr_static(value, name, None)
@@ -84,15 +84,15 @@ class Watch:
 
     def __init__(self) -> None:
         self._generators: dict[int, tuple[Any, str]] = {}
-        """By id, each with the place that reached it."""
+        """Each generator by its id, with the file and line that reached it."""
         self._entropy: str | None = None
         """The place that asked the operating system for random bytes."""
         self._torch: Any = sys.modules.get("torch")
-        self._kinds: tuple[type, ...] = (random.Random,)
+        self._generator_types: tuple[type, ...] = (random.Random,)
         if numpy := sys.modules.get("numpy.random"):
-            self._kinds += (numpy.Generator, numpy.RandomState, numpy.BitGenerator)
+            self._generator_types += (numpy.Generator, numpy.RandomState, numpy.BitGenerator)
         if self._torch:
-            self._kinds += (self._torch.Generator,)
+            self._generator_types += (self._torch.Generator,)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -110,48 +110,53 @@ class Watch:
         if frame.f_code.co_filename.startswith(PACKAGE):
             return
         if event == "return":
-            # NumPy's methods raise no event of their own, so its generators are found by their names.
-            self._reach(argument, frame)
+            # Calls to NumPy's compiled methods cause no profile event. So its generators are found through
+            # the variables that the returning function has read.
+            self._collect(argument, frame)
             variables = frame.f_locals
             for first, *attributes in _dotted_names(frame.f_code):
                 start = variables[first] if first in variables else frame.f_globals.get(first)
                 for value in itertools.accumulate(attributes, _attribute, initial=start):
-                    self._reach(value, frame)
+                    self._collect(value, frame)
         elif event == "c_call":
-            self._reach(argument, frame)
+            self._collect(argument, frame)
             owner, name = argument.__self__, argument.__name__
-            # `a` is the seed in random.Random.seed, and None there means one from the system.
+            # `a` is the seed argument of random.Random.seed. None means a seed from the operating system.
             seeds_itself = (
-                name == "seed" and isinstance(owner, self._kinds) and frame.f_locals.get("a") is None
+                name == "seed"
+                and isinstance(owner, self._generator_types)
+                and frame.f_locals.get("a") is None
             )
             if argument is os.urandom or seeds_itself:
                 self._entropy = self._entropy or _place(frame)
             elif self._torch and _TORCH_DRAWS.search(name) and not isinstance(owner, random.Random):
-                self._reach([self._torch.default_generator, *self._torch.cuda.default_generators], frame)
+                self._collect([self._torch.default_generator, *self._torch.cuda.default_generators], frame)
 
-    def _reach(self, value: Any, frame: FrameType, depth: int = 2) -> None:
+    def _collect(self, value: Any, frame: FrameType, depth: int = 2) -> None:
+        """Records the generators in `value`, looking through `depth` levels of lists and tuples."""
         kind = type(value)
-        if issubclass(kind, self._kinds):
-            # That one has no state, and shows by its call of os.urandom.
+        if issubclass(kind, self._generator_types):
+            # SystemRandom has no state to compare. It is caught when it calls os.urandom.
             if not issubclass(kind, random.SystemRandom) and id(value) not in self._generators:
                 self._generators[id(value)] = value, _place(frame)
         elif kind in (MethodType, BuiltinMethodType):
-            self._reach(value.__self__, frame, 0)
+            self._collect(value.__self__, frame, 0)
         elif kind is functools.partial:
-            self._reach(value.func, frame, 0)
+            self._collect(value.func, frame, 0)
         elif kind in (list, tuple) and depth:
             for item in value[:_MAX_ITEMS]:
-                self._reach(item, frame, depth - 1)
+                self._collect(item, frame, depth - 1)
         elif kind is dict and len(value) <= _MAX_DICT:
-            # Copied in one call, during which no other thread or finalizer can change it.
-            self._reach(list(value.values()), frame, depth)
+            # The values are copied in one call, so that no other thread or finalizer can change the dict
+            # midway.
+            self._collect(list(value.values()), frame, depth)
 
     def check(self, trace_again: Callable[[], object]) -> None:
-        """Raises if the watched code draws."""
+        """Raises GraphError if the watched transform draws random values."""
         if self._entropy:
             refuse(f"draws from the operating system, as an unseeded generator does (at {self._entropy})")
         suspects = list(self._generators.values())
-        for _ in range(_TRACES):
+        for _ in range(_CONFIRMING_TRACES):
             if not suspects:
                 return
             before = [_state(generator) for generator, _ in suspects]

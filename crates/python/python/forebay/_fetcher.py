@@ -1,4 +1,4 @@
-"""The thread and the queue behind one pass of a wrapper."""
+"""The thread and the queue behind one pass of `prefetch`, `pin_memory` or `to_device`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from . import _native
-from ._background import PATIENCE, Background
+from ._background import READ_TIMEOUT, Background
 from ._errors import StateError
 
 
@@ -16,11 +16,11 @@ class _Fetched(NamedTuple):
     item: Any
     error: BaseException | None
     receipt: _native.Receipt | None
-    """Moves on the state of the loaders that the item came from."""
+    """Confirmed at delivery, to advance the saved position of the loaders that the item came from."""
 
 
 class Fetcher(Background):
-    """Keeps at most `depth` items of `source` ready, each after `step`."""
+    """Fetches items from `source`, applies `step` to each, and keeps at most `depth` results ready."""
 
     def __init__(
         self,
@@ -35,19 +35,19 @@ class Fetcher(Background):
         self._changed = threading.Condition()
         self._items: collections.deque[_Fetched] = collections.deque()
         self._paused = paused
-        self._held_back = lazy  # As paused, until a consumer finds the queue empty.
-        self._wanted = 0  # The consumers that are waiting.
-        self._fetching = self._ended = self._has_told_of_end = False
+        self._held_back = lazy  # Acts like a pause, which is lifted when a consumer finds the queue empty.
+        self._waiting_consumers = 0  # The number of consumers that are blocked in `take`.
+        self._fetching = self._ended = self._has_delivered_end = False
         self.has_begun = False
-        """Whether an item has been asked for."""
+        """Whether a consumer has asked for an item."""
         self._upkeep = _native.Upkeep()
         super().__init__()
 
-    def _turn(self) -> bool:
-        """Sleeps until the source may be used, and tells whether the pass goes on."""
+    def _wait_for_room(self) -> bool:
+        """Sleeps until another item should be fetched. Returns False if the pass has ended instead."""
 
         def room() -> int:
-            return min(self._wanted, 1) if self._paused or self._held_back else self._depth
+            return min(self._waiting_consumers, 1) if self._paused or self._held_back else self._depth
 
         with self._changed:
             self._fetching = False
@@ -58,7 +58,8 @@ class Fetcher(Background):
 
     def _put(self, item: Any, error: BaseException | None = None) -> None:
         with self._changed:
-            # After an error the source is left alone, until the consumer has seen it and asks for more.
+            # After an error, fetch nothing more until the consumer has seen the error and asks for another
+            # item.
             self._held_back |= error is not None
             if not self._ended:
                 self._items.append(_Fetched(item, error, _native.Receipt.collect()))
@@ -76,8 +77,8 @@ class Fetcher(Background):
             self._changed.notify_all()
 
     def _fetch_all(self) -> None:
-        items, end = iter(self._source if self._turn() else ()), object()
-        while self._turn():
+        items, end = iter(self._source if self._wait_for_room() else ()), object()
+        while self._wait_for_room():
             try:
                 if (item := next(items, end)) is end:
                     return
@@ -90,8 +91,8 @@ class Fetcher(Background):
 
     @property
     def is_spent(self) -> bool:
-        """Whether a consumer has seen its end, or it is of no use in this process."""
-        return self.is_inherited or self._has_told_of_end
+        """Whether a consumer has reached the end of this pass, or the pass was inherited through a fork."""
+        return self.is_inherited or self._has_delivered_end
 
     def take(self) -> Any:
         if self.is_inherited:
@@ -100,15 +101,15 @@ class Fetcher(Background):
             )
         self._upkeep.run()
         with self._changed:
-            self._wanted, self.has_begun = self._wanted + 1, True
+            self._waiting_consumers, self.has_begun = self._waiting_consumers + 1, True
             self._held_back &= bool(self._items)
             self._changed.notify_all()
             try:
                 self._changed.wait_for(lambda: self._items or self._ended)
             finally:
-                self._wanted -= 1
+                self._waiting_consumers -= 1
             if not self._items:
-                self._has_told_of_end = True
+                self._has_delivered_end = True
                 raise StopIteration
             self._changed.notify_all()
             item, error, receipt = self._items.popleft()
@@ -118,7 +119,7 @@ class Fetcher(Background):
             try:
                 raise error
             finally:
-                del error  # Its traceback holds this frame.
+                del error  # The traceback holds this frame, so the variable would make a reference cycle.
         return item
 
     def set_paused(self, paused: bool) -> None:
@@ -128,14 +129,14 @@ class Fetcher(Background):
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: not (self._paused and self._fetching) or self._is_own_thread())
 
-    def make_way(self) -> None:
-        """Leaves the source alone until more is asked for, as a new pass may share its file or workers."""
+    def release_source(self) -> None:
+        """Stops fetching until another item is asked for. A new pass may share the same file or workers."""
         if self._ended:
             self.join()
         elif not self.is_inherited:
             with self._changed:
                 self._held_back = True
-                self._changed.wait_for(lambda: not self._fetching, PATIENCE)
+                self._changed.wait_for(lambda: not self._fetching, READ_TIMEOUT)
 
     def stop(self) -> None:
         if not self.is_inherited:

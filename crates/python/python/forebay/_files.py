@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 class ImageFolder(Dataset):
-    """What `image_folder` gives."""
+    """The dataset that `image_folder` returns."""
 
     classes: list[str]
 
@@ -31,6 +31,7 @@ def _file_name(name: str, given: Any) -> str:
 
 
 def place(name: str, given: Any) -> str:
+    """A path or a URL as a string, with `~` expanded."""
     return os.path.expanduser(_file_name(name, given))
 
 
@@ -70,7 +71,7 @@ def field_types(types: Types | None) -> list[tuple[str, _native.Spec]]:
 
 
 def interruptibly(work: Callable[[], Result]) -> Result:
-    """Runs long Rust work on a thread, so that Ctrl-C ends the wait for it."""
+    """Runs a long Rust call on another thread, so that Ctrl-C can interrupt the wait."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -142,7 +143,7 @@ def webdataset(
         ],
         "types": field_types(types),
     }
-    # Each rank has to find the same order.
+    # The order of a set differs between processes, and all ranks must see the shards in one order.
     patterns = sorted(patterns) if isinstance(shards, (set, frozenset)) else patterns
-    reached = storage(storage_options, max_file_size, headers)
-    return Dataset(interruptibly(lambda: _native.webdataset(patterns, given, reached)))
+    storage_settings = storage(storage_options, max_file_size, headers)
+    return Dataset(interruptibly(lambda: _native.webdataset(patterns, given, storage_settings)))

@@ -1,4 +1,4 @@
-"""Handing batches to PyTorch, JAX and NumPy. Each is imported only when it is asked for."""
+"""Handing batches to PyTorch, JAX and NumPy. A framework is imported only when it is asked for."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class Framework:
         if output.dtype == "bytes":
             return samples._strings()
         if output.dtype == "text":
-            # As Python itself decodes a file name that is not UTF-8.
+            # This is how Python itself decodes a file name that is not UTF-8.
             return [text.decode(errors="surrogateescape") for text in samples._strings()]
         if output.ragged:
             return [self.from_dlpack(sample) for sample in samples]

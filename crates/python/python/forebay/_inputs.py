@@ -1,6 +1,7 @@
-"""From users' objects to batches. Everything is copied, so no borrowed memory reaches an output.
+"""Converts users' objects to batches. Everything is copied, so no output refers to the user's memory.
 
-The functions on one sample raise TypeError or ValueError with a clause that says what it is instead.
+The functions that take one sample raise TypeError or ValueError with a clause such as "it is str". The caller
+puts that clause at the end of its own message.
 """
 
 from __future__ import annotations
@@ -17,12 +18,12 @@ from ._errors import ArgumentError
 from ._spec import DTYPES
 
 _BYTES = (bytes, bytearray, memoryview)
-_OURS = (_native.Tensor, _native.TensorList)
+_FOREBAY_TENSORS = (_native.Tensor, _native.TensorList)
 _DLPACK_CUDA = 2
 
 
 def is_plain(given: object) -> bool:
-    """Whether it is made of Python's own numbers, which have no dtype."""
+    """Whether `given` is a Python number, or a nested list of them. Such values have no dtype."""
     if isinstance(given, (tuple, list)):
         return all(map(is_plain, given))
     return isinstance(given, (int, float)) and not isinstance(given, np.generic)
@@ -41,8 +42,8 @@ def gpu_of(given: Any) -> int | None:
 
 
 def to_numpy(given: Any) -> tuple[Any, str]:
-    """A host array and its dtype's name. bfloat16 may come as other 16-bit elements."""
-    if isinstance(given, _OURS) and given.dtype == "bfloat16":
+    """A host array and the name of its dtype. NumPy lacks bfloat16, so that may be stored as int16."""
+    if isinstance(given, _FOREBAY_TENSORS) and given.dtype == "bfloat16":
         data, strides = given._raw()
         return np.ndarray(given.shape, np.int16, data, strides=[2 * step for step in strides]), given.dtype
     if is_torch(given):
@@ -53,14 +54,15 @@ def to_numpy(given: Any) -> tuple[Any, str]:
         given = np.from_dlpack(given) if gpu_of(given) is None else np.from_dlpack(given, device="cpu")
     array = np.asarray(given)
     if array.dtype.name == "uint64" and array.max(initial=0) < 2**63:
-        array = array.astype(np.int64)  # What NumPy sums unsigned integers to.
+        # NumPy's sum of unsigned integers is uint64, which Forebay does not have.
+        array = array.astype(np.int64)
     if array.dtype.name not in DTYPES:
         raise TypeError(f"it is {type(given).__name__ if array.dtype.kind in 'SUO' else array.dtype.name}")
     return array, array.dtype.name
 
 
 def export(given: Any, stream: int | None) -> object:
-    """A capsule of a dense GPU array, whose producer has ordered `stream` after its own work."""
+    """A DLPack capsule of a contiguous GPU array. Its producer makes `stream` wait for pending writes."""
     guard: Any = contextlib.nullcontext()
     if is_torch(given):
         given, guard = given.detach().contiguous(), sys.modules["torch"].cuda.device(given.device)
@@ -89,7 +91,7 @@ def host_sample(spec: _native.Spec, given: Any) -> _native.HostSample:
 
     array, dtype = to_numpy(given)
     if is_plain(given) and spec.dtype not in ("bytes", "bfloat16"):
-        # Plain numbers take any dtype that holds them.
+        # Python numbers are converted to any float type, and to any other dtype that represents them exactly.
         with np.errstate(all="ignore"):
             converted = array.astype(spec.dtype)
         if converted.dtype.kind == "f" or np.array_equal(converted, array):
@@ -99,18 +101,19 @@ def host_sample(spec: _native.Spec, given: Any) -> _native.HostSample:
     return array.shape, array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
 
 
-def _goes_by_gpu(importer: _native.Importer, spec: _native.Spec, given: Any) -> bool:
-    if isinstance(given, _OURS) and given._is_channels_last():
-        return False  # NumPy puts it in order.
+def _can_copy_on_gpu(importer: _native.Importer, spec: _native.Spec, given: Any) -> bool:
+    """Whether `given` is on the importer's GPU, and can be copied there without a trip through the host."""
+    if isinstance(given, _FOREBAY_TENSORS) and given._is_channels_last():
+        return False  # The copy through NumPy makes it contiguous.
     return spec.dtype in DTYPES and importer.ordinal is not None and gpu_of(given) == importer.ordinal
 
 
 def batch(
     what: str, importer: _native.Importer, spec: _native.Spec, samples: Any, *, gpu: bool
 ) -> _native.TensorList:
-    """Copies a list of samples, or an array whose first axis counts them.
+    """Copies a list of samples, or an array whose first axis runs over the samples.
 
-    If `gpu` allows, samples that are on the importer's GPU stay there.
+    With `gpu`, samples that are on the importer's GPU stay there.
     """
     single = isinstance(samples, (str, Mapping, *_BYTES)) or getattr(samples, "ndim", 1) == 0
     is_array = hasattr(samples, "__dlpack__") and not (
@@ -120,14 +123,14 @@ def batch(
         raise ArgumentError(f"{what} must be a list of samples, not one {type(samples).__name__}")
     row = None
     try:
-        if is_array and gpu and _goes_by_gpu(importer, spec, samples):
+        if is_array and gpu and _can_copy_on_gpu(importer, spec, samples):
             return importer.copy_gpu(spec, [export(samples, importer.stream())], True)
         samples = list(
             samples
-            if not is_array or is_torch(samples) or isinstance(samples, _OURS)
+            if not is_array or is_torch(samples) or isinstance(samples, _FOREBAY_TENSORS)
             else to_numpy(samples)[0]
         )
-        if gpu and samples and all(_goes_by_gpu(importer, spec, given) for given in samples):
+        if gpu and samples and all(_can_copy_on_gpu(importer, spec, given) for given in samples):
             return importer.copy_gpu(spec, [export(given, importer.stream()) for given in samples], False)
         copies = []
         for row in range(len(samples)):
@@ -138,10 +141,10 @@ def batch(
     return importer.copy_host(spec, copies)
 
 
-def own_sample(
+def copy_sample(
     importer: _native.Importer, spec: _native.Spec, given: Any, *, gpu: bool
 ) -> _native.HostSample | _native.TensorList:
-    """A copy of one sample for `Importer.gather`, on the GPU if it is there and `gpu` allows."""
-    if gpu and _goes_by_gpu(importer, spec, given):
+    """A copy of one sample for `Importer.gather`. With `gpu`, a sample on the GPU stays there."""
+    if gpu and _can_copy_on_gpu(importer, spec, given):
         return importer.copy_gpu(spec, [export(given, importer.stream())], False)
     return host_sample(spec, given)

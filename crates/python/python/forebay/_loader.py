@@ -1,4 +1,4 @@
-"""The loader."""
+"""`Loader`, which reads a dataset through a transform, one epoch at a time."""
 
 from __future__ import annotations
 
@@ -108,23 +108,23 @@ class Loader(Runner):
             else SampledEpochs(dataset, sampling, rank, world_size)
         )
         self._has_begun = self._has_warned = False
-        rehearse = functools.partial(self._epochs.rehearse, settings.options)
-        traced = trace(dict if transform is None else transform, self._epochs.fields(), rehearse)
+        run_dry = functools.partial(self._epochs.run_dry, settings.options)
+        traced = trace(dict if transform is None else transform, self._epochs.fields(), run_dry)
         self._start(settings, traced, self._epochs.start)
 
     @property
     def dataset(self) -> Dataset:
-        """The dataset that it reads."""
+        """The dataset that this loader reads."""
         return self._dataset
 
     @property
     def batch_size(self) -> int:
-        """The samples in a whole batch."""
+        """The number of samples in a full batch."""
         return self._batch_size
 
     @property
     def rank(self) -> int:
-        """Which share of each epoch it takes."""
+        """Which share of each epoch this loader takes."""
         return self._epochs.ranks.resolve()[0]
 
     @property
@@ -133,19 +133,19 @@ class Loader(Runner):
         return self._epochs.ranks.world_size()
 
     def __len__(self) -> int:
-        """The batches in a whole epoch, which are the same on every rank."""
+        """The number of batches in a whole epoch, which is the same on every rank."""
         return self._epochs.steps()
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[Any]:
-        """An iterator over the next epoch, which it takes with its first batch. Iterators are independent."""
+        """An independent iterator over the next epoch. The epoch is chosen when its first batch is taken."""
         return _Epoch(self)
 
     def _begin(self) -> NextBatch:
         # A program may choose its GPU after it has made its loaders, as Lightning does.
-        if not self._has_begun and self.device.startswith("cuda") and _devices.knows_the_choice():
+        if not self._has_begun and self.device.startswith("cuda") and _devices.knows_torch_choice():
             device, earlier = _devices.choose(self._settings.device), self._engine
             if device != self.device:
                 self._settings.options["device"] = device
@@ -165,19 +165,22 @@ class Loader(Runner):
 
     @property
     def sampler(self) -> _Sampler:
-        """Has `set_epoch`, where Lightning and training scripts look for it."""
+        """An object with `set_epoch`, since Lightning and training scripts call `sampler.set_epoch`."""
         return _Sampler(self.set_epoch)
 
     @property
     def batch_sampler(self) -> None:
-        """None. Lightning reads it from whatever has a `sampler`."""
+        """Always None. Lightning reads this attribute from any loader that has a `sampler`."""
 
     @property
     def _is_one_shot(self) -> bool:
         return isinstance(self._dataset, IterableDataset) and self._dataset.is_one_shot
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the epoch that the next `for` runs. That of a state just loaded keeps its position."""
+        """Chooses the epoch that the next `for` runs.
+
+        If a state was just loaded and is in that epoch, the `for` still resumes at the state's position.
+        """
         self._epochs.set_epoch(_checks.integer("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
@@ -188,8 +191,9 @@ class Loader(Runner):
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Makes the next `for` go on from `state`, with its seed. Batch size and ranks may have changed.
 
-        A state of other samples, or within an epoch of another order or other weights, is refused.
-        `strict=False` takes it, and the rest of that epoch may then skip and repeat samples.
+        A state is refused if it was saved with other samples, or in the middle of an epoch with another order
+        or other weights. `strict=False` accepts such a state, and the rest of that epoch may then skip and
+        repeat samples.
         """
         try:
             # A checkpoint library may have made the numbers into arrays.
@@ -205,13 +209,13 @@ class Loader(Runner):
         return [BadSample(*error) for error in errors]
 
     def close(self) -> None:
-        self._has_begun = True  # So that it never starts again on another GPU.
+        self._has_begun = True  # Keeps `_begin` from restarting a closed loader on another GPU.
         super().close()
         self._epochs.join()
 
 
 class _Epoch(Iterator[Any]):
-    """Not a generator, which could not go on after a batch has raised."""
+    """The iterator over one epoch. A generator would not do, as it cannot go on after a batch has raised."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader

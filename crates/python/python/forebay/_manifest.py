@@ -10,7 +10,7 @@ from ._datasets import Dataset
 from ._errors import ArgumentError
 from ._files import Place, Types, class_names, field_types, interruptibly, place, storage
 
-# Python's names for the encodings that Rust knows by another.
+# The encodings whose name in Python differs from the name in the WHATWG standard, which Rust uses.
 _WEB_NAMES = {
     "cp932": "shift_jis",
     "cp949": "euc-kr",
@@ -26,7 +26,7 @@ _WEB_NAMES = {
 
 
 def _web_name(encoding: str) -> str:
-    """The name of an encoding in the web's standard, from that or from one of Python's."""
+    """The WHATWG name of an encoding, given that name or one of Python's."""
     if not isinstance(encoding, str):
         raise ArgumentError(f'encoding must be a name, such as "windows-1252", not {encoding!r}')
     try:

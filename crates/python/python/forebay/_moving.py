@@ -22,9 +22,9 @@ _warned = False
 
 
 def map_items(function: Step, item: Any, hook: str) -> Any:
-    """Applies `function` to each leaf, and rebuilds each container as the type that it was.
+    """Applies `function` to each leaf of `item`, and rebuilds each container with its original type.
 
-    An object with a method called `hook` is a leaf, whatever else it is.
+    An object that has a method named `hook` counts as a leaf, even if it is a container.
     """
 
     def inner(part: Any) -> Any:
@@ -72,7 +72,7 @@ def _open(name: str, device: object) -> _native.Mover:
 def _moved(
     move: Callable[[_native.TensorList], _native.TensorList], importer: _native.Importer, leaf: Any
 ) -> Any:
-    """One of Forebay's tensors, or a NumPy array, as a moved tensor. Anything else gives None."""
+    """Applies `move` to a Forebay tensor or a NumPy array. Returns None for any other leaf."""
     if isinstance(leaf, _native.TensorList):
         return move(leaf)
     if isinstance(leaf, _native.Tensor):
@@ -84,7 +84,7 @@ def _moved(
 
 
 def _adopt_thread(mover: _native.Mover) -> None:
-    """Keeps the fetching thread from breaking a graph capture, and PyTorch from opening GPU 0 for it."""
+    """Prepares the fetching thread, so that it breaks no CUDA graph capture and torch does not open GPU 0."""
     mover.adopt_thread()
     torch = sys.modules.get("torch")
     if torch is not None and mover.device() != "cpu" and torch.cuda.is_available():
@@ -111,7 +111,9 @@ class _Pin:
             importer = mover.importer()
             if self.function is not None:
                 return (
-                    self.function(item, mover.device()) if _takes_two(self.function) else self.function(item)
+                    self.function(item, mover.device())
+                    if _takes_device(self.function)
+                    else self.function(item)
                 )
 
             def leaf(given: Any) -> Any:
@@ -131,7 +133,8 @@ class _Pin:
         return pin
 
 
-def _takes_two(function: Callable[..., Any]) -> bool:
+def _takes_device(function: Callable[..., Any]) -> bool:
+    """Whether the user's pinning function takes the device as its second argument."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -145,12 +148,12 @@ def _takes_two(function: Callable[..., Any]) -> bool:
 
 
 class Uploader:
-    """Moves the items of one pass."""
+    """Moves items to a device. Each pass has its own uploader."""
 
     def __init__(self, mover: _native.Mover, framework: _frameworks.Framework, device: str) -> None:
         self.mover = mover
         self.device = device
-        """Where an object that moves itself goes: the mover's, or a GPU that only torch can use."""
+        """The argument for an object's own `to()`: the mover's device, or a GPU that only torch can use."""
         self.framework = framework
         self.side_stream: Any = None
 
@@ -182,7 +185,7 @@ class Uploader:
         return leaf if moved is None else self.framework.from_dlpack(moved)
 
     def upload(self, torch: Any, tensor: Any) -> Any:
-        """Copies beside the training stream, into Forebay's pool: safe to use and drop on any stream."""
+        """Copies on a side stream into Forebay's pool. The result is safe to use and drop on any stream."""
         self.side_stream = self.side_stream or torch.cuda.Stream(self.device)
         with torch.cuda.stream(self.side_stream):
             # Not pin_memory(), which refuses an expanded tensor.

@@ -1,4 +1,4 @@
-"""Nests of dicts, tuples and lists."""
+"""Nests: dicts, tuples and lists inside each other, to any depth. Anything else in a nest is a leaf."""
 
 import collections
 import operator
@@ -21,7 +21,7 @@ def leaves(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    """The same nest around other leaves, which are made in the order of `leaves`."""
+    """A copy of `nest` with `function` applied to each leaf, in the order of `leaves`."""
     if isinstance(nest, Mapping):
         return {key: map_leaves(function, item) for key, item in nest.items()}
     if isinstance(nest, (tuple, list)):
@@ -33,7 +33,7 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
 
 
 def to_json(nest: Any) -> Any:
-    """A nest of integers, in a form that JSON keeps the types and the order of."""
+    """Encodes a nest of integers so that JSON preserves the containers' types and the order of keys."""
     if isinstance(nest, Mapping):
         if not all(key is None or type(key) in (str, int, bool) for key in nest):
             raise GraphError(f"only strings and integers can be serialized as keys, not {list(nest)!r}")

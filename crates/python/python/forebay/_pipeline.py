@@ -1,4 +1,4 @@
-"""A transform without a dataset."""
+"""`Pipeline`, which runs a transform without a dataset."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from typing import Any
 from . import _checks, _inputs, _native, _nest, _spec, _threads
 from ._array import shape
 from ._errors import ArgumentError, GraphError
-from ._runner import Runner, Settings, outcome
+from ._runner import Runner, Settings, error_of
 from ._trace import Traced, Transform, trace
-from ._tracer import Rehearsal
+from ._tracer import DryRun
 
 
 class _NoSampleYet(BaseException):
-    """Ends a trace that has to see a sample. Not an Exception, which a transform might catch."""
+    """Aborts a trace that needs a real sample. It is no Exception, so that transforms do not catch it."""
 
 
-def _without_samples(rehearsal: Rehearsal) -> Iterator[Exception | None]:
+def _without_samples(_: DryRun) -> Iterator[Exception | None]:
     raise _NoSampleYet
 
 
@@ -57,7 +57,7 @@ class Pipeline(Runner):
         try:
             traced = trace(transform, fields, _without_samples)
         except _NoSampleYet:
-            # Until then a pipeline that does next to nothing holds the device and checks the inputs.
+            # Until the first run, a trivial pipeline keeps the device open and checks the inputs.
             self._untraced, self._tracing = transform, threading.Lock()
             traced = trace(lambda sample: shape(sample[fields[0][0]]), fields, _without_samples)
         self._start(settings, traced, _native.Pipeline)
@@ -90,23 +90,22 @@ class Pipeline(Runner):
         return self._deliver(_threads.wait(self._engine.start(lists, None).wait))
 
     def _trace_on(self, lists: list[tuple[str, _native.TensorList]]) -> None:
+        """Traces the real transform, now that the first batch can show its `fb.python` result types."""
         with self._tracing:
             if self._untraced is not None:
                 self._engine.start(lists, None).wait()  # Checks the inputs.
-                traced = trace(
-                    self._untraced, self._engine.inputs(), functools.partial(self._rehearse, lists)
-                )
+                traced = trace(self._untraced, self._engine.inputs(), functools.partial(self._run_dry, lists))
                 self._start(self._settings, traced, _native.Pipeline)
                 self._untraced = None
 
-    def _rehearse(
-        self, lists: list[tuple[str, _native.TensorList]], rehearsal: Rehearsal
+    def _run_dry(
+        self, lists: list[tuple[str, _native.TensorList]], dry_run: DryRun
     ) -> Iterator[Exception | None]:
-        pipeline = _native.Pipeline(rehearsal.graph, {**self._settings.options, "threads": 1})
-        if rehearsal.batched:
-            yield outcome(pipeline.start(lists, (0, 0)).wait)
+        pipeline = _native.Pipeline(dry_run.graph, {**self._settings.options, "threads": 1})
+        if dry_run.batched:
+            yield error_of(pipeline.start(lists, (0, 0)).wait)
         for row in range(len(lists[0][1])):
-            yield outcome(
+            yield error_of(
                 pipeline.start([(name, samples[row]._list()) for name, samples in lists], (0, row)).wait
             )
 
@@ -137,7 +136,7 @@ class Pipeline(Runner):
         if not isinstance(text, (str, bytes)):
             raise ArgumentError(f"deserialize takes the text that serialize gave, not {type(text).__name__}")
         try:
-            # As json does, this also takes the UTF-16 that some Windows shells write.
+            # Like json.loads, accept the UTF-16 that some Windows shells write.
             text = (
                 text.decode(json.detect_encoding(text)) if isinstance(text, bytes) else text.encode().decode()
             )

@@ -14,19 +14,19 @@ from ._loader import Loader
 Item = TypeVar("Item")
 Self = TypeVar("Self", bound="Prefetcher[Any]")
 MakeStep: TypeAlias = Callable[[], Callable[[Any], Any]]
-"""Called as a pass begins, to give what is done to each item."""
+"""Called at the start of each pass. It returns the function to apply to each item."""
 
 
 class Prefetcher(Generic[Item]):
-    """Items fetched ahead on a thread: what `prefetch`, `pin_memory` and `to_device` give.
+    """Items fetched ahead on a thread: what `prefetch`, `pin_memory` and `to_device` return.
 
-    Each `for` is a pass of its own, unless the source is an iterator, which just goes on. An error arrives
-    after the items before it, and the pass goes on if the source does. It pickles without its fetched
-    items, if its source does.
+    Each `for` starts a new pass over the source, unless the source is an iterator, which continues where it
+    was. An error arrives after the items before it, and the pass goes on if the source can. A prefetcher can
+    be pickled if its source can; the fetched items are left out.
     """
 
     _is_lazy = False
-    """Whether a pass leaves the source alone until its first item is asked for."""
+    """Whether a pass waits for the first request before it reads from the source."""
 
     def __init__(self, source: Iterable[Any], depth: int, step: MakeStep | None = None) -> None:
         if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
@@ -35,22 +35,22 @@ class Prefetcher(Generic[Item]):
         self._depth = _checks.integer("depth", depth, 1)
         self._step = step
         self._fetchers: weakref.WeakSet[Fetcher] = weakref.WeakSet()
-        self._only_pass: _Pass[Item] | None = None  # That over a source which cannot start again.
+        self._shared_pass: _Pass[Item] | None = None  # Only for a source that cannot be restarted.
         self._paused = self._closed = False
 
     def __iter__(self) -> Iterator[Item]:
         if self._closed:
             raise StateError("this iterable is closed; make a new one")
-        if self._only_pass is not None and not self._only_pass.fetcher.is_spent:
-            return self._only_pass
+        if self._shared_pass is not None and not self._shared_pass.fetcher.is_spent:
+            return self._shared_pass
         for earlier in list(self._fetchers):
-            earlier.make_way()
+            earlier.release_source()
         step = self._step and self._step()
         fetcher = Fetcher(self._source, step, self._depth, paused=self._paused, lazy=self._is_lazy)
         self._fetchers.add(fetcher)
         items = _Pass[Item](fetcher)
         if self._is_one_shot:
-            self._only_pass = items
+            self._shared_pass = items
         return items
 
     def __len__(self) -> int:
@@ -63,26 +63,26 @@ class Prefetcher(Generic[Item]):
 
     @property
     def sampler(self) -> Any:
-        """The source's, if it has one. Lightning sets the epoch through it."""
+        """The source's sampler, if it has one. Lightning sets the epoch through the sampler."""
         return self._source.sampler
 
     @property
     def batch_sampler(self) -> Any:
-        """The source's, if it has one."""
+        """The source's batch sampler, if it has one."""
         return self._source.batch_sampler
 
     @property
     def _is_one_shot(self) -> bool:
-        """Whether the source goes on where it was, so that a new pass would lose what was fetched."""
+        """Whether the source cannot be restarted, so that a new pass would lose the fetched items."""
         source = self._source
         return (
             source._is_one_shot if isinstance(source, (Loader, Prefetcher)) else isinstance(source, Iterator)
         )
 
     def pause(self) -> None:
-        """Stops fetching ahead, and returns once the source is left alone.
+        """Stops fetching ahead, and returns once the source is no longer being read.
 
-        Items can still be taken: when the fetched ones run out, each call fetches just its own.
+        Items can still be taken. When the fetched ones run out, each `next` fetches one item.
         """
         self._set_paused(True)
 
@@ -96,7 +96,7 @@ class Prefetcher(Generic[Item]):
             fetcher.set_paused(paused)
 
     def _stop(self) -> None:
-        fetchers, self._only_pass = list(self._fetchers), None
+        fetchers, self._shared_pass = list(self._fetchers), None
         self._fetchers.clear()
         for fetcher in fetchers:
             fetcher.stop()
@@ -108,7 +108,7 @@ class Prefetcher(Generic[Item]):
         self._paused = False
 
     def close(self) -> None:
-        """Ends the passes for good. The source itself is left open."""
+        """Ends all passes and refuses new ones. The source itself is left open."""
         self._closed = True
         self._stop()
 
@@ -123,9 +123,10 @@ class Prefetcher(Generic[Item]):
 
 
 class _LoaderPrefetcher(Prefetcher[Item]):
-    """A wrapper of a `Loader`, with its epochs and its state. Trainers look for these methods."""
+    """Wraps a `Loader`, and forwards the methods for epochs and state that trainers look for."""
 
-    # A loader's epoch, ranks and loaded position are taken with its first batch.
+    # A loader fixes its epoch, its ranks and its resume position at the first batch. Fetching that batch
+    # early would miss later calls to `set_epoch` and `load_state_dict`.
     _is_lazy = True
 
     def set_epoch(self, epoch: int) -> None:
@@ -147,7 +148,7 @@ class _LoaderPrefetcher(Prefetcher[Item]):
 
 
 class _Pass(Iterator[Item]):
-    """Dropping it ends its thread."""
+    """The iterator over one pass. Dropping the iterator ends the fetching thread."""
 
     def __init__(self, fetcher: Fetcher) -> None:
         self.fetcher = fetcher

@@ -10,22 +10,22 @@ from typing import Any, TypeAlias, TypeVar
 
 from . import _callers, _checks, _frameworks, _inputs, _native, _spec
 from ._errors import ArgumentError, GraphError, SampleError
-from ._threads import OneThread, thread_of
+from ._threads import DedicatedThread, thread_of
 from ._trace import Output
-from ._tracer import Rehearsal, Tracer, current, user_location
+from ._tracer import DryRun, Tracer, current, user_location
 from ._value import Value, id_of
 
 T = TypeVar("T")
 Failures: TypeAlias = list[tuple[int, Exception]] | None
-"""Where bad samples are replaced: for the row and the exception of each."""
+"""Collects the row and the exception of each bad sample. None if the first failure should raise."""
 
-_REHEARSALS = 64
-"""The most samples or batches that are tried, to find one that reaches the function and succeeds."""
+_MAX_DRY_RUN_STEPS = 64
+"""The most samples or batches to try, in search of one that reaches the function and succeeds."""
 
 
 @dataclass
 class UserCode:
-    """A context that lets an exception through with its type and traceback, noting where it was raised."""
+    """A context for the user's code. Exceptions keep their type and traceback, and get `where` as a note."""
 
     where: str
 
@@ -34,7 +34,7 @@ class UserCode:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, StopIteration):
-            # Passed on as it is, it would end the epoch without a word.
+            # An unchanged StopIteration would end the epoch silently.
             raise RuntimeError(f"StopIteration was raised {self.where}") from error
         if error is not None and hasattr(error, "add_note"):
             error.add_note(f"Raised {self.where}")
@@ -42,6 +42,8 @@ class UserCode:
 
 @dataclass
 class _Call:
+    """One use of `fb.python` in a transform."""
+
     function: Callable[..., Any]
     inputs: list[Output]
     count: int
@@ -49,20 +51,24 @@ class _Call:
     gpu: bool
     name: str
     specs: list[_native.Spec] | None
-    threads: list[OneThread]
-    """The function's thread, then the transform's, kept for other loaders. Empty if concurrent."""
+    threads: list[DedicatedThread]
+    """The function's thread, which runs it, and then the transform's. Empty if `concurrent`.
+
+    Holding the transform's thread keeps it alive, so that other loaders with this transform share it.
+    """
 
     def on_thread(self, work: Callable[..., T], *arguments: Any) -> T:
-        def as_a_lane() -> T:
-            # The function may call back into Forebay, but this is not the user's thread.
+        def on_worker() -> T:
+            # The function may call back into Forebay, which must not mistake this thread for the training
+            # thread.
             _native.Upkeep().adopt_thread()
             return work(*arguments)
 
         _callers.note_this_thread()
-        return self.threads[0].call(as_a_lane) if self.threads else work(*arguments)
+        return self.threads[0].call(on_worker) if self.threads else work(*arguments)
 
     def arguments(self, lists: Sequence[_native.TensorList]) -> list[Any]:
-        """Each input as a list of samples, or for a batched function, stacked where it can be."""
+        """Each input as a list of samples. For a batched function, samples of one shape are stacked."""
         framework = _frameworks.load(None if self.gpu else "numpy")
         return [
             framework.convert(
@@ -83,7 +89,7 @@ class _Call:
         return results
 
     def learn(self, lists: Sequence[_native.TensorList], index: int) -> None:
-        """Takes the types of the results from a batch, or from its first sample."""
+        """Sets `specs` by calling the function on the batch, or on its first sample if not `batched`."""
         arguments = [given if self.batched else given[0] for given in self.arguments(lists)]
         results = self.results(arguments, f"sample {index}")
         try:
@@ -128,12 +134,12 @@ class _Call:
     def run_one(
         self, specs: list[_native.Spec], arguments: list[Any], importers: list[_native.Importer], index: int
     ) -> list[Any]:
-        """Copies of one sample's results, made at once, as the function may reuse its buffer."""
+        """Calls the function on one sample. Copies the results, whose buffers the next call may reuse."""
         copies = []
         results = self.results(arguments, f"sample {index}")
         for at, (result, spec, importer) in enumerate(zip(results, specs, importers, strict=True)):
             try:
-                copies.append(_inputs.own_sample(importer, spec, result, gpu=self.gpu))
+                copies.append(_inputs.copy_sample(importer, spec, result, gpu=self.gpu))
             except (TypeError, ValueError) as error:
                 reason = f"result {at} must be {spec}, but {error}. {_ADVICE}"
                 raise SampleError(
@@ -158,7 +164,7 @@ class _Call:
                     raise
                 failures.append((row, error))
                 rows.append([])
-        # A row that failed is left out later, so any other may fill it.
+        # Failed rows are dropped later, so any successful row can hold their place.
         filler = next(filter(None, rows), None)
         if filler is None:
             return None
@@ -171,8 +177,13 @@ class _Call:
 _ADVICE = "The type is that of the first sample, unless outputs= gives it as an fb.Spec"
 
 
-def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: str) -> Exception | None:
-    """Runs the graph so far until the function has shown its types. Gives the first error on the way."""
+def _dry_run_function(
+    tracer: Tracer, call: _Call, inputs: list[_native.Id], location: str
+) -> Exception | None:
+    """Runs the graph so far on real samples, until the function has returned and so shown its types.
+
+    Returns the first error that a sample raised on the way, if any.
+    """
     flag = _native.Spec("bool", 0, None)
 
     def learn(
@@ -188,15 +199,16 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
         inputs,
         location,
     )[0]
-    # Through the open conditionals, so that the function never sees a sample of another branch.
+    # Merge the value out through each open conditional, so that the function never sees a sample of another
+    # branch.
     for depth, (branch, when) in reversed(list(enumerate(tracer.arms))):
         graph.enter(tracer.arms[depth - 1] if depth else None)
         value = graph.merge(branch, value, (branch, 0)) if when else graph.merge(branch, (branch, 0), value)
     graph.output("reached", value, False)
     first = None
-    assert tracer.rehearse is not None
+    assert tracer.run_dry is not None
     for error in itertools.islice(
-        tracer.rehearse(Rehearsal(graph, bool(tracer.arms), call.batched)), _REHEARSALS
+        tracer.run_dry(DryRun(graph, bool(tracer.arms), call.batched)), _MAX_DRY_RUN_STEPS
     ):
         if isinstance(error, GraphError):
             raise error
@@ -209,22 +221,24 @@ def _rehearse(tracer: Tracer, call: _Call, inputs: list[_native.Id], location: s
 def _learn_specs(
     tracer: Tracer, call: _Call, values: Sequence[Value], inputs: list[_native.Id], location: str
 ) -> list[_native.Spec]:
-    if tracer.rehearse is None:
-        if not tracer.learned:
+    """The types of the function's results. The first trace finds them by a dry run, for later traces too."""
+    if tracer.run_dry is None:
+        if not tracer.learned_specs:
             raise GraphError(f"{call.name} was not there before")
-        return tracer.learned.pop(0)
-    error = _rehearse(tracer, call, inputs, location)
+        return tracer.learned_specs.pop(0)
+    error = _dry_run_function(tracer, call, inputs, location)
     specs = call.specs
     if specs is None:
-        # No sample tells. Assume that it keeps its inputs' types, and let its errors come in their place.
-        tracer.doubts.append(
+        # No sample showed the types. Assume that the results have the types of the inputs, and let the
+        # function's errors be raised with their batches.
+        tracer.dry_run_errors.append(
             error or GraphError(f"no sample reached {call.name}; give its types as outputs=fb.Spec(...)")
         )
         alike = [_native.Spec(value.dtype, value.ndim, None) for value in values] or [
             _native.Spec("int64", 0, None)
         ]
         specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
-    tracer.learned.append(specs)
+    tracer.learned_specs.append(specs)
     return specs
 
 
@@ -274,7 +288,7 @@ def python(
     ids = tracer.graph.call(
         {
             "name": name,
-            "run": tracer.lend(functools.partial(call.on_thread, call.run)),
+            "run": tracer.weak_callback(functools.partial(call.on_thread, call.run)),
             "inputs": len(inputs),
             "outputs": call.specs,
             "gpu": call.gpu,

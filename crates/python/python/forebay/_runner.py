@@ -43,7 +43,7 @@ class Settings:
     ) -> None:
         self.framework = _frameworks.load(framework)
         self.device = device = _devices.name_of(device)
-        """As it was asked for."""
+        """The device as the user named it. `options` has the one that was chosen."""
         self.options: _native._Options = {
             "device": _devices.choose(device),
             "seed": _checks.integer("seed", seed, 0),
@@ -56,6 +56,8 @@ class Settings:
 
 
 class Runner:
+    """The base of `Loader` and `Pipeline`. It owns the Rust engine, and converts the engine's batches."""
+
     _engine: Native
 
     def _start(
@@ -85,7 +87,7 @@ class Runner:
 
     @property
     def device(self) -> str:
-        """The device that it runs on, such as "cuda:0"."""
+        """The device in use, such as "cuda:0"."""
         return self._engine.device()
 
     def explain(self) -> str:
@@ -104,7 +106,7 @@ class Runner:
         return stats
 
     def close(self) -> None:
-        """Ends the threads and frees all memory but that of batches which are still held."""
+        """Ends the threads and frees all memory, except for the batches that you still hold."""
         self._engine.close()
 
     def __enter__(self: Self) -> Self:
@@ -119,8 +121,8 @@ class Runner:
         )
 
 
-def outcome(step: Callable[[], object]) -> Exception | None:
-    """What a rehearsal's step raised, if anything."""
+def error_of(step: Callable[[], object]) -> Exception | None:
+    """Runs one step of a dry run, and returns the exception that it raised, if any."""
     try:
         _threads.wait(step)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Epochs of a dataset with a length, whose batches Rust's sampler names."""
+"""Epochs of a dataset that has a length. The sampler in Rust chooses each batch's samples."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from . import _native, _ranks
 from ._datasets import Dataset
 from ._errors import ArgumentError, SampleError
-from ._runner import Delivered, NextBatch, outcome
+from ._runner import Delivered, NextBatch, error_of
 from ._trace import Fields
-from ._tracer import Rehearsal
+from ._tracer import DryRun
 
 _REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
 
 
 class SampledEpochs:
+    """The part of a `Loader` that is specific to datasets with a length; see also `IterableEpochs`."""
+
     loader: _native.Loader
 
     def __init__(
@@ -25,26 +27,26 @@ class SampledEpochs:
         self.ranks = _ranks.Ranks(rank, world_size)
         self._dataset = dataset._native
         self._sampling = sampling
-        self._given = (rank or 0, world_size) if world_size else (0, 1)
+        self._initial_ranks = (rank or 0, world_size) if world_size else (0, 1)
 
     def fields(self) -> Fields:
         return self._dataset.sample_fields()
 
-    def rehearse(self, options: _native._Options, rehearsal: Rehearsal) -> Iterator[Exception | None]:
+    def run_dry(self, options: _native._Options, dry_run: DryRun) -> Iterator[Exception | None]:
         sampling: _native._Sampling = {
             **self._sampling,
-            "batch_size": self._sampling["batch_size"] if rehearsal.batched else 1,
-            "shuffle": rehearsal.anywhere,
+            "batch_size": self._sampling["batch_size"] if dry_run.batched else 1,
+            "shuffle": dry_run.shuffle,
             "last_batch": "partial",
             "replace": False,
             "prefetch": 1,
         }
-        loader = _native.Loader(self._dataset, rehearsal.graph, sampling, {**options, "threads": 1})
+        loader = _native.Loader(self._dataset, dry_run.graph, sampling, {**options, "threads": 1})
         epoch = loader.epoch()
-        return (outcome(epoch.next) for _ in range(loader.steps(1)))
+        return (error_of(epoch.next) for _ in range(loader.steps(1)))
 
     def start(self, graph: _native.Graph, options: _native._Options) -> _native.Loader:
-        """Called again when the loader moves to another GPU, and then keeps its state."""
+        """Creates the Rust loader. A second call, to move to another GPU, carries the state over."""
         make = functools.partial(_native.Loader, self._dataset, graph, self._sampling, options)
         try:
             loader = make()
@@ -52,7 +54,7 @@ class SampledEpochs:
             # The loader whose classes clash with these may be one that is only left in a reference cycle.
             gc.collect()
             loader = make()
-        loader.set_rank(*self._given)
+        loader.set_rank(*self._initial_ranks)
         if hasattr(self, "loader"):
             loader.load_state(self.loader.save_state(), True)
         self.loader = loader
@@ -80,4 +82,4 @@ class SampledEpochs:
         self.loader.set_epoch(epoch)
 
     def join(self) -> None:
-        """It has no threads of its own."""
+        """Does nothing, as no Python thread reads this kind of dataset."""

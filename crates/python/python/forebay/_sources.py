@@ -18,15 +18,16 @@ from ._datasets import Dataset
 from ._errors import ArgumentError, SampleError, StateError
 from ._python import UserCode
 from ._spec import DTYPES
-from ._threads import OneThread, thread_of
+from ._threads import DedicatedThread, thread_of
 from ._trace import Fields
 
 T = TypeVar("T")
 
-_TRIED_FOR_FIELDS = 16
+# How many samples are tried, in search of one that can be read and so shows the fields.
+_MAX_FIELD_PROBES = 16
 
-_ADDED = ("index", "valid")
-_FINGERPRINTED = 64
+_BUILT_IN_FIELDS = ("index", "valid")
+_FINGERPRINT_SAMPLES = 64
 """How many evenly spread samples a fingerprint covers. Saved states depend on it."""
 
 
@@ -34,7 +35,7 @@ def _check_names(names: Iterable[object]) -> None:
     for name in names:
         if name != _checks.printable(name):
             raise ArgumentError(f"a field's name must be a string, not {name!r}")
-        if name in _ADDED:
+        if name in _BUILT_IN_FIELDS:
             raise ArgumentError(f"every sample already has a field {name!r}; call yours something else")
 
 
@@ -69,26 +70,27 @@ def copy_fields(sample: object, index: int, fields: Fields) -> list[_native.Host
 
 
 def _holds_its_samples(source: Any) -> bool:
-    """Whether indexing only looks up what is stored, and so runs none of the user's code."""
+    """Whether indexing `source` only looks up stored values, and so runs none of the user's code."""
     if isinstance(source, _Rows):
         return all(map(_holds_its_samples, source.columns.values()))
     return type(source) in (list, tuple, range, np.ndarray, np.memmap)
 
 
 def _fingerprint(source: Any, fields: Fields) -> int:
-    """Of the fields, and of some stored samples. Samples that are computed may differ from run to run."""
+    """A hash of the fields and of some stored samples. Computed samples may vary, so are left out."""
     described: list[object] = [(name, spec.dtype, spec.ndim) for name, spec in fields]
     if _holds_its_samples(source):
         last = len(source) - 1
-        for index in sorted({last * at // (_FINGERPRINTED - 1) for at in range(_FINGERPRINTED)}):
-            with contextlib.suppress(SampleError):  # It is raised again in its place.
+        for index in sorted({last * at // (_FINGERPRINT_SAMPLES - 1) for at in range(_FINGERPRINT_SAMPLES)}):
+            # The error is raised again when the sample's batch is read.
+            with contextlib.suppress(SampleError):
                 copies = copy_fields(source[index], index, fields)
                 described += [(list(shape), hashlib.sha256(data).hexdigest()) for shape, data in copies]
     return int.from_bytes(hashlib.sha256(json.dumps(described).encode()).digest()[:8], "little")
 
 
-def _thread_of(source: Any) -> OneThread:
-    """PyTorch's subsets of one dataset share its file handles, and so its thread."""
+def _thread_of(source: Any) -> DedicatedThread:
+    """The thread that reads `source`. PyTorch subsets share their dataset's file handles, and its thread."""
     subset: Any = getattr(sys.modules.get("torch.utils.data"), "Subset", ())
     while isinstance(source, subset):
         source = source.dataset
@@ -96,9 +98,9 @@ def _thread_of(source: Any) -> OneThread:
 
 
 def _first_readable(source: Any, length: int) -> object:
-    """A sample that shows the fields. The error of one before it comes in its place in the epoch."""
+    """The first sample that can be read. Errors of earlier samples are raised again with their batches."""
     errors = []
-    for index in range(min(length, _TRIED_FOR_FIELDS)):
+    for index in range(min(length, _MAX_FIELD_PROBES)):
         try:
             return source[index]
         except Exception as error:
@@ -112,7 +114,7 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
     def on_thread(work: Callable[[], T]) -> T:
         return thread.call(work) if thread else work()
 
-    # These calls too, as the first one may open what later ones use.
+    # These calls also run on the source's thread, since the first call may open files that later calls use.
     length = on_thread(lambda: len(source))
     if length == 0:
         raise ArgumentError("the dataset has no samples")
@@ -129,7 +131,7 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
         return on_thread(lambda: copy_sample(index, names))
 
     native = _native.from_python(weakref.proxy(read), length, fields, _fingerprint(source, fields))
-    return Dataset(native, lent=read)
+    return Dataset(native, callbacks=read)
 
 
 class IterableDataset(Dataset):
@@ -144,23 +146,28 @@ class IterableDataset(Dataset):
         except StopIteration:
             raise ArgumentError("the dataset has no samples") from None
         self._specs = _fields_of(first)
-        # The first pass has begun. What is read ahead of it, an error too, is kept for it.
+        # Finding the fields has begun the first pass. The samples read so far, and any error, are kept for
+        # that pass.
         self._ahead: list[list[_native.HostSample] | Exception] = [copy_fields(first, 0, self._specs)]
         self._begun: Iterator[list[_native.HostSample]] | None = self._copies(iterator, 1)
-        self._note_surroundings()
+        self._snapshot_source()
 
-    def _note_surroundings(self) -> None:
-        self._job, self._attributes = _ranks.find_job(), dict(getattr(self._source, "__dict__", {}))
+    def _snapshot_source(self) -> None:
+        """Records what `_may_be_outdated` compares with."""
+        self._rank_info, self._attributes = (
+            _ranks.find_rank_info(),
+            dict(getattr(self._source, "__dict__", {})),
+        )
 
     def _may_be_outdated(self) -> bool:
-        """Whether the source might now give another pass than the one that was begun to learn its fields.
+        """Whether a new pass might differ from the one that was begun to find the fields.
 
-        Otherwise that pass goes on, since opening a stream again may lose what was read from it.
+        If not, the begun pass is continued, since opening a stream again may lose what was read from it.
         """
         attributes = getattr(self._source, "__dict__", {})
         return not self.is_one_shot and (
             hasattr(self._source, "set_epoch")
-            or self._job != _ranks.find_job()
+            or self._rank_info != _ranks.find_rank_info()
             or attributes.keys() != self._attributes.keys()
             or any(value is not self._attributes[name] for name, value in attributes.items())
         )
@@ -180,7 +187,7 @@ class IterableDataset(Dataset):
         return (copy_fields(sample, index, self._specs) for index, sample in enumerate(samples, first))
 
     def peek(self) -> Iterator[list[_native.HostSample]]:
-        """The first samples, without using them up."""
+        """Yields the first samples, and keeps them for the first pass."""
         for at in itertools.count():
             if at == len(self._ahead):
                 try:
@@ -190,14 +197,14 @@ class IterableDataset(Dataset):
                 except Exception as error:
                     self._ahead.append(error)
                 finally:
-                    self._note_surroundings()
+                    self._snapshot_source()
             sample = self._ahead[at]
             if isinstance(sample, Exception):
                 return
             yield sample
 
     def samples(self) -> Iterator[list[_native.HostSample]]:
-        """One pass, of copies."""
+        """Yields a copy of each sample in one pass over the source."""
         begun, self._begun = self._begun, None
         if begun is None and self.is_one_shot:
             raise StateError(
@@ -235,6 +242,8 @@ def from_python(source: Any, *, concurrent: bool = False) -> Dataset:
 
 
 class _Rows:
+    """Columns, seen as a map-style dataset of dicts."""
+
     def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
         self.columns = columns
 
@@ -283,13 +292,15 @@ def arrays(**arrays: Any) -> Dataset:
 
     columns = []
     for name, view in views.items():
-        reaches = [
+        # Find the range of bytes that the view covers. With a negative stride, the range starts before the
+        # first element.
+        extents = [
             (length - 1) * stride
             for length, stride in zip(view.shape, view.strides, strict=True)
             if view.size
         ]
-        before = -sum(reach for reach in reaches if reach < 0)
-        size = sum(map(abs, reaches)) + view.itemsize if view.size else 0
+        before = -sum(extent for extent in extents if extent < 0)
+        size = sum(map(abs, extents)) + view.itemsize if view.size else 0
         memory: _native._NumpyBytes = {"owner": view, "address": view.ctypes.data - before, "len": size}
         columns.append((name, memory, view.dtype.name, view.shape, before, view.strides))
     return Dataset(_native.arrays(columns))

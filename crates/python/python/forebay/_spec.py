@@ -11,7 +11,7 @@ DTYPES = ("bool", *INTEGERS, "float16", "bfloat16", "float32", "float64")
 
 
 def dtype_name(dtype: Any, error: type[Error] = ArgumentError) -> str:
-    """The name of a dtype that is given as text, or as Python's, NumPy's, PyTorch's or JAX's."""
+    """The name of a dtype that is given as a string, or as a type of Python, NumPy, PyTorch or JAX."""
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
     aliases = {"bool_": "bool", "int": "int64", "float": "float64"}
     return _checks.choice("dtype", aliases.get(name, name), DTYPES, error)

@@ -11,15 +11,17 @@ from typing import NoReturn
 from . import _native, _ranks
 from ._background import Background
 from ._errors import ArgumentError, StateError
-from ._runner import Delivered, NextBatch, outcome
+from ._runner import Delivered, NextBatch, error_of
 from ._sources import IterableDataset
 from ._trace import Fields
-from ._tracer import Rehearsal
+from ._tracer import DryRun
 
-_ADDED = [("index", _native.Spec("int64", 0, None)), ("valid", _native.Spec("bool", 0, None))]
+_BUILT_IN_FIELDS = [("index", _native.Spec("int64", 0, None)), ("valid", _native.Spec("bool", 0, None))]
 
 
 class _Reader(Background):
+    """The thread that reads one pass of an iterable source, and pushes its batches into `feed`."""
+
     def __init__(
         self,
         feed: _native.Feed,
@@ -55,7 +57,7 @@ class _Reader(Background):
 
 
 class _Pass:
-    """The consumer's end of a reader. Dropping it ends the thread."""
+    """The consumer's end of a `_Reader`. Dropping this object ends the reader's thread."""
 
     def __init__(self, reader: _Reader) -> None:
         self.reader, self.has_ended = reader, False
@@ -70,10 +72,12 @@ class _Pass:
 
 
 class IterableEpochs:
+    """The part of a `Loader` that is specific to iterable sources; see also `SampledEpochs`."""
+
     def __init__(
         self, dataset: IterableDataset, sampling: _native._Sampling, rank: int | None, world_size: int | None
     ) -> None:
-        self.ranks = _ranks.Ranks(rank, world_size or 1)  # It shards itself.
+        self.ranks = _ranks.Ranks(rank, world_size or 1)  # An iterable source does its own sharding.
         refused = {
             "shuffle": sampling["shuffle"] or sampling["weights"] is not None,
             "shard": self.ranks.world_size() > 1,
@@ -85,23 +89,23 @@ class IterableEpochs:
             )
         self._dataset = dataset
         self._sampling = sampling
-        self._is_alone = world_size is not None
+        self._has_explicit_world_size = world_size is not None
         self._next_epoch = 0
         self._readers: weakref.WeakSet[_Reader] = weakref.WeakSet()
-        self._only_pass: _Pass | None = None  # That over an iterator.
+        self._shared_pass: _Pass | None = None  # Only for a source that cannot be restarted.
 
     def fields(self) -> Fields:
-        return [*self._dataset._fields(), *_ADDED]
+        return [*self._dataset._fields(), *_BUILT_IN_FIELDS]
 
-    def rehearse(self, options: _native._Options, rehearsal: Rehearsal) -> Iterator[Exception | None]:
-        loader = _native.FedLoader(None, rehearsal.graph, self._sampling, {**options, "threads": 1})
+    def run_dry(self, options: _native._Options, dry_run: DryRun) -> Iterator[Exception | None]:
+        loader = _native.FedLoader(None, dry_run.graph, self._sampling, {**options, "threads": 1})
         feed = loader.feed(options["seed"], 0)
-        samples, size = self._dataset.peek(), self._sampling["batch_size"] if rehearsal.batched else 1
+        samples, size = self._dataset.peek(), self._sampling["batch_size"] if dry_run.batched else 1
         for first in itertools.count(0, size):
             if not (rows := list(itertools.islice(samples, size))):
                 return
             feed.push_rows(rows, first, 0, 0)
-            yield outcome(feed.next)
+            yield error_of(feed.next)
 
     def start(self, graph: _native.Graph, options: _native._Options) -> _native.FedLoader:
         self.loader, self._seed = _native.FedLoader(None, graph, self._sampling, options), options["seed"]
@@ -117,21 +121,22 @@ class IterableEpochs:
         self._next_epoch = epoch
 
     def begin(self) -> NextBatch:
-        # An iterator cannot start again, so it goes on, and loses nothing that was read ahead.
-        if self._only_pass is not None and not self._only_pass.has_ended:
-            return self._only_pass
-        # A pass that was left early may still be reading from a file that the new one shares.
+        # An iterator cannot be restarted. Continue its pass, so that no batch that was read ahead is lost.
+        if self._shared_pass is not None and not self._shared_pass.has_ended:
+            return self._shared_pass
+        # An abandoned pass may still be reading from a file that the new pass shares.
         for earlier in list(self._readers):
             if earlier.is_stopped:
                 earlier.join()
-        # Each rank counts its samples from 0. Positions far apart give each its own random values.
-        offset = 0 if self._is_alone else (_ranks.find_job().rank or 0) << 40
+        # Each rank counts its samples from 0, and random values are keyed by position. So each rank's
+        # positions get an offset.
+        offset = 0 if self._has_explicit_world_size else (_ranks.find_rank_info().rank or 0) << 40
         feed = self.loader.feed(self._seed, self._next_epoch)
         self._next_epoch = (self._next_epoch + 1) % 2**64
         reader = _Reader(feed, self._dataset.samples(), self._sampling, offset % 2**64)
         self._readers.add(reader)
         batches = _Pass(reader)
-        self._only_pass = batches if self._dataset.is_one_shot else None
+        self._shared_pass = batches if self._dataset.is_one_shot else None
         return batches
 
     def join(self) -> None:

@@ -1,8 +1,8 @@
-"""One thread for user code that may not be thread-safe.
+"""Runs user code that may not be thread-safe: each source or function on one thread, and one at a time.
 
-A lock alone would not do: sqlite connections and `threading.local` values belong to the thread that made
-them. Nor would the threads alone: two sources may be views of one dataset with one file handle. So the
-threads take turns.
+A lock alone is not enough, because sqlite connections and `threading.local` values belong to the thread that
+made them. A thread for each source is not enough either, because two sources may be views of one dataset with
+one file handle. So the threads also take turns, by holding a process-wide lock.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _Calls: TypeAlias = "queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | N
 _LONG_WAIT = 60.0
 
 _turns: dict[int, threading.Lock] = {}
-"""By process, since a fork may leave the parent's locked."""
+"""The lock that user code holds during its turn, by process id. A fork may copy the parent's lock held."""
 _this_thread = threading.local()
 
 
@@ -40,7 +40,7 @@ def _take_turn() -> None:
 
 
 def _end_turn() -> bool:
-    """Tells whether this thread had the turn."""
+    """Releases the turn, and returns whether this thread had it."""
     turn = vars(_this_thread).pop("turn", None)
     if turn is not None:
         turn.release()
@@ -48,7 +48,7 @@ def _end_turn() -> bool:
 
 
 def wait(work: Callable[[], T]) -> T:
-    """Runs what may wait for user code. If the caller is such code itself, it gives up its turn meanwhile."""
+    """Calls `work`, which may wait for user code. A caller that holds the turn gives it up meanwhile."""
     had_turn = _end_turn()
     try:
         return work()
@@ -63,7 +63,7 @@ def _answer(reply: Future[T], function: Callable[[], T]) -> None:
         reply.set_result(function())
     except BaseException as error:
         reply.set_exception(error)
-        del reply  # The traceback holds this frame, which would close a cycle.
+        del reply  # The traceback holds this frame, so the variable would make a reference cycle.
     finally:
         _end_turn()
 
@@ -75,9 +75,9 @@ def _serve(calls: _Calls) -> None:
 
 
 class _Worker:
-    """A thread that starts at the first call in each process, and ends when this is collected.
+    """A thread that starts at the first call in each process, and ends when this object is collected.
 
-    Not a ThreadPoolExecutor, which hangs after a fork, and refuses work once the main thread has ended.
+    A ThreadPoolExecutor would hang after a fork, and would refuse work once the main thread has ended.
     """
 
     def __init__(self) -> None:
@@ -94,21 +94,22 @@ class _Worker:
         return reply
 
 
-class OneThread:
-    """The thread of a source, a transform or a function, which is the same wherever that is used."""
+class DedicatedThread:
+    """The thread that runs one source, transform or function, in every loader that uses it."""
 
     def __init__(self, owner: object, worker: _Worker) -> None:
-        self._owner = owner  # Kept, so that no other object gets its id.
+        # Kept alive, so that no other object reuses the id that is its key in `_threads`.
+        self._owner = owner
         self._worker = worker
 
     def call(self, function: Callable[[], T]) -> T:
         return wait(self._worker.submit(function).result)
 
 
-_threads: weakref.WeakValueDictionary[int, OneThread] = weakref.WeakValueDictionary()
+_threads: weakref.WeakValueDictionary[int, DedicatedThread] = weakref.WeakValueDictionary()
 
 
-def thread_of(owner: object, default: OneThread | None = None) -> OneThread:
-    """The thread that `owner` has. If it has none yet, it shares `default` or gets a new one."""
+def thread_of(owner: object, default: DedicatedThread | None = None) -> DedicatedThread:
+    """The thread of `owner`. An owner without one shares `default`, or else gets a new thread."""
     owner = owner.__self__ if inspect.ismethod(owner) else owner
-    return _threads.setdefault(id(owner), OneThread(owner, default._worker if default else _Worker()))
+    return _threads.setdefault(id(owner), DedicatedThread(owner, default._worker if default else _Worker()))

@@ -1,4 +1,4 @@
-"""Running a transform on stand-ins, to record its graph."""
+"""Runs a transform on traced values, to record its graph."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from . import _checks, _draws, _native, _nest
 from ._errors import ArgumentError, FieldError, GraphError
 from ._threads import thread_of
-from ._tracer import Rehearse, Tracer, tracing
+from ._tracer import DryRunner, Tracer, tracing
 from ._value import Value, id_of
 
 
@@ -40,7 +40,7 @@ Fields: TypeAlias = Sequence[tuple[str, _native.Spec]]
 
 @dataclass(frozen=True)
 class Output:
-    """One value that batches hold."""
+    """The description of one output of a graph."""
 
     name: str
     dtype: str
@@ -48,16 +48,18 @@ class Output:
 
 
 class Traced:
-    def __init__(self, graph: _native.Graph, nest: Any, lent: object = None) -> None:
+    """The result of tracing: a graph, and the nest that its outputs are delivered in."""
+
+    def __init__(self, graph: _native.Graph, nest: Any, callbacks: object = None) -> None:
         self.graph = graph
-        self._lent = lent
+        self._callbacks = callbacks
         self.outputs = [Output(name, spec.dtype, ragged) for name, spec, ragged in graph.outputs()]
         self.nest = nest
         """What the transform returned, with each value replaced by its index in `outputs`."""
 
 
 def _output_name(returned: Any, path: str) -> str:
-    """`['image']` becomes `image`, which is also what Rust and C call it in a serialized pipeline."""
+    """Names the output at `path`. `['image']` becomes `image`, the name that Rust and C programs use."""
     for key in returned if isinstance(returned, Mapping) else ():
         if isinstance(key, str) and key and path.startswith(start := f"[{key!r}]"):
             return _checks.printable(key + path.removeprefix(start))
@@ -66,7 +68,7 @@ def _output_name(returned: Any, path: str) -> str:
 
 @contextmanager
 def _refusing_torchvision() -> Iterator[None]:
-    """Its v2 transforms pass over what they do not know, which would leave them out without a word."""
+    """Refuses torchvision's transforms. Its v2 ones would silently return a traced value unchanged."""
 
     def check(module: Any, arguments: Any) -> None:
         is_torchvisions = type(module).__module__.startswith("torchvision.transforms")
@@ -84,7 +86,7 @@ def _refusing_torchvision() -> Iterator[None]:
 
 
 def _record(transform: Transform, fields: Fields, tracer: Tracer) -> Any:
-    """Fills the tracer's graph, and gives what the transform returned."""
+    """Records the transform into the tracer's graph, and returns what the transform returned."""
     graph = tracer.graph
     token = tracing.set(tracer)
     try:
@@ -98,9 +100,9 @@ def _record(transform: Transform, fields: Fields, tracer: Tracer) -> Any:
                 )
             graph.output(_output_name(returned, path), id_of("the transform", value), value._ragged)
     except GraphError as error:
-        # A type that was only assumed is the likelier cause.
-        if tracer.doubts:
-            raise tracer.doubts[0] from error
+        # If the type of an `fb.python` result had to be assumed, the reason for that is the likelier cause.
+        if tracer.dry_run_errors:
+            raise tracer.dry_run_errors[0] from error
         raise
     finally:
         tracing.reset(token)
@@ -108,10 +110,10 @@ def _record(transform: Transform, fields: Fields, tracer: Tracer) -> Any:
 
 
 def _check_repeatable(transform: Transform, fields: Fields, first: Tracer) -> None:
-    """Raises unless the graph stands for every call of the transform."""
+    """Raises unless every call of the transform would record the same graph."""
 
     def trace_again() -> _native.Graph:
-        tracer = Tracer(None, first.thread, list(first.learned))
+        tracer = Tracer(None, first.thread, list(first.learned_specs))
         try:
             _record(transform, fields, tracer)
         except Exception as error:
@@ -126,11 +128,11 @@ def _check_repeatable(transform: Transform, fields: Fields, first: Tracer) -> No
         _draws.refuse(f"differs in {where} when it is called again, as if it drew from a generator")
 
 
-def trace(transform: Transform, fields: Fields, rehearse: Rehearse) -> Traced:
+def trace(transform: Transform, fields: Fields, run_dry: DryRunner) -> Traced:
     if not callable(transform):
         raise ArgumentError(f"transform must be a function of one sample, not {transform!r}")
-    tracer = Tracer(rehearse, thread_of(transform))
+    tracer = Tracer(run_dry, thread_of(transform))
     returned = _record(transform, fields, tracer)
     _check_repeatable(transform, fields, tracer)
     indices = iter(range(len(tracer.graph.outputs())))
-    return Traced(tracer.graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.lent)
+    return Traced(tracer.graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.callbacks)

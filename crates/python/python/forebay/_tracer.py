@@ -12,44 +12,45 @@ from typing import Any, TypeAlias
 
 from . import _checks, _native
 from ._errors import GraphError
-from ._threads import OneThread
+from ._threads import DedicatedThread
 
 
 @dataclass(frozen=True)
-class Rehearsal:
-    """A graph to run on real samples."""
+class DryRun:
+    """A partial graph to run on real samples, to find the types that an `fb.python` function returns."""
 
     graph: _native.Graph
-    anywhere: bool
+    shuffle: bool
     """Whether to take samples from all over the source, instead of the first ones."""
     batched: bool
     """Whether to run whole batches, instead of one sample at a time."""
 
 
-Rehearse: TypeAlias = Callable[[Rehearsal], Iterator[Exception | None]]
-"""Runs one step after another, and yields what each raised."""
+DryRunner: TypeAlias = Callable[[DryRun], Iterator[Exception | None]]
+"""Runs one sample or batch after another. For each, it yields the exception that was raised, or None."""
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 @dataclass
 class Tracer:
-    rehearse: Rehearse | None
-    """None when the transform is traced again, only to be compared."""
-    thread: OneThread
-    """Where its Python functions run."""
-    learned: list[list[_native.Spec]] = field(default_factory=list)
-    """The types that rehearsals found for each Python function in turn. Later traces take them from here."""
+    run_dry: DryRunner | None
+    """None when the transform is traced again only to compare the graphs."""
+    thread: DedicatedThread
+    """The default thread of the transform's `fb.python` functions."""
+    learned_specs: list[list[_native.Spec]] = field(default_factory=list)
+    """The result types of each `fb.python` call, in order, from dry runs. Later traces reuse them."""
     graph: _native.Graph = field(default_factory=_native.Graph)
     arms: list[tuple[int, bool]] = field(default_factory=list)
     """The open arms of conditionals, outermost first."""
-    doubts: list[Exception] = field(default_factory=list)
-    """Why the types of some Python function's results had to be assumed."""
-    lent: list[object] = field(default_factory=list)
+    dry_run_errors: list[Exception] = field(default_factory=list)
+    """The errors that kept dry runs from finding a function's result types, which were then assumed."""
+    callbacks: list[object] = field(default_factory=list)
+    """Strong references to the functions that Rust holds weakly."""
 
-    def lend(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A weak stand-in for Rust to hold. The collector cannot see a cycle that runs through Rust."""
-        self.lent.append(function)
+    def weak_callback(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A weak proxy of `function`, for Rust. Python cannot collect a cycle that runs through Rust."""
+        self.callbacks.append(function)
         return weakref.proxy(function)
 
     @contextmanager

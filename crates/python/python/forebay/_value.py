@@ -1,4 +1,4 @@
-"""Traced values, and the adding of nodes to the graph that is being traced."""
+"""Traced values, and the functions that add nodes to the graph being traced."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from ._errors import GraphError
 from ._spec import dtype_name
 from ._tracer import current, user_location
 
-# What PyTorch's tensors have, and its counterpart.
-_IN_PLACE_OF = {
+# Attributes of PyTorch's tensors that traced values lack, each with what to write instead.
+_TORCH_REPLACEMENTS = {
     **{name: f"fb.{name}(x)" for name in ("shape", "sum", "mean", "min", "max")},
     **dict.fromkeys(("float", "half", "long", "int", "type"), "x.astype(dtype)"),
     "size": "fb.shape(x)",
@@ -36,7 +36,7 @@ class Value:
     """
 
     __slots__ = ("_graph", "_id", "_length", "_ragged")
-    __array_ufunc__ = None  # So that `array + value` comes here.
+    __array_ufunc__ = None  # Makes NumPy leave `array + value` to this class's reflected operators.
 
     def __init__(
         self, graph: _native.Graph, id: _native.Id, *, ragged: bool = False, length: int | None = None
@@ -44,7 +44,7 @@ class Value:
         self._graph = graph
         self._id = id
         self._ragged = ragged
-        self._length = length  # Of the first axis, where it is known before any sample is seen.
+        self._length = length  # The length of the first axis, if that is known while tracing.
 
     @property
     def dtype(self) -> str:
@@ -68,7 +68,7 @@ class Value:
         return Value(self._graph, moved, ragged=self._ragged, length=self._length)
 
     def cpu(self) -> Value:
-        """This value on the host, where what is made from it stays until a `gpu()`."""
+        """This value on the host. Values computed from it stay on the host until a call of `gpu()`."""
         return self.to("cpu")
 
     def gpu(self) -> Value:
@@ -110,7 +110,8 @@ class Value:
         if len(listed) == 1 and len(parts[listed[0]]):
             at = listed[0]
             picks = [self[(*parts[:at], each, *parts[at + 1 :])] for each in parts[at]]
-            # The listed axis comes after those that the earlier parts keep, or before the later ones.
+            # Stack along the axis that the list indexes. Its number is the count of axes that the earlier
+            # parts keep. After `...` that count is unknown, so count the later parts from the end.
             from_end = any(part is ... for part in parts[:at])
             kept = sum(
                 part is None or isinstance(part, slice)
@@ -164,7 +165,7 @@ class Value:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            hint = f"; use {_IN_PLACE_OF[name]}" if name in _IN_PLACE_OF else ""
+            hint = f"; use {_TORCH_REPLACEMENTS[name]}" if name in _TORCH_REPLACEMENTS else ""
             raise AttributeError(f"a traced value has no attribute {name!r}{hint}")
 
     def __bool__(self) -> NoReturn:
@@ -208,12 +209,15 @@ def dimensions(dims: Any) -> list[int]:
 
 
 def lengths(shape: Any) -> Any:
-    """A shape with one item for each axis, so that its rank is known."""
+    """Splits a traced shape into one value for each axis, so that the rank is known while tracing."""
     return list(shape) if isinstance(shape, Value) and shape.ndim > 0 else shape
 
 
 def terms(operator: str, name: str, given: Any, arguments: list[Value]) -> list[Any]:
-    """An argument as Rust reads it: numbers, and references to the `arguments` that it adds."""
+    """Encodes an argument for Rust, as a list of numbers and references to traced values.
+
+    Each traced value is appended to `arguments`, and its reference is its index there.
+    """
     if hasattr(given, "tolist"):
         given = given.tolist()
     found: list[Any] = []
@@ -258,7 +262,7 @@ def _subscript(part: Any, arguments: list[Value]) -> Any:
 def prepared(
     operator: str, numbers: Mapping[str, Any] | None, key: object, attributes: Mapping[str, Any]
 ) -> tuple[str, list[_native.Id], str | None]:
-    """A node's attributes as JSON, the per-sample arguments that they refer to, and its key."""
+    """A node's attributes as JSON, the ids of the traced values that they refer to, and its random key."""
     if key is not None and not isinstance(key, (str, int)):
         raise GraphError(f"{operator}: key must be a string or an integer, not {key!r}")
     arguments: list[Value] = []
@@ -276,7 +280,7 @@ def apply(
     length: int | None = None,
     **attributes: Any,
 ) -> Value:
-    """Adds an operator. Its `numbers` are the attributes that may come from the graph."""
+    """Adds an operator to the graph. `numbers` are the attributes that may hold traced values."""
     graph = current(operator).graph
     text, arguments, key = prepared(operator, numbers, key, attributes)
     inputs = [id_of(operator, value) for value in values] + arguments
@@ -284,7 +288,7 @@ def apply(
 
 
 def lift(operator: str, given: Any, dtype: str | None = None) -> Value:
-    """A traced value as it is, and a number or an array as a constant, typed as `torch.tensor` would."""
+    """Makes a number or an array a constant, typed as by `torch.tensor`. A traced value is returned."""
     if isinstance(given, Value):
         return given
     if isinstance(given, (tuple, list)) and any(isinstance(item, Value) for item in given):
@@ -307,7 +311,7 @@ def lift(operator: str, given: Any, dtype: str | None = None) -> Value:
 
 
 def operands(operator: str, **given: Any) -> tuple[list[Value], dict[str, Any]]:
-    """Splits operands into inputs, and attributes for those that are bare numbers."""
+    """Splits operands into graph inputs and bare numbers. The numbers become attributes of the node."""
     inputs = []
     numbers: dict[str, Any] = {}
     for name, operand in given.items():
