@@ -6,24 +6,13 @@ These are Python threads, so that a source's thread-local state lasts from one r
 from __future__ import annotations
 
 import abc
-import atexit
 import os
 import threading
-import weakref
 
-from . import _devices
+from . import _devices, _exit
 
 READ_TIMEOUT = 5.0
 """Seconds to wait for a read in progress. A thread that is stuck for longer ends when its read returns."""
-
-_all: weakref.WeakSet[Background] = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_all() -> None:
-    for background in list(_all):
-        background.stop()
-        background.join()
 
 
 class Background(abc.ABC):
@@ -33,7 +22,7 @@ class Background(abc.ABC):
         self._process = os.getpid()
         gpu = _devices.chosen_by_torch()
         self._thread = threading.Thread(target=self._begin, args=[gpu], name="fb-prefetch", daemon=True)
-        _all.add(self)
+        _exit.backgrounds.add(self)
         self._thread.start()
 
     def _begin(self, gpu: int | None) -> None:

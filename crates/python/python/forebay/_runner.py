@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import warnings
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from . import _callers, _checks, _devices, _frameworks, _native, _nest, _threads
+from . import _checks, _devices, _exit, _frameworks, _native, _nest, _threads
 from ._errors import ArgumentError, DeviceError
 from ._trace import Traced
 
@@ -18,16 +16,6 @@ Delivered: TypeAlias = tuple[list[_native.TensorList], bool]
 """A batch's outputs, and whether all of its samples are valid."""
 NextBatch: TypeAlias = Callable[[], Delivered | None]
 Self = TypeVar("Self", bound="Runner")
-
-_open: weakref.WeakSet[Native] = weakref.WeakSet()
-
-
-@atexit.register
-def _close_all() -> None:
-    """Ends the threads while the interpreter and the driver are still there."""
-    for native in list(_open):
-        native.close()
-    _callers.wait_for_all()
 
 
 class Settings:
@@ -67,7 +55,7 @@ class Runner:
         framework.check(traced.outputs)
         self._settings, self._traced = settings, traced
         self._engine = start(traced.graph, options)
-        _open.add(self._engine)
+        _exit.engines.add(self._engine)
         if (
             settings.device == "auto"
             and not self.device.startswith("cuda")

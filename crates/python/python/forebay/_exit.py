@@ -1,0 +1,29 @@
+"""Ends Forebay's threads at exit, while the interpreter and the GPU driver still work."""
+
+from __future__ import annotations
+
+import atexit
+import weakref
+from typing import TYPE_CHECKING
+
+from . import _callers
+
+if TYPE_CHECKING:
+    from ._background import Background
+    from ._runner import Native
+
+backgrounds: weakref.WeakSet[Background] = weakref.WeakSet()
+engines: weakref.WeakSet[Native] = weakref.WeakSet()
+
+
+@atexit.register
+def _shut_down() -> None:
+    # First the Python threads that read ahead, since they take batches from engines or feed them.
+    for background in list(backgrounds):
+        background.stop()
+        background.join()
+    # Then the engines. Closing one tells its Rust threads to end.
+    for engine in list(engines):
+        engine.close()
+    # Last the Rust threads that have called Python, since each takes the GIL once more as it ends.
+    _callers.wait_for_all()
