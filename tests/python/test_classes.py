@@ -1,9 +1,11 @@
 """A class has one label: in a dataset, in datasets that are combined, and in loaders that are open."""
 
+import gc
 import itertools
 import os
 import sys
 import unicodedata
+import weakref
 
 import numpy as np
 import pytest
@@ -138,6 +140,21 @@ def test_two_open_loaders_do_not_give_a_class_two_labels(photos, first, second):
             loader(second)
         loader(second, "path").close()
     loader(second).close()
+
+
+def test_garbage_is_collected_only_for_a_clash_of_classes(photos):
+    gc.disable()
+    try:
+        forgotten = loader(photos("bird cat dog"))
+        forgotten.cycle = forgotten
+        forgotten = weakref.ref(forgotten)
+        with pytest.raises(fb.ArgumentError, match="dropping the last batch"):
+            fb.Loader(photos("cat dog"), batch_size=3, last_batch="drop", device="cpu")
+        assert forgotten() is not None
+        loader(photos("cat dog")).close()
+        assert forgotten() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from ._trace import Fields
 from ._tracer import DryRun
 
 _REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
+_CLASS_CLASH = "close the other loader"
+"""The end of the message with which Rust's `ClassGuard` refuses a loader."""
 
 
 class SampledEpochs:
@@ -50,8 +52,10 @@ class SampledEpochs:
         make = functools.partial(_native.Loader, self._dataset, graph, self._sampling, options)
         try:
             loader = make()
-        except ArgumentError:
-            # The loader whose classes clash with these may be one that is only left in a reference cycle.
+        except ArgumentError as error:
+            if not str(error).endswith(_CLASS_CLASH):
+                raise
+            # The other loader may be garbage that is only kept alive by a reference cycle.
             gc.collect()
             loader = make()
         loader.set_rank(*self._initial_ranks)
