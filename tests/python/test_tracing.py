@@ -37,6 +37,11 @@ class Lazy:
         return np.random.default_rng(0)
 
 
+def reseeded(generator):
+    generator.seed()
+    return generator
+
+
 NESTED = types.SimpleNamespace(generators={"crop": [np.random.default_rng(1)]})
 LAZY, TORCHS = Lazy(), torch.Generator()
 
@@ -55,6 +60,11 @@ DRAWS = {
     "a property": lambda: LAZY.rng.random(),
     "default_rng()": lambda: np.random.default_rng().random(),
     "RandomState()": lambda: np.random.RandomState().rand(),
+    "RandomState(None)": lambda: np.random.RandomState(None).rand(),
+    "a seed that is replaced": lambda: reseeded(np.random.RandomState(0)).rand(),
+    "a seed from the system": lambda: np.random.RandomState(secrets.randbits(1)).rand(),
+    "unseeded, then seeded": lambda: np.random.RandomState().rand() + np.random.RandomState(0).rand(),
+    "seeded, then unseeded": lambda: np.random.RandomState(0).rand() + np.random.RandomState().rand(),
     "Random()": lambda: random.Random().random(),
     "secrets": lambda: secrets.randbelow(100) / 100,
 }
@@ -79,13 +89,26 @@ def test_any_other_source_of_values_is_refused():
             fb.Pipeline(lambda s, draw=draw: s["x"] + draw(), {"x": fb.Spec(float, 0)})
 
 
-def test_a_generator_that_the_transform_seeds_gives_a_constant():
-    [batch] = load(lambda s: s["x"] + np.random.default_rng(5).integers(99) + random.Random(5).randrange(99))
-    expected = np.arange(8) + np.random.default_rng(5).integers(99) + random.Random(5).randrange(99)
-    np.testing.assert_array_equal(batch, expected)
+SEEDED = {
+    "default_rng": lambda: np.random.default_rng(5).integers(99),
+    "Random": lambda: random.Random(5).randrange(99),
+    "RandomState": lambda: np.random.RandomState(0).randint(99),
+    "RandomState in a variable": lambda: (rng := np.random.RandomState(seed=[1, 2])).rand() + rng.rand(),
+    "several": lambda: sum(np.random.RandomState(seed).randint(99) for seed in range(3)),
+    "torch.Generator": lambda: torch.randint(99, (), generator=torch.Generator().manual_seed(5)).item(),
+}
 
 
-def test_python_functions_may_draw_and_are_rehearsed_once():
+@pytest.mark.parametrize("name", SEEDED)
+def test_a_generator_that_the_transform_seeds_gives_a_constant(name):
+    def constant():
+        return int(SEEDED[name]() * 1000)
+
+    [batch] = load(lambda sample: sample["x"] + constant())
+    np.testing.assert_array_equal(batch, np.arange(8) + constant())
+
+
+def test_python_functions_may_draw_and_get_one_dry_run():
     rng, calls = np.random.default_rng(0), []
 
     def noisy(_, rng):

@@ -20,6 +20,7 @@ from contextlib import contextmanager
 from types import BuiltinMethodType, CodeType, FrameType, MethodType, ModuleType
 from typing import Any, NoReturn
 
+from ._entropy import EntropyRead
 from ._errors import GraphError
 from ._tracer import PACKAGE
 
@@ -85,8 +86,7 @@ class Watch:
     def __init__(self) -> None:
         self._generators: dict[int, tuple[Any, str]] = {}
         """Each generator by its id, with the file and line that reached it."""
-        self._entropy: str | None = None
-        """The place that asked the operating system for random bytes."""
+        self._entropy_reads: list[EntropyRead] = []
         self._torch: Any = sys.modules.get("torch")
         self._generator_types: tuple[type, ...] = (random.Random,)
         if numpy := sys.modules.get("numpy.random"):
@@ -114,6 +114,8 @@ class Watch:
             # the variables that the returning function has read.
             self._collect(argument, frame)
             variables = frame.f_locals
+            if self._entropy_reads:
+                self._entropy_reads[-1].follow_return(argument, variables)
             for first, *attributes in _dotted_names(frame.f_code):
                 start = variables[first] if first in variables else frame.f_globals.get(first)
                 for value in itertools.accumulate(attributes, _attribute, initial=start):
@@ -128,7 +130,7 @@ class Watch:
                 and frame.f_locals.get("a") is None
             )
             if argument is os.urandom or seeds_itself:
-                self._entropy = self._entropy or _place(frame)
+                self._entropy_reads.append(EntropyRead(_place(frame)))
             elif self._torch and _TORCH_DRAWS.search(name) and not isinstance(owner, random.Random):
                 self._collect([self._torch.default_generator, *self._torch.cuda.default_generators], frame)
 
@@ -153,8 +155,7 @@ class Watch:
 
     def check(self, trace_again: Callable[[], object]) -> None:
         """Raises GraphError if the watched transform draws random values."""
-        if self._entropy:
-            refuse(f"draws from the operating system, as an unseeded generator does (at {self._entropy})")
+        self._check_entropy_reads(trace_again)
         suspects = list(self._generators.values())
         for _ in range(_CONFIRMING_TRACES):
             if not suspects:
@@ -167,6 +168,18 @@ class Watch:
         for generator, place in suspects:
             kind = type(generator)
             refuse(f"draws from a {kind.__module__.partition('.')[0]} {kind.__name__} (at {place})")
+
+    def _check_entropy_reads(self, trace_again: Callable[[], object]) -> None:
+        """Refuses a read unless a fixed seed overwrote its bytes, so that two traces end in equal states."""
+        if not self._entropy_reads:
+            return
+        again = Watch()
+        with again.watching():
+            trace_again()
+        repeated = [_state(read.bit_generator) for read in again._entropy_reads]
+        for read in self._entropy_reads:
+            if read.bit_generator is None or _state(read.bit_generator) not in repeated:
+                refuse(f"draws from the operating system, as an unseeded generator does (at {read.place})")
 
 
 def _place(frame: FrameType) -> str:
