@@ -1,4 +1,4 @@
-//! Damaging valid files.
+//! Damages valid files, to test parsers.
 
 use forebay::{Error, Pipeline};
 use proptest::prelude::*;
@@ -15,14 +15,14 @@ enum Damage {
     TruncateAndEnd,
 }
 
-/// Files with one or two faults. `telling` are bytes that mean something in their format, and `end`
-/// is what such a file ends with.
+/// Generates files with one or two faults. `special_bytes` have a meaning in the files' format, such as
+/// markers. `end` is what a valid file ends with.
 pub fn damaged(
     files: impl Strategy<Value = Vec<u8>>,
-    telling: &'static [u8],
+    special_bytes: &'static [u8],
     end: &'static [u8],
 ) -> impl Strategy<Value = Vec<u8>> {
-    let byte = move || prop::sample::select(telling);
+    let byte = move || prop::sample::select(special_bytes);
     let damage = prop_oneof![
         3 => byte().prop_map(Damage::Set),
         6 => (0..8u8).prop_map(Damage::Flip),
@@ -50,7 +50,8 @@ pub fn damaged(
     )
 }
 
-/// The pixels that a [`file_pipeline`](crate::fixtures::file_pipeline) gives, or its reason for refusing the file.
+/// The pixels that a [`file_pipeline`](crate::fixtures::file_pipeline) gives, or its reason for refusing
+/// the file.
 pub fn verdict(pipeline: &Pipeline, file: &[u8]) -> Result<Sample, String> {
     match run_files(pipeline, &[file]) {
         Ok(mut images) => Ok(images.remove(0)),

@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 /// The text of the injected error.
 pub const INJECTED: &str = "an injected failure";
 
-/// A kind of call, and how many of that kind come before it. Calls are counted by kind, because the
+/// A kind of call, and how many calls of that kind come before it. Calls are counted by kind, because the
 /// lanes' calls interleave differently in each run.
 pub type Call = (&'static str, usize);
 
-/// Counts the calls of everything that it wraps, and fails one.
+/// Counts the calls to everything that it wraps, and makes one of them fail.
 #[derive(Default)]
 pub struct Fault {
     at: Option<Call>,
@@ -25,7 +25,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// Fails this call, if any.
+    /// A fault that fails the call `at`. With `None`, calls are only counted.
     pub fn at(at: Option<Call>) -> Arc<Self> {
         Arc::new(Self { at, ..Self::default() })
     }
@@ -35,12 +35,13 @@ impl Fault {
         self.counts.lock().iter().flat_map(|(&kind, &count)| (0..count).map(move |at| (kind, at))).collect()
     }
 
-    /// Puts a backend or a dataset under this fault.
+    /// Wraps a backend or a dataset, so that its calls are counted and may fail.
     pub fn wrap<T>(self: &Arc<Self>, inner: T) -> Faulty<T> {
         Faulty { fault: self.clone(), inner }
     }
 
-    fn pass(&self, kind: &'static str) -> Result<()> {
+    /// Counts a call, and fails if it is the chosen one.
+    fn count_call(&self, kind: &'static str) -> Result<()> {
         let mut counts = self.counts.lock();
         let count = counts.entry(kind).or_default();
         *count += 1;
@@ -60,12 +61,12 @@ impl Backend for Faulty<Arc<dyn Backend>> {
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
-        self.fault.pass("allocation")?;
+        self.fault.count_call("allocation")?;
         self.inner.allocate(kind, bytes)
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {
-        self.fault.pass("stream")?;
+        self.fault.count_call("stream")?;
         Ok(Box::new(self.fault.wrap(self.inner.queue()?)))
     }
 
@@ -80,33 +81,33 @@ impl Backend for Faulty<Arc<dyn Backend>> {
 
 impl Queue for Faulty<Box<dyn Queue>> {
     unsafe fn copy(&mut self, from: &dyn Allocation, to: &dyn Allocation, regions: &[Region]) -> Result<()> {
-        self.fault.pass("copy")?;
+        self.fault.count_call("copy")?;
         // SAFETY: the caller's promise is passed on.
         unsafe { self.inner.copy(from, to, regions) }
     }
 
     unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<()> {
-        self.fault.pass("launch")?;
-        // SAFETY: as above.
+        self.fault.count_call("launch")?;
+        // SAFETY: the caller's promise is passed on.
         unsafe { self.inner.launch(launch) }
     }
 
     fn record(&mut self) -> Result<Box<dyn Event>> {
-        self.fault.pass("event")?;
+        self.fault.count_call("event")?;
         self.inner.record()
     }
 
     fn wait(&mut self, event: &dyn Event) -> Result<()> {
-        self.fault.pass("wait")?;
+        self.fault.count_call("wait")?;
         self.inner.wait(event)
     }
 }
 
 impl<T: Dataset> Source for Faulty<T> {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
-        // After the read, so that its memory has to go back.
+        // Fail after the read, so that the test also checks that the read's memory is freed.
         let lists = self.inner.read(request)?;
-        request.samples.iter().try_for_each(|_| self.fault.pass("read")).map(|()| lists)
+        request.samples.iter().try_for_each(|_| self.fault.count_call("read")).map(|()| lists)
     }
 }
 
@@ -119,7 +120,7 @@ impl<T: Dataset> Dataset for Faulty<T> {
         self.inner.fields()
     }
 
-    /// Nothing is then made beyond an epoch's end, so every call belongs to a batch that is asked for.
+    /// An impure dataset is not prefetched past an epoch's end, so every call belongs to a requested batch.
     fn is_pure(&self) -> bool {
         false
     }

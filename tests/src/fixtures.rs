@@ -12,7 +12,7 @@ use proptest::prelude::*;
 pub struct Photo {
     /// The height and the width.
     pub size: [u16; 2],
-    /// The luma factors across and down; `None` for grey.
+    /// The luma sampling factors, horizontal and vertical; `None` for grayscale.
     pub sampling: Option<(u8, u8)>,
     /// From 1 to 100.
     pub quality: u8,
@@ -44,7 +44,7 @@ impl Photo {
         }
     }
 
-    /// Any photo that the kernels take, with sides up to `longest`.
+    /// Generates photos that the GPU kernels can decode, with sides of up to `longest` pixels.
     pub fn any(longest: u16) -> impl Strategy<Value = Self> {
         let side = move || prop_oneof![1..=18u16, 1..=longest];
         let sampling =
@@ -63,7 +63,7 @@ impl Photo {
             })
     }
 
-    /// The file.
+    /// Encodes the photo as a JPEG file.
     pub fn encode(&self) -> Vec<u8> {
         let [height, width] = self.size.map(usize::from);
         let channels = if self.sampling.is_some() { 3 } else { 1 };
@@ -93,8 +93,8 @@ impl Photo {
             ];
             encoder.add_exif_metadata(&entry.concat()).unwrap();
         }
-        let colour = if channels == 3 { ColorType::Rgb } else { ColorType::Luma };
-        encoder.encode(&pixels, self.size[1], self.size[0], colour).unwrap();
+        let color = if channels == 3 { ColorType::Rgb } else { ColorType::Luma };
+        encoder.encode(&pixels, self.size[1], self.size[0], color).unwrap();
         file
     }
 }
@@ -130,7 +130,7 @@ pub fn run_files(pipeline: &Pipeline, files: &[impl AsRef<[u8]>]) -> Result<Vec<
     Ok(samples(pipeline.run([("file", TensorList::from_files(files)?)])?.get("out")?))
 }
 
-/// One sample on the host. It prints briefly, so that a failed comparison can be read.
+/// One sample on the host. Its `Debug` output is short, so that a failed comparison is readable.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Sample {
     /// Its shape.

@@ -1,8 +1,10 @@
-//! Runs one test body on each backend, and reports those that are absent as skipped.
+//! Runs one test body on each backend, and reports absent backends as skipped.
 //!
-//! `FOREBAY_REQUIRE` lists, with commas, the backends whose absence is a failure instead.
-//! `FOREBAY_CORPUS` names a folder of real files; the tests that need it are skipped without it.
-//! `FOREBAY_TIGHT` gives every CUDA kernel bindings of exactly their size, for memory checkers.
+//! `FOREBAY_REQUIRE` is a comma-separated list of backends whose absence is a failure instead.
+//!
+//! `FOREBAY_CORPUS` names a folder of real files. The tests that need it are skipped without it.
+//!
+//! `FOREBAY_TIGHT` gives every CUDA kernel allocations of exactly its bindings' sizes, for memory checkers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,7 +27,7 @@ pub const GPUS: &[&str] = &["checker", "cuda", "wgpu"];
 pub const WGPU: &[&str] = &["wgpu"];
 /// For tests that look inside the device.
 pub const CHECKER: &[&str] = &["checker"];
-/// For tests that no backend matters to.
+/// For tests that do not depend on the backend.
 pub const CPU: &[&str] = &["cpu"];
 
 /// The backend that a test runs on.
@@ -40,7 +42,7 @@ impl On {
         self.device_with_seed(0)
     }
 
-    /// A device of this backend. On a checker, the seed decides the order of work.
+    /// A device of this backend. On a checker, the seed decides the order of commands.
     pub fn device_with_seed(&self, seed: u64) -> Device {
         match self.name {
             "checker" => Device::Custom(self.checker(Settings { seed, ..Settings::default() })),
@@ -49,7 +51,7 @@ impl On {
         }
     }
 
-    /// A checker that has to end the test without violations or leaks.
+    /// Creates a checker, which must have no violations or leaks when the test ends.
     pub fn checker(&self, settings: Settings) -> Arc<Checker> {
         let mut checkers = self.checkers.lock();
         let checker = Checker::new(Settings { seed: settings.seed + checkers.len() as u64, ..settings });
@@ -62,10 +64,11 @@ impl On {
         self.name != "cpu"
     }
 
-    /// Panics if a checker has seen a violation, or still has memory. Then forgets them.
+    /// Panics if a checker has seen a violation or still has memory allocated. Then forgets the checkers.
     pub fn assert_clean(&self) {
         for checker in self.checkers.lock().drain(..) {
-            // Tests run side by side, so another may be in the middle of freeing these orphans.
+            // Tests run in parallel, so another test's thread may be in the middle of freeing this checker's
+            // orphaned memory.
             let deadline = Instant::now() + Duration::from_secs(20);
             while checker.report().live_allocations > 0 && Instant::now() < deadline {
                 forebay::internal::free_orphans();

@@ -3,31 +3,33 @@
 use forebay::extend::{Context, Input, Operator, Placement, Role, Schema, Stream};
 use forebay::{Result, Spec, TensorList};
 
-type Look = Box<dyn Fn(&Context<'_>, &TensorList) -> Result<()> + Send + Sync>;
+type Inspect = Box<dyn Fn(&Context<'_>, &TensorList) -> Result<()> + Send + Sync>;
 
-/// Shows its input to a function, and passes it on.
+/// Shows its input to a function, and passes the input on.
 pub struct Probe {
     schema: Schema,
-    look: Look,
+    inspect: Inspect,
 }
 
 impl Probe {
     /// A host operator, so the function may read the samples.
-    pub fn new(look: impl Fn(&TensorList) + Send + Sync + 'static) -> Self {
+    pub fn new(inspect: impl Fn(&TensorList) + Send + Sync + 'static) -> Self {
         Self::checking(move |_, list| {
-            look(list);
+            inspect(list);
             Ok(())
         })
     }
 
-    /// A view, which leaves the plan as it was. The function may look at all but the bytes.
-    pub fn view(look: impl Fn(&TensorList) + Send + Sync + 'static) -> Self {
-        Self { schema: Schema::view([Role::Data]), ..Self::new(look) }
+    /// A view operator, which does not affect placement. The function may look at everything but the bytes.
+    pub fn view(inspect: impl Fn(&TensorList) + Send + Sync + 'static) -> Self {
+        Self { schema: Schema::view([Role::Data]), ..Self::new(inspect) }
     }
 
     /// A host operator whose function may fail.
-    pub fn checking(look: impl Fn(&Context<'_>, &TensorList) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { schema: Schema::new(Placement::Host, [Role::Data]), look: Box::new(look) }
+    pub fn checking(
+        inspect: impl Fn(&Context<'_>, &TensorList) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { schema: Schema::new(Placement::Host, [Role::Data]), inspect: Box::new(inspect) }
     }
 }
 
@@ -46,7 +48,7 @@ impl Operator for Probe {
 
     fn run_host(&self, context: &Context<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
         let list = inputs[0].samples()?;
-        (self.look)(context, list)?;
+        (self.inspect)(context, list)?;
         Ok(vec![if self.schema.passes_through {
             list.clone()
         } else {
@@ -55,7 +57,7 @@ impl Operator for Probe {
     }
 }
 
-/// Does nothing, wherever its data is. What it costs is the scheduler's.
+/// Does nothing, on the host or the GPU. Its running time therefore measures the scheduler alone.
 pub struct Trivial;
 
 impl Operator for Trivial {

@@ -6,7 +6,7 @@ use forebay::{Device, Result, Value};
 use crate::fixtures::{file_pipeline, run_files};
 use crate::harness::corpus;
 
-/// Decodes.
+/// The recipe that only decodes.
 pub fn decode(file: Value) -> Result<Value> {
     file.apply(DecodeImage::default())
 }
@@ -23,7 +23,7 @@ pub fn validation(file: Value) -> Result<Value> {
     image.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 }
 
-/// Checks that `device` gives what the CPU gives, and tells how many files its kernels decoded.
+/// Checks that `device` gives the same bytes as the CPU. Returns how many files the GPU kernels decoded.
 pub fn check(device: Device, recipe: fn(Value) -> Result<Value>, files: &[Vec<u8>]) -> u64 {
     let (cpu, other) = (file_pipeline(Device::Cpu, true, recipe), file_pipeline(device, true, recipe));
     let (expected, got) = (run_files(&cpu, files).unwrap(), run_files(&other, files).unwrap());

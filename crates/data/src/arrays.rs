@@ -6,12 +6,12 @@ use forebay_core::{
 };
 use rayon::prelude::*;
 
-/// The most elements of an array, and of one of its rows, that a fingerprint reads. Each may cost a read
-/// from storage.
+/// The most elements of an array, and of one row, that a fingerprint hashes. In a memory-mapped file, each
+/// element may cost a read from storage.
 const HASHED_ELEMENTS: usize = 4096;
 const HASHED_IN_ROW: usize = 16;
 
-/// An array whose first axis counts samples. Its bytes may be a memory-mapped file.
+/// An array whose first axis runs over the samples. Its bytes may be a memory-mapped file.
 pub struct Array {
     bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
     dtype: DType,
@@ -53,14 +53,16 @@ impl Array {
         strides: &[isize],
     ) -> Result<Self> {
         let axes: Vec<_> = shape.iter().copied().zip(strides.iter().copied()).collect();
-        let reach = |backwards: bool| -> i128 {
+        // The offset of the lowest element if `backwards`, and otherwise of the highest.
+        let furthest = |backwards: bool| -> i128 {
             let axes = axes.iter().filter(|(_, stride)| (*stride < 0) == backwards);
-            axes.fold(start as i128, |reach, &(len, stride)| {
-                reach.saturating_add((len as i128 - 1) * stride as i128)
+            axes.fold(start as i128, |furthest, &(len, stride)| {
+                furthest.saturating_add((len as i128 - 1) * stride as i128)
             })
         };
         let inside = shape.contains(&0)
-            || (reach(true) >= 0 && reach(false) <= bytes.as_ref().len() as i128 - dtype.size() as i128);
+            || (furthest(true) >= 0
+                && furthest(false) <= bytes.as_ref().len() as i128 - dtype.size() as i128);
         if shape.is_empty() || shape.len() != strides.len() || !inside {
             return Err(Error::Argument(format!(
                 "an array of shape {shape:?} and strides {strides:?} has no rows, or lies outside its bytes"
@@ -77,7 +79,7 @@ impl Array {
         self.axes[0].0
     }
 
-    /// The bytes of an element, given its place in its row in C order.
+    /// The bytes of one element. `place` is the element's index within its row, in C order.
     fn element(&self, row: usize, mut place: usize) -> &[u8] {
         let mut at = self.start as isize + row as isize * self.axes[0].1;
         for &(len, stride) in self.axes[1..].iter().rev() {
@@ -87,8 +89,8 @@ impl Array {
         &(*self.bytes).as_ref()[at as usize..][..self.dtype.size()]
     }
 
-    /// Adds the type, the shape, and elements from evenly spread rows, whatever the strides.
-    fn add_to(&self, hash: &mut Fingerprint) {
+    /// Hashes the type, the shape, and elements from evenly spread rows. The strides do not affect the hash.
+    fn hash_into(&self, hash: &mut Fingerprint) {
         hash.bytes(self.dtype.to_string().as_bytes()).number(self.axes.len() as u64);
         for &(len, _) in &self.axes {
             hash.number(len as u64);
@@ -100,7 +102,8 @@ impl Array {
             |step: usize, steps: usize, len: usize| (step as u128 * len as u128 / steps as u128) as usize;
         for row in 0..rows {
             for element in 0..per_row {
-                // Each row starts a little further on, or only the blank edge of every image might be read.
+                // Each row is sampled at a different offset. Otherwise the hash might see only the blank edge
+                // of every image.
                 let place = spread(element * rows + row, per_row * rows, volume);
                 hash.bytes(self.element(spread(row, rows, self.rows()), place));
             }
@@ -111,7 +114,7 @@ impl Array {
         let shape: Vec<usize> = self.axes[1..].iter().map(|(len, _)| *len).collect();
         let shapes = Shapes::uniform(request.samples.len(), &shape);
         let mut list = TensorListMut::new(self.spec(), shapes, |len| request.memory.allocate(kind, len))?;
-        // The innermost axes that are dense are copied as one run.
+        // The innermost axes that are contiguous are copied as one run of bytes.
         let (mut outer, mut run) = (&self.axes[1..], self.dtype.size());
         while let Some((&(len, _), rest)) =
             outer.split_last().filter(|((len, stride), _)| *len == 1 || *stride == run as isize)
@@ -119,7 +122,7 @@ impl Array {
             (outer, run) = (rest, run * len);
         }
         let rows = list.samples_mut()?;
-        // On the readers, as touching a mapped file may wait for storage.
+        // Copy on the reader threads, since touching a mapped file may wait for storage.
         request.readers.install(|| {
             rows.into_par_iter().zip(request.samples).filter(|(row, _)| !row.is_empty()).for_each(
                 |(row, sample)| {
@@ -136,6 +139,7 @@ impl Array {
     }
 }
 
+/// Fills `to` with the elements that `axes` span, starting at the byte offset `at`.
 fn copy(bytes: &[u8], at: isize, axes: &[(usize, isize)], to: &mut [u8]) {
     match axes {
         [] => to.copy_from_slice(&bytes[at as usize..][..to.len()]),
@@ -190,7 +194,7 @@ impl Dataset for Arrays {
         arrays.sort_by_key(|(name, _)| name);
         let mut hash = Fingerprint::default();
         for (name, array) in arrays {
-            array.add_to(hash.bytes(name.as_bytes()));
+            array.hash_into(hash.bytes(name.as_bytes()));
         }
         hash.finish()
     }

@@ -10,23 +10,27 @@ use crate::classes::{composed, labels_by_name};
 use crate::per_process::PerProcess;
 use crate::strings::quoted;
 
-/// A forked child starts with none, as it cannot use its parent's loaders.
+/// The numberings of all open loaders. A forked child starts with none, since it cannot use its parent's
+/// loaders.
 static OPEN: PerProcess<Mutex<Vec<Weak<Numbering>>>> = PerProcess::new();
 
-/// The most distinct labels without names that are kept for comparing.
+/// The most distinct labels that are remembered for a dataset whose labels have no names.
 const MAX_NUMBERS: usize = 1 << 17;
 
+/// The labels that one loader gives to its classes.
 struct Numbering {
-    /// By the composed name.
+    /// The label of each class, by its [`composed`] name.
     labels: HashMap<Vec<u8>, i64>,
+    /// Whether the user chose this numbering, for example with `classes=`.
     is_given: bool,
-    /// Whether it numbers the categories of boxes. Those are never compared with the classes of images.
+    /// Whether these are the categories of annotations, which are never compared with the classes of images.
     is_of_categories: bool,
 }
 
 impl Numbering {
-    /// The first class that has another label in `whole`, with both labels. `None` also if `whole` lacks
-    /// one of these classes, since the two datasets may then be unrelated.
+    /// The first class whose label in `whole` differs from its label here, with both labels. `None` if there
+    /// is no such class, and also if `whole` lacks one of the classes here, since the two datasets may then
+    /// be unrelated.
     fn clash_within(&self, whole: &Self) -> Option<(&[u8], i64, i64)> {
         let pairs = self.labels.iter().map(|(name, &own)| Some((&name[..], own, *whole.labels.get(name)?)));
         let pairs: Vec<_> = pairs.collect::<Option<_>>()?;
@@ -46,6 +50,7 @@ impl Numbering {
             "Give both datasets the same classes=, as in classes=train.classes; if they are unrelated, give \
              each its own"
         };
+        // The Python package recognizes this error by its last words.
         Err(Error::Argument(format!(
             "the class {} has the label {here} among this dataset's {} classes, but {there} among the {} of \
              a loader that is open. {remedy} or close the other loader",
@@ -58,15 +63,15 @@ impl Numbering {
 
 /// Held by a loader for as long as it delivers labels that have names.
 ///
-/// A validation set that lacks a class numbers the later ones differently from its training set, and
-/// neither dataset can see that alone.
+/// A validation set that lacks a class numbers the later classes differently from its training set. Neither
+/// dataset can see that alone, so the open loaders are compared with each other.
 pub struct ClassGuard {
     _registered: Arc<Numbering>,
 }
 
 impl ClassGuard {
-    /// Fails if a living guard's classes are a subset or a superset of these, and one has two labels. Two
-    /// numberings that users gave themselves never fail.
+    /// Fails if another guard's classes are a subset or a superset of `classes`, and some class has different
+    /// labels in the two. Two numberings that the user chose explicitly never conflict.
     pub fn register(classes: &ClassNames) -> Result<Self> {
         let labels = labels_by_name(&classes.names)?.into_iter().map(|(name, label)| (name, label as i64));
         Self::of(Numbering { labels: labels.collect(), is_given: classes.are_given, is_of_categories: false })
@@ -84,8 +89,8 @@ impl ClassGuard {
         })
     }
 
-    /// As [`register`](Self::register), for a manifest whose labels are numbers. Each counts as its own name,
-    /// since a folder named `1` need not have the label 1. `None` for other datasets.
+    /// As [`register`](Self::register), for a manifest whose labels are numbers. Each number counts as a
+    /// class name, since a folder named `1` need not have the label 1. `None` for other datasets.
     #[doc(hidden)]
     pub fn register_numbers(dataset: &dyn Dataset) -> Option<Result<Self>> {
         let mut numbers = HashSet::new();

@@ -12,8 +12,8 @@ use rayon::prelude::*;
 
 use crate::Storage;
 use crate::classes::{composed, labels_by_name};
-use crate::listing::{self, EXTENSIONS, images_below, is_image, is_litter, subfolders};
-use crate::storage::{Location, Remote, Spellings, in_parallel, read_files};
+use crate::listing::{self, EXTENSIONS, images_below, is_image, is_junk, subfolders};
+use crate::storage::{Location, OriginalKeys, Remote, in_parallel, read_files};
 use crate::strings::{Strings, os_string};
 
 /// Images in one folder for each class, in the order of torchvision's `ImageFolder`.
@@ -24,14 +24,14 @@ use crate::strings::{Strings, os_string};
 pub struct ImageFolder {
     storage: Storage,
     root: Location,
-    /// `None` if the root itself is the only folder.
+    /// `None` for an unlabelled dataset, whose only folder is the root itself.
     classes: Option<ClassNames>,
     folders: Vec<ClassFolder>,
     /// The index after each folder's last sample.
     folder_ends: Vec<usize>,
-    /// Relative to their class's folder.
+    /// The path of each sample, relative to its class's folder.
     files: Strings,
-    spellings: Spellings,
+    original_keys: OriginalKeys,
 }
 
 /// A subfolder of the root, and the label of its images.
@@ -40,38 +40,40 @@ struct ClassFolder {
     label: usize,
 }
 
-/// A folder's subfolders, and a way to the images in each.
+/// The source of a root folder's subfolders, and of the images in each.
 enum Tree {
     Local(PathBuf),
-    /// One listing gives it all.
-    Remote(HashMap<OsString, Strings>, Spellings),
+    /// The image paths in each subfolder, all from one recursive listing.
+    Remote(HashMap<OsString, Strings>, OriginalKeys),
 }
 
 impl Tree {
-    /// With `flat`, the folder itself is the only subfolder, and has the empty name.
+    /// With `flat`, the root counts as its own only subfolder, whose name is empty.
     fn new(root: &Location, flat: bool) -> Result<Self> {
         match root {
             Location::Local { .. } => Ok(Self::Local(root.shown())),
-            Location::Remote(remote) => Self::of_remote(remote, flat).map_err(|error| root.unlistable(error)),
+            Location::Remote(remote) => {
+                Self::of_remote(remote, flat).map_err(|error| root.listing_error(error))
+            }
         }
     }
 
     fn of_remote(remote: &Remote, flat: bool) -> std::io::Result<Self> {
         let listing = remote.list(&|path| is_image(path) && (flat || path.contains(&b'/')))?;
-        let folders = listing.folders.iter().map(String::as_bytes).filter(|name| !is_litter(name));
+        let folders = listing.folders.iter().map(String::as_bytes).filter(|name| !is_junk(name));
         let mut classes: HashMap<_, _> = folders.map(|name| (os_string(name), Strings::default())).collect();
         for path in listing.files.iter() {
             let slash = path.iter().position(|&byte| byte == b'/').filter(|_| !flat);
             let (class, name) = slash.map_or((&[][..], path), |at| (&path[..at], &path[at + 1..]));
             classes.entry(os_string(class)).or_default().push(name);
         }
-        Ok(Self::Remote(classes, listing.spellings))
+        Ok(Self::Remote(classes, listing.original_keys))
     }
 
-    fn into_spellings(self) -> Spellings {
+    fn into_original_keys(self) -> OriginalKeys {
         match self {
-            Self::Local(_) => Spellings::default(),
-            Self::Remote(_, spellings) => spellings,
+            Self::Local(_) => OriginalKeys::default(),
+            Self::Remote(_, original_keys) => original_keys,
         }
     }
 
@@ -107,7 +109,7 @@ fn find_classes(folders: Vec<OsString>) -> (ClassNames, Vec<ClassFolder>) {
     (ClassNames::found(classes), folders)
 }
 
-/// The folders of these classes, in the classes' order. Refuses a class that looks misspelt.
+/// The folders that `classes` names, in that order. Refuses a class that looks misspelt.
 fn choose_folders(root: &Location, classes: &[OsString], folders: Vec<OsString>) -> Result<Vec<ClassFolder>> {
     let labels = labels_by_name(classes)?;
     let (mut chosen, mut unnamed, mut has_folder) = (Vec::new(), Vec::new(), vec![false; classes.len()]);
@@ -144,7 +146,8 @@ impl ImageFolderOptions {
     }
 
     /// Takes only these subfolders, and labels them in this order. A class may lack a folder, as in a
-    /// validation set, unless some folder is not named either: that looks like a misspelling.
+    /// validation set. But if there is also a folder that no class names, the class is refused as a likely
+    /// misspelling.
     #[must_use]
     pub fn classes(self, classes: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         Self { classes: Some(classes.into_iter().map(Into::into).collect()), ..self }
@@ -205,7 +208,15 @@ impl ImageFolder {
                 printable(root.shown().display())
             )));
         }
-        Ok(Self { storage, root, classes, folders, folder_ends, files, spellings: tree.into_spellings() })
+        Ok(Self {
+            storage,
+            root,
+            classes,
+            folders,
+            folder_ends,
+            files,
+            original_keys: tree.into_original_keys(),
+        })
     }
 
     /// The name of each label.
@@ -226,11 +237,11 @@ impl ImageFolder {
         } else {
             std::path::MAIN_SEPARATOR_STR
         };
-        self.spellings.locate(&self.root, &[class, separator.as_bytes(), file].concat())
+        self.original_keys.locate(&self.root, &[class, separator.as_bytes(), file].concat())
     }
 }
 
-/// The field `path` of a source's samples.
+/// Reads the field `path`, for any source that knows its samples' paths.
 pub(crate) fn read_paths(
     source: &dyn Source,
     request: &Request<'_>,
@@ -279,7 +290,8 @@ impl Dataset for ImageFolder {
         let mut fingerprint = Fingerprint::default();
         for (index, file) in (0..).zip(self.files.iter()) {
             let ClassFolder { name, label } = self.folder(index);
-            // A copy on another system may have other separators, and store accents otherwise.
+            // A copy of the dataset on another system may have other separators and another Unicode
+            // normalization.
             fingerprint.number(*label as u64).bytes(&composed(name.as_encoded_bytes()));
             for part in file.split(listing::is_separator) {
                 fingerprint.bytes(&composed(part));

@@ -23,7 +23,10 @@ pub use crate::coco::{Coco, CocoOptions};
 pub use crate::combine::{Concat, Subset};
 pub use crate::folder::{ImageFolder, ImageFolderOptions};
 pub use crate::manifest::{FileList, FileListOptions};
-pub use crate::sampler::{Dealing, LastBatch, Order, Sampler};
+pub use crate::sampler::{LastBatch, Order, Sampler, Sharding};
 pub use crate::shards::{WebDataset, WebDatasetOptions};
 pub use crate::storage::Storage;
 pub use crate::weights::Weights;
+
+#[doc(hidden)]
+pub type Dealing = Sharding;

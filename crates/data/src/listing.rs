@@ -8,24 +8,25 @@ use std::path::{MAIN_SEPARATOR, Path};
 use forebay_core::Result;
 use walkdir::WalkDir;
 
-use crate::storage::unlistable;
+use crate::storage::listing_error;
 use crate::strings::Strings;
 
-/// The same as torchvision's, so that both see the same samples.
+/// The image extensions that torchvision lists, so that both libraries see the same samples.
 pub(crate) const EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
 
 pub(crate) fn is_separator(byte: &u8) -> bool {
     [b'/', MAIN_SEPARATOR as u8].contains(byte)
 }
 
-/// Whether a relative path leads to or through what notebooks, archivers and file managers leave behind.
-pub(crate) fn is_litter(path: &[u8]) -> bool {
-    let is_litter = |name: &[u8]| {
+/// Whether a relative path is, or lies inside, a file or folder that notebooks, archivers and file managers
+/// leave behind.
+pub(crate) fn is_junk(path: &[u8]) -> bool {
+    let is_junk = |name: &[u8]| {
         (name.starts_with(b".") && name != b"." && name != b"..")
             || name == b"__MACOSX"
             || name.eq_ignore_ascii_case(b"Thumbs.db")
     };
-    path.split(is_separator).any(is_litter)
+    path.split(is_separator).any(is_junk)
 }
 
 pub(crate) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
@@ -36,10 +37,10 @@ pub(crate) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
 }
 
 pub(crate) fn is_image(path: &[u8]) -> bool {
-    has_extension(path, EXTENSIONS) && !is_litter(path)
+    has_extension(path, EXTENSIONS) && !is_junk(path)
 }
 
-/// Python's order of file names: by code point, where a byte that is not UTF-8 is a surrogate.
+/// Compares file names as Python does: by code point, where a byte that is not UTF-8 counts as a surrogate.
 pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     fn code_points(name: &[u8]) -> impl Iterator<Item = u32> {
         name.utf8_chunks().flat_map(|chunk| {
@@ -53,7 +54,7 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     if a.is_ascii() || b.is_ascii() { a.cmp(b) } else { code_points(a).cmp(code_points(b)) }
 }
 
-/// Sorted by their folder, and then by their name.
+/// The paths, sorted by their folder and then by their file name.
 pub(crate) fn sorted(paths: &Strings) -> Strings {
     let key = |at: usize| paths.get(at).split_at(paths.get(at).iter().rposition(is_separator).unwrap_or(0));
     let mut order = Vec::from_iter(0..paths.len());
@@ -66,9 +67,9 @@ pub(crate) fn sorted(paths: &Strings) -> Strings {
 /// The names of the folders in `root`, sorted.
 pub(crate) fn subfolders(root: &Path) -> Result<Vec<OsString>> {
     let mut names = Vec::new();
-    for entry in root.read_dir().map_err(|error| unlistable(root, error))? {
-        let entry = entry.map_err(|error| unlistable(root, error))?;
-        if !is_litter(entry.file_name().as_encoded_bytes()) && entry.path().is_dir() {
+    for entry in root.read_dir().map_err(|error| listing_error(root, error))? {
+        let entry = entry.map_err(|error| listing_error(root, error))?;
+        if !is_junk(entry.file_name().as_encoded_bytes()) && entry.path().is_dir() {
             names.push(entry.file_name());
         }
     }
@@ -78,13 +79,13 @@ pub(crate) fn subfolders(root: &Path) -> Result<Vec<OsString>> {
 
 /// The images anywhere below `folder`, relative to it, sorted by their folder and then their name.
 ///
-/// Links are followed, except into a loop. A dangling link with an image's name is listed, so that
-/// it is reported when it is read, and does not shift the other samples.
+/// Links are followed, except into a loop. A dangling link with an image's name is listed, so that reading it
+/// reports an error and the other samples keep their indices.
 pub(crate) fn images_below(folder: &Path) -> Result<Strings> {
     let mut found = Strings::default();
     let walk = WalkDir::new(folder).follow_links(true).into_iter();
     for entry in
-        walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name().as_encoded_bytes()))
+        walk.filter_entry(|entry| entry.depth() == 0 || !is_junk(entry.file_name().as_encoded_bytes()))
     {
         let path = match entry {
             Ok(entry) if entry.file_type().is_file() => entry.into_path(),
@@ -93,7 +94,7 @@ pub(crate) fn images_below(folder: &Path) -> Result<Strings> {
             Err(error) => {
                 let path = error.path().unwrap_or(folder).to_owned();
                 if error.depth() == 0 || !path.is_symlink() || path.is_dir() {
-                    return Err(unlistable(
+                    return Err(listing_error(
                         &path,
                         error.into_io_error().unwrap_or(io::ErrorKind::Other.into()),
                     ));

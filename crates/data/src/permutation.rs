@@ -4,7 +4,8 @@ use forebay_core::random::{key_of, philox};
 
 const ROUNDS: usize = 8;
 
-/// A Feistel network over the next power of four, walked until it lands inside the range.
+/// A Feistel network that permutes a power of four of at least `len`. It is applied repeatedly until the
+/// result is below `len`, which is known as cycle walking.
 pub(crate) struct Permutation {
     len: u64,
     half_bits: u32,
@@ -13,7 +14,7 @@ pub(crate) struct Permutation {
 
 impl Permutation {
     pub(crate) fn new(len: u64, seed: u64, epoch: u64) -> Self {
-        // Narrower halves would reach too few of a small range's permutations.
+        // With halves of under 4 bits, the keys would produce too few of a small range's permutations.
         let half_bits = (u64::BITS - len.saturating_sub(1).leading_zeros()).div_ceil(2).max(4);
         let key = philox(seed, [epoch, key_of("shuffle")])[0];
         Self { len, half_bits, keys: std::array::from_fn(|round| philox(key, [round as u64, 0])[0]) }

@@ -12,43 +12,45 @@ use crate::weights::Weights;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LastBatch {
-    /// They are dealt evenly into smaller batches. A rank that gets none gets one invalid sample.
+    /// They are split evenly among the ranks, in smaller batches. A rank that gets none gets one invalid
+    /// sample.
     #[default]
     Partial,
     /// They are left out.
     Drop,
-    /// They are dealt evenly, and each batch is filled up with invalid samples.
+    /// They are split evenly among the ranks, and each batch is filled up with invalid samples.
     Pad,
 }
 
 /// Which sample each position of an epoch holds.
 pub enum Order {
-    /// The one with that index.
+    /// Position `i` holds sample `i`.
     Sequential,
-    /// Each sample once, in another order for each seed and epoch.
+    /// Each sample once, in a different order for each seed and epoch.
     Shuffled,
-    /// A draw with replacement.
+    /// Each position is an independent weighted draw.
     Weighted(Weights),
 }
 
-/// How an epoch's positions are dealt out.
+/// How an epoch's positions are split into batches and among ranks.
 #[derive(Clone, Copy, Debug)]
-pub struct Dealing {
-    /// The samples that one rank gets in a step.
+pub struct Sharding {
+    /// The number of samples that one rank gets in a step.
     pub batch_size: usize,
-    /// This rank.
+    /// The rank of this process.
     pub rank: usize,
     /// The number of ranks.
     pub world_size: usize,
-    /// What becomes of the remainder.
+    /// What becomes of the samples that do not fill the last step.
     pub last_batch: LastBatch,
 }
 
-/// The largest batch that is filled up with padding. Any other batch is no larger than its dataset.
+/// The largest batch size that [`LastBatch::Pad`] accepts. Without padding, the dataset's size bounds a
+/// batch.
 const MAX_PADDED: usize = 1 << 22;
 
-impl Dealing {
-    /// Refuses what no dataset could be dealt by.
+impl Sharding {
+    /// Refuses settings that are invalid for every dataset.
     pub fn check(&self) -> Result<()> {
         let Self { batch_size, rank, world_size, last_batch } = *self;
         Err(Error::Argument(if batch_size == 0 {
@@ -63,23 +65,23 @@ impl Dealing {
     }
 }
 
-/// A pure function from a seed, an epoch and the position that a step starts at, to this rank's
-/// samples. A step may start anywhere, so an epoch can go on with other ranks or another batch size.
+/// A pure function from a seed, an epoch and the position that a step starts at, to this rank's samples. A
+/// step may start at any position, so an epoch can be resumed with other ranks or another batch size.
 pub struct Sampler {
     len: u64,
     order: Arc<Order>,
-    dealing: Dealing,
-    /// The positions that a whole step covers.
+    sharding: Sharding,
+    /// The number of positions that a whole step covers, over all ranks.
     stride: u64,
 }
 
 impl Sampler {
-    /// For epochs of `len` positions.
-    pub fn new(len: u64, order: impl Into<Arc<Order>>, dealing: Dealing) -> Result<Self> {
-        dealing.check()?;
-        let Dealing { batch_size, world_size, .. } = dealing;
+    /// A sampler for epochs of `len` positions.
+    pub fn new(len: u64, order: impl Into<Arc<Order>>, sharding: Sharding) -> Result<Self> {
+        sharding.check()?;
+        let Sharding { batch_size, world_size, .. } = sharding;
         let stride = (batch_size as u64).saturating_mul(world_size as u64);
-        let sampler = Self { len, order: order.into(), dealing, stride };
+        let sampler = Self { len, order: order.into(), sharding, stride };
         Err(Error::Argument(if len == 0 {
             "the dataset has no samples".into()
         } else if len.checked_add(stride).is_none() {
@@ -93,45 +95,45 @@ impl Sampler {
         }))
     }
 
-    /// The same epochs, dealt to other ranks; `None` if those are its own.
+    /// A sampler of the same epochs for another rank or world size. `None` if both are unchanged.
     pub fn for_rank(&self, rank: usize, world_size: usize) -> Result<Option<Self>> {
-        let is_other = (rank, world_size) != (self.dealing.rank, self.dealing.world_size);
-        let dealing = Dealing { rank, world_size, ..self.dealing };
-        is_other.then(|| Self::new(self.len, self.order.clone(), dealing)).transpose()
+        let is_other = (rank, world_size) != (self.sharding.rank, self.sharding.world_size);
+        let sharding = Sharding { rank, world_size, ..self.sharding };
+        is_other.then(|| Self::new(self.len, self.order.clone(), sharding)).transpose()
     }
 
-    /// The order of its epochs.
+    /// The order of the samples in each epoch.
     pub fn order(&self) -> &Order {
         &self.order
     }
 
-    /// The steps in a whole epoch, which are the same on every rank; at least 1.
+    /// The number of steps in a whole epoch. It is the same on every rank, and at least 1.
     pub fn steps(&self) -> u64 {
-        if self.dealing.last_batch == LastBatch::Drop {
+        if self.sharding.last_batch == LastBatch::Drop {
             self.len / self.stride
         } else {
             self.len.div_ceil(self.stride)
         }
     }
 
-    /// This rank's valid samples in a whole epoch.
+    /// The number of valid samples that this rank gets in a whole epoch.
     pub fn samples(&self) -> u64 {
         let whole = self.len / self.stride;
-        let rest = if self.steps() > whole { self.slice(whole * self.stride).1 } else { 0 };
-        whole * self.dealing.batch_size as u64 + rest
+        let rest = if self.steps() > whole { self.rank_share(whole * self.stride).1 } else { 0 };
+        whole * self.sharding.batch_size as u64 + rest
     }
 
     /// Where the step that starts at `position` ends, if there is such a step.
     pub fn end_of(&self, position: u64) -> Option<u64> {
-        let least = if self.dealing.last_batch == LastBatch::Drop { self.stride } else { 1 };
+        let least = if self.sharding.last_batch == LastBatch::Drop { self.stride } else { 1 };
         (self.len.saturating_sub(position) >= least).then(|| self.len.min(position + self.stride))
     }
 
-    /// The first of this rank's positions in a step, and their number.
-    fn slice(&self, position: u64) -> (u64, u64) {
-        let (rank, ranks) = (self.dealing.rank as u64, self.dealing.world_size as u64);
-        let dealt = self.stride.min(self.len - position);
-        let (each, extra) = (dealt / ranks, dealt % ranks);
+    /// This rank's first position in the step that starts at `position`, and how many positions it gets.
+    fn rank_share(&self, position: u64) -> (u64, u64) {
+        let (rank, ranks) = (self.sharding.rank as u64, self.sharding.world_size as u64);
+        let in_step = self.stride.min(self.len - position);
+        let (each, extra) = (in_step / ranks, in_step % ranks);
         (position + rank * each + rank.min(extra), each + u64::from(rank < extra))
     }
 
@@ -148,15 +150,17 @@ impl Sampler {
             };
             SampleId::new(index, position)
         };
-        let Dealing { batch_size, rank, last_batch, .. } = self.dealing;
-        let (first, count) = self.slice(position);
+        let Sharding { batch_size, rank, last_batch, .. } = self.sharding;
+        let (first, count) = self.rank_share(position);
         let least = if last_batch == LastBatch::Pad { batch_size as u64 } else { 1 };
-        // Padding has positions past the end, which no other sample of the step has.
+        // Padding takes positions past the epoch's end, so no other sample of the step shares its random
+        // values.
         let padding = (count..least).map(|at| sample(self.len + (rank * batch_size) as u64 + at).invalid());
         (first..first + count).map(sample).chain(padding).collect()
     }
 
-    /// The index to try for a position whose sample, and `attempt` stand-ins, have failed.
+    /// The index of a stand-in for the bad sample at `position`. `attempt` counts the stand-ins that failed
+    /// too.
     pub fn stand_in(&self, seed: u64, epoch: u64, position: u64, attempt: u32) -> u64 {
         let mut rng = Rng::new(seed, epoch, position, key_of("stand-in").wrapping_add(attempt.into()));
         if let Order::Weighted(weights) = self.order() { weights.draw(&mut rng) } else { rng.below(self.len) }

@@ -34,7 +34,7 @@ impl<'a> Extend<&'a [u8]> for Strings {
     }
 }
 
-/// A file name from its bytes. Only on Unix may they be other than UTF-8.
+/// A file name from its bytes. Only on Unix may the bytes be invalid UTF-8.
 pub(crate) fn os_string(bytes: &[u8]) -> OsString {
     #[cfg(unix)]
     return std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec());
@@ -42,7 +42,7 @@ pub(crate) fn os_string(bytes: &[u8]) -> OsString {
     return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
-/// A word without the user, the password and the query of a URL in it.
+/// Masks the user, the password and the query, if the word is a URL.
 fn redacted(word: &str) -> String {
     let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
     let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?***"));

@@ -7,14 +7,14 @@ use forebay_core::{
 
 use crate::strings::quoted;
 
-/// Without the spaces around it, or a byte order mark.
+/// The text without surrounding whitespace, byte order marks and zero-width spaces.
 pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|character: char| {
         character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
     })
 }
 
-/// As `trim`, for what may not be UTF-8.
+/// As [`trim`], for bytes that may not be UTF-8.
 pub(crate) fn trimmed(text: &[u8]) -> &[u8] {
     str::from_utf8(text).map_or(text.trim_ascii(), |text| trim(text).as_bytes())
 }
@@ -23,7 +23,7 @@ pub(crate) fn float(text: &[u8]) -> Option<f64> {
     str::from_utf8(trimmed(text)).ok()?.parse().ok()
 }
 
-/// Also takes a whole number that is written as a float, such as `3.0`.
+/// Parses an integer. Also accepts a whole number that is written as a float, such as `3.0`.
 pub(crate) fn integer(text: &[u8]) -> Option<i64> {
     let whole = || float(text).filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
     str::from_utf8(trimmed(text)).ok()?.parse().ok().or_else(|| whole().map(|number| number as i64))
@@ -37,19 +37,19 @@ pub(crate) fn boolean(text: &[u8]) -> Option<bool> {
 pub(crate) fn is_missing(text: &[u8]) -> bool {
     let text = trimmed(text);
     let in_any_case = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", "#na"];
-    // Exactly so, as `none` is the name of a class in many datasets.
+    // These must match in case too, since `none` is the name of a class in many datasets.
     let exactly = ["None", "\\N", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
     in_any_case.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
         || exactly.iter().any(|word| text == word.as_bytes())
 }
 
-/// The name of a stored field, unless the dataset or the loader has one of that name itself.
+/// The name for a stored field. It gets an underscore if the dataset or the loader already uses the name.
 pub(crate) fn field_name(stored: &str, taken: &[&str]) -> String {
     let is_taken = taken.iter().chain(&["index", "valid"]).any(|name| *name == stored);
     if is_taken { format!("{stored}_") } else { stored.to_owned() }
 }
 
-/// Gives fields the types that the user chose, provided that text can be read as those.
+/// Gives fields the types that the user chose. Refuses a type that cannot be parsed from text.
 pub(crate) fn set_types<T>(fields: &mut [(Field, T)], types: &[(String, Spec)]) -> Result<()> {
     for (name, spec) in types {
         if spec.is_numeric()
@@ -68,8 +68,8 @@ pub(crate) fn set_types<T>(fields: &mut [(Field, T)], types: &[(String, Spec)]) 
     Ok(())
 }
 
-/// Adds the elements in `text` to `bytes`, and gives their number. A vector's are parted by commas or
-/// spaces, and may be in brackets.
+/// Parses `text`, appends its elements to `bytes`, and returns their number. A vector's elements are
+/// separated by commas or spaces, and may be in brackets.
 fn parse(text: &[u8], spec: &Spec, bytes: &mut Vec<u8>) -> Option<usize> {
     let mut push = |text: &[u8]| {
         let real = || float(text).or(is_missing(text).then_some(f64::NAN));
@@ -89,7 +89,7 @@ fn parse(text: &[u8], spec: &Spec, bytes: &mut Vec<u8>) -> Option<usize> {
     text.split(|byte| b"[], \t\r\n".contains(byte)).filter(|part| !part.is_empty()).map(push).sum()
 }
 
-/// The field called `name` as `spec`, from its text in each sample of the request.
+/// Parses the field `name` as `spec`. `texts` holds the field's text for each sample of the request.
 pub(crate) fn read<'a>(
     source: &dyn Source,
     request: &Request<'_>,

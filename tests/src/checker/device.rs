@@ -1,4 +1,4 @@
-//! The thread that stands for the GPU.
+//! The thread that plays the GPU, and runs the queued commands.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,8 +10,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::clock::Clock;
 use super::{Report, Settings};
 
-pub(super) struct Work {
-    /// What has to be done first.
+/// A queued copy or kernel launch.
+pub(super) struct Command {
+    /// The commands that must finish before this one starts.
     pub(super) after: Clock,
     pub(super) number: u64,
     pub(super) is_kernel: bool,
@@ -19,14 +20,15 @@ pub(super) struct Work {
 }
 
 pub(super) struct State {
-    pub(super) streams: Vec<VecDeque<Work>>,
+    pub(super) streams: Vec<VecDeque<Command>>,
     pub(super) queued: Clock,
     pub(super) done: Clock,
-    /// What the host has seen pass.
+    /// The commands that the host has seen finish.
     pub(super) host: Clock,
     pub(super) report: Report,
     pub(super) rng: Rng,
-    /// Work runs only while the host waits, or on credit. So it usually runs as late as it can.
+    /// How many commands may run while the host is not waiting. Credit is rare, so most commands run as late
+    /// as they can.
     pub(super) credit: u64,
     waiters: usize,
     pub(super) kernels_held: bool,
@@ -66,8 +68,9 @@ impl Device {
     fn run(&self) {
         let mut state = self.lock();
         while !state.stopping {
-            let may_start =
-                |work: &Work| state.done.covers_all(&work.after) && !(work.is_kernel && state.kernels_held);
+            let may_start = |command: &Command| {
+                state.done.covers_all(&command.after) && !(command.is_kernel && state.kernels_held)
+            };
             let ready: Vec<usize> = (0..state.streams.len())
                 .filter(|&at| state.streams[at].front().is_some_and(may_start))
                 .collect();
@@ -76,7 +79,7 @@ impl Device {
                 continue;
             }
             let stream = ready[state.rng.below(ready.len() as u64) as usize];
-            let Work { number, run, .. } = state.streams[stream].pop_front().expect("it is ready");
+            let Command { number, run, .. } = state.streams[stream].pop_front().expect("it is ready");
             state.credit = state.credit.saturating_sub(1);
             let outcome = MutexGuard::unlocked(&mut state, || {
                 catch_panic(|| {
@@ -87,12 +90,12 @@ impl Device {
             state.report.violations.extend(outcome.err().map(|error| format!("a twin failed: {error}")));
             state.done.add((stream, number));
             self.changed.notify_all();
-            // Lets a satisfied waiter leave before more work is started.
+            // Lets a waiter whose commands are done leave before another command starts.
             MutexGuard::bump(&mut state);
         }
     }
 
-    /// Lets work run until all of `clock` is done.
+    /// Lets commands run until all those in `clock` are done.
     pub(super) fn run_until(&self, state: &mut MutexGuard<'_, State>, clock: &Clock) {
         state.waiters += 1;
         self.changed.notify_all();

@@ -1,4 +1,4 @@
-//! Allocations that remember their accesses.
+//! Allocations that remember their accesses, to detect races.
 
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -10,12 +10,13 @@ use forebay::extend::backend::Allocation;
 use forebay::internal::HostAllocation;
 use parking_lot::Mutex;
 
-use super::clock::{Clock, Stamp};
+use super::clock::{Clock, CommandId};
 use super::device::{Device, State};
 
 const POISON: u8 = 0xA5;
 
-/// The bytes, which queued work shares so that a premature free is reported instead of crashing.
+/// An allocation's bytes. Queued commands share them, so that a premature free is reported and does not
+/// crash.
 pub(super) struct Bytes {
     memory: HostAllocation,
     len: usize,
@@ -32,15 +33,15 @@ impl Bytes {
     ///
     /// Nothing else is using the bytes.
     pub(super) unsafe fn poison(&self) {
-        // SAFETY: the caller says so.
+        // SAFETY: the caller guarantees exclusive access.
         unsafe { (*self.slice(0..self.len)).fill(POISON) };
     }
 }
 
 #[derive(Default)]
 struct History {
-    accesses: Vec<(Stamp, Access)>,
-    /// Whether device memory has a new owner who has not written it yet.
+    accesses: Vec<(CommandId, Access)>,
+    /// Whether this device memory has a new owner, who has not written to it yet.
     fresh: bool,
 }
 
@@ -75,16 +76,17 @@ impl CheckedAllocation {
         let history = self.history.lock();
         let conflicts =
             history.accesses.iter().filter(|(_, earlier)| [*earlier, access].contains(&Access::Write));
-        conflicts.into_iter().all(|(stamp, _)| clock.covers(*stamp))
+        conflicts.into_iter().all(|(command_id, _)| clock.covers(*command_id))
     }
 
-    /// Checks and notes a queued access. Tells whether the work must poison the bytes first.
+    /// Checks and records an access by a queued command. Returns whether the command must first poison the
+    /// bytes.
     pub(super) fn queued_access(
         &self,
         state: &mut State,
         what: &str,
         access: Access,
-        stamp: Stamp,
+        command_id: CommandId,
         after: &Clock,
     ) -> bool {
         if !self.is_ordered(access, after) {
@@ -98,7 +100,7 @@ impl CheckedAllocation {
             state.report.violations.push(format!("{what} reads memory that its owner has not written"));
         }
         history.accesses.retain(|(earlier, _)| !state.host.covers(*earlier));
-        history.accesses.push((stamp, access));
+        history.accesses.push((command_id, access));
         access == Access::Write && std::mem::take(&mut history.fresh)
     }
 
@@ -106,7 +108,7 @@ impl CheckedAllocation {
         let mut state = self.device.lock();
         if !self.is_ordered(access, &state.host) {
             state.report.violations.push(format!("the host has an unordered {what} of {} memory", self.kind));
-            // Having reported the race, keep it from really happening.
+            // The race is reported. Drain the queues, so that it does not also happen for real.
             let everything = state.queued.clone();
             self.device.run_until(&mut state, &everything);
         }
@@ -127,10 +129,11 @@ unsafe impl Allocation for CheckedAllocation {
     fn on_reuse(&self) {
         if self.kind.is_host() {
             self.host_access("reuse", Access::Write);
-            // SAFETY: no work is pending, and the pool owns the block.
+            // SAFETY: no command is pending, and the pool owns the block.
             unsafe { self.bytes.poison() };
         } else {
-            // Work on the new owner's stream may be pending, so its first write brings the poison.
+            // Commands on the new owner's stream may still be using the bytes, so poisoning waits for that
+            // owner's first write.
             self.history.lock().fresh = true;
         }
     }

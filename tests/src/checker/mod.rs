@@ -1,8 +1,8 @@
-//! A GPU made of a host thread, which runs the kernels' twins and reports every misuse.
+//! A simulated GPU on a host thread, which runs the kernels' Rust twins and reports every misuse.
 //!
-//! Its streams are really asynchronous: work runs late, and in a seeded, arbitrary order among
-//! streams. But a race is reported whether or not it strikes, because each access is checked against
-//! the happens-before order when it is queued. Memory is poisoned whenever it changes owner.
+//! Its streams are really asynchronous: commands run late, and in a seeded, arbitrary order among streams. A
+//! race is reported even if it does no harm in this run, because each access is checked against the
+//! happens-before order when it is queued. Memory is poisoned whenever it changes owner.
 #![allow(unsafe_code)]
 
 mod clock;
@@ -35,11 +35,11 @@ pub enum Omit {
 /// How a [`Checker`] behaves.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
-    /// Decides the order of work.
+    /// Decides the order in which the streams' commands run.
     pub seed: u64,
-    /// A limit on bindings, to force batches into chunks.
+    /// The most bytes in a binding. A small limit forces batches into chunks.
     pub max_binding: Option<usize>,
-    /// The bytes of device memory that there are.
+    /// The capacity of device memory, in bytes.
     pub device_memory: Option<usize>,
     /// A wait to leave out.
     pub omit: Option<Omit>,
@@ -50,17 +50,17 @@ pub struct Settings {
 pub struct Report {
     /// Unordered accesses, early reuse, reads of poison, and twins that panicked.
     pub violations: Vec<String>,
-    /// The kinds and the bytes of each copy.
+    /// The source's memory kind, the target's memory kind and the size of each copy.
     pub copies: Vec<(MemoryKind, MemoryKind, usize)>,
     /// The kernel of each launch.
     pub launches: Vec<&'static str>,
     /// The kind of each allocation ever made.
     pub allocations: Vec<MemoryKind>,
-    /// The allocations not yet freed.
+    /// The number of allocations not yet freed.
     pub live_allocations: usize,
     /// The bytes of device memory not yet freed.
     pub live_device_bytes: usize,
-    /// The streams ever opened.
+    /// The number of streams ever opened.
     pub streams: usize,
     /// How often the host waited for an event.
     pub host_waits: usize,
@@ -86,7 +86,7 @@ impl Checker {
         self.device.lock().report.clone()
     }
 
-    /// Keeps kernels from starting, or lets them again.
+    /// Keeps kernels from starting while `held` is true. Copies still run.
     pub fn hold_kernels(&self, held: bool) {
         self.device.lock().kernels_held = held;
         self.device.changed.notify_all();

@@ -10,18 +10,18 @@ use forebay::internal::TwinBinding;
 
 use super::Omit;
 use super::clock::Clock;
-use super::device::{Device, Work};
+use super::device::{Command, Device};
 use super::memory::CheckedAllocation;
 
 pub(super) struct CheckedQueue {
     device: Arc<Device>,
     id: usize,
     submitted: u64,
-    /// What the next piece of work follows.
+    /// The commands that this stream's next command must follow.
     clock: Clock,
 }
 
-fn ours(allocation: &dyn Allocation) -> &CheckedAllocation {
+fn downcast(allocation: &dyn Allocation) -> &CheckedAllocation {
     (allocation as &dyn Any).downcast_ref().expect("the memory belongs to another backend")
 }
 
@@ -37,33 +37,34 @@ impl CheckedQueue {
         &mut self,
         kernel: Option<&str>,
         uses: &[(&CheckedAllocation, Access)],
-        work: impl FnOnce() + Send + 'static,
+        command: impl FnOnce() + Send + 'static,
     ) {
         let state = &mut *self.device.lock();
         self.submitted += 1;
-        let stamp = (self.id, self.submitted);
+        let command_id = (self.id, self.submitted);
         self.clock.join(&state.host);
         let after = self.clock.clone();
-        self.clock.add(stamp);
-        state.queued.add(stamp);
+        self.clock.add(command_id);
+        state.queued.add(command_id);
 
         let what = kernel.unwrap_or("a copy");
-        let fresh = uses
-            .iter()
-            .filter(|(allocation, access)| allocation.queued_access(state, what, *access, stamp, &after));
+        let fresh = uses.iter().filter(|(allocation, access)| {
+            allocation.queued_access(state, what, *access, command_id, &after)
+        });
         let fresh: Vec<_> = fresh.map(|(allocation, _)| allocation.bytes.clone()).collect();
         let run = Box::new(move || {
-            // SAFETY: the device runs one piece of work at a time, and the host keeps away from
-            // memory with pending work.
+            // SAFETY: the device runs one command at a time, and the host does not touch memory that pending
+            // commands use.
             fresh.iter().for_each(|bytes| unsafe { bytes.poison() });
-            work();
+            command();
         });
-        state.streams[self.id].push_back(Work {
+        state.streams[self.id].push_back(Command {
             after,
             number: self.submitted,
             is_kernel: kernel.is_some(),
             run,
         });
+        // Occasionally lets one or two commands run early.
         state.credit += state.rng.below(8).saturating_sub(5);
         self.device.changed.notify_all();
     }
@@ -71,7 +72,7 @@ impl CheckedQueue {
 
 impl Queue for CheckedQueue {
     unsafe fn copy(&mut self, from: &dyn Allocation, to: &dyn Allocation, regions: &[Region]) -> Result<()> {
-        let (from, to, regions) = (ours(from), ours(to), regions.to_vec());
+        let (from, to, regions) = (downcast(from), downcast(to), regions.to_vec());
         self.device.lock().report.copies.push((
             from.kind,
             to.kind,
@@ -93,13 +94,13 @@ impl Queue for CheckedQueue {
         let uses: Vec<_> = launch
             .bindings
             .iter()
-            .map(|(allocation, _)| ours(*allocation))
+            .map(|(allocation, _)| downcast(*allocation))
             .zip(kernel.bindings.iter().copied())
             .collect();
         let bound: Vec<_> = launch
             .bindings
             .iter()
-            .map(|(allocation, range)| (ours(*allocation).bytes.clone(), range.clone()))
+            .map(|(allocation, range)| (downcast(*allocation).bytes.clone(), range.clone()))
             .collect();
         self.submit(Some(kernel.name), &uses, move || {
             // SAFETY: as in `submit`, and a written buffer is bound only once.

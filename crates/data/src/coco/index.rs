@@ -1,4 +1,5 @@
-//! Joining the records of a file: each image with its annotations, and each of those with its category.
+//! Joins the records of an annotation file: images with their annotations, and annotations with their
+//! categories.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
@@ -8,29 +9,31 @@ use super::values::{Id, IdKind};
 
 pub(super) struct Sample {
     pub(super) image: Image,
-    /// Their places among all annotations.
+    /// Indices into [`Index::annotations`].
     pub(super) annotations: Vec<usize>,
-    /// Why none of its fields can be used.
-    fault: Option<String>,
+    /// Why the whole sample is unusable, if it is.
+    error: Option<String>,
 }
 
 pub(super) struct Index {
-    /// Sorted by their ids.
+    /// Sorted by image id.
     pub(super) samples: Vec<Sample>,
     pub(super) image_ids: IdKind,
     pub(super) category_ids: IdKind,
-    /// Each `category_id` is the label, or else not a number.
+    /// Each `category_id` has been replaced by its label. One that is still not a number names no category.
     pub(super) annotations: Vec<Annotation>,
     /// The name of each label.
     pub(super) categories: BTreeMap<i64, String>,
-    /// For each label, the partners of its keypoints.
+    /// For each label, the index that each keypoint has after a flip.
     pub(super) partners: HashMap<i64, Box<[i64]>>,
-    /// The most keypoints that an annotation has. The others are filled up with invisible ones.
+    /// The most keypoints that any annotation has. Annotations with fewer are padded with invisible
+    /// keypoints.
     pub(super) keypoints: usize,
     /// The number of annotations whose images are not listed.
     pub(super) orphans: usize,
 }
 
+/// One sample for each image id, in sorted order. Identical records of one image are merged.
 fn samples(mut images: Vec<Image>, kind: IdKind) -> Vec<Sample> {
     images.iter_mut().for_each(|image| image.id = kind.normalized(&image.id));
     images.sort_by(|a, b| a.id.cmp(&b.id));
@@ -38,18 +41,18 @@ fn samples(mut images: Vec<Image>, kind: IdKind) -> Vec<Sample> {
     for image in images {
         match samples.last_mut().filter(|last| last.image.id == image.id && image.id != Id::Missing) {
             Some(last) if last.image == image => {}
-            Some(last) => last.fault = Some(format!("two images that differ have the id {}", image.id)),
+            Some(last) => last.error = Some(format!("two images that differ have the id {}", image.id)),
             None => {
-                let fault = (image.id == Id::Missing).then(|| "the image has no id".into());
-                samples.push(Sample { image, annotations: Vec::new(), fault });
+                let error = (image.id == Id::Missing).then(|| "the image has no id".into());
+                samples.push(Sample { image, annotations: Vec::new(), error });
             }
         }
     }
     samples
 }
 
-/// Gives the categories by label, and sets each annotation's `category_id` to its label. Ids that are
-/// numbers are the labels. Others are numbered in sorted order from 1, as 0 is the background's.
+/// Returns the categories by label, and replaces each annotation's `category_id` with its label. Numeric ids
+/// are their own labels. Text ids are numbered in sorted order from 1, since 0 means the background.
 fn labelled(
     categories: Vec<Category>,
     kind: IdKind,
@@ -71,17 +74,17 @@ impl Index {
     pub(super) fn new(Document { images, mut annotations, categories }: Document, crowds: bool) -> Self {
         let image_ids = IdKind::of(images.iter().map(|image| &image.id));
         let (mut samples, mut orphans) = (samples(images, image_ids), 0);
-        let places: HashMap<Id, usize> =
+        let sample_indices: HashMap<Id, usize> =
             samples.iter().map(|sample| sample.image.id.clone()).zip(0..).collect();
         for (at, annotation) in annotations.iter().enumerate() {
-            let Some(&place) = places.get(&image_ids.normalized(&annotation.image_id)) else {
+            let Some(&sample) = sample_indices.get(&image_ids.normalized(&annotation.image_id)) else {
                 orphans += 1;
                 continue;
             };
             match annotation.is_crowd {
                 Some(true) if !crowds => {}
-                None if !crowds => samples[place].fault = Some(annotation.fault(NO_CROWD_FLAG)),
-                _ => samples[place].annotations.push(at),
+                None if !crowds => samples[sample].error = Some(annotation.error(NO_CROWD_FLAG)),
+                _ => samples[sample].annotations.push(at),
             }
         }
         let keypoints =
@@ -97,22 +100,23 @@ impl Index {
 
     pub(super) fn image(&self, index: u64) -> Result<&Image, String> {
         let sample = &self.samples[index as usize];
-        sample.fault.clone().map_or(Ok(&sample.image), Err)
+        sample.error.clone().map_or(Ok(&sample.image), Err)
     }
 
     pub(super) fn annotations(&self, index: u64) -> impl Iterator<Item = &Annotation> {
         self.samples[index as usize].annotations.iter().map(|&at| &self.annotations[at])
     }
 
-    /// A part of each of a sample's annotations. An error of `part` goes on from "annotation 7 of image 3".
-    pub(super) fn each<'a, T, E: Display>(
+    /// Applies `part` to each annotation of a sample. An error from `part` must be a clause that continues
+    /// "annotation 7 of image 3".
+    pub(super) fn map_annotations<'a, T, E: Display>(
         &'a self,
         index: u64,
         part: impl Fn(&'a Annotation) -> Result<T, E>,
     ) -> Result<Vec<T>, String> {
         self.image(index)?;
         self.annotations(index)
-            .map(|annotation| part(annotation).map_err(|why| annotation.fault(why)))
+            .map(|annotation| part(annotation).map_err(|why| annotation.error(why)))
             .collect()
     }
 }
@@ -120,7 +124,7 @@ impl Index {
 pub(super) const NO_CROWD_FLAG: &str = "has an iscrowd that is neither 0 nor 1";
 
 impl Annotation {
-    fn fault(&self, why: impl Display) -> String {
+    fn error(&self, why: impl Display) -> String {
         format!("annotation {} of image {} {why}", self.id, self.image_id)
     }
 

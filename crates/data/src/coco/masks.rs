@@ -1,4 +1,4 @@
-//! The field `masks`. Each sample's are checked before any memory is taken for them.
+//! Reads the field `masks`. A sample's masks are checked before any memory is allocated for them.
 
 use forebay_core::sync::Mutex;
 use forebay_core::{DType, MemoryKind, Request, Result, SampleId, Shapes, Spec, TensorList, TensorListMut};
@@ -7,9 +7,9 @@ use super::{Coco, annotation_spec};
 
 /// The most bytes that one image's masks may take.
 const MAX_BYTES: usize = (1 << 31) - 256;
-/// Masks of more bytes are drawn only once the image's file has confirmed their size.
+/// Masks larger than this are drawn only after the image file's header has confirmed their size.
 const MAX_TRUSTED_BYTES: usize = 16 << 20;
-/// How often one image's polygons may cross a column of pixels. It bounds the time to draw them.
+/// How often one image's polygons may cross a column of pixels. This bounds the time to draw them.
 const MAX_CROSSINGS: usize = 1 << 24;
 
 fn bytes(count: usize, [height, width]: [usize; 2]) -> usize {
@@ -24,13 +24,15 @@ fn size_in_header(file: &[u8]) -> Option<[usize; 2]> {
 }
 
 impl Coco {
+    /// Whether the image's file must be read, to find or to confirm the size of the masks.
     fn needs_header(&self, index: u64) -> bool {
         let sample = &self.index.samples[index as usize];
         let count = sample.annotations.len();
         count > 0 && sample.image.size.is_none_or(|size| bytes(count, size) > MAX_TRUSTED_BYTES)
     }
 
-    /// `file` is the image's, if it [is needed](Self::needs_header).
+    /// Checks a sample's masks, and returns their count, height and width. `file` is the image's file, if
+    /// [`Self::needs_header`].
     fn mask_shape(&self, index: u64, file: Option<&[u8]>) -> Result<[usize; 3], String> {
         let sample = &self.index.samples[index as usize];
         let (id, count) = (&sample.image.id, sample.annotations.len());
@@ -58,7 +60,8 @@ impl Coco {
                 "the {count} masks of image {id}, of {size:?} pixels, would pass the limit of 2 GiB"
             ));
         }
-        let crossings = self.index.each(index, |annotation| annotation.segmentation.check(size))?;
+        let crossings =
+            self.index.map_annotations(index, |annotation| annotation.segmentation.check(size))?;
         if crossings.iter().sum::<usize>() > MAX_CROSSINGS {
             return Err(format!(
                 "the polygons of image {id} pass the limit of {MAX_CROSSINGS} crossings of a column of pixels"
@@ -69,15 +72,15 @@ impl Coco {
 
     fn mask_shapes(&self, request: &Request<'_>) -> Result<Vec<[usize; 3]>> {
         let needs_header = |sample: &SampleId| self.needs_header(sample.index);
-        let (doubtful, mut of_doubtful) =
+        let (unconfirmed, mut header_request) =
             (Vec::from_iter(request.samples.iter().copied().filter(needs_header)), *request);
-        of_doubtful.samples = &doubtful;
-        let files = (!doubtful.is_empty())
-            .then(|| self.read_images(&of_doubtful, MemoryKind::Pageable))
+        header_request.samples = &unconfirmed;
+        let files = (!unconfirmed.is_empty())
+            .then(|| self.read_images(&header_request, MemoryKind::Pageable))
             .transpose()?;
         let files = files.as_ref().map(TensorList::host).transpose()?;
-        let mut files = files.iter().flat_map(|files| (0..doubtful.len()).map(|row| files.get(row)));
-        self.each_sample(request, |index| {
+        let mut files = files.iter().flat_map(|files| (0..unconfirmed.len()).map(|row| files.get(row)));
+        self.map_samples(request, |index| {
             self.mask_shape(index, self.needs_header(index).then(|| files.next()).flatten())
         })
     }

@@ -29,16 +29,17 @@ use crate::storage::{Location, read_files};
 
 const NO_BOX: &str = "has no bbox of four finite numbers";
 
-/// The images of a COCO annotation file, sorted by their ids, with their annotations in its order.
+/// The images of a COCO annotation file, sorted by their ids. Each image's annotations keep the file's order.
 ///
-/// Its fields are `image`, `boxes` (`float32`, N x 4, as left, top, right and bottom), `labels` (the
-/// category ids), `iscrowd`, `area`, `masks` (`uint8`, N x H x W), `keypoints` (`float32`, N x K x 3),
-/// `keypoint_pairs` (N x K, the index that each keypoint has in a mirror), `image_id` and `path`.
-/// A record that cannot be used makes its image a bad sample, in the fields that need it.
+/// Its fields are `image`, `boxes` (`float32`, N x 4, as left, top, right and bottom), `labels` (the category
+/// ids), `iscrowd`, `area`, `masks` (`uint8`, N x H x W), `keypoints` (`float32`, N x K x 3),
+/// `keypoint_pairs` (N x K, the index that each keypoint has after a flip), `image_id` and `path`. An
+/// unusable record makes its image a bad sample, but only when a field that needs the record is read.
 pub struct Coco {
     storage: Storage,
     root: Location,
-    /// The folders of `coco_url`s that are folders in `root` too. The files of the others lie in `root` itself.
+    /// The splits, such as `train2017`, that `coco_url`s name and that are subfolders of `root`. The files of
+    /// any other split lie directly in `root`.
     splits: HashSet<Box<str>>,
     index: Index,
 }
@@ -94,9 +95,9 @@ impl Coco {
     ) -> Result<Self> {
         let storage = options.storage.clone();
         let (root, file) = (storage.locate(images.as_ref())?, storage.locate(annotations.as_ref())?);
-        let document = file.open().and_then(Document::parse).map_err(|error| file.unlistable(error))?;
+        let document = file.open().and_then(Document::parse).map_err(|error| file.listing_error(error))?;
         if document.images.is_empty() {
-            return Err(file.unlistable(io::Error::new(io::ErrorKind::InvalidData, "it lists no images")));
+            return Err(file.listing_error(io::Error::new(io::ErrorKind::InvalidData, "it lists no images")));
         }
         let index = Index::new(document, !options.without_crowds);
         if index.orphans > 0 {
@@ -147,8 +148,8 @@ impl Coco {
         })
     }
 
-    /// Works something out for each sample, in order. One that fails is rejected, and gets the default.
-    fn each_sample<T: Default>(
+    /// Calls `read` for each sample in order. A sample that fails is rejected, and gets the default value.
+    fn map_samples<T: Default>(
         &self,
         request: &Request<'_>,
         mut read: impl FnMut(u64) -> Result<T, String>,
@@ -160,7 +161,7 @@ impl Coco {
         request.samples.iter().map(or_reject).collect()
     }
 
-    /// A field with a row of shape `row` for each annotation.
+    /// Reads a field that has one row for each annotation. `row` is the shape of a row.
     fn read_rows<'a, T: Element, I: IntoIterator<Item = T>, E: Display>(
         &'a self,
         request: &Request<'_>,
@@ -168,7 +169,7 @@ impl Coco {
         row: &[usize],
         numbers: impl Fn(&'a Annotation) -> Result<I, E>,
     ) -> Result<TensorList> {
-        let samples = self.each_sample(request, |index| self.index.each(index, &numbers))?;
+        let samples = self.map_samples(request, |index| self.index.map_annotations(index, &numbers))?;
         let shapes = Shapes::new(layout.len(), samples.iter().map(|rows| [&[rows.len()], row].concat()));
         let list = TensorListMut::new(annotation_spec(T::DTYPE, layout), shapes, |len| {
             request.memory.allocate(kind, len)
@@ -206,10 +207,10 @@ impl Coco {
     fn read_ids(&self, request: &Request<'_>, kind: MemoryKind) -> Result<TensorList> {
         let id = |index| self.index.image(index).map(|image| &image.id);
         if self.index.image_ids == IdKind::Texts {
-            let ids = self.each_sample(request, |index| Ok(id(index)?.text()))?;
+            let ids = self.map_samples(request, |index| Ok(id(index)?.text()))?;
             return TensorListMut::from_strings(request.memory, kind, Spec::text(), &ids);
         }
-        let ids = self.each_sample(request, |index| Ok(id(index)?.number().unwrap_or_default()))?;
+        let ids = self.map_samples(request, |index| Ok(id(index)?.number().unwrap_or_default()))?;
         TensorListMut::from_scalars(request.memory, kind, ids.into_iter())
     }
 }
@@ -289,7 +290,7 @@ impl Dataset for Coco {
         Some(CategoryNames { names: self.index.categories.clone(), are_given })
     }
 
-    /// Of each image's id and the last part of its file's name, since a `file_name` may be absolute.
+    /// Hashes each image's id and base name. The folder is left out, since a `file_name` may be absolute.
     fn fingerprint(&self) -> u64 {
         let mut fingerprint = Fingerprint::default();
         for image in self.index.samples.iter().map(|sample| &sample.image) {

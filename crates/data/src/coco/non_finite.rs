@@ -1,4 +1,4 @@
-//! The `NaN` and `Infinity` that Python writes into JSON, and reads back.
+//! Accepts the `NaN` and `Infinity` that Python writes into JSON, although JSON has no such values.
 
 use std::io::{self, Read};
 
@@ -7,12 +7,12 @@ enum State {
     Outside,
     InString,
     AfterBackslash,
-    /// The rest of a word, and the rest of its stand-in.
+    /// Inside `NaN` or `Infinity`: the bytes of the word that are still to come, and their replacements.
     InWord(&'static [u8], &'static [u8]),
 }
 
 impl State {
-    /// The place of the next byte that ends this state.
+    /// The offset of the next byte that may change the state.
     fn next_in(self, text: &[u8]) -> Option<usize> {
         match self {
             Self::Outside => memchr::memchr3(b'"', b'N', b'I', text),
@@ -22,8 +22,8 @@ impl State {
     }
 }
 
-/// Turns `NaN` into an empty object, and `Infinity` into a number that no `f32` holds. Each stand-in is as
-/// long as its word, so that an error's column stays true.
+/// A reader that turns `NaN` into an empty object, and `Infinity` into a number too large for `f32`. Each
+/// replacement is as long as its word, so that the column in a parse error stays correct.
 pub(super) struct NonFinite<R> {
     text: R,
     state: State,
@@ -35,10 +35,10 @@ impl<R> NonFinite<R> {
     }
 }
 
-fn replace(byte: &mut u8, word: &'static [u8], stand_in: &'static [u8]) -> State {
-    // Another word, such as `None`, stays a syntax error.
-    *byte = if *byte == word[0] { stand_in[0] } else { b'?' };
-    if word.len() > 1 { State::InWord(&word[1..], &stand_in[1..]) } else { State::Outside }
+fn replace(byte: &mut u8, word: &'static [u8], replacement: &'static [u8]) -> State {
+    // Any other word, such as `None`, must stay a syntax error.
+    *byte = if *byte == word[0] { replacement[0] } else { b'?' };
+    if word.len() > 1 { State::InWord(&word[1..], &replacement[1..]) } else { State::Outside }
 }
 
 impl<R: Read> Read for NonFinite<R> {
@@ -53,7 +53,7 @@ impl<R: Read> Read for NonFinite<R> {
                 (State::Outside, _) => replace(byte, b"Infinity", b"1e99    "),
                 (State::InString, b'"') => State::Outside,
                 (State::InString, _) => State::AfterBackslash,
-                (State::InWord(word, stand_in), _) => replace(byte, word, stand_in),
+                (State::InWord(word, replacement), _) => replace(byte, word, replacement),
             };
             rest = &mut rest[at + 1..];
         }

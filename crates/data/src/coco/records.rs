@@ -1,5 +1,5 @@
-//! The records of an annotation file. Each is made compact as soon as it is parsed, and a value that
-//! cannot be used spoils only the fields that need it.
+//! The records of an annotation file. Each record is converted to a compact form as soon as it is parsed. An
+//! unusable value spoils only the fields that need it.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -30,7 +30,7 @@ struct StoredDocument {
 }
 
 impl Document {
-    /// An error of the kind `InvalidInput` says that the file is something else than a damaged COCO file.
+    /// Fails with `InvalidInput` for a file of another format, and with `InvalidData` for a damaged one.
     pub(super) fn parse(file: impl Read) -> io::Result<Self> {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let mut text = BufReader::with_capacity(1 << 16, NonFinite::new(text));
@@ -79,7 +79,7 @@ struct StoredImage {
 pub(super) struct Image {
     pub(super) id: Id,
     pub(super) file: File,
-    /// The height and the width, if it states both.
+    /// The height and the width, if the record states both.
     pub(super) size: Option<[usize; 2]>,
 }
 
@@ -87,7 +87,7 @@ pub(super) struct Image {
 pub(super) enum File {
     /// The `file_name`, with forward slashes.
     Named(Box<str>),
-    /// The last folder and the name in the `coco_url`, which is all that LVIS has.
+    /// The last folder and the file name of the `coco_url`. LVIS has no `file_name`.
     InSplit(Box<str>, Box<str>),
     Missing,
 }
@@ -121,12 +121,12 @@ struct StoredAnnotation {
     keypoints: Value,
 }
 
-/// Tells `null` from a missing key.
+/// Deserializes `null` as `Some`, so that it can be told from a missing key.
 fn present<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
 }
 
-/// A part is `None` if it cannot be used.
+/// An optional field is `None` if its stored value is unusable.
 #[derive(Deserialize)]
 #[serde(try_from = "StoredAnnotation")]
 pub(super) struct Annotation {
@@ -139,7 +139,7 @@ pub(super) struct Annotation {
     pub(super) is_crowd: Option<bool>,
     pub(super) segmentation: Segmentation,
     pub(super) keypoints: Option<Box<[[f32; 3]]>>,
-    /// The length of the stored list of keypoints, if that is flat.
+    /// The length of the stored list of keypoints, if that is a flat list of numbers.
     pub(super) keypoint_numbers: Option<usize>,
 }
 
@@ -148,7 +148,8 @@ impl TryFrom<StoredAnnotation> for Annotation {
 
     fn try_from(stored: StoredAnnotation) -> Result<Self, String> {
         let id = Id::from(stored.id);
-        // There is no sample to blame, and some image would lack an object.
+        // This fails the whole file. No sample can be blamed, and skipping the annotation would silently
+        // leave some image without an object.
         let image_id = stored.image_id.ok_or_else(|| format!("annotation {id} has no image_id"))?.into();
         let bbox = bbox(&stored.bbox);
         let flat =
@@ -179,12 +180,12 @@ fn is_crowd(value: &Value) -> Option<bool> {
     integer(value).map(|number| number != 0).or_else(word).or(is_blank(value).then_some(false))
 }
 
-/// Takes triples end to end, or a list of triples.
+/// Parses a flat list of x, y and visibility, or a list of such triples.
 fn keypoints(value: &Value) -> Option<Box<[[f32; 3]]>> {
     let point = |triple: &[Value]| {
         let [x, y, visibility] = triple else { return None };
         let visibility = float(visibility)?;
-        // One that is not labelled may lie at `NaN` or `null`.
+        // A keypoint that is not labelled may have `NaN` or `null` as its coordinates.
         let coordinate = |value| float(value).or((visibility == 0.0).then_some(0.0));
         Some([coordinate(x)?, coordinate(y)?, visibility].map(|number| number as f32))
     };

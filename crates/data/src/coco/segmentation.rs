@@ -1,4 +1,4 @@
-//! COCO's polygons and run lengths, with the pixels that pycocotools gives.
+//! Draws COCO's polygons and run-length encodings, with the same pixels as pycocotools.
 
 use std::ops::Range;
 
@@ -15,19 +15,19 @@ const MAX_COORDINATE: f64 = 1e6;
 type Corner = [i32; 2];
 
 pub(super) enum Segmentation {
-    /// There may be none.
+    /// The list may be empty, which gives an empty mask.
     Polygons(Box<[Box<[Corner]>]>),
-    /// The lengths of runs down the columns, of zeros first, and the height and width.
+    /// The run lengths in column-major order, starting with a run of zeros, and the mask's height and width.
     Runs(Box<[u32]>, [u32; 2]),
-    /// Not even an empty list, as in a file with boxes alone.
+    /// The annotation has no segmentation, as in a file that has only boxes.
     Missing,
-    /// What is wrong with it.
+    /// The segmentation is malformed, for this reason.
     Unusable(&'static str),
 }
 
-/// Each count takes characters of 5 bits and a flag for more. From the fourth on it is a difference from
-/// the count two before.
-fn unpacked(text: &str) -> Option<Box<[u32]>> {
+/// Decodes compressed run lengths. Each character holds 5 bits of a count, and a flag that another character
+/// follows. From the fourth count on, the stored value is the difference from the count two places before.
+fn decode_counts(text: &str) -> Option<Box<[u32]>> {
     let mut counts: Vec<u32> = Vec::new();
     for digits in text.as_bytes().split_inclusive(|digit| digit.wrapping_sub(48) & 0x20 == 0) {
         let bits = 5 * Some(digits.len()).filter(|&len| len <= 7)?;
@@ -43,7 +43,7 @@ fn runs(value: &Value) -> Option<Segmentation> {
     let count = |value: &Value| u32::try_from(integer(value)?).ok();
     let [height, width] = &value["size"].as_array()?[..] else { return None };
     let counts = match &value["counts"] {
-        Value::String(text) => unpacked(text)?,
+        Value::String(text) => decode_counts(text)?,
         counts => counts.as_array()?.iter().map(count).collect::<Option<_>>()?,
     };
     Some(Segmentation::Runs(counts, [count(height)?, count(width)?]))
@@ -53,7 +53,7 @@ fn is_point(value: &Value) -> bool {
     value.as_array().is_some_and(|numbers| numbers.len() == 2)
 }
 
-/// Takes coordinates end to end, or a list of points.
+/// Parses a flat list of coordinates, or a list of points.
 fn polygon(value: &Value) -> Result<Box<[Corner]>, &'static str> {
     const MALFORMED: &str = "has a polygon that is not a list of finite numbers";
     let fine = |value| match float(value) {
@@ -77,32 +77,35 @@ fn edges(corners: &[Corner]) -> impl Iterator<Item = [[i64; 2]; 2]> {
     ends.map(|(from, to)| [from, to].map(|corner| corner.map(i64::from)))
 }
 
-/// The columns of pixels whose middles an edge crosses. The middle of column `c` lies just after
-/// `FINE * c + FINE / 2`.
+/// The columns of pixels whose centers an edge crosses. On the fine grid, the center of column `c` lies just
+/// after `FINE * c + FINE / 2`.
 fn columns([from, to]: [[i64; 2]; 2], width: usize) -> Range<usize> {
     let column = |x: i64| ((x + FINE / 2).max(0) as usize / FINE as usize).min(width);
     column(from[0].min(to[0]))..column(from[0].max(to[0]))
 }
 
-/// The places, counted down the columns, where an edge switches between outside and inside.
+/// The column-major pixel offsets at which an edge switches between the outside and the inside of its
+/// polygon.
 ///
-/// pycocotools walks the whole edge in steps along its longer axis. This finds only the steps that cross
-/// the middle of a column, so an edge's time does not grow with its length outside the image.
+/// pycocotools walks the whole edge in steps along its longer axis. This function computes only the steps
+/// that cross the center of a column, so the parts of an edge outside the image cost no time.
 fn crossings(edge @ [from, to]: [[i64; 2]; 2], [height, width]: [usize; 2]) -> impl Iterator<Item = usize> {
     let long = usize::from((from[0] - to[0]).abs() < (from[1] - to[1]).abs());
     let (first, last) = if from[long] > to[long] { (to, from) } else { (from, to) };
     let len = last[long] - first[long];
     let slope = (last[1 - long] - first[1 - long]) as f64 / len.max(1) as f64;
-    let aside = move |step: i64| (first[1 - long] as f64 + slope * step as f64 + 0.5) as i64;
+    // The coordinate on the shorter axis after `step` steps along the longer axis.
+    let across = move |step: i64| (first[1 - long] as f64 + slope * step as f64 + 0.5) as i64;
     columns(edge, width).map(move |column| {
-        let middle = FINE * column as i64 + FINE / 2;
+        let center = FINE * column as i64 + FINE / 2;
         let y = if long == 0 {
-            aside(middle - first[0]).min(aside(middle - first[0] + 1))
+            across(center - first[0]).min(across(center - first[0] + 1))
         } else {
+            // Bisect for the last step before the edge crosses the column's center.
             let (mut before, mut after) = (0, len);
             while after - before > 1 {
                 let step = before.midpoint(after);
-                let has_crossed = (aside(step) > middle) != (first[0] > middle);
+                let has_crossed = (across(step) > center) != (first[0] > center);
                 (before, after) = if has_crossed { (before, step) } else { (step, after) };
             }
             first[1] + before
@@ -133,7 +136,7 @@ impl Segmentation {
         matches!(self, Self::Missing) || matches!(self, Self::Polygons(polygons) if polygons.is_empty())
     }
 
-    /// Checks that it can be drawn at `size`, and gives how often its outlines cross a column of pixels.
+    /// Checks that the segmentation can be drawn at `size`. Returns how often its edges cross a column.
     pub(super) fn check(&self, size @ [height, width]: [usize; 2]) -> Result<usize, String> {
         match self {
             Self::Polygons(polygons) => Ok(polygons
@@ -155,7 +158,7 @@ impl Segmentation {
         }
     }
 
-    /// Sets its pixels to 1 in a mask that is stored by rows, at a size that has passed [`Self::check`].
+    /// Sets the covered pixels of a row-major `mask` to 1. `size` must have passed [`Self::check`].
     pub(super) fn draw(&self, size @ [height, width]: [usize; 2], mask: &mut [u8]) {
         let mut runs = Vec::new();
         let mut add = |switches: &[usize]| {
@@ -178,7 +181,7 @@ impl Segmentation {
             }
             Self::Missing | Self::Unusable(_) => {}
         }
-        // In order, so that a pixel is set once however many polygons cover it.
+        // With the runs sorted, each pixel is set once, however many polygons cover it.
         runs.sort_unstable();
         let mut done = 0;
         for [start, end] in runs {

@@ -1,4 +1,4 @@
-//! Numbers and ids, however a tool has written them.
+//! Parses numbers and ids, in any of the ways that annotation tools write them.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::strings::quoted;
 use crate::text;
 
-/// Takes `3`, `3.0`, `"3"` or `true`.
+/// Parses `3`, `3.0`, `"3"` or `true`.
 pub(super) fn integer(value: &Value) -> Option<i64> {
     match value {
         Value::Number(number) => number.as_i64().or_else(|| text::integer(number.to_string().as_bytes())),
@@ -16,13 +16,13 @@ pub(super) fn integer(value: &Value) -> Option<i64> {
     }
 }
 
-/// Takes `2.5` or `"2.5"`, if it is finite as an `f32`.
+/// Parses `2.5` or `"2.5"`, if the number is finite as an `f32`.
 pub(super) fn float(value: &Value) -> Option<f64> {
     let number = value.as_f64().or_else(|| text::float(value.as_str()?.as_bytes()));
     number.filter(|&number| (number as f32).is_finite())
 }
 
-/// Whether the value is one of the ways to say that there is none.
+/// Whether the value is `null`, or an empty string, list or object.
 pub(super) fn is_blank(value: &Value) -> bool {
     match value {
         Value::String(text) => text.is_empty(),
@@ -51,7 +51,7 @@ impl From<Value> for Id {
 }
 
 impl Id {
-    /// Also for an id such as `"007"`.
+    /// The id as a number. Text such as `"007"` counts too.
     pub(super) fn number(&self) -> Option<i64> {
         match self {
             Self::Number(number) => Some(*number),
@@ -87,7 +87,8 @@ pub(super) enum IdKind {
 }
 
 impl IdKind {
-    /// Ids are numbers if each can be read as one, and that does not make two of them equal.
+    /// Ids are numbers if each can be parsed as one, unless that would merge two ids such as `"7"` and
+    /// `"007"`.
     pub(super) fn of<'a>(ids: impl Iterator<Item = &'a Id>) -> Self {
         let mut ids = Vec::from_iter(ids.filter(|id| **id != Id::Missing).map(|id| (id.number(), id)));
         ids.sort_unstable();
@@ -96,6 +97,7 @@ impl IdKind {
         if is_text { Self::Texts } else { Self::Numbers }
     }
 
+    /// Converts `id` to this kind where possible, so that `7` and `"7"` compare equal.
     pub(super) fn normalized(self, id: &Id) -> Id {
         match (self, id) {
             (Self::Texts, Id::Number(_)) => Id::Text(id.text().into()),

@@ -13,13 +13,13 @@ use crate::text::integer;
 /// The classes of a concatenation.
 pub(super) struct SharedClasses {
     pub(super) names: ClassNames,
-    /// For each dataset, what each of its labels becomes; `None` if all stay.
+    /// For each dataset, a table from its own labels to the shared ones. `None` if no label changes.
     pub(super) new_labels: Vec<Option<Arc<[i64]>>>,
 }
 
 impl SharedClasses {
-    /// `None` if no labels have names. Labels without names count as those of the shared classes, which
-    /// is refused where the other datasets disagree about what a number means.
+    /// `None` if no dataset has class names. A dataset without names is assumed to use the shared numbering.
+    /// That is refused if the datasets with names number their classes differently from each other.
     pub(super) fn of(datasets: &[Arc<dyn Dataset>], fields: &[Field]) -> Result<Option<Self>> {
         let lists = Vec::from_iter(datasets.iter().filter_map(|dataset| dataset.class_names()));
         let has_labels = fields.contains(&Field::new("label", Spec::new(DType::I64, 0)));
@@ -56,8 +56,8 @@ fn is_unnamed(dataset: &Arc<dyn Dataset>) -> bool {
     dataset.class_names().is_none() && !dataset.is_empty()
 }
 
-/// Refuses labels without names that could be the names of `classes` as well as their labels, or that lie
-/// beyond them. A negative label is a usual mark for none, and stays.
+/// Refuses a dataset without class names if its labels are ambiguous or out of range. They are ambiguous if a
+/// class is named with a number that is not its label. Negative labels usually mean "no class", and pass.
 fn check_unnamed(datasets: &[Arc<dyn Dataset>], classes: &ClassNames) -> Result<()> {
     let is_other_number = |(label, name): &(i64, &OsString)| {
         integer(name.as_encoded_bytes()).is_some_and(|number| number != *label)
@@ -80,7 +80,8 @@ fn check_unnamed(datasets: &[Arc<dyn Dataset>], classes: &ClassNames) -> Result<
     Ok(())
 }
 
-/// All classes: as the lists that have them all agree, of which given ones go first; or else sorted.
+/// The classes of all lists. If some lists have every class and agree on the order, that order is kept, and
+/// lists that the user gave take precedence. Otherwise the classes are sorted.
 fn union(lists: &[&ClassNames]) -> Result<ClassNames> {
     let key = |name: &OsString| composed(name.as_encoded_bytes()).into_owned();
     let mut seen = HashSet::new();
@@ -105,7 +106,7 @@ fn union(lists: &[&ClassNames]) -> Result<ClassNames> {
 
 /// Refuses `Cat` in one list beside `cat` in another, unless some list has both.
 fn check_spellings(lists: &[&ClassNames]) -> Result<()> {
-    // For each folded name: its spellings, and the most of those that one list has.
+    // For each folded name: all of its spellings, and the most spellings that any single list has.
     let mut spellings = HashMap::<String, (Vec<&OsString>, usize)>::new();
     for list in lists {
         let mut counts = HashMap::<String, usize>::new();

@@ -1,43 +1,44 @@
-//! The one form that subsets and concatenations take, however they are nested.
+//! The flat representation that all subsets and concatenations share, however they are nested.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use forebay_core::{CategoryNames, ClassNames, Dataset, Error, Field, Fingerprint, Result};
 
-/// Joining a dataset to itself doubles its parts, which must end before memory does.
+/// Concatenating a dataset with itself doubles its parts. This limit stops such a loop before memory runs
+/// out.
 const MAX_PARTS: usize = 1 << 22;
 
 /// A dataset that is not made of others.
 #[derive(Clone)]
 pub(super) struct Part {
     pub(super) dataset: Arc<dyn Dataset>,
-    /// What each of its labels becomes, if any changes.
+    /// A table from the dataset's own labels to the combination's. `None` if no label changes.
     pub(super) new_labels: Option<Arc<[i64]>>,
-    /// What its weights are multiplied by.
+    /// The factor for the dataset's own sample weights.
     weight_scale: f64,
 }
 
 /// Consecutive samples of a combination.
 #[derive(Clone)]
 struct Span {
-    /// The index after its last sample.
+    /// The index after the span's last sample.
     end: u64,
     first_part: usize,
-    /// `None` is all of `first_part`, in order.
-    chosen: Option<Arc<Chosen>>,
+    /// `None` means all samples of `first_part`, in order.
+    selection: Option<Arc<Selection>>,
 }
 
 /// The samples of a subset.
-struct Chosen {
-    /// The part of each, counted from the span's first part.
+struct Selection {
+    /// For each sample, the number of its part, relative to the span's `first_part`.
     parts: Vec<u32>,
-    /// The index of each in its part.
+    /// For each sample, its index in its part.
     indices: Vec<u64>,
 }
 
-/// Samples of a flat list of parts. Combining a combination copies its list instead of pointing to it, so
-/// that neither reading nor dropping recurses, and finding a sample is one search.
+/// Samples taken from a flat list of parts. A combination of combinations copies their lists, and does not
+/// point to them. So neither reading nor dropping recurses, and finding a sample takes one binary search.
 #[derive(Clone)]
 pub(super) struct Combination {
     parts: Vec<Part>,
@@ -53,13 +54,13 @@ impl Combination {
         Self { parts: Vec::new(), spans: Vec::new(), is_weighted: false, is_pure: true, fields, classes }
     }
 
-    /// All of `dataset`.
+    /// A combination of all samples of `dataset`.
     pub(super) fn of(dataset: Arc<dyn Dataset>) -> Self {
         if let Some(combination) = dataset.combination().and_then(|any| any.downcast_ref::<Self>()) {
             return combination.clone();
         }
         Self {
-            spans: vec![Span { end: dataset.len(), first_part: 0, chosen: None }],
+            spans: vec![Span { end: dataset.len(), first_part: 0, selection: None }],
             is_weighted: !dataset.is_empty() && dataset.weight(0).is_some(),
             is_pure: dataset.is_pure(),
             fields: dataset.fields(),
@@ -68,7 +69,7 @@ impl Combination {
         }
     }
 
-    /// Those of all parts.
+    /// The union of the parts' categories.
     pub(super) fn category_names(&self) -> Option<CategoryNames> {
         let mut seen = HashSet::new();
         let distinct = self.parts.iter().filter(|part| seen.insert(part.dataset.address()));
@@ -79,7 +80,7 @@ impl Combination {
         })
     }
 
-    /// The samples at `indices`, which must exist. It keeps only the parts that they are in.
+    /// The samples at `indices`, which must be in range. Parts with no selected sample are dropped.
     pub(super) fn select(self, mut indices: Vec<u64>) -> Self {
         let (mut kept, mut new_numbers) = (Vec::new(), vec![None; self.parts.len()]);
         let mut parts = Vec::with_capacity(indices.len());
@@ -92,11 +93,12 @@ impl Combination {
             }));
         }
         let end = indices.len() as u64;
-        let spans = vec![Span { end, first_part: 0, chosen: Some(Arc::new(Chosen { parts, indices })) }];
+        let spans =
+            vec![Span { end, first_part: 0, selection: Some(Arc::new(Selection { parts, indices })) }];
         Self { parts: kept, spans, is_weighted: self.is_weighted && end > 0, ..self }
     }
 
-    /// Adds the samples of `other`, whose labels must already be those of `self.classes`.
+    /// Appends the samples of `other`, whose labels must already follow `self.classes`.
     pub(super) fn append(&mut self, other: Self) -> Result<()> {
         let (len, part_count) = (self.len(), self.parts.len());
         let is_too_large = (part_count + other.parts.len()).max(self.spans.len() + other.spans.len())
@@ -116,7 +118,7 @@ impl Combination {
         Ok(())
     }
 
-    /// Makes label `i` into `new_labels[i]`. There must be one for each of `self.classes`.
+    /// Changes each label `i` to `new_labels[i]`. The table must have an entry for each of `self.classes`.
     pub(super) fn relabel(&mut self, new_labels: &Arc<[i64]>) {
         for part in &mut self.parts {
             part.new_labels = Some(match &part.new_labels {
@@ -135,20 +137,21 @@ impl Combination {
         self.spans.last().map_or(0, |span| span.end)
     }
 
-    /// The number of the part that has a sample, which must exist, and the sample's index there.
+    /// The number of the part that holds sample `index`, and the sample's index there. `index` must be in
+    /// range.
     fn locate(&self, index: u64) -> (usize, u64) {
         let at = self.spans.partition_point(|span| span.end <= index);
         let index = index - at.checked_sub(1).map_or(0, |before| self.spans[before].end);
-        let Span { first_part, chosen, .. } = &self.spans[at];
-        match chosen {
-            Some(chosen) => {
-                (first_part + chosen.parts[index as usize] as usize, chosen.indices[index as usize])
+        let Span { first_part, selection, .. } = &self.spans[at];
+        match selection {
+            Some(selection) => {
+                (first_part + selection.parts[index as usize] as usize, selection.indices[index as usize])
             }
             None => (*first_part, index),
         }
     }
 
-    /// The part that has a sample, and the sample's index there.
+    /// The part that holds sample `index`, and the sample's index there.
     pub(super) fn find(&self, index: u64) -> Option<(&Part, u64)> {
         (index < self.len()).then(|| self.locate(index)).map(|(part, index)| (&self.parts[part], index))
     }
@@ -173,7 +176,7 @@ impl Combination {
         for span in &self.spans {
             hash.number(span.end).number(span.first_part as u64);
             for (&part, &index) in
-                span.chosen.iter().flat_map(|chosen| chosen.parts.iter().zip(&chosen.indices))
+                span.selection.iter().flat_map(|selection| selection.parts.iter().zip(&selection.indices))
             {
                 hash.number(part.into()).number(index);
             }

@@ -12,7 +12,7 @@ use forebay_core::{CategoryNames, ClassNames, Dataset, Error, Field, Request, Re
 
 use self::classes::SharedClasses;
 use self::combination::Combination;
-use crate::weights::checked;
+use crate::weights::check_weight;
 
 /// The chosen samples of a dataset, in the order chosen. It keeps all of the dataset's classes.
 pub struct Subset(Combination);
@@ -30,8 +30,8 @@ impl Subset {
 
 /// Datasets one after the other, with the fields that all of them have.
 ///
-/// A class has one label in all of them. If one dataset has every class, its labels hold; otherwise the
-/// classes are numbered in the order of their names. [`Dataset::class_names`] lists them.
+/// A class has the same label in all parts. If one dataset has every class, its labels are kept. Otherwise
+/// the classes are numbered in the order of their names. [`Dataset::class_names`] lists them.
 pub struct Concat(Combination);
 
 impl Concat {
@@ -40,8 +40,8 @@ impl Concat {
         Self::scaled(Vec::from_iter(parts), None)
     }
 
-    /// An epoch has as many samples, drawn with replacement: from each part in proportion to its
-    /// weight, whatever its size.
+    /// An epoch has as many samples as all parts together, drawn with replacement. Each part is drawn from in
+    /// proportion to its weight, whatever its size.
     pub fn mix(parts: impl IntoIterator<Item = Arc<dyn Dataset>>, weights: &[f64]) -> Result<Self> {
         Self::scaled(Vec::from_iter(parts), Some(weights))
     }
@@ -86,7 +86,8 @@ fn common_fields(parts: &[Arc<dyn Dataset>]) -> Result<Vec<Field>> {
             )));
         }
     }
-    // Flips read `keypoint_pairs` by its name, so dropping it would silently stop them swapping sides.
+    // Flips find the field `keypoint_pairs` by name. If it were dropped, they would silently stop swapping
+    // left and right.
     if has(&common, "keypoints")
         && parts.iter().any(|own| has(own, "keypoint_pairs"))
         && let Some(at) = parts.iter().position(|own| !has(own, "keypoint_pairs"))
@@ -99,7 +100,7 @@ fn common_fields(parts: &[Arc<dyn Dataset>]) -> Result<Vec<Field>> {
     Ok(common)
 }
 
-/// What each part's own weights are multiplied by, so that the parts are drawn in proportion to `weights`.
+/// The factor for each part's own sample weights, so that the parts are drawn in proportion to `weights`.
 fn scales(parts: &[Arc<dyn Dataset>], weights: &[f64]) -> Result<Vec<f64>> {
     if weights.len() != parts.len() {
         return Err(Error::Argument(format!(
@@ -108,7 +109,7 @@ fn scales(parts: &[Arc<dyn Dataset>], weights: &[f64]) -> Result<Vec<f64>> {
             parts.len()
         )));
     }
-    let total = (0..).zip(weights).map(|(at, &weight)| checked(at, weight)).sum::<Result<f64>>()?;
+    let total = (0..).zip(weights).map(|(at, &weight)| check_weight(at, weight)).sum::<Result<f64>>()?;
     if total == 0.0 || !total.is_finite() {
         return Err(Error::Argument("the sum of the weights must be above 0, and finite".into()));
     }
@@ -126,7 +127,7 @@ fn scales(parts: &[Arc<dyn Dataset>], weights: &[f64]) -> Result<Vec<f64>> {
     (0..parts.len()).map(scale).collect()
 }
 
-/// Makes a dataset of a type that holds a [`Combination`].
+/// Implements [`Dataset`] for a newtype around a [`Combination`].
 macro_rules! impl_dataset {
     ($type:ty) => {
         impl Source for $type {

@@ -12,13 +12,13 @@ use crate::storage::url_in;
 /// The most remote datasets that one batch waits for at once.
 const MAX_THREADS: usize = 256;
 
-/// The samples that a batch takes from one dataset, by their indices there.
-struct Share<'a> {
+/// The samples that a batch takes from one dataset, with their indices in that dataset.
+struct SubBatch<'a> {
     dataset: &'a dyn Dataset,
     samples: Vec<SampleId>,
 }
 
-impl Share<'_> {
+impl SubBatch<'_> {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let mut request = *request;
         request.samples = &self.samples;
@@ -32,21 +32,21 @@ impl Share<'_> {
 }
 
 pub(super) fn read(combination: &Combination, request: &Request<'_>) -> Result<Vec<TensorList>> {
-    let (mut shares, mut share_numbers) = (Vec::<Share<'_>>::new(), HashMap::new());
+    let (mut sub_batches, mut sub_batch_numbers) = (Vec::<SubBatch<'_>>::new(), HashMap::new());
     let (mut origins, mut choices) = (Vec::new(), Vec::new());
     for sample in request.samples {
         let (part, index) = combination
             .find(sample.index)
             .ok_or_else(|| Error::Internal(format!("there is no sample {}", sample.index)))?;
-        let choice = *share_numbers.entry(part.dataset.address()).or_insert_with(|| {
-            shares.push(Share { dataset: &*part.dataset, samples: Vec::new() });
-            shares.len() - 1
+        let choice = *sub_batch_numbers.entry(part.dataset.address()).or_insert_with(|| {
+            sub_batches.push(SubBatch { dataset: &*part.dataset, samples: Vec::new() });
+            sub_batches.len() - 1
         });
-        shares[choice].samples.push(sample.with_index(index));
+        sub_batches[choice].samples.push(sample.with_index(index));
         origins.push((part, sample.with_index(index)));
         choices.push(choice);
     }
-    let read = read_shares(&shares, request)?;
+    let read = read_sub_batches(&sub_batches, request)?;
     let field = |(at, &(name, kind)): (usize, &(&str, MemoryKind))| {
         let list = merge(&Vec::from_iter(read.iter().map(|lists| &lists[at])), &choices);
         if name == "label" && origins.iter().any(|(part, _)| part.new_labels.is_some()) {
@@ -57,12 +57,13 @@ pub(super) fn read(combination: &Combination, request: &Request<'_>) -> Result<V
     request.fields.iter().enumerate().map(field).collect()
 }
 
-/// Local shares are read in turn on this thread, each spreading over the readers. Remote ones wait on
-/// threads of their own meanwhile: on the readers, a few slow servers would hold up every other batch.
-fn read_shares(shares: &[Share<'_>], request: &Request<'_>) -> Result<Vec<Vec<TensorList>>> {
+/// Reads local datasets one after another from this thread, and each spreads its work over the reader
+/// threads. Meanwhile each remote dataset waits on a thread of its own. If those waited on the reader
+/// threads, a few slow servers would hold up every other batch.
+fn read_sub_batches(sub_batches: &[SubBatch<'_>], request: &Request<'_>) -> Result<Vec<Vec<TensorList>>> {
     let (remote, local): (Vec<usize>, Vec<usize>) =
-        (0..shares.len()).partition(|&at| shares.len() > 1 && shares[at].is_remote());
-    let read = |&at: &usize| (at, shares[at].read(request));
+        (0..sub_batches.len()).partition(|&at| sub_batches.len() > 1 && sub_batches[at].is_remote());
+    let read = |&at: &usize| (at, sub_batches[at].read(request));
     let next = AtomicUsize::new(0);
     let read_remote =
         || Vec::from_iter(std::iter::from_fn(|| remote.get(next.fetch_add(1, Ordering::Relaxed))).map(read));
@@ -81,6 +82,7 @@ fn read_shares(shares: &[Share<'_>], request: &Request<'_>) -> Result<Vec<Vec<Te
     results.into_iter().map(|(_, lists)| lists).collect()
 }
 
+/// Interleaves `lists`: row `i` of the result is the next unused row of `lists[choices[i]]`.
 fn merge(lists: &[&TensorList], choices: &[usize]) -> TensorList {
     if let [only] = lists {
         return (*only).clone();
@@ -90,7 +92,7 @@ fn merge(lists: &[&TensorList], choices: &[usize]) -> TensorList {
     TensorList::merge(spec, lists, choices)
 }
 
-/// Turns the labels that the parts gave into those of the whole.
+/// Converts the labels that the parts returned into the combination's labels.
 fn relabel(
     labels: &TensorList,
     origins: &[(&Part, SampleId)],

@@ -2,21 +2,21 @@
 
 use std::io;
 
-use super::fault;
+use super::line_error;
 use crate::listing::{EXTENSIONS, has_extension};
 use crate::storage::url_in;
 use crate::text::trim;
 
 pub(super) const DELIMITERS: [char; 4] = ['\t', ',', ';', '|'];
 
-/// Without the spaces and one pair of quotes around it.
+/// The cell without surrounding spaces and one pair of quotes.
 pub(super) fn unquoted(cell: &str) -> &str {
     let cell = trim(cell);
     let inside = |quote: char| cell.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or_else(|| inside('\'')).map_or(cell, trim)
 }
 
-/// Whether a cell is a URL, or ends as the name of an image does.
+/// Whether a cell is a URL, or has the extension of an image file.
 pub(super) fn is_file_name(cell: &str) -> bool {
     let name = unquoted(cell).split('?').next().unwrap_or_default().as_bytes();
     url_in(name).is_some()
@@ -24,7 +24,7 @@ pub(super) fn is_file_name(cell: &str) -> bool {
         || has_extension(name, &["gif", "jfif", "pnm", "pbm", "avif", "heic", "npy"])
 }
 
-/// Where each word that is a file name ends. Words are parted by spaces and by delimiters.
+/// The end offset of each word that is a file name. Spaces and delimiters both separate words.
 pub(super) fn file_name_ends(line: &str) -> impl Iterator<Item = usize> {
     let mut start = 0;
     line.split(['\t', ',', ';', '|', ' ']).filter_map(move |word| {
@@ -34,7 +34,7 @@ pub(super) fn file_name_ends(line: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// A line of plain text as a path and the rest. Both may have spaces in them.
+/// Splits a line of plain text into a path and the rest. Both may contain spaces.
 pub(super) fn split_path(line: &str) -> (&str, &str) {
     let line = trim(line);
     let after_quote = line.strip_prefix('"').and_then(|rest| rest.find('"')).map(|at| at + 2);
@@ -44,7 +44,7 @@ pub(super) fn split_path(line: &str) -> (&str, &str) {
     (path, trim(rest))
 }
 
-/// At most `count` words, the last of which is all the rest.
+/// Splits `text` into at most `count` words. The last word holds all remaining text.
 pub(super) fn words(text: &str, count: usize) -> Vec<&str> {
     let (mut words, mut rest) = (Vec::new(), trim(text));
     while words.len() + 1 < count
@@ -59,16 +59,16 @@ pub(super) fn words(text: &str, count: usize) -> Vec<&str> {
 
 /// One row of delimited text.
 pub(super) struct Record<'a> {
-    /// The number of its first line.
+    /// The number of the row's first line.
     pub(super) line: usize,
-    /// As it stands in the file.
+    /// The row exactly as the file has it.
     pub(super) text: &'a str,
     pub(super) cells: &'a csv::StringRecord,
 }
 
 impl Record<'_> {
-    /// Whether a cell starts with a quote that does not enclose it. The CSV parser accepts that, but drops
-    /// the quotes or runs on through later rows.
+    /// Whether a cell starts with a quote that does not enclose the whole cell. The CSV parser accepts such a
+    /// cell, but then drops the quotes or runs on through later rows.
     fn has_stray_quote(&self) -> bool {
         let mut rest = self.text;
         rest.contains('"')
@@ -88,7 +88,7 @@ impl Record<'_> {
             })
     }
 
-    /// Whether a quoted cell goes on through lines that look like rows.
+    /// Whether a quoted cell continues over lines that look like rows of their own.
     fn swallows_rows(&self, delimiter: char) -> bool {
         let is_row = |line: &str| {
             line.contains(delimiter) && (delimiter == '\t' || line.split(delimiter).any(is_file_name))
@@ -97,7 +97,7 @@ impl Record<'_> {
     }
 }
 
-/// Calls `visit` with each record. `text` starts in line `first_line`.
+/// Calls `visit` with each record. `first_line` is the line number at which `text` starts.
 fn for_each_record(
     (text, first_line): (&str, usize),
     delimiter: char,
@@ -117,16 +117,16 @@ fn for_each_record(
         let blank_lines = consumed.len() - consumed.trim_start_matches('\n').len();
         let line = first_line + start.line() as usize - 1 + blank_lines;
         visit(&Record { line, text: consumed.trim_matches('\n'), cells: &cells })
-            .map_err(|why| fault(line, why))?;
+            .map_err(|why| line_error(line, why))?;
         start = end;
     }
     Ok(())
 }
 
-/// Calls `visit` with each row of delimited text, and refuses quotes that would lose text or rows.
+/// Calls `visit` with each row of delimited text. Refuses quotes that would make text or rows disappear.
 ///
-/// TSV comes in two kinds: with quotes as in CSV, and with quotes that mean nothing. A file that is not
-/// valid as the first kind is of the second.
+/// Some TSV files quote cells as CSV does, and in others a quote is ordinary text. A file is read with
+/// quoting if it is valid that way.
 pub(super) fn for_each_row(
     body: (&str, usize),
     delimiter: char,
@@ -149,7 +149,7 @@ pub(super) fn for_each_row(
 const UNCLOSED_QUOTE: &str =
     "a quote is not closed where its cell ends; double each quote that is text, and put that cell in quotes";
 
-/// The cells of one line, without the empty ones at its end. With no delimiter, its words.
+/// The cells of one line, without trailing empty ones. Without a delimiter, the line is split into words.
 pub(super) fn cells_of(line: &str, delimiter: Option<char>) -> Vec<String> {
     let mut cells = Vec::new();
     let _ = for_each_record((line, 1), delimiter.unwrap_or(' '), true, |record| {

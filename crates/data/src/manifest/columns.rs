@@ -1,4 +1,5 @@
-//! A manifest's other columns. They are kept as text, and their types follow from all of their cells.
+//! A manifest's columns other than the paths and the labels. Cells are kept as text, and a column's type is
+//! inferred from all of its cells.
 
 use std::borrow::Cow;
 
@@ -7,26 +8,28 @@ use forebay_core::{DType, Spec};
 use crate::strings::Strings;
 use crate::text::{boolean, float, is_missing, trim};
 
-/// What one cell is.
+/// The kind of value that one cell holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Missing,
     Bool,
     Integer,
-    /// An integer that a float would round.
+    /// An integer with too many digits to be exact as a float.
     LongInteger,
     Float,
     /// A number with a decimal comma.
     CommaFloat,
-    /// Such as `1.200`, whose point may part thousands.
-    PointedThousands,
+    /// A number such as `1.200`, whose point may be a thousands separator.
+    MaybeThousands,
+    /// A JSON array of integers.
     Integers,
+    /// A JSON array of numbers.
     Floats,
     Text,
 }
 
 impl Kind {
-    /// What would not read back as it was written, such as `007` or `+44`, is text.
+    /// Classifies a cell. Digits that would change when stored as a number, such as `007` or `+44`, are text.
     pub(super) fn of(cell: &str) -> Self {
         let cell = trim(cell).as_bytes();
         let digits = cell.strip_prefix(b"-").unwrap_or(cell);
@@ -55,9 +58,7 @@ impl Kind {
             Self::Text if cell.contains(',') && Self::of(&cell.replace(',', ".")) == Self::Float => {
                 Self::CommaFloat
             }
-            Self::Float if trim(cell).split_once('.').is_some_and(has_three_decimals) => {
-                Self::PointedThousands
-            }
+            Self::Float if trim(cell).split_once('.').is_some_and(has_three_decimals) => Self::MaybeThousands,
             kind => kind,
         }
     }
@@ -66,7 +67,7 @@ impl Kind {
 #[derive(Default)]
 pub(super) struct Column {
     cells: Strings,
-    /// A bit for each kind that it has.
+    /// A bit for each [`Kind`] that occurs in the column.
     kinds: u16,
 }
 
@@ -89,10 +90,11 @@ impl Column {
         cell.into()
     }
 
-    /// `points_are_decimal` is what the numbers of the whole manifest show.
+    /// Infers the column's type. `points_are_decimal` says whether the manifest's other numbers show that a
+    /// point is a decimal point and not a thousands separator.
     pub(super) fn spec(&self, points_are_decimal: bool) -> Spec {
         use Kind::*;
-        if !points_are_decimal && self.has(PointedThousands) {
+        if !points_are_decimal && self.has(MaybeThousands) {
             return Spec::text();
         }
         let only =
@@ -100,7 +102,7 @@ impl Column {
         let types: [(&[Kind], _, _); 5] = [
             (&[Bool], DType::Bool, 0),
             (&[Integer, LongInteger], DType::I64, 0),
-            (&[Integer, Float, CommaFloat, PointedThousands, Missing], DType::F64, 0),
+            (&[Integer, Float, CommaFloat, MaybeThousands, Missing], DType::F64, 0),
             (&[Integers, Missing], DType::I64, 1),
             (&[Integers, Floats, Missing], DType::F64, 1),
         ];

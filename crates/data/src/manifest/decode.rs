@@ -1,14 +1,14 @@
-//! A manifest's bytes as text.
+//! Decodes a manifest's bytes into text.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::fault;
+use super::line_error;
 
-/// Gives the text with line feeds, whatever its lines ended in. Without an `encoding` it must be UTF-8, or
-/// have a byte order mark. A large file that is not text is refused before much of it is read.
+/// Returns the text, with all line endings turned into line feeds. Without an `encoding`, the file must be
+/// UTF-8 or have a byte order mark. A large file that is not text is refused before much of it is read.
 pub(super) fn decode(
     file: impl Read,
     encoding: Option<&'static Encoding>,
@@ -38,13 +38,13 @@ pub(super) fn decode(
             }
             0 => {
                 let why = "the file is not text in UTF-8; save it as CSV, or if it is UTF-16, give encoding=";
-                return Err(fault_after(&bytes, why));
+                return Err(error_after(&bytes, why));
             }
             _ if bytes.len() - line_start == max_line_length => {
                 let why = format!(
                     "it has more than {max_line_length} bytes; raise max_line_length if that is real"
                 );
-                return Err(fault_after(&bytes, why));
+                return Err(error_after(&bytes, why));
             }
             _ => bytes.push(byte),
         }
@@ -53,17 +53,17 @@ pub(super) fn decode(
     let text = String::from_utf8(bytes).map_err(|error| {
         let why =
             "it is not UTF-8; save the file as UTF-8, or name its encoding, as in encoding=\"windows-1252\"";
-        fault_after(&error.as_bytes()[..error.utf8_error().valid_up_to()], why)
+        error_after(&error.as_bytes()[..error.utf8_error().valid_up_to()], why)
     })?;
     match encoding.and_then(|encoding| Some((encoding.name(), text.find(char::REPLACEMENT_CHARACTER)?))) {
         Some((name, at)) => {
-            Err(fault_after(&text.as_bytes()[..at], format!("it is not {name}; give another encoding=")))
+            Err(error_after(&text.as_bytes()[..at], format!("it is not {name}; give another encoding=")))
         }
         None => Ok(text),
     }
 }
 
-/// An error in the line that `before` ends in.
-fn fault_after(before: &[u8], why: impl std::fmt::Display) -> io::Error {
-    fault(before.iter().filter(|&&byte| byte == b'\n').count() + 1, why)
+/// An error on the line that follows the text `before`.
+fn error_after(before: &[u8], why: impl std::fmt::Display) -> io::Error {
+    line_error(before.iter().filter(|&&byte| byte == b'\n').count() + 1, why)
 }

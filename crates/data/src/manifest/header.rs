@@ -5,23 +5,24 @@ use forebay_core::unknown_name;
 use super::FileListOptions;
 use super::cells::unquoted;
 
-/// The usual names of the two columns, as `plain` gives them. The first wins over the others.
+/// The usual names of the two columns, as [`simplified`] returns them. The first name in each list is preferred.
 const PATH_NAMES: &str =
     "path file filename filepath fname image imagepath imagefile imagename img imgpath imgname url imageurl";
 const LABEL_NAMES: &str =
     "label labels labelid class classid classidx classindex classname target category categoryid";
 
-/// A column's name in lower case, without what parts its words.
-fn plain(name: &str) -> String {
+/// A column's name in lower case, without underscores, spaces and hyphens.
+fn simplified(name: &str) -> String {
     name.to_lowercase().replace(['_', ' ', '-'], "")
 }
 
 fn is_among(name: &str, usual: &str) -> bool {
-    let name = plain(name);
+    let name = simplified(name);
     usual.split(' ').any(|other| other == name)
 }
 
-/// The columns that may be the `chosen` one, or without a choice, those with a `usual` name.
+/// The columns that match the name that the user has `chosen`, or without a choice, a `usual` name. An exact
+/// match hides looser ones.
 fn candidates(header: &[String], chosen: Option<&str>, usual: &str) -> Vec<usize> {
     let matching = |is_match: &dyn Fn(&str) -> bool| {
         Some(Vec::from_iter((0..header.len()).filter(|&at| is_match(&header[at]))))
@@ -29,29 +30,29 @@ fn candidates(header: &[String], chosen: Option<&str>, usual: &str) -> Vec<usize
     };
     let best = chosen.or(usual.split(' ').next()).unwrap_or_default();
     matching(&|name| name == best)
-        .or_else(|| matching(&|name| plain(name) == plain(best)))
+        .or_else(|| matching(&|name| simplified(name) == simplified(best)))
         .or_else(|| matching(&|name| chosen.is_none() && is_among(name, usual)))
         .unwrap_or_default()
 }
 
-/// Whether a row is the header again, as where two lists were joined.
+/// Whether a row repeats the header, as happens where two manifests were concatenated.
 pub(super) fn repeats(header: &[String], cells: &[&str]) -> bool {
     let is_same = |(name, cell): (&String, &&str)| {
         let cell = unquoted(cell);
-        plain(name) == plain(cell)
+        simplified(name) == simplified(cell)
             || [PATH_NAMES, LABEL_NAMES].iter().any(|usual| is_among(name, usual) && is_among(cell, usual))
     };
     cells.len() >= header.len() && header.iter().zip(cells).all(is_same)
 }
 
-/// The places of the two columns that are not ordinary fields.
+/// The indices of the path column and the label column.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Roles {
+pub(super) struct KeyColumns {
     pub(super) path: usize,
     pub(super) label: Option<usize>,
 }
 
-impl Roles {
+impl KeyColumns {
     pub(super) fn contains(self, column: usize) -> bool {
         column == self.path || Some(column) == self.label
     }
@@ -66,7 +67,7 @@ impl FileListOptions {
         candidates(header, self.label_column.as_deref(), LABEL_NAMES)
     }
 
-    pub(super) fn roles(&self, header: &[String]) -> Result<Roles, String> {
+    pub(super) fn key_columns(&self, header: &[String]) -> Result<KeyColumns, String> {
         let unclear = |what: &str| {
             format!(
                 "cannot tell which of the columns {header:?} has the {what}s; choose one with {what}_column"
@@ -84,6 +85,6 @@ impl FileListOptions {
         } else {
             only(self.label_columns(header), &self.label_column, "label")?
         };
-        Ok(Roles { path, label })
+        Ok(KeyColumns { path, label })
     }
 }

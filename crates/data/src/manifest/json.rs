@@ -6,7 +6,7 @@ use std::io;
 use serde_json::{Map, Value as Json};
 
 use super::columns::Kind;
-use super::fault;
+use super::line_error;
 use super::rows::Rows;
 use crate::text::trim;
 
@@ -20,7 +20,9 @@ pub(super) fn read(text: &str, rows: &mut Rows<'_>) -> io::Result<()> {
                 error.to_string().replace("line 1 column", "column")
             )
         });
-        object.and_then(|object| read_object(rows, number, &object)).map_err(|why| fault(number, why))?;
+        object
+            .and_then(|object| read_object(rows, number, &object))
+            .map_err(|why| line_error(number, why))?;
     }
     Ok(())
 }
@@ -33,7 +35,7 @@ fn read_object(rows: &mut Rows<'_>, line: usize, object: &Map<String, Json>) -> 
     }
     let (texts, kinds): (Vec<_>, Vec<_>) = rows.names.iter().map(|name| cell(object.get(name))).unzip();
     let mut cells = Vec::from_iter(texts.iter().map(|text| &**text));
-    for at in [rows.roles.path].into_iter().chain(rows.roles.label) {
+    for at in [rows.key_columns.path].into_iter().chain(rows.key_columns.label) {
         let name = &rows.names[at];
         if let Some(Json::Array(_) | Json::Object(_)) = object.get(name) {
             return Err(format!(

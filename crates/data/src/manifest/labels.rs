@@ -1,4 +1,4 @@
-//! A manifest's labels: numbers as they are, or names by their place among the classes.
+//! Numbers a manifest's labels. A numeric label is kept, and a name becomes its index among the classes.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -12,15 +12,16 @@ use crate::text::{float, integer, is_missing};
 
 #[derive(Default)]
 pub(super) struct Labels {
-    /// Until `finish`, a name that was not given stands as the number of its first appearance.
+    /// Each row's label. Until `finish`, names that were not given are numbered in order of first appearance.
     values: Vec<i64>,
     by_name: LabelsByName,
+    /// The classes that the user gave, if any.
     given: Option<ClassNames>,
-    /// The labels of the given classes whose names are numbers.
+    /// For the given classes whose names are numbers: the label of each number.
     by_number: HashMap<i64, usize>,
-    /// The first line and the spelling of each name that was found, by its folded form.
+    /// The first line and the spelling of each name that was found, by its [`folded`] form.
     spellings: HashMap<String, (usize, String)>,
-    /// The line of the first label, and whether that is a number.
+    /// The line of the first label, and whether that label is a number.
     first: Option<(usize, bool)>,
 }
 
@@ -64,7 +65,8 @@ impl Labels {
         Ok(())
     }
 
-    /// A number is a place among the classes, unless classes have numbers for names.
+    /// Resolves a label that is not the name of a given class. If any class is named with a number, the label
+    /// must equal such a number. Otherwise the label is an index into `classes`.
     fn number_among(&self, classes: &[OsString], label: &str) -> Result<i64, String> {
         let value = integer(label.as_bytes()).and_then(|number| match self.by_number.get(&number) {
             Some(&label) => Some(label as i64),
@@ -78,7 +80,7 @@ impl Labels {
         })
     }
 
-    /// The value of a number, or of a name that has not come before.
+    /// Returns the value of a numeric label, or numbers a name that has not appeared before.
     fn add(&mut self, line: usize, label: &str) -> Result<i64, String> {
         let refuse = |why: &str| Err(format!("the label {} {why}", quoted(label.as_bytes())));
         let number = integer(label.as_bytes());
@@ -120,7 +122,7 @@ impl Labels {
         Ok(appearance as i64)
     }
 
-    /// The labels, and the name of each if they have names.
+    /// Returns each row's label, and the class names if there are any. Names that were found are sorted.
     pub(super) fn finish(mut self) -> (Vec<i64>, Option<ClassNames>) {
         if self.given.is_some() || self.by_name.is_empty() {
             return (self.values, self.given);

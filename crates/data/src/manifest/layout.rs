@@ -1,13 +1,13 @@
-//! Works out from a manifest's first lines how its cells are parted, and where its rows begin.
+//! Infers from a manifest's first lines how its cells are separated, and where its rows begin.
 
 use std::io;
 
 use super::cells::{DELIMITERS, cells_of, file_name_ends, is_file_name, split_path, unquoted};
-use super::{Exists, FileListOptions, fault};
+use super::{FileExists, FileListOptions, line_error};
 use crate::strings::quoted;
 use crate::text::{float, trim};
 
-/// The most lines with text that may come before the first row.
+/// The most non-blank lines that may come before the first row.
 const HEAD_LINES: usize = 200;
 
 pub(super) enum Layout {
@@ -17,29 +17,29 @@ pub(super) enum Layout {
 
 #[derive(Default)]
 pub(super) struct Table {
-    /// `None` is spaces.
+    /// `None` means that spaces separate the cells.
     pub(super) delimiter: Option<char>,
-    /// The names of the columns. It is empty if there is no header.
+    /// The names of the columns. Empty if there is no header.
     pub(super) header: Vec<String>,
-    /// Whether a space belongs to each delimiter, as in `path, label`.
+    /// Whether a space follows each delimiter, as in `path, label`.
     pub(super) is_spaced: bool,
-    /// The lines before the first row: titles, comments and the header.
+    /// The number of lines before the first row: titles, comments and the header.
     pub(super) skipped: usize,
 }
 
-/// A line with text, and its number.
+/// A non-blank line's number and text.
 type Line<'a> = (usize, &'a str);
 
-pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) -> io::Result<Layout> {
+pub(super) fn layout(text: &str, options: &FileListOptions, exists: FileExists<'_>) -> io::Result<Layout> {
     let is_blank = |line: &str| line.split(DELIMITERS).all(|cell| unquoted(cell).is_empty());
     let head = Vec::from_iter((1..).zip(text.lines()).filter(|(_, line)| !is_blank(line)).take(HEAD_LINES));
-    // What may be the path of a row, if paths come first.
-    fn starts(line: &str) -> [&str; 2] {
+    // The two ways to read a path from the start of a line: up to a delimiter, or as plain text.
+    fn leading_paths(line: &str) -> [&str; 2] {
         [line.split(DELIMITERS).next().unwrap_or_default(), split_path(line).0].map(unquoted)
     }
     let is_comment = |line: &str| {
         trim(line).starts_with('#')
-            && !starts(line).iter().any(|path| is_bare_file_name(path) || exists(path))
+            && !leading_paths(line).iter().any(|path| is_bare_file_name(path) || exists(path))
     };
     let (comments, lines): (Vec<Line<'_>>, Vec<Line<'_>>) =
         head.iter().partition(|(_, line)| is_comment(line));
@@ -48,33 +48,34 @@ pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) 
     if opens_markup(first) {
         let why =
             "this is HTML or XML, such as a login page, and no manifest; check the URL and its credentials";
-        return Err(fault(first_number, why));
+        return Err(line_error(first_number, why));
     }
     if opens_json(first, '[') {
-        return Err(fault(first_number, "this is a JSON array; write one object on each line instead"));
+        return Err(line_error(first_number, "this is a JSON array; write one object on each line instead"));
     }
     if opens_json(first, '{') {
         return Ok(Layout::JsonLines);
     }
 
-    // A title may mention a file, but not in a cell of its own as a row does.
-    let sure_row =
-        lines.iter().find(|(_, line)| line.split(DELIMITERS).chain(starts(line)).any(is_bare_file_name));
-    let header = |lines: &[Line<'_>]| find_header(lines, sure_row.map(|(number, _)| *number), options);
+    // A title may mention a file, but only a row has a file name as a whole cell.
+    let certain_row = lines
+        .iter()
+        .find(|(_, line)| line.split(DELIMITERS).chain(leading_paths(line)).any(is_bare_file_name));
+    let header = |lines: &[Line<'_>]| find_header(lines, certain_row.map(|(number, _)| *number), options);
     if let Some(table) = header(&lines).or_else(|| header(&comments)) {
         return Ok(Layout::Table(table));
     }
 
     let is_row = |line: &str| {
         file_name_ends(line).next().is_some()
-            || starts(line).iter().any(|path| is_like_path(path) || exists(path))
+            || leading_paths(line).iter().any(|path| is_like_path(path) || exists(path))
     };
     let at = lines.iter().position(|(_, line)| is_row(line) || opens_json(line, '{')).unwrap_or(0);
     let (number, row) = lines[at];
     if opens_json(row, '{') {
         return Ok(Layout::JsonLines);
     }
-    let delimiter = delimiter_of(row, exists).map_err(|why| fault(number, why))?;
+    let delimiter = delimiter_of(row, exists).map_err(|why| line_error(number, why))?;
     if let Some(&(number, above)) = lines[..at].last()
         && delimiter.is_some()
         && (2..=cells_of(above, delimiter).len()).contains(&cells_of(row, delimiter).len())
@@ -83,9 +84,10 @@ pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) 
         let why = format!(
             "cannot tell whether {above} is a header; name its columns path and label, or give path_column"
         );
-        return Err(fault(number, why));
+        return Err(line_error(number, why));
     }
-    // A row whose file is missing and has no extension looks like a title.
+    // A row looks like a title if its path has no extension and its file is missing. Refuse to skip such a
+    // line.
     let (path, label) = split_path(row);
     let may_be_row = |line: &str| {
         let words = cells_of(line, None);
@@ -100,12 +102,13 @@ pub(super) fn layout(text: &str, options: &FileListOptions, exists: Exists<'_>) 
         let why = format!(
             "cannot tell whether {above} is a title or a row; write # before a title, or ./ before a path"
         );
-        return Err(fault(number, why));
+        return Err(line_error(number, why));
     }
     Ok(Layout::Table(Table { delimiter, skipped: number - 1, ..Table::default() }))
 }
 
-/// A title or a path may start with a bracket too, but then goes on with a word.
+/// Whether a line starts JSON with `bracket`. A title or a path may start with a bracket too, but a word
+/// follows there.
 fn opens_json(line: &str, bracket: char) -> bool {
     let rest = trim(line).strip_prefix(bracket).map(trim);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['"', '{', '}', '[']))
@@ -120,15 +123,15 @@ fn is_bare_file_name(cell: &str) -> bool {
     is_file_name(cell) && !trim(cell).contains([' ', '\t'])
 }
 
-/// One word with a folder or an extension, whatever that is.
+/// Whether a cell is a single word with a folder or with any extension.
 fn is_like_path(cell: &str) -> bool {
     !cell.contains(' ')
         && cell.contains(char::is_alphabetic)
         && cell.trim_end_matches('.').contains(['.', '/', '\\'])
 }
 
-/// The first line that names the columns of both paths and labels. Failing that, of the lines that name one,
-/// the nearest above line `first_row`, or the first if no row was recognised.
+/// Finds the first line that names both the path column and the label column. Failing that, takes a line that
+/// names one of them: the last such line above `first_row`, or the first if no row was recognized.
 fn find_header(lines: &[Line<'_>], first_row: Option<usize>, options: &FileListOptions) -> Option<Table> {
     let above = lines.iter().take_while(|(number, _)| first_row.is_none_or(|row| *number < row));
     let mut partial = None;
@@ -139,7 +142,7 @@ fn find_header(lines: &[Line<'_>], first_row: Option<usize>, options: &FileListO
         let header = cells_of(line, delimiter);
         let (has_paths, has_labels) =
             (!options.path_columns(&header).is_empty(), !options.label_columns(&header).is_empty());
-        // Words such as "image list" are a title.
+        // Without a delimiter, words such as "image list" are a title and not a header.
         let is_header = match header.len() {
             1 => has_paths && options.path_column.is_some(),
             _ => delimiter.is_some() && (has_paths || has_labels),
@@ -156,8 +159,8 @@ fn find_header(lines: &[Line<'_>], first_row: Option<usize>, options: &FileListO
     partial
 }
 
-/// What follows the path in a row that has no header above it. `None` is spaces, or nothing.
-fn delimiter_of(row: &str, exists: Exists<'_>) -> Result<Option<char>, String> {
+/// The delimiter that follows the path in a row without a header. `None` if spaces or nothing follow.
+fn delimiter_of(row: &str, exists: FileExists<'_>) -> Result<Option<char>, String> {
     let row = row.trim_start();
     let Some(end) = file_name_ends(row).next() else {
         let first = DELIMITERS.into_iter().find(|&delimiter| row.contains(delimiter));

@@ -1,7 +1,7 @@
 //! Files that a text, CSV, TSV or JSON Lines manifest lists.
 //!
-//! The way through: `decode` makes text, `layout` finds the format and the header, `table` or `json` reads
-//! each row, and `rows` gathers them.
+//! A manifest goes through four steps: `decode` makes text, `layout` finds the format and the header, `table`
+//! or `json` reads each row, and `rows` collects the rows.
 
 mod cells;
 mod columns;
@@ -37,15 +37,15 @@ use crate::{Storage, text};
 
 const MAX_COLUMNS: usize = 10_000;
 
-/// Tells whether a path in the manifest is that of a local file.
-type Exists<'a> = &'a dyn Fn(&str) -> bool;
+/// Tells whether a path in the manifest names an existing local file.
+type FileExists<'a> = &'a dyn Fn(&str) -> bool;
 
-/// What is wrong with a manifest, and in which line.
-fn fault(line: usize, why: impl std::fmt::Display) -> io::Error {
+/// An error about one line of a manifest.
+fn line_error(line: usize, why: impl std::fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("line {line}: {why}"))
 }
 
-/// A path as Windows may have written it, without a leading `./`.
+/// A path with forward slashes in place of Windows' backslashes, and without a leading `./`. A URL is kept.
 fn with_slashes(path: &str) -> String {
     if url_in(path.as_bytes()).is_some() {
         return path.into();
@@ -64,12 +64,13 @@ pub struct FileList {
     labels: Option<Vec<i64>>,
     classes: Option<ClassNames>,
     columns: Vec<(Field, Column)>,
-    /// Without one, the labels are a program's own and may stand for anything.
+    /// False for [`FileList::new`]. Its labels come from a program and may mean anything, so they are never
+    /// checked against class names.
     has_manifest: bool,
 }
 
 impl FileList {
-    /// Reads the manifest at a path or a URL. Its format is told by its content.
+    /// Reads the manifest at a path or a URL. The format is detected from the content.
     pub fn open(manifest: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(manifest, &FileListOptions::default())
     }
@@ -94,15 +95,15 @@ impl FileList {
                 _ => Ok(()),
             }
         });
-        read.map_err(|error| manifest.unlistable(error))?;
-        let Rows { paths, labels, names, columns, roles, .. } = rows;
+        read.map_err(|error| manifest.listing_error(error))?;
+        let Rows { paths, labels, names, columns, key_columns, .. } = rows;
 
-        let taken = &["image", "path", "label"][..if roles.label.is_some() { 3 } else { 2 }];
+        let taken = &["image", "path", "label"][..if key_columns.label.is_some() { 3 } else { 2 }];
         let has = |kind| columns.iter().any(|column| column.has(kind));
         let points_are_decimal = has(Kind::Float) && !has(Kind::CommaFloat);
         let mut fields = Vec::<(Field, Column)>::new();
         for (at, column) in columns.into_iter().enumerate() {
-            if roles.contains(at) || names[at].is_empty() {
+            if key_columns.contains(at) || names[at].is_empty() {
                 continue;
             }
             let mut name = text::field_name(&names[at], taken);
@@ -117,7 +118,7 @@ impl FileList {
             storage,
             root,
             paths,
-            labels: roles.label.map(|_| labels),
+            labels: key_columns.label.map(|_| labels),
             classes,
             columns: fields,
             has_manifest: true,
@@ -188,7 +189,7 @@ fn find_encoding(name: &str) -> Result<&'static Encoding> {
     })
 }
 
-/// A URL of an image without its query, which is then a signature that gets renewed.
+/// Removes the query from an image's URL. Such a query is a signature, which changes while the file does not.
 fn without_signature(path: &[u8]) -> &[u8] {
     let name = path.split(|&byte| byte == b'?').next().unwrap_or(path);
     if has_extension(name, EXTENSIONS) { name } else { path }
@@ -225,7 +226,7 @@ impl Dataset for FileList {
         own.into_iter().flatten().chain(self.columns.iter().map(|(field, _)| field.clone())).collect()
     }
 
-    /// Of the labels, and of the paths below the folder that all of them are in.
+    /// Hashes the labels, and the paths relative to their common folder, so that the dataset may be moved.
     fn fingerprint(&self) -> u64 {
         let paths = || self.paths.iter().map(without_signature);
         let common = paths()

@@ -1,4 +1,4 @@
-//! What users can say about a manifest.
+//! The options for reading a manifest.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -45,8 +45,8 @@ impl FileListOptions {
         Self { storage, ..self }
     }
 
-    /// Names the manifest's encoding as the web does, such as `windows-1252` or `shift_jis`. By default it
-    /// is UTF-8. A byte order mark goes before either.
+    /// Sets the manifest's encoding by its name on the web, such as `windows-1252` or `shift_jis`. The
+    /// default is UTF-8. A byte order mark overrides both.
     #[must_use]
     pub fn encoding(self, name: impl Into<String>) -> Self {
         Self { encoding: Some(name.into()), ..self }
@@ -76,7 +76,7 @@ impl FileListOptions {
         Self { classes: Some(classes.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Sets the type of a column, which by default follows from its cells.
+    /// Sets the type of a column. By default the type is inferred from the cells.
     #[must_use]
     pub fn field_type(mut self, name: impl Into<String>, spec: Spec) -> Self {
         self.types.push((name.into(), spec));

@@ -4,9 +4,9 @@ use std::io;
 
 use super::cells::{for_each_row, is_file_name, split_path, unquoted, words};
 use super::columns::Kind;
-use super::fault;
-use super::header::{self, Roles};
+use super::header::{self, KeyColumns};
 use super::layout::Table;
+use super::line_error;
 use super::rows::Rows;
 use crate::storage::url_in;
 use crate::strings::quoted;
@@ -14,7 +14,7 @@ use crate::text::{integer, is_missing, trim};
 
 pub(super) fn read(text: &str, table: &Table, rows: &mut Rows<'_>) -> io::Result<()> {
     if !table.header.is_empty() {
-        rows.add_columns(&table.header).map_err(|why| fault(table.skipped, why))?;
+        rows.add_columns(&table.header).map_err(|why| line_error(table.skipped, why))?;
     }
     let body = text.splitn(table.skipped + 1, '\n').nth(table.skipped).unwrap_or_default();
     let (body, first_line) = (body.trim_start_matches('\u{feff}'), table.skipped + 1);
@@ -27,17 +27,17 @@ pub(super) fn read(text: &str, table: &Table, rows: &mut Rows<'_>) -> io::Result
     for (number, line) in (first_line..).zip(body.lines()) {
         let cells = match (table.header.len(), split_path(line)) {
             (1, _) => vec![line],
-            (count, (path, rest)) if rows.roles.path == 0 => {
+            (count, (path, rest)) if rows.key_columns.path == 0 => {
                 [vec![path], words(rest, count.max(2) - 1)].concat()
             }
             (count, _) => words(line, count),
         };
-        read_row(rows, table, (number, line), cells).map_err(|why| fault(number, why))?;
+        read_row(rows, table, (number, line), cells).map_err(|why| line_error(number, why))?;
     }
     Ok(())
 }
 
-/// Takes a row, unless it is blank, a comment or the header again.
+/// Adds a row, unless it is blank, a comment or a repeated header.
 fn read_row(
     rows: &mut Rows<'_>,
     table: &Table,
@@ -63,7 +63,7 @@ fn read_row(
         let found = if last >= count { last + 1 } else { cells.len() };
         return Err(format!("it has {found} cell(s), but the {which} has {count}"));
     }
-    let Roles { path, label } = rows.roles;
+    let KeyColumns { path, label } = rows.key_columns;
     if !is_file_name(cells[path]) && header::repeats(&rows.names, &cells) {
         return Ok(());
     }
@@ -78,7 +78,7 @@ fn read_row(
     rows.push(line, &cells, |at| kind_of(cells[at]))
 }
 
-/// Takes the decimal comma off a whole number, and refuses a number that could be read in two ways.
+/// Removes a decimal comma from a whole number, as in `3,0`. Refuses a label that could be read in two ways.
 fn plain_label(label: &str, delimiter: Option<char>) -> Result<&str, String> {
     let parts =
         label.split_once([',', '.', ' ', '\t']).filter(|(first, _)| integer(first.as_bytes()).is_some());
@@ -94,16 +94,17 @@ fn plain_label(label: &str, delimiter: Option<char>) -> Result<&str, String> {
     Err(format!("{} {why}", quoted(label.as_bytes())))
 }
 
-/// Whether a row whose first cell starts with `#` is a comment. Files, classes and captions can start so too.
+/// Whether a row whose first cell starts with `#` is a comment. A path, a class or a caption can start with
+/// `#` too.
 fn is_comment(rows: &Rows<'_>, cells: &[&str], text: &str) -> Result<bool, String> {
     let (first, exists) = (trim(cells[0]), rows.exists);
     let after_hash = &first[1..];
     let is_spaced = after_hash.starts_with([' ', '\t', '#']);
-    let path = cells.get(rows.roles.path).map_or("", |path| unquoted(path));
+    let path = cells.get(rows.key_columns.path).map_or("", |path| unquoted(path));
     let fills_columns =
-        rows.roles.path > 0 && !is_spaced && !path.is_empty() && cells.len() == rows.columns.len();
+        rows.key_columns.path > 0 && !is_spaced && !path.is_empty() && cells.len() == rows.columns.len();
     let has_path = is_file_name(path) || fills_columns || exists(path);
-    let remedy = match (rows.roles.path, rows.roles.label) {
+    let remedy = match (rows.key_columns.path, rows.key_columns.label) {
         _ if !has_path => return Ok(true),
         // The first cell is a path.
         (0, _) if exists(first) => return Ok(false),
@@ -111,11 +112,11 @@ fn is_comment(rows: &Rows<'_>, cells: &[&str], text: &str) -> Result<bool, Strin
             return Ok(true);
         }
         (0, _) => "write a space after the # of a comment, or ./ before a path",
-        // It is a label.
+        // The first cell is a label.
         (_, Some(0)) if rows.labels.is_given(first) || is_missing(first.as_bytes()) => return Ok(false),
         (_, Some(0)) if is_spaced => return Ok(true),
         (_, Some(0)) => "write a space after the # of a comment, or list the class in classes",
-        // It is a row's number, or text such as a caption.
+        // The first cell is a row number, or text such as a caption.
         _ if text.starts_with('"') => return Ok(false),
         (_, None) => return Ok(false),
         (_, Some(_)) => "delete a comment, or put the first cell of a row in quotes",

@@ -5,7 +5,7 @@ pub(super) const MAX_NAMES: usize = 1 << 20;
 
 type Choices<'a> = Box<dyn Iterator<Item = String> + 'a>;
 
-/// `007..012`, `a..f`, or either with a step, as in `0..90..10`.
+/// Expands the inside of a range: `007..012`, `a..f`, or either with a step, as in `0..90..10`.
 fn sequence(inside: &str) -> Option<Choices<'static>> {
     let (first, rest) = inside.split_once("..")?;
     let (last, step) = rest.split_once("..").unwrap_or((rest, "1"));
@@ -29,7 +29,7 @@ fn sequence(inside: &str) -> Option<Choices<'static>> {
     ))
 }
 
-/// The choices of the braces that open at the start of `text`, and what follows them.
+/// The alternatives of the braces that open at the start of `text`, and the text after the closing brace.
 fn choices(text: &str) -> Option<(Choices<'_>, &str)> {
     let (mut depth, mut parts, mut start) = (0, Vec::new(), 1);
     for (at, byte) in text.bytes().enumerate() {
@@ -49,7 +49,7 @@ fn choices(text: &str) -> Option<(Choices<'_>, &str)> {
     None
 }
 
-/// The names in order, each as often as the pattern gives it. `None` if there are more than `most`.
+/// The names that `pattern` expands to, in order and with duplicates. `None` if there are more than `most`.
 pub(super) fn expand(pattern: &str, most: usize) -> Option<Vec<String>> {
     let (mut names, mut open) = (Vec::new(), vec![pattern.to_owned()]);
     while let Some(name) = open.pop() {

@@ -1,6 +1,6 @@
-//! The folder of indexes and inflated copies: who may read it, how files get there, and when they go.
+//! The cache folder of shard indexes and inflated copies: its permissions, atomic writes, locks and eviction.
 //!
-//! A file's name is 32 hexadecimal digits and an extension. Nothing else in the folder is touched.
+//! A cache file's name is 32 hexadecimal digits and an extension. No other file in the folder is touched.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -15,13 +15,13 @@ pub(super) const INDEX: &str = "index";
 pub(super) const COPY: &str = "tar";
 /// Locked while a shard is being indexed or inflated.
 const LOCK: &str = "lock";
-/// Names the copies that a dataset reads, and is locked while that is open.
+/// Lists the copies that a dataset reads, and is locked while the dataset is open.
 const LEASE: &str = "lease";
-/// A finished file on its way to its name.
+/// A file that has not yet been renamed to its final name.
 const PART: &str = "part";
 
 const NAME_LEN: usize = 32;
-/// A part that has not been written to for so long belongs to a process that was killed.
+/// A [`PART`] file that has not been written to for this long belongs to a process that was killed.
 const PART_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub(super) fn default_folder() -> PathBuf {
@@ -29,7 +29,7 @@ pub(super) fn default_folder() -> PathBuf {
     chosen.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("forebay"))
 }
 
-/// The name of the files that belong to `key`, without an extension.
+/// The cache name for `key`: a hash, to which each of the entry's files adds its extension.
 pub(super) fn name_for(key: &[u8]) -> String {
     hex::encode(&Sha256::digest(key)[..NAME_LEN / 2])
 }
@@ -39,7 +39,7 @@ pub(super) struct Cache {
     folder: PathBuf,
 }
 
-/// Keeps other processes from building the same entry. Its file goes with it.
+/// Keeps other processes from building the same entry. Dropping the lock removes its file.
 pub(super) struct BuildLock {
     path: PathBuf,
     _file: File,
@@ -51,7 +51,7 @@ impl Drop for BuildLock {
     }
 }
 
-/// The files of one name.
+/// The total size and the last use of the files that share a name.
 #[derive(Default)]
 struct Usage {
     bytes: u64,
@@ -67,8 +67,8 @@ impl Cache {
         self.folder.join(format!("{name}.{extension}"))
     }
 
-    /// Whether another user has files of this name, which are private to that user.
-    pub(super) fn is_taken(&self, name: &str) -> bool {
+    /// Whether files of this name exist and belong to another user, so that they cannot be read.
+    pub(super) fn belongs_to_another_user(&self, name: &str) -> bool {
         let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
         [INDEX, COPY].iter().any(|extension| File::open(self.path(name, extension)).is_err_and(is_denied))
     }
@@ -90,7 +90,8 @@ impl Cache {
         options.read(true).write(true).create(true).truncate(false).open(path)
     }
 
-    /// Ranks start together. With the lock one of them builds, and without it all do, to the same end.
+    /// Waits for the exclusive right to build an entry, as ranks start together and only one needs to build
+    /// it. Locking may fail without harm: each rank then builds the same files.
     pub(super) fn lock(&self, name: &str) -> Option<BuildLock> {
         let path = self.path(name, LOCK);
         let file = self.open_private(&path).ok()?;
@@ -105,14 +106,14 @@ impl Cache {
         ))
     }
 
-    /// A file without a name, which leaves nothing behind however the process ends.
+    /// Creates a file without a name, which leaves nothing behind however the process ends.
     pub(super) fn draft(&self) -> io::Result<File> {
         self.create_folder()
             .and_then(|()| tempfile::tempfile_in(&self.folder))
             .map_err(|error| self.unwritable(&error))
     }
 
-    /// Makes a draft appear whole, for its owner alone to read.
+    /// Gives a draft its name atomically, readable only by its owner.
     pub(super) fn publish(&self, mut draft: File, name: &str, extension: &str) -> io::Result<()> {
         let (prefix, suffix) = (format!("{name}."), format!(".{PART}"));
         let mut builder = tempfile::Builder::new();
@@ -133,7 +134,7 @@ impl Cache {
         publish().map_err(|error| self.unwritable(&error))
     }
 
-    /// Keeps the files of these names from being removed for as long as the result is open.
+    /// Protects the files of these names from eviction, for as long as the returned file is open.
     pub(super) fn lease(&self, names: &[&str]) -> io::Result<File> {
         let text = names.join("\n");
         let mut file = self.open_private(&self.path(&name_for(text.as_bytes()), LEASE))?;
@@ -143,13 +144,14 @@ impl Cache {
         file.lock_shared().map(|()| file)
     }
 
-    /// Removes what ended processes left. Then, while the folder has more than `limit` bytes, removes the
-    /// entry that was used longest ago, unless it is among `in_use` or leased. Gives the bytes that stay.
+    /// Removes the leftovers of processes that have ended. Then evicts the least recently used entries until
+    /// the folder has at most `limit` bytes. Entries that are in `in_use` or leased stay. Returns the
+    /// remaining bytes.
     pub(super) fn trim(&self, limit: u64, mut in_use: HashSet<String>) -> io::Result<u64> {
         let mut entries = HashMap::<String, Usage>::new();
         for file in self.folder.read_dir()?.flatten() {
             let (path, file_name) = (file.path(), file.file_name());
-            let Some((name, extension)) = file_name.to_str().and_then(own_name) else { continue };
+            let Some((name, extension)) = file_name.to_str().and_then(parse_file_name) else { continue };
             let Ok(metadata) = file.metadata() else { continue };
             let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
             match extension {
@@ -169,7 +171,7 @@ impl Cache {
         let mut unused = Vec::from_iter(entries.iter().filter(|(name, _)| !in_use.contains(*name)));
         unused.sort_by_key(|(_, usage)| usage.last_use);
         for (name, usage) in unused {
-            if total > limit && !self.is_taken(name) && self.remove(name) {
+            if total > limit && !self.belongs_to_another_user(name) && self.remove(name) {
                 total -= usage.bytes;
             }
         }
@@ -185,19 +187,20 @@ impl Cache {
     }
 }
 
-/// The name and the last extension of a file of the cache's.
-fn own_name(file_name: &str) -> Option<(&str, &str)> {
+/// Splits a cache file's name into the entry's name and the last extension. `None` for any other file.
+fn parse_file_name(file_name: &str) -> Option<(&str, &str)> {
     let (name, extension) = (file_name.split_once('.')?.0, file_name.rsplit_once('.')?.1);
     let is_own = name.len() == NAME_LEN && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     (is_own && (extension == PART || file_name.len() == NAME_LEN + 1 + extension.len()))
         .then_some((name, extension))
 }
 
+/// Whether no process holds a lock on this file.
 fn is_abandoned(path: &Path) -> bool {
     File::options().read(true).write(true).open(path).is_ok_and(|file| file.try_lock().is_ok())
 }
 
-/// Gives a name to a file that was made with `O_TMPFILE`. Not every file system has those.
+/// Gives a name to a file that was made with `O_TMPFILE`. Fails on file systems without that feature.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 fn link(file: &File, path: &Path) -> io::Result<()> {

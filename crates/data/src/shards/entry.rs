@@ -1,16 +1,17 @@
-//! One shard's files in the cache: finding them, and making them from the shard.
+//! One shard's files in the cache: finding them, and building them from the shard.
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 
 use super::cache::{COPY, Cache, INDEX, name_for};
 use super::index::{Index, copy_version};
-use super::inflate::Inflating;
+use super::inflate::InflatingReader;
 use super::members::{Members, damaged};
 use crate::storage::{FileVersion, Location, OUTAGE, changed};
 
-/// The bytes at a shard's start and end that tell its versions apart, where its size and time may not. The
-/// end holds gzip's checksum, or the padding that a further member would go into.
+/// How many bytes at a shard's start and end are hashed into its cache name, since size and modification time
+/// may not tell two versions apart. The end holds gzip's checksum, or the tar padding that an appended member
+/// would overwrite.
 const HEAD: u64 = 4 << 10;
 const TAIL: u64 = 16 << 10;
 
@@ -18,8 +19,8 @@ pub(super) struct Entry {
     cache: Cache,
     pub(super) shard: Location,
     version: FileVersion,
-    /// It follows from the shard's place and its version. So nodes that share the cache, and have
-    /// different files at one path, do not meet.
+    /// Derived from the shard's location and its version. So machines that share the cache do not collide,
+    /// even if they have different files at one path.
     pub(super) name: String,
     max_inflated: u64,
 }
@@ -27,22 +28,26 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(cache: &Cache, shard: &Location, max_inflated: u64) -> io::Result<Self> {
         let version = shard.version()?;
-        let FileVersion { size, is_binding, .. } = version;
+        let FileVersion { size, is_reliable, .. } = version;
         let mut key = [shard.identity(), format!("\0{size}\0{}\0", version.version).into()].concat();
-        let has_entity_tag = is_binding && matches!(shard, Location::Remote(_));
+        let has_entity_tag = is_reliable && matches!(shard, Location::Remote(_));
         if !has_entity_tag {
             let head_end = HEAD.min(size);
             key.extend(shard.read_range(0..head_end, &version)?);
             key.extend(shard.read_range(size.saturating_sub(TAIL).max(head_end)..size, &version)?);
         }
-        // Each user of a shared folder goes on to the first name that is not another's.
+        // In a shared folder, the name may be taken by another user's private files. Hash again until it is
+        // free.
         let names = std::iter::successors(Some(name_for(&key)), |name| Some(name_for(name.as_bytes())));
-        let name = names.take(64).find(|name| !cache.is_taken(name)).unwrap_or_else(|| name_for(&key));
+        let name = names
+            .take(64)
+            .find(|name| !cache.belongs_to_another_user(name))
+            .unwrap_or_else(|| name_for(&key));
         Ok(Self { cache: cache.clone(), shard: shard.clone(), version, name, max_inflated })
     }
 
-    /// Forebay 0.1 named an entry after the shard's place alone.
-    pub(super) fn first_release_name(&self) -> String {
+    /// The name that Forebay 0.1 gave this entry, which depended on the shard's location alone.
+    pub(super) fn legacy_name(&self) -> String {
         name_for(&self.shard.identity())
     }
 
@@ -71,12 +76,12 @@ impl Entry {
         self.read_index(&self.name).filter(|index| index.inflated_size.is_none_or(|size| self.has_copy(size)))
     }
 
-    /// The index that Forebay 0.1 made of a plain shard. Its copy of a gzip shard is not used, since
-    /// another node may overwrite that.
-    pub(super) fn load_from_first_release(&self) -> Option<Index> {
-        let name = self.first_release_name();
+    /// Loads the index that Forebay 0.1 made of an uncompressed shard. That release's copy of a gzip shard is
+    /// not used, since another machine may overwrite the copy.
+    pub(super) fn load_legacy(&self) -> Option<Index> {
+        let name = self.legacy_name();
         let index = self.read_index(&name)?;
-        // The copy was left for everyone to read.
+        // Forebay 0.1 left its copy readable by everyone.
         #[cfg(unix)]
         drop(fs::set_permissions(
             self.cache.path(&name, COPY),
@@ -85,15 +90,16 @@ impl Entry {
         index.inflated_size.is_none().then_some(index)
     }
 
-    /// Indexes the shard, unless another process does so first. `unsaved` hears why the index is not kept.
-    pub(super) fn build(&self, unsaved: impl FnOnce(io::Error)) -> io::Result<Index> {
+    /// Indexes the shard, unless another process does so first. If the index cannot be saved, `on_save_error` is
+    /// called with the error and the index is still returned.
+    pub(super) fn build(&self, on_save_error: impl FnOnce(io::Error)) -> io::Result<Index> {
         let _lock = self.cache.lock(&self.name);
         if let Some(index) = self.load() {
             return Ok(index);
         }
         let mut shard = self.shard.open_seekable(&self.version)?;
         let (members, copy) = if is_gzip(&mut shard)? {
-            let mut inflating = Inflating::new(shard, self.cache.draft()?, self.max_inflated);
+            let mut inflating = InflatingReader::new(shard, self.cache.draft()?, self.max_inflated);
             (Members::scan(&mut inflating)?, Some(inflating.finish()?))
         } else {
             (Members::scan(shard)?, None)
@@ -103,7 +109,7 @@ impl Entry {
         }
         let publish = |(copy, size)| self.cache.publish(copy, &self.name, COPY).map(|()| size);
         let index = Index { members, inflated_size: copy.map(publish).transpose()? };
-        self.save(&index).unwrap_or_else(unsaved);
+        self.save(&index).unwrap_or_else(on_save_error);
         Ok(index)
     }
 
@@ -113,7 +119,7 @@ impl Entry {
         self.cache.publish(draft, &self.name, INDEX)
     }
 
-    /// Makes the copy of this size again, after it was deleted under an open dataset.
+    /// Inflates the shard again, after its copy of `size` bytes was deleted while a dataset was open.
     pub(super) fn restore_copy(&self, size: u64) -> io::Result<()> {
         let _lock = self.cache.lock(&self.name);
         if self.has_copy(size) {
@@ -124,7 +130,7 @@ impl Entry {
         }
         let inflate = || {
             let shard = self.shard.open_seekable(&self.version)?;
-            let (copy, _) = Inflating::new(shard, self.cache.draft()?, self.max_inflated).finish()?;
+            let (copy, _) = InflatingReader::new(shard, self.cache.draft()?, self.max_inflated).finish()?;
             self.cache.publish(copy, &self.name, COPY)
         };
         inflate().map_err(|error| {
@@ -132,14 +138,14 @@ impl Entry {
         })
     }
 
-    /// Removes an index that turned out not to fit, so that opening the dataset again makes a new one.
+    /// Removes an index that does not match its shard, so that opening the dataset again builds a new one.
     pub(super) fn discard(&self) {
         self.cache.remove(&self.name);
-        drop(fs::remove_file(self.cache.path(&self.first_release_name(), INDEX)));
+        drop(fs::remove_file(self.cache.path(&self.legacy_name(), INDEX)));
     }
 }
 
-/// Refuses what is neither that nor a plain archive, if it can name it.
+/// Whether the shard is gzip data. Refuses an empty file, and other compression formats that it recognizes.
 fn is_gzip(mut shard: impl Read + Seek) -> io::Result<bool> {
     let mut start = Vec::new();
     (&mut shard).take(512).read_to_end(&mut start)?;

@@ -17,11 +17,11 @@ struct Header {
     format: String,
     version: u64,
     shard: FileVersion,
-    /// That of the inflated copy, if the shard is compressed.
+    /// The version of the inflated copy, if the shard is compressed.
     inflated: Option<FileVersion>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     archives: Vec<u64>,
-    /// Of all that follows this line.
+    /// The hash of everything after this line.
     sha256: String,
 }
 
@@ -31,13 +31,13 @@ pub(super) struct Index {
     pub(super) inflated_size: Option<u64>,
 }
 
-/// An inflated copy is known by its name and its size, so that one process may replace another's.
+/// The version of an inflated copy is its size alone, so that one process may replace another's equal copy.
 pub(super) fn copy_version(size: u64) -> FileVersion {
-    FileVersion { size, version: String::new(), is_binding: false }
+    FileVersion { size, version: String::new(), is_reliable: false }
 }
 
 impl Index {
-    /// `None` if the index is damaged, or is not of this version of its shard.
+    /// `None` if the index is damaged, or was made for another version of the shard.
     pub(super) fn parse(file: &[u8], shard: &FileVersion) -> Option<Self> {
         let (line, mut rest) = file.split_at(file.iter().position(|&byte| byte == b'\n')? + 1);
         let header: Header = serde_json::from_slice(line).ok()?;

@@ -7,24 +7,25 @@ use flate2::read::MultiGzDecoder;
 
 use super::members::damaged;
 
-/// The bytes that are inflated at a time.
+/// How many bytes are inflated at a time.
 const STEP: u64 = 1 << 20;
 
-/// Reads as the inflated shard, and inflates no further than it is read. So a shard that is refused for
-/// its first header does not fill the disk first.
-pub(super) struct Inflating<R> {
+/// A seekable reader of the inflated shard, which writes the copy as it goes. It inflates only as far as it
+/// is read, so a shard that is refused for its first header does not fill the disk first.
+pub(super) struct InflatingReader<R> {
     decoder: MultiGzDecoder<BufReader<R>>,
     limit: u64,
     copy: File,
-    /// The bytes in the copy, and the last step's of them.
+    /// The number of bytes in the copy so far.
     len: u64,
+    /// The bytes that the last step inflated, which are the end of the copy.
     last_step: Vec<u8>,
     is_finished: bool,
     position: u64,
 }
 
-impl<R: Read> Inflating<R> {
-    /// `copy` is empty, and may grow to `limit` bytes.
+impl<R: Read> InflatingReader<R> {
+    /// `copy` must be empty, and may grow to `limit` bytes.
     pub(super) fn new(shard: R, copy: File, limit: u64) -> Self {
         let decoder = MultiGzDecoder::new(BufReader::with_capacity(1 << 18, shard));
         Self { decoder, limit, copy, len: 0, last_step: Vec::new(), is_finished: false, position: 0 }
@@ -60,7 +61,7 @@ impl<R: Read> Inflating<R> {
     }
 }
 
-impl<R: Read> Read for Inflating<R> {
+impl<R: Read> Read for InflatingReader<R> {
     fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
         while self.len <= self.position && !self.is_finished {
             self.step()?;
@@ -75,12 +76,12 @@ impl<R: Read> Read for Inflating<R> {
     }
 }
 
-impl<R> Seek for Inflating<R> {
+impl<R> Seek for InflatingReader<R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
             SeekFrom::Current(by) => self.position.checked_add_signed(by),
-            // The end is not known yet.
+            // The size is not known until the whole shard has been inflated.
             SeekFrom::End(_) => None,
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;

@@ -10,47 +10,50 @@ use tar::{Archive, EntryType};
 use crate::strings::{Strings, quoted};
 
 pub(super) const BLOCK: u64 = 512;
-/// The zeros that end an archive.
+/// The size of the run of zeros that ends an archive.
 const END_MARKER: u64 = 2 * BLOCK;
-/// What writers pad an archive to by default, and the most that they are asked for.
+/// Writers pad an archive to a multiple of its record size. These are the default size and the largest
+/// accepted.
 const RECORD: u64 = 20 * BLOCK;
 const MAX_RECORD: u64 = 4 << 20;
-/// The most bytes of a member's name or a link's target, and of all its headers together.
+/// The most bytes in a member's name or a link's target, and in all of one member's headers together.
 const MAX_NAME: usize = 16 << 10;
 const MAX_HEADERS: u64 = 1 << 20;
 
-/// Each link's place among the members, and its target.
+/// For each link, its index among the members and its target's name.
 type Links = Vec<(usize, Vec<u8>)>;
 
 #[derive(Default)]
 pub(super) struct Members {
     pub(super) names: Strings,
-    /// Where each one's content is. A link has its target's.
+    /// The byte range of each member's content. A link has its target's range.
     pub(super) ranges: Vec<Range<u64>>,
-    /// Where archives were joined end to end: the number of members before each but the first.
+    /// For concatenated archives: the index of the first member of each archive after the first.
     pub(super) archives: Vec<u64>,
 }
 
-/// The start and the end of every member's content, in the order of the file.
-pub(super) struct Layout(Vec<(u64, u64)>);
+/// The start and the end of every member's content, sorted by offset.
+pub(super) struct ContentRanges(Vec<(u64, u64)>);
 
-impl Layout {
+impl ContentRanges {
     fn position(&self, content: &Range<u64>) -> usize {
         self.0.partition_point(|&(start, _)| start < content.start)
     }
 
-    /// A member's headers follow the content before it.
+    /// Where a member's headers start, which is the first block after the preceding content.
     pub(super) fn headers_start(&self, content: &Range<u64>) -> u64 {
         let before = self.position(content).checked_sub(1).map_or(0, |before| self.0[before].1);
         before.min(content.start - BLOCK).next_multiple_of(BLOCK)
     }
 
+    /// Whether several members have this content, because some are links.
     pub(super) fn is_shared(&self, content: &Range<u64>) -> bool {
         self.0.get(self.position(content) + 1).is_some_and(|&(start, _)| start == content.start)
     }
 }
 
-/// The name and the size of the file whose content follows these headers, if that is what they are.
+/// The name and the size of the regular file whose content follows `headers`. `None` if they describe no such
+/// file.
 pub(super) fn header_of(headers: &[u8]) -> Option<(Vec<u8>, u64)> {
     let mut archive = Archive::new(io::Cursor::new(headers));
     archive.set_ignore_zeros(true);
@@ -64,7 +67,7 @@ pub(super) fn damaged(why: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.into())
 }
 
-/// Without `./` and doubled slashes, and with `..` followed.
+/// The path without `./` and doubled slashes, and with `..` resolved.
 fn normalized(path: &[u8]) -> Vec<u8> {
     let mut parts = Vec::new();
     for part in path.split(|&byte| byte == b'/') {
@@ -77,8 +80,8 @@ fn normalized(path: &[u8]) -> Vec<u8> {
     parts.join(&b'/')
 }
 
-/// The sizes that writers pad an archive to: `tar -b` with a power of two, 20 times one, or 126. With every
-/// size allowed, any file that ends in zeros would pass as one long record.
+/// The record sizes that writers use: `tar -b` with a power of two, 20 times a power of two, or 126. If every
+/// size were allowed, any file that ends in zeros would pass as one long record.
 fn record_sizes() -> impl Iterator<Item = u64> {
     let doubled = |first| {
         std::iter::successors(Some(first), |size| Some(size * 2)).take_while(|&size| size <= MAX_RECORD)
@@ -86,9 +89,9 @@ fn record_sizes() -> impl Iterator<Item = u64> {
     doubled(BLOCK).chain(doubled(RECORD)).chain([126 * BLOCK])
 }
 
-/// Whether a writer may have put so many zeros after `len` bytes of members. An unfinished download
-/// has too few or too many, and must not pass for a smaller shard.
-fn is_proper_end(len: u64, zeros: u64, is_last: bool) -> bool {
+/// Whether `zeros` is a valid end marker and padding after `len` bytes of members. An unfinished download has
+/// too few zeros or too many, and must not pass for a smaller shard.
+fn is_valid_end(len: u64, zeros: u64, is_last: bool) -> bool {
     match zeros.checked_sub(END_MARKER) {
         None => false,
         Some(..RECORD) if is_last => true,
@@ -99,7 +102,7 @@ fn is_proper_end(len: u64, zeros: u64, is_last: bool) -> bool {
     }
 }
 
-/// The zeros from `start` on, as far as a proper end may reach, and whether the file ends with them.
+/// Counts the zeros from `start` on, up to the longest valid padding. Also returns whether they end the file.
 fn count_zeros(mut file: impl Read + Seek, start: u64) -> io::Result<(u64, bool)> {
     file.seek(SeekFrom::Start(start))?;
     let mut zeros = 0;
@@ -112,13 +115,13 @@ fn count_zeros(mut file: impl Read + Seek, start: u64) -> io::Result<(u64, bool)
     Ok((zeros, true))
 }
 
-/// What the `tar` crate reads an archive through. The archive seems to start at `first`.
+/// The reader that the `tar` crate is given. It makes the archive at offset `first` appear to start at 0.
 struct HeaderReader<'a, F> {
     file: F,
     first: u64,
-    /// The bytes that may still be read for the next member. The crate would read a name of any length.
+    /// How many more bytes may be read for the next member. The crate itself would read a name of any length.
     budget: &'a Cell<u64>,
-    /// Why reading failed, which is not to be taken for damage.
+    /// The underlying read error, kept apart so that it is not reported as damage to the archive.
     failure: &'a Cell<Option<io::Error>>,
 }
 
@@ -150,25 +153,25 @@ impl<F: Seek> Seek for HeaderReader<'_, F> {
 }
 
 impl Members {
-    /// Reads the headers of an archive. A link stands for the member that it leads to.
+    /// Reads the headers of an archive. A link gets the content of the member that it leads to.
     pub(super) fn scan(mut file: impl Read + Seek) -> io::Result<Self> {
         let (mut members, mut links, mut first) = (Self::default(), Vec::new(), 0);
-        // Archives may have been joined end to end.
+        // The file may be several archives, concatenated.
         loop {
             let last = members.scan_one(&mut file, first, &mut links)?;
             let (zeros, is_last) = count_zeros(&mut file, last)?;
-            if !is_proper_end(last - first, zeros, is_last) {
-                return Err(members.improper_end(file, zeros));
+            if !is_valid_end(last - first, zeros, is_last) {
+                return Err(members.invalid_end_error(file, zeros));
             }
             if is_last {
-                return members.follow(links).map(|()| members);
+                return members.resolve_links(links).map(|()| members);
             }
             members.archives.push(members.ranges.len() as u64);
             first = last + zeros;
         }
     }
 
-    fn improper_end(&self, file: impl Read + Seek, zeros: u64) -> io::Error {
+    fn invalid_end_error(&self, file: impl Read + Seek, zeros: u64) -> io::Error {
         let last =
             self.ranges.len().checked_sub(1).map(|at| (quoted(self.names.get(at)), self.ranges[at].end));
         if let Some((name, end)) = &last
@@ -186,7 +189,7 @@ impl Members {
         damaged(format!("the shard is truncated or damaged {place}: {what}"))
     }
 
-    /// Adds the members of the archive that starts at `first`, and gives where the last one ends.
+    /// Adds the members of the archive that starts at offset `first`. Returns where its last member ends.
     fn scan_one(&mut self, mut file: impl Read + Seek, first: u64, links: &mut Links) -> io::Result<u64> {
         file.seek(SeekFrom::Start(first))?;
         let (budget, failure) = (Cell::new(MAX_HEADERS), Cell::new(None));
@@ -236,13 +239,14 @@ impl Members {
         }
     }
 
-    pub(super) fn layout(&self) -> Layout {
+    pub(super) fn content_ranges(&self) -> ContentRanges {
         let mut contents = Vec::from_iter(self.ranges.iter().map(|range| (range.start, range.end)));
         contents.sort_unstable();
-        Layout(contents)
+        ContentRanges(contents)
     }
 
-    fn follow(&mut self, links: Links) -> io::Result<()> {
+    /// Gives each link the content of its final target.
+    fn resolve_links(&mut self, links: Links) -> io::Result<()> {
         if links.is_empty() {
             return Ok(());
         }

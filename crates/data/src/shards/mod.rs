@@ -24,7 +24,7 @@ use rayon::prelude::*;
 use self::cache::Cache;
 use self::entry::Entry;
 use self::shard::Shard;
-use crate::storage::{Location, Wanted, in_parallel, read_parts};
+use crate::storage::{Location, ReadTarget, in_parallel, read_parts};
 use crate::strings::os_string;
 use crate::{Storage, text};
 
@@ -65,8 +65,8 @@ impl WebDatasetOptions {
         Self { cache_dir: Some(folder.into()), ..self }
     }
 
-    /// Sets the bytes that the cache is trimmed to when it has grown; 128 GiB by default. What open
-    /// datasets need stays.
+    /// Sets the size in bytes that the cache is trimmed to after it has grown; 128 GiB by default. Files that
+    /// open datasets need are kept.
     #[must_use]
     pub fn max_cache_size(self, max_cache_size: u64) -> Self {
         Self { max_cache_size, ..self }
@@ -78,7 +78,7 @@ impl WebDatasetOptions {
         Self { max_shard_size, ..self }
     }
 
-    /// Adds a field that is the first of these extensions which a sample has.
+    /// Adds a field that reads the first of these extensions that a sample has.
     #[must_use]
     pub fn alias(
         mut self,
@@ -98,16 +98,16 @@ impl WebDatasetOptions {
     }
 }
 
-/// Samples whose files share a name up to its first dot, in tar archives.
+/// The samples in tar archives. The files of one sample share their name up to its first dot.
 ///
-/// Its fields are `key` and one for each extension. Those that end in `cls` and the like are `int64`,
-/// those in `txt` or `json` are text, and the others are encoded files.
+/// Its fields are `key` and one for each extension. Extensions that end in `cls` and the like are `int64`,
+/// those that end in `txt` or `json` are text, and the others are encoded files.
 pub struct WebDataset {
     storage: Storage,
     shards: Vec<Shard>,
     /// The index after each shard's last sample.
     ends: Vec<u64>,
-    /// Each with the extensions that it may come from.
+    /// Each field, with the extensions that it may be read from, in order of preference.
     fields: Vec<(Field, Vec<String>)>,
     /// Keeps the inflated copies in the cache.
     _lease: Option<File>,
@@ -145,7 +145,7 @@ fn fields(extensions: &BTreeSet<&str>, options: &WebDatasetOptions) -> Result<Ve
     text::set_types(&mut fields, &options.types).map(|()| fields)
 }
 
-/// Opens the shards in parallel, and gives them with the lease of their copies.
+/// Opens the shards in parallel. Also returns the lease that keeps their inflated copies in the cache.
 fn open_shards(locations: &[Location], options: &WebDatasetOptions) -> Result<(Vec<Shard>, Option<File>)> {
     let folder = options.cache_dir.clone().unwrap_or_else(cache::default_folder);
     let cache = Cache::new(&folder).map_err(|error| Error::listing(&folder, error))?;
@@ -157,19 +157,19 @@ fn open_shards(locations: &[Location], options: &WebDatasetOptions) -> Result<(V
     };
     let open = |location: &Location| {
         let entry = Entry::new(&cache, location, options.max_shard_size);
-        entry.and_then(|entry| Shard::open(entry, build)).map_err(|error| location.unlistable(error))
+        entry.and_then(|entry| Shard::open(entry, build)).map_err(|error| location.listing_error(error))
     };
     let shards: Vec<Shard> = in_parallel(locations.len(), || {
         locations.par_iter().with_max_len(1).map(open).collect::<Result<_>>()
     })??;
 
-    // Where no lease can be had, a copy that another process removes is made again.
+    // Failing to get a lease is harmless: a copy that another process evicts is inflated again.
     let copies =
         Vec::from_iter(shards.iter().filter(|shard| shard.is_inflated).map(|shard| &shard.entry.name[..]));
     let lease = if copies.is_empty() { None } else { cache.lease(&copies).ok() };
     if has_grown.into_inner() {
         let own = shards.iter().flat_map(|shard| {
-            let old_name = (!shard.is_inflated).then(|| shard.entry.first_release_name());
+            let old_name = (!shard.is_inflated).then(|| shard.entry.legacy_name());
             [shard.entry.name.clone()].into_iter().chain(old_name)
         });
         let limit = options.max_cache_size;
@@ -185,7 +185,7 @@ fn open_shards(locations: &[Location], options: &WebDatasetOptions) -> Result<(V
 }
 
 impl WebDataset {
-    /// Whether a folder's file of this name counts as a shard.
+    /// Whether a file of this name counts as a shard when a folder is listed.
     #[doc(hidden)]
     pub fn is_shard(name: &str) -> bool {
         pattern::is_shard(name.as_bytes())
@@ -218,13 +218,14 @@ impl WebDataset {
         Ok(Self { storage: options.storage.clone(), shards, ends, fields, _lease: lease })
     }
 
-    /// The shard that has a sample, and its number there.
+    /// The shard that holds sample `index`, and the sample's index there.
     fn find(&self, index: u64) -> (&Shard, usize) {
         let at = self.ends.partition_point(|&end| end <= index);
         (&self.shards[at], (index - at.checked_sub(1).map_or(0, |before| self.ends[before])) as usize)
     }
 
-    fn want(&self, index: u64, fields: &[&(Field, Vec<String>)]) -> Result<Wanted<'_>, String> {
+    /// The members to read for these fields of a sample.
+    fn read_target(&self, index: u64, fields: &[&(Field, Vec<String>)]) -> Result<ReadTarget<'_>, String> {
         let (shard, sample) = self.find(index);
         let members = shard.samples.members(sample);
         let part = |(field, choices): &&(Field, Vec<String>)| {
@@ -235,7 +236,7 @@ impl WebDataset {
                 format!("it has no {:?}; its fields are {present:?}", field.name)
             })
         };
-        Ok(Wanted::Members(shard, fields.iter().map(part).collect::<Result<_, _>>()?))
+        Ok(ReadTarget::Members(shard, fields.iter().map(part).collect::<Result<_, _>>()?))
     }
 }
 
@@ -254,7 +255,8 @@ impl Source for WebDataset {
             stored.push(field);
             kinds.push(if field.0.spec == Spec::bytes() { kind } else { MemoryKind::Pageable });
         }
-        let read = || read_parts(self, request, &self.storage, &kinds, |index| self.want(index, &stored));
+        let read =
+            || read_parts(self, request, &self.storage, &kinds, |index| self.read_target(index, &stored));
         let mut lists = if stored.is_empty() { Vec::new() } else { read()? }.into_iter().zip(&stored);
         let keys = || {
             request
@@ -272,7 +274,7 @@ impl Source for WebDataset {
         request.fields.iter().map(convert).collect()
     }
 
-    /// The shard, with the sample's key as if it were a file in it.
+    /// The shard's path, with the sample's key appended as if the shard were a folder.
     fn path(&self, index: u64) -> Option<PathBuf> {
         let (shard, sample) = (index < self.len()).then(|| self.find(index))?;
         Some(shard.entry.shard.shown().join(os_string(shard.samples.keys.get(sample))))
@@ -290,7 +292,7 @@ impl Dataset for WebDataset {
 
     fn fingerprint(&self) -> u64 {
         let mut fingerprint = Fingerprint::default();
-        self.shards.iter().for_each(|shard| shard.samples.add_to(&mut fingerprint));
+        self.shards.iter().for_each(|shard| shard.samples.hash_into(&mut fingerprint));
         fingerprint.finish()
     }
 }

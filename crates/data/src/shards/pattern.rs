@@ -1,4 +1,4 @@
-//! From brace patterns, globs and folders to the shards that they name.
+//! Expands brace patterns, globs and folders into the shards that they name.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,14 +8,14 @@ use glob::{MatchOptions, Pattern};
 
 use super::braces::{MAX_NAMES, expand};
 use crate::Storage;
-use crate::listing::{has_extension, is_litter};
-use crate::storage::{Location, is_outage, refuse_command, unlistable, url_in};
+use crate::listing::{has_extension, is_junk};
+use crate::storage::{Location, is_outage, listing_error, refuse_command, url_in};
 
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 pub(super) fn is_shard(name: &[u8]) -> bool {
-    !is_litter(name)
+    !is_junk(name)
         && (has_extension(name, &["tar", "tgz"]) || name.to_ascii_lowercase().ends_with(b".tar.gz"))
 }
 
@@ -32,8 +32,8 @@ fn local_shards(name: &Path) -> Result<Vec<PathBuf>> {
             found.extend((!path.is_dir() && !path.iter().any(|part| part == "__MACOSX")).then_some(path));
         }
     } else if name.is_dir() {
-        for entry in name.read_dir().map_err(|error| unlistable(name, error))? {
-            let entry = entry.map_err(|error| unlistable(name, error))?;
+        for entry in name.read_dir().map_err(|error| listing_error(name, error))? {
+            let entry = entry.map_err(|error| listing_error(name, error))?;
             found.extend(is_shard(entry.file_name().as_encoded_bytes()).then(|| entry.path()));
         }
     } else {
@@ -47,7 +47,8 @@ fn is_http(url: &str) -> bool {
     url[..4].eq_ignore_ascii_case("http")
 }
 
-/// In an HTTP URL a question mark starts the query, and brackets may hold an address.
+/// The shards that a URL names. In an HTTP URL only `*` is a wildcard, since `?` starts the query and
+/// brackets may hold an IPv6 address.
 fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
     let is_http = is_http(url);
     let (path, query) = url.split_at(url.find('?').filter(|_| is_http).unwrap_or(url.len()));
@@ -57,8 +58,8 @@ fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
         let is_folder = !is_http
             && !is_shard(path.as_bytes())
             && match file.version() {
-                Err(error) if is_outage(&error) => return Err(file.unlistable(error)),
-                // A folder may have an empty object for its marker.
+                Err(error) if is_outage(&error) => return Err(file.listing_error(error)),
+                // S3 may mark a folder with an empty object of the folder's name.
                 version => !version.is_ok_and(|version| version.size > 0),
             };
         return if is_folder { remote_shards(storage, &format!("{url}/")) } else { Ok(vec![file]) };
@@ -70,18 +71,18 @@ fn remote_shards(storage: &Storage, url: &str) -> Result<Vec<Location>> {
     let Location::Remote(remote) = &folder else { return Ok(Vec::new()) };
     let is_wanted = |name: &[u8]| match pattern {
         "" => is_shard(name) && !name.contains(&b'/'),
-        _ => !is_litter(name) && matcher.matches_with(&String::from_utf8_lossy(name), MATCHING),
+        _ => !is_junk(name) && matcher.matches_with(&String::from_utf8_lossy(name), MATCHING),
     };
-    let listing = remote.list(&is_wanted).map_err(|error| folder.unlistable(error))?;
+    let listing = remote.list(&is_wanted).map_err(|error| folder.listing_error(error))?;
     let mut names = Vec::from_iter(listing.files.iter());
-    // Part by part, as paths on a disk are sorted.
+    // Compare component by component, as local paths are sorted.
     names.sort_by(|a, b| a.split(|&byte| byte == b'/').cmp(b.split(|&byte| byte == b'/')));
-    Ok(names.into_iter().map(|name| listing.spellings.locate(&folder, name)).collect())
+    Ok(names.into_iter().map(|name| listing.original_keys.locate(&folder, name)).collect())
 }
 
-/// The patterns that `::` joins. It joins none in an IPv6 address, or in the name of a folder that exists.
-/// After a query, which may hold a secret, it joins only another URL.
-fn joined(text: &str) -> Vec<&str> {
+/// Splits a list of patterns at each `::`. A `::` in an IPv6 address or in the name of an existing folder is
+/// no separator. After a query, which may hold a secret, `::` separates only if another URL follows.
+fn split_patterns(text: &str) -> Vec<&str> {
     if Path::new(text).ancestors().any(|folder| folder.to_string_lossy().contains("::") && folder.exists()) {
         return vec![text];
     }
@@ -106,7 +107,7 @@ pub(super) fn shards(storage: &Storage, pattern: &Path) -> Result<Vec<Location>>
     let mut names = Vec::new();
     match pattern.to_str().filter(|_| !pattern.exists()) {
         Some(text) => {
-            for part in joined(text) {
+            for part in split_patterns(text) {
                 refuse_command(part.as_ref())?;
                 names.extend(
                     expand(part, MAX_NAMES - names.len())
@@ -127,7 +128,7 @@ pub(super) fn shards(storage: &Storage, pattern: &Path) -> Result<Vec<Location>>
         if found.is_empty() {
             return Err(storage
                 .locate(&name)?
-                .unlistable(io::Error::new(io::ErrorKind::NotFound, "no shard matches it")));
+                .listing_error(io::Error::new(io::ErrorKind::NotFound, "no shard matches it")));
         }
         shards.extend(found);
     }

@@ -9,14 +9,14 @@ use forebay_core::Fingerprint;
 use super::entry::Entry;
 use super::index::Index;
 use super::members::{Members, damaged, header_of};
-use crate::storage::{Archive, FileVersion, Location, Part, changed};
+use crate::storage::{Archive, FileVersion, Location, MemberSpan, changed};
 use crate::strings::{Strings, quoted};
 
-/// The most extensions that a shard may have. More means that its names have dots where keys should be.
+/// The most extensions that a shard may have. More suggests that its keys contain dots, which end a key.
 const MAX_EXTENSIONS: usize = 1024;
 
 /// Folders that tools leave behind. Other folders hold samples even if their names start with a dot.
-const LITTER_FOLDERS: [&[u8]; 4] = [b"__MACOSX", b".AppleDouble", b".git", b".ipynb_checkpoints"];
+const JUNK_FOLDERS: [&[u8]; 4] = [b"__MACOSX", b".AppleDouble", b".git", b".ipynb_checkpoints"];
 
 struct Member {
     sample: u32,
@@ -27,13 +27,13 @@ struct Member {
 
 /// A shard's samples.
 pub(super) struct Samples {
-    /// In lower case.
+    /// The distinct extensions, in lower case.
     pub(super) extensions: Vec<String>,
-    /// One for each sample, in the order of their first members.
+    /// The key of each sample, in the order of the samples' first members.
     pub(super) keys: Strings,
     /// Sorted by sample.
     members: Vec<Member>,
-    /// The names that share their content with a link, each with where that starts.
+    /// The content offset and the name of each member that shares its content with another, through a link.
     linked: HashSet<(u64, Vec<u8>)>,
 }
 
@@ -45,36 +45,35 @@ pub(super) struct Shard {
     pub(super) is_inflated: bool,
 }
 
-/// A member's key, which ends at the first dot of its base name, and its extension. `None` if the member
-/// belongs to no sample.
+/// Splits a member's name into its key and its extension, at the first dot of the base name. `None` if the
+/// member belongs to no sample.
 fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
     let parts = || name.split(|&byte| byte == b'/');
     let (top, base) = (parts().next()?, parts().next_back()?);
     let dot = name.len() - base.len() + base.iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
     let is_metadata = top.strip_prefix(b"__").is_some_and(|rest| rest.ends_with(b"__"));
-    let is_litter =
-        base.eq_ignore_ascii_case(b"Thumbs.db") || parts().any(|part| LITTER_FOLDERS.contains(&part));
-    (dot + 1 < name.len() && !is_metadata && !is_litter).then(|| (&name[..dot], &name[dot + 1..]))
+    let is_junk = base.eq_ignore_ascii_case(b"Thumbs.db") || parts().any(|part| JUNK_FOLDERS.contains(&part));
+    (dot + 1 < name.len() && !is_metadata && !is_junk).then(|| (&name[..dot], &name[dot + 1..]))
 }
 
 fn lowercase(extension: &[u8]) -> String {
     String::from_utf8_lossy(extension).to_lowercase()
 }
 
-/// How far apart the members of one sample may lie. The widest scope in which no name repeats is taken.
+/// How far apart the members of one sample may lie. The widest scope in which no name repeats is used.
 #[derive(Clone, Copy)]
 enum Scope {
     Shard,
-    /// One of several archives that were joined end to end.
+    /// Within one of several archives that were concatenated.
     Archive,
-    /// Next to each other, as the `webdataset` package has it.
-    Neighbours,
+    /// Next to each other, as the `webdataset` package requires.
+    Adjacent,
 }
 
 impl Samples {
     pub(super) fn new(listed: &Members) -> io::Result<Self> {
         let mut samples = Self::group(listed, Scope::Shard)?;
-        for scope in [Scope::Archive, Scope::Neighbours] {
+        for scope in [Scope::Archive, Scope::Adjacent] {
             if samples.repeated().is_some() {
                 samples = Self::group(listed, scope)?;
             }
@@ -92,10 +91,10 @@ impl Samples {
     fn group(listed: &Members, scope: Scope) -> io::Result<Self> {
         let (mut samples, mut numbers) = (HashMap::new(), HashMap::new());
         let (mut keys, mut extensions, mut members) = (Strings::default(), Vec::new(), Vec::new());
-        let (layout, mut linked) = (listed.layout(), HashSet::new());
+        let (ranges, mut linked) = (listed.content_ranges(), HashSet::new());
         let (mut last_key, mut run) = (None, 0);
         for (at, (name, content)) in listed.names.iter().zip(listed.ranges.iter().cloned()).enumerate() {
-            if layout.is_shared(&content) {
+            if ranges.is_shared(&content) {
                 linked.insert((content.start, name.to_vec()));
             }
             let Some((key, extension)) = split(name) else { continue };
@@ -104,7 +103,7 @@ impl Samples {
             let place = match scope {
                 Scope::Shard => (0, 0),
                 Scope::Archive => (archive, 0),
-                Scope::Neighbours => (archive, run),
+                Scope::Adjacent => (archive, run),
             };
             let sample = *samples.entry((key, place)).or_insert_with(|| {
                 keys.push(key);
@@ -123,7 +122,7 @@ impl Samples {
             members.push(Member {
                 sample,
                 extension,
-                headers_start: layout.headers_start(&content),
+                headers_start: ranges.headers_start(&content),
                 content,
             });
         }
@@ -132,7 +131,7 @@ impl Samples {
         Ok(Self { extensions, keys, members, linked })
     }
 
-    /// A member whose sample has another with its extension.
+    /// A member whose sample has a second member with the same extension.
     fn repeated(&self) -> Option<&Member> {
         let pair =
             self.members.array_windows().find(|[a, b]| (a.sample, a.extension) == (b.sample, b.extension));
@@ -140,31 +139,32 @@ impl Samples {
     }
 
     /// The extension of each member of a sample, and where the member is.
-    pub(super) fn members(&self, sample: usize) -> impl Iterator<Item = (&str, Part)> + Clone {
+    pub(super) fn members(&self, sample: usize) -> impl Iterator<Item = (&str, MemberSpan)> + Clone {
         let first = self.members.partition_point(|member| (member.sample as usize) < sample);
         let own = (first..)
             .zip(&self.members[first..])
             .take_while(move |(_, member)| member.sample as usize == sample);
         own.map(|(at, Member { extension, headers_start, content, .. })| {
-            let part = Part { member: at, headers_start: *headers_start, content: content.clone() };
+            let part = MemberSpan { member: at, headers_start: *headers_start, content: content.clone() };
             (&self.extensions[*extension as usize][..], part)
         })
     }
 
-    /// Adds each sample's key, and its members' extensions and sizes. Those tell apart shards that all
+    /// Hashes each sample's key, and its members' extensions and sizes. The sizes tell apart shards that all
     /// number their samples from 0.
-    pub(super) fn add_to(&self, fingerprint: &mut Fingerprint) {
+    pub(super) fn hash_into(&self, fingerprint: &mut Fingerprint) {
         for (key, members) in self.keys.iter().zip(self.members.chunk_by(|a, b| a.sample == b.sample)) {
             let describe = |member: &Member| {
                 let mut own = Fingerprint::default();
                 own.bytes(self.extensions[member.extension as usize].as_bytes());
                 own.number(member.content.end - member.content.start).finish()
             };
-            // A sum, since the order of the members says nothing about the sample.
+            // The hashes are summed, so that the order of a sample's members does not matter.
             fingerprint.bytes(key).number(members.iter().map(describe).fold(0, u64::wrapping_add));
         }
     }
 
+    /// Whether `headers`, as just read from the shard, describe the member that the index expects.
     fn has_header(&self, member: usize, headers: &[u8]) -> bool {
         let Member { sample, extension, content, .. } = &self.members[member];
         let is_own_name = |(key, found): (&[u8], &[u8])| {
@@ -181,9 +181,9 @@ impl Shard {
     /// Takes the index from the cache, or else from `build`.
     pub(super) fn open(entry: Entry, build: impl FnOnce(&Entry) -> io::Result<Index>) -> io::Result<Self> {
         let grouped = |index: Index| Samples::new(&index.members).map(|samples| (samples, index));
-        // An index of Forebay 0.1 does not say where joined archives meet, which grouping may need to know.
-        let stored =
-            entry.load().map(grouped).or_else(|| grouped(entry.load_from_first_release()?).ok().map(Ok));
+        // An index of Forebay 0.1 does not record where concatenated archives meet. If grouping fails with
+        // such an index, a new one is built.
+        let stored = entry.load().map(grouped).or_else(|| grouped(entry.load_legacy()?).ok().map(Ok));
         let (samples, index) = stored.unwrap_or_else(|| grouped(build(&entry)?))?;
         Ok(Self { data: entry.data(&index), is_inflated: index.inflated_size.is_some(), entry, samples })
     }

@@ -1,4 +1,4 @@
-//! What lies below a remote folder, named as it would be on a disk.
+//! The files below a remote folder, with the paths that they would have on a disk.
 #![cfg_attr(not(feature = "cloud"), allow(dead_code))]
 
 use std::collections::{HashMap, HashSet};
@@ -10,12 +10,12 @@ use crate::strings::{Strings, quoted};
 /// Chooses files by their relative paths.
 pub(crate) type IsWanted<'a> = &'a dyn Fn(&[u8]) -> bool;
 
-/// The keys that have `//` in them, by their paths with single slashes.
+/// The original spelling of each key that contains `//`, by its path with single slashes.
 #[derive(Default)]
-pub(crate) struct Spellings(HashMap<Vec<u8>, String>);
+pub(crate) struct OriginalKeys(HashMap<Vec<u8>, String>);
 
-impl Spellings {
-    /// Where the file is that the listing of `folder` called `path`.
+impl OriginalKeys {
+    /// The location of the file that the listing of `folder` reported as `path`.
     pub(crate) fn locate(&self, folder: &Location, path: &[u8]) -> Location {
         match (folder, self.0.get(path)) {
             (Location::Remote(remote), Some(key)) => Location::Remote(remote.join_exactly(key)),
@@ -28,12 +28,12 @@ impl Spellings {
 pub(crate) struct Listing {
     /// The wanted files at any depth, relative to the folder, in no particular order.
     pub(crate) files: Strings,
-    /// The folders directly in it, also those without a wanted file.
+    /// The direct subfolders, including those without a wanted file.
     pub(crate) folders: HashSet<String>,
-    pub(crate) spellings: Spellings,
+    pub(crate) original_keys: OriginalKeys,
 }
 
-fn spelt_twice(path: &[u8]) -> io::Error {
+fn duplicate_key_error(path: &[u8]) -> io::Error {
     io::Error::other(format!("{} is there twice, once with // in its key; remove one of them", quoted(path)))
 }
 
@@ -59,17 +59,17 @@ impl Listing {
         if is_file_wanted {
             self.files.push(&path);
             if path != key.as_bytes() {
-                self.spellings.0.insert(path, key.into());
+                self.original_keys.0.insert(path, key.into());
             }
         }
         Ok(())
     }
 
     /// Refuses two keys that would be one file on a disk.
-    pub(super) fn check_spellings(&self) -> io::Result<()> {
+    pub(super) fn check_duplicate_keys(&self) -> io::Result<()> {
         let mut seen = HashSet::new();
         let twice =
-            self.files.iter().find(|path| self.spellings.0.contains_key(*path) && !seen.insert(*path));
-        twice.map_or(Ok(()), |path| Err(spelt_twice(path)))
+            self.files.iter().find(|path| self.original_keys.0.contains_key(*path) && !seen.insert(*path));
+        twice.map_or(Ok(()), |path| Err(duplicate_key_error(path)))
     }
 }

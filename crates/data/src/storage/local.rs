@@ -23,7 +23,7 @@ pub(super) fn open(path: &Path) -> io::Result<(File, Metadata)> {
 pub(super) fn version(metadata: &Metadata) -> FileVersion {
     let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     let version = modified.unwrap_or_default().as_nanos().to_string();
-    FileVersion { size: metadata.len(), version, is_binding: true }
+    FileVersion { size: metadata.len(), version, is_reliable: true }
 }
 
 /// Why a sample's file could not be read.

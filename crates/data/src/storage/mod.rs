@@ -1,4 +1,4 @@
-//! Where files are, and the reading of them: on a disk, or with the feature `cloud` behind a URL.
+//! Locating and reading files: on a disk, or behind a URL with the feature `cloud`.
 
 #[cfg(feature = "cloud")]
 mod cloud;
@@ -22,32 +22,32 @@ use forebay_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cloud::Remote;
-pub(crate) use self::listing::Spellings;
-pub(crate) use self::read::{Archive, Part, Wanted, read_files, read_parts};
+pub(crate) use self::listing::OriginalKeys;
+pub(crate) use self::read::{Archive, MemberSpan, ReadTarget, read_files, read_parts};
 use crate::strings::os_string;
 
-/// The most bytes of a remote manifest or annotation file, unless `max_file_size` is higher. It is held in
-/// memory while it is parsed.
+/// The most bytes of a remote manifest or annotation file, unless `max_file_size` is higher. Such a file is
+/// held in memory while it is parsed.
 const MAX_DOCUMENT_SIZE: u64 = 16 << 30;
 
-/// The kind of an error that is the storage's and not the file's.
+/// The error kind for a failure of the storage, for which no file is to blame.
 pub(crate) const OUTAGE: io::ErrorKind = io::ErrorKind::NetworkDown;
-/// The same, from a server that has never answered.
+/// The error kind for an outage of a server that has never answered.
 const NEVER_ANSWERED: io::ErrorKind = io::ErrorKind::HostUnreachable;
-/// The kind of an error when a server refuses a request, which may be for the file or for the credentials.
+/// The error kind for a request that the server refuses, because of either the file or the credentials.
 const REFUSED: io::ErrorKind = io::ErrorKind::PermissionDenied;
-/// The kind of a request's error if an option or a header cannot be used.
+/// The error kind for an invalid option or header.
 const WRONG_SETTING: io::ErrorKind = io::ErrorKind::InvalidInput;
 
-/// How a dataset's files are reached. It does not print, as it may hold credentials.
+/// How a dataset's files are reached. It does not implement `Debug`, since it may hold credentials.
 #[derive(Clone)]
 pub struct Storage {
     options: Vec<(String, String)>,
     headers: Vec<(String, String)>,
     max_file_size: u64,
-    /// Whether a sample's file has been read, from anywhere.
+    /// Whether any sample's file has been read successfully, from a disk or a server.
     has_read_a_file: Arc<AtomicBool>,
-    /// The index of the sample whose file was downloaded last; 0 before any was.
+    /// The index of the sample whose file was downloaded last, or 0 before the first download.
     last_download: Arc<AtomicU64>,
     #[cfg_attr(not(feature = "cloud"), allow(dead_code))]
     connections: Arc<cloud::Connections>,
@@ -61,16 +61,16 @@ impl Default for Storage {
 }
 
 impl Storage {
-    /// Sets an option for URLs, such as `endpoint`, `region`, `access_key_id` or `timeout`. It takes
-    /// the place of the `AWS_` variable of that name.
+    /// Sets an option for URLs, such as `endpoint`, `region`, `access_key_id` or `timeout`. The option
+    /// overrides the `AWS_` variable of the same name.
     #[must_use]
     pub fn option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.push((name.into(), value.into()));
         Self { connections: Arc::default(), ..self }
     }
 
-    /// Sends a header, such as `Authorization`, with each request for a URL of the dataset. It does not
-    /// follow a redirect to another server.
+    /// Sends a header, such as `Authorization`, with each request for a URL of the dataset. The header does
+    /// not follow a redirect to another server.
     #[must_use]
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
@@ -83,7 +83,7 @@ impl Storage {
         Self { max_file_size, ..self }
     }
 
-    /// Takes a path, or an `s3://`, `http://` or `https://` URL.
+    /// Parses a path, or an `s3://`, `http://` or `https://` URL.
     pub(crate) fn locate(&self, given: &Path) -> Result<Location> {
         refuse_command(given)?;
         match url_in(given.as_os_str().as_encoded_bytes()) {
@@ -93,7 +93,7 @@ impl Storage {
             )),
             None => {
                 let absolute = std::path::absolute(Path::new(".").join(given))
-                    .map_err(|error| unlistable(given, error))?;
+                    .map_err(|error| listing_error(given, error))?;
                 Ok(Location::Local { shown: given.to_owned(), absolute })
             }
         }
@@ -101,7 +101,7 @@ impl Storage {
 }
 
 /// Refuses a file that is too large, before anything is allocated for it.
-fn admit(size: u64, limit: u64) -> io::Result<usize> {
+fn check_size(size: u64, limit: u64) -> io::Result<usize> {
     usize::try_from(size).ok().filter(|_| size <= limit).ok_or_else(|| {
         io::Error::other(format!(
             "it has {size} bytes, above the limit of {limit}; raise max_file_size if that is real"
@@ -109,7 +109,8 @@ fn admit(size: u64, limit: u64) -> io::Result<usize> {
     })
 }
 
-/// Refuses the `pipe:` of the `webdataset` package, without repeating the command and its tokens.
+/// Refuses a `pipe:` command of the `webdataset` package. The error does not repeat the command, which may
+/// hold tokens.
 pub(crate) fn refuse_command(given: &Path) -> Result<()> {
     if !given.as_os_str().as_encoded_bytes().trim_ascii_start().starts_with(secrets::PIPE.as_bytes()) {
         return Ok(());
@@ -121,13 +122,14 @@ pub(crate) fn refuse_command(given: &Path) -> Result<()> {
     ))
 }
 
-/// The text, if it starts with a URL's scheme.
+/// The text as a string, if it starts with a URL's scheme.
 pub(crate) fn url_in(text: &[u8]) -> Option<&str> {
     let scheme = text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
     (scheme > 1 && text[scheme..].starts_with(b"://")).then(|| str::from_utf8(text).ok())?
 }
 
-/// Such text must not be shown as a path would be, as it may hold credentials.
+/// Whether the text looks like a damaged URL, such as `https:/host`. Messages must not show such text as they
+/// would a path, since it may hold credentials.
 fn is_mangled_url(text: &[u8]) -> bool {
     let text = text.trim_ascii_start().to_ascii_lowercase();
     [&b"http:"[..], b"https:", b"s3:"]
@@ -135,8 +137,8 @@ fn is_mangled_url(text: &[u8]) -> bool {
         .any(|scheme| matches!(text.strip_prefix(*scheme), Some([b'/' | b'\\', ..])))
 }
 
-/// Whether an error says nothing about the file: that of a server or of a network's file system, or
-/// that of a process with too many open files.
+/// Whether an error is no fault of the file: a server or a network file system is failing, or the process has
+/// too many open files.
 pub(crate) fn is_outage(error: &io::Error) -> bool {
     use io::ErrorKind::{NetworkUnreachable, NotConnected, StaleNetworkFileHandle, TimedOut};
     #[cfg(unix)]
@@ -149,11 +151,13 @@ pub(crate) fn is_outage(error: &io::Error) -> bool {
     )
 }
 
+/// The error for a shard that no longer matches its index.
 pub(crate) fn changed() -> io::Error {
     io::Error::other("the shard has changed since it was indexed; open the dataset again")
 }
 
-pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
+/// The error for a dataset that cannot be opened. An outage becomes [`Error::Storage`].
+pub(crate) fn listing_error(path: &Path, source: io::Error) -> Error {
     if is_outage(&source) {
         Error::Storage(Error::listing(path, source).to_string())
     } else {
@@ -161,10 +165,10 @@ pub(crate) fn unlistable(path: &Path, source: io::Error) -> Error {
     }
 }
 
-/// Runs `work` with threads for `jobs` that wait on storage more than they compute. Not rayon's global
-/// ones, which would outlive the call and not survive a fork.
-pub(crate) fn in_parallel<T: Send>(jobs: usize, work: impl FnOnce() -> T + Send) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.clamp(1, 16)).build();
+/// Runs `work` in a temporary thread pool, sized for `tasks` that mostly wait for storage. Rayon's global
+/// pool would outlive the call, and would not survive a fork.
+pub(crate) fn in_parallel<T: Send>(tasks: usize, work: impl FnOnce() -> T + Send) -> Result<T> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(tasks.clamp(1, 16)).build();
     Ok(pool.map_err(|error| Error::Argument(format!("cannot start a thread: {error}")))?.install(work))
 }
 
@@ -172,17 +176,18 @@ pub(crate) fn in_parallel<T: Send>(jobs: usize, work: impl FnOnce() -> T + Send)
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileVersion {
     pub(crate) size: u64,
-    /// Its time of change, or its entity tag. Empty if it has neither.
+    /// The file's modification time, or its entity tag. Empty if it has neither.
     pub(crate) version: String,
-    /// Whether another `version` means that the file was written. The time that a server states may be
-    /// that of its own copy, or of the request.
+    /// Whether a different `version` proves that the file has changed. A server's `Last-Modified` does not,
+    /// since it may be the time of a mirror's copy, or of the request.
     #[serde(skip)]
-    pub(crate) is_binding: bool,
+    pub(crate) is_reliable: bool,
 }
 
 impl FileVersion {
+    /// Whether the two versions prove that the file has changed.
     pub(crate) fn contradicts(&self, other: &Self) -> bool {
-        self.size != other.size || (self.is_binding && other.is_binding && self.version != other.version)
+        self.size != other.size || (self.is_reliable && other.is_reliable && self.version != other.version)
     }
 }
 
@@ -193,7 +198,8 @@ impl<T: Read + Seek> Seekable for T {}
 /// A file or a folder.
 #[derive(Clone)]
 pub(crate) enum Location {
-    /// As the user gave it, and as it is read, so that changing the working folder does no harm.
+    /// `shown` is the path as the user gave it. Reads use `absolute`, so that changing the working directory
+    /// does no harm.
     Local {
         shown: PathBuf,
         absolute: PathBuf,
@@ -202,7 +208,7 @@ pub(crate) enum Location {
 }
 
 impl Location {
-    /// For `path` and errors. It holds no credentials.
+    /// The location for the field `path` and for errors, without any credentials.
     pub(crate) fn shown(&self) -> PathBuf {
         match self {
             Self::Local { shown, absolute } => secrets::shown_path(shown, absolute),
@@ -210,7 +216,7 @@ impl Location {
         }
     }
 
-    /// The same whatever the working folder, and for no other file.
+    /// A key that is unique to this file, and does not depend on the working directory.
     pub(crate) fn identity(&self) -> Vec<u8> {
         match self {
             Self::Local { absolute, .. } => absolute.as_os_str().as_encoded_bytes().to_vec(),
@@ -218,11 +224,11 @@ impl Location {
         }
     }
 
-    pub(crate) fn unlistable(&self, source: io::Error) -> Error {
-        unlistable(&self.shown(), source)
+    pub(crate) fn listing_error(&self, source: io::Error) -> Error {
+        listing_error(&self.shown(), source)
     }
 
-    /// What lies at `relative`, whose parts are separated by slashes, in this folder.
+    /// The location at `relative` inside this folder. Slashes separate the components of `relative`.
     pub(crate) fn join(&self, relative: &[u8]) -> Self {
         match self {
             Self::Local { shown, absolute } => {
@@ -233,7 +239,7 @@ impl Location {
         }
     }
 
-    /// As `join`, for what a user wrote: below a web server's folder it may have a query.
+    /// As `join`, for a path that the user wrote. Below a web server's folder, the path may have a query.
     pub(crate) fn resolve(&self, reference: &[u8]) -> Self {
         match self {
             Self::Local { .. } => self.join(reference),
@@ -264,7 +270,7 @@ impl Location {
         }
     }
 
-    /// For reading once from start to end.
+    /// Opens the file for reading once from start to end.
     pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Local { absolute, .. } => Box::new(File::open(absolute)?),
@@ -274,7 +280,7 @@ impl Location {
         })
     }
 
-    /// For reading here and there in this version.
+    /// Opens this version of the file for random access.
     pub(crate) fn open_seekable(&self, version: &FileVersion) -> io::Result<Box<dyn Seekable>> {
         Ok(match self {
             Self::Local { absolute, .. } => Box::new(BufReader::with_capacity(4096, File::open(absolute)?)),
@@ -282,7 +288,7 @@ impl Location {
         })
     }
 
-    /// A few bytes of this version.
+    /// Reads a small range of this version of the file.
     pub(crate) fn read_range(&self, range: Range<u64>, version: &FileVersion) -> io::Result<Vec<u8>> {
         match self {
             _ if range.is_empty() => Ok(Vec::new()),

@@ -1,4 +1,4 @@
-//! Stands in for remote storage when the feature `cloud` is off. No value of these types can exist.
+//! Replaces remote storage when the feature `cloud` is off. No value of these types can exist.
 
 use std::convert::Infallible;
 use std::io;

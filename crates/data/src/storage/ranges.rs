@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use super::{FileVersion, Remote};
 
-/// The bytes that are fetched at a time.
+/// How many bytes are fetched at a time.
 const WINDOW: u64 = 4 << 20;
 
 /// Reads one version of a remote file through ranged requests.
@@ -12,7 +12,7 @@ pub(super) struct RangeReader {
     remote: Remote,
     version: FileVersion,
     position: u64,
-    /// The bytes that were fetched last, and where they start.
+    /// The bytes that were fetched last. They start at the offset `window_start`.
     window: Vec<u8>,
     window_start: u64,
 }

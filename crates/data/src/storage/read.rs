@@ -11,23 +11,24 @@ use forebay_core::{
 
 use super::cloud::Download;
 use super::{
-    FileVersion, Location, NEVER_ANSWERED, OUTAGE, REFUSED, Remote, Storage, WRONG_SETTING, admit, changed,
-    is_outage, local,
+    FileVersion, Location, NEVER_ANSWERED, OUTAGE, REFUSED, Remote, Storage, WRONG_SETTING, changed,
+    check_size, is_outage, local,
 };
 
-/// Members of a remote archive that are at most this far apart take one request.
+/// Members of a remote archive that are at most this many bytes apart are fetched in one request.
 const MAX_GAP: u64 = 64 << 10;
-/// What a member's headers may add to `max_file_size`. They include those of any folders before it.
+/// The most bytes of headers before a member, unless `max_file_size` is higher. The headers of any folder
+/// entries before the member count too.
 const MAX_HEADERS: u64 = 1 << 30;
-/// How many files, spread over a dataset, are tried before a refusal is taken to be of all files.
+/// After a refusal, this many files spread over the dataset are tried, to see whether all are refused.
 const PROBES: u64 = 8;
 
-/// A file whose members are read by their offsets, which may be stale.
+/// A file whose members are read at offsets from an index. The offsets may be stale.
 pub(crate) trait Archive: Sync {
-    /// The file, and the version of it that the offsets are from.
+    /// The file, and the version that was indexed.
     fn file(&self) -> (&Location, &FileVersion);
 
-    /// Makes the file again if it is a copy, and tells whether it is one.
+    /// If the file is a copy in the cache, creates it again and returns true.
     fn restore(&self) -> io::Result<bool>;
 
     /// Fails unless `headers` are those of the member with this number.
@@ -35,24 +36,24 @@ pub(crate) trait Archive: Sync {
 }
 
 /// A member of an [`Archive`].
-pub(crate) struct Part {
+pub(crate) struct MemberSpan {
     pub(crate) member: usize,
-    /// Its headers reach from here to its content.
+    /// The member's headers lie between this offset and its content.
     pub(crate) headers_start: u64,
     pub(crate) content: Range<u64>,
 }
 
-/// What one sample needs.
-pub(crate) enum Wanted<'a> {
+/// What has to be read for one sample.
+pub(crate) enum ReadTarget<'a> {
     File(Location),
-    /// One part for each list.
-    Members(&'a dyn Archive, Vec<Part>),
+    /// One member for each output list.
+    Members(&'a dyn Archive, Vec<MemberSpan>),
 }
 
 /// The requests under way for one sample.
 #[derive(Default)]
 enum Fetches<'a> {
-    /// The sample is local, or was rejected.
+    /// There are no requests: the sample is local, or was rejected.
     #[default]
     None,
     File {
@@ -65,11 +66,11 @@ enum Fetches<'a> {
 struct RangeFetch {
     download: Download<Vec<u8>>,
     start: u64,
-    /// The parts in the range, each with the list that it goes to.
-    parts: Vec<(usize, Part)>,
+    /// The members in the range, each with the index of its output list.
+    parts: Vec<(usize, MemberSpan)>,
 }
 
-/// Gives the whole file of each requested sample.
+/// Reads the whole file of each requested sample.
 pub(crate) fn read_files(
     source: &dyn Dataset,
     request: &Request<'_>,
@@ -77,31 +78,31 @@ pub(crate) fn read_files(
     kind: MemoryKind,
     locate: impl Fn(u64) -> Result<Location, String> + Sync,
 ) -> Result<TensorList> {
-    Ok(read_parts(source, request, storage, &[kind], |index| locate(index).map(Wanted::File))?.remove(0))
+    Ok(read_parts(source, request, storage, &[kind], |index| locate(index).map(ReadTarget::File))?.remove(0))
 }
 
-/// Gives one list for each of `kinds`. Local files are read on the readers. Remote ones are all asked
-/// for at once, as their delay would take far more threads to hide.
+/// Reads one list for each of `kinds`. Local files are read on the reader threads. All remote files are
+/// requested at once, since hiding their latency with blocking reads would take far more threads.
 pub(crate) fn read_parts<'a>(
     source: &dyn Dataset,
     request: &Request<'_>,
     storage: &Storage,
     kinds: &[MemoryKind],
-    want: impl Fn(u64) -> Result<Wanted<'a>, String> + Sync,
+    target_of: impl Fn(u64) -> Result<ReadTarget<'a>, String> + Sync,
 ) -> Result<Vec<TensorList>> {
     let arenas =
         Vec::from_iter(kinds.iter().map(|&kind| Arena::new(request.memory, kind, request.samples.len())));
     let reader =
         |row: usize| SampleReader { source, storage, arenas: &arenas, row, sample: request.samples[row] };
     let fetches = request.read_each(|row, sample| {
-        reader(row).start(want(sample.index).map_err(|reason| source.sample_error(sample, reason))?)
+        reader(row).start(target_of(sample.index).map_err(|reason| source.sample_error(sample, reason))?)
     })?;
     let (mut failures, mut refusals) = (Vec::new(), Vec::new());
     for (row, fetches) in fetches.into_iter().enumerate() {
         let may_be_link = matches!(fetches, Fetches::File { is_web: true, .. });
         match reader(row).finish(fetches, request.is_wanted)? {
             Ok(()) => {}
-            // The rest of the batch may show that this is a dead link.
+            // Decide later, since the rest of the batch may show that this is only a dead link.
             Err(error) if may_be_link && error.kind() == NEVER_ANSWERED => failures.push((row, error)),
             Err(error) if error.kind() == REFUSED => refusals.push((row, error)),
             Err(error) if error.kind() == WRONG_SETTING => return Err(Error::Argument(error.to_string())),
@@ -110,7 +111,7 @@ pub(crate) fn read_parts<'a>(
     }
     if let Some((row, error)) = refusals.first()
         && source.len() > 1
-        && !serves_any_file(source.len(), request, storage, &want)?
+        && !serves_any_file(source.len(), request, storage, &target_of)?
     {
         let advice =
             "as for every other file that was tried; check or renew the token, the keys or the signatures";
@@ -119,8 +120,8 @@ pub(crate) fn read_parts<'a>(
     for (row, error) in refusals {
         request.reject(reader(row).error(&error, error.to_string()))?;
     }
-    // In a list of links some servers are gone for good, and their files are bad samples. But while no
-    // file at all has been read, the fault is more likely the network's or the address's.
+    // In a list of links, some servers are gone for good, and their files are bad samples. But as long as no
+    // file at all has been read, the network or the address is more likely at fault.
     for (row, error) in failures {
         request.reject(match storage.has_read_a_file.load(Ordering::Relaxed) {
             true => source.sample_error(request.samples[row], error.to_string()),
@@ -130,19 +131,19 @@ pub(crate) fn read_parts<'a>(
     arenas.into_iter().map(Arena::finish).collect()
 }
 
-/// Tells a forbidden file from credentials that have expired, by asking for other files among the `len`.
-/// The batch's own successes prove nothing, as the credentials may have expired since.
+/// Requests other files among the dataset's `len`, to tell one forbidden file from expired credentials. The
+/// batch's own successes prove nothing, since the credentials may have expired after them.
 fn serves_any_file<'a>(
     len: u64,
     request: &Request<'_>,
     storage: &Storage,
-    want: impl Fn(u64) -> Result<Wanted<'a>, String>,
+    target_of: impl Fn(u64) -> Result<ReadTarget<'a>, String>,
 ) -> Result<bool> {
     let spread = (0..len).step_by(len.div_ceil(PROBES) as usize);
     for index in [storage.last_download.load(Ordering::Relaxed) % len].into_iter().chain(spread) {
-        let Ok(wanted) = want(index) else { continue };
-        let Wanted::File(Location::Remote(remote)) = wanted else { return Ok(true) };
-        // With a limit of 0, a file that is served fails as too large before it is downloaded.
+        let Ok(target) = target_of(index) else { continue };
+        let ReadTarget::File(Location::Remote(remote)) = target else { return Ok(true) };
+        // With a size limit of 0, a file that is served fails as too large, so its body is never downloaded.
         match remote.get(0).wait_while(request.is_wanted).ok_or(Error::Closed)? {
             Err(error) if matches!(error.kind(), REFUSED | NEVER_ANSWERED | io::ErrorKind::NotFound) => {}
             Err(error) => return Ok(!is_outage(&error)),
@@ -152,7 +153,7 @@ fn serves_any_file<'a>(
     Ok(false)
 }
 
-/// An archive that is gone or refused as a whole is the fault of none of its samples.
+/// Turns a missing or refused archive into an outage, since no single sample is to blame.
 fn archive_error(error: io::Error) -> io::Error {
     match error.kind() {
         REFUSED | io::ErrorKind::NotFound => {
@@ -172,7 +173,7 @@ struct SampleReader<'a> {
 }
 
 impl SampleReader<'_> {
-    /// Blames the sample only for what may be its own fault.
+    /// A sample error, unless `error` is an outage, for which the sample is not to blame.
     fn error(&self, error: &io::Error, reason: String) -> Error {
         if !is_outage(error) {
             return self.source.sample_error(self.sample, reason);
@@ -186,26 +187,26 @@ impl SampleReader<'_> {
     }
 
     fn note_success(&self) {
-        // Loading first keeps the readers from contending for the flag's cache line.
+        // Loading first keeps the reader threads from contending for the flag's cache line.
         if !self.storage.has_read_a_file.load(Ordering::Relaxed) {
             self.storage.has_read_a_file.store(true, Ordering::Relaxed);
         }
     }
 
     /// Reads a local sample, or starts the requests for a remote one.
-    fn start<'a>(&self, wanted: Wanted<'a>) -> Result<Fetches<'a>> {
+    fn start<'a>(&self, target: ReadTarget<'a>) -> Result<Fetches<'a>> {
         let limit = self.storage.max_file_size;
-        match wanted {
-            Wanted::File(Location::Local { absolute, .. }) => {
+        match target {
+            ReadTarget::File(Location::Local { absolute, .. }) => {
                 self.read_file(&absolute).map(|()| Fetches::None)
             }
-            Wanted::File(Location::Remote(remote)) => {
+            ReadTarget::File(Location::Remote(remote)) => {
                 Ok(Fetches::File { download: remote.get(limit), is_web: remote.is_web() })
             }
-            Wanted::Members(archive, parts) => {
-                for Part { headers_start, content, .. } in &parts {
-                    admit(content.end - content.start, limit)
-                        .and_then(|_| admit(content.start - headers_start, limit.max(MAX_HEADERS)))
+            ReadTarget::Members(archive, parts) => {
+                for MemberSpan { headers_start, content, .. } in &parts {
+                    check_size(content.end - content.start, limit)
+                        .and_then(|_| check_size(content.start - headers_start, limit.max(MAX_HEADERS)))
                         .map_err(|error| self.error(&error, error.to_string()))?;
                 }
                 match archive.file() {
@@ -223,13 +224,13 @@ impl SampleReader<'_> {
     fn read_file(&self, path: &Path) -> Result<()> {
         let failed = |error| self.local_error(path, &error);
         let (mut file, metadata) = local::open(path).map_err(failed)?;
-        let len = admit(metadata.len(), self.storage.max_file_size).map_err(failed)?;
+        let len = check_size(metadata.len(), self.storage.max_file_size).map_err(failed)?;
         file.read_exact(self.arenas[0].reserve(self.row, len)?).map_err(failed)?;
         self.note_success();
         Ok(())
     }
 
-    fn read_members(&self, archive: &dyn Archive, path: &Path, parts: Vec<Part>) -> Result<()> {
+    fn read_members(&self, archive: &dyn Archive, path: &Path, parts: Vec<MemberSpan>) -> Result<()> {
         let failed = |error| self.local_error(path, &error);
         let (mut file, metadata) = match local::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && archive.restore().map_err(failed)? => {
@@ -242,7 +243,7 @@ impl SampleReader<'_> {
         if archive.file().1.contradicts(&local::version(&metadata)) {
             return Err(failed(changed()));
         }
-        for (Part { member, headers_start, content }, arena) in parts.into_iter().zip(self.arenas) {
+        for (MemberSpan { member, headers_start, content }, arena) in parts.into_iter().zip(self.arenas) {
             let mut headers = vec![0; (content.start - headers_start) as usize];
             file.seek(SeekFrom::Start(headers_start))
                 .and_then(|_| file.read_exact(&mut headers))
@@ -254,7 +255,7 @@ impl SampleReader<'_> {
         Ok(())
     }
 
-    /// Waits for the requests, and stores what they bring. The inner error is theirs.
+    /// Waits for the sample's requests, and stores their bytes. A request's failure is the inner error.
     fn finish(&self, fetches: Fetches<'_>, is_wanted: &dyn Fn() -> bool) -> Result<io::Result<()>> {
         let wait = |download: Download<Vec<u8>>| download.wait_while(is_wanted).ok_or(Error::Closed);
         let store = |list: usize, bytes: &[u8]| {
@@ -277,7 +278,7 @@ impl SampleReader<'_> {
                         Err(error) => return Ok(Err(archive_error(error))),
                     };
                     let slice = |from: u64, to: u64| &bytes[(from - start) as usize..(to - start) as usize];
-                    for (list, Part { member, headers_start, content }) in parts {
+                    for (list, MemberSpan { member, headers_start, content }) in parts {
                         if let Err(error) = archive.check(member, slice(headers_start, content.start)) {
                             return Ok(Err(error));
                         }
@@ -290,8 +291,8 @@ impl SampleReader<'_> {
     }
 }
 
-/// Starts one request for each group of parts that lie close together.
-fn start_ranges(remote: &Remote, version: &FileVersion, parts: Vec<Part>) -> Vec<RangeFetch> {
+/// Starts one request for each group of members that lie close together.
+fn start_ranges(remote: &Remote, version: &FileVersion, parts: Vec<MemberSpan>) -> Vec<RangeFetch> {
     let mut parts = Vec::from_iter(parts.into_iter().enumerate());
     parts.sort_by_key(|(_, part)| part.headers_start);
     let mut groups = Vec::<(Range<u64>, Vec<_>)>::new();

@@ -1,5 +1,7 @@
-//! The HTTP client. It takes the options of `object_store`'s, which cannot be used itself: on a redirect
-//! that one sends the signed URL on as `Referer`, and with it all headers but `Authorization`.
+//! Builds the HTTP client, from the same options as `object_store`'s client.
+//!
+//! That client cannot be used itself. On a redirect it sends the signed URL on as `Referer`, along with all
+//! headers but `Authorization`.
 
 use std::io;
 use std::time::Duration;
@@ -11,7 +13,7 @@ use reqwest::{Certificate, Client, NoProxy, Proxy, redirect};
 
 use super::settings::{Settings, wrong_setting};
 
-/// Spreads connections over all addresses of a name, which S3 needs for its full throughput.
+/// Spreads connections over all addresses of a host name, which S3 needs for its full throughput.
 struct ShuffledAddresses;
 
 impl Resolve for ShuffledAddresses {
@@ -24,7 +26,7 @@ impl Resolve for ShuffledAddresses {
     }
 }
 
-/// A client that follows no redirect, and leaves bodies as they are sent.
+/// Builds a client that follows no redirects and does not decompress bodies.
 pub(super) fn build(settings: &Settings) -> io::Result<Client> {
     let text = |key| settings.text(AmazonS3ConfigKey::Client(key));
     let flag = |key, default| settings.flag(AmazonS3ConfigKey::Client(key), default);
@@ -73,7 +75,7 @@ pub(super) fn build(settings: &Settings) -> io::Result<Client> {
     builder.build().map_err(|error| wrong_setting(format!("cannot make an HTTP client: {}", cause(error))))
 }
 
-/// The innermost cause of an error, without the URL, which may be signed.
+/// The innermost cause of an error. The URL is left out, since it may be signed.
 pub(super) fn cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "the request timed out".into();

@@ -7,25 +7,25 @@ use chrono::DateTime;
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderValue, LAST_MODIFIED, RANGE};
 
-use super::request::{Answer, Question};
+use super::request::{Reply, RequestSpec};
 use super::retry::Failure;
 use super::{Download, Remote};
 use crate::storage::{FileVersion, changed};
 
-fn version_of(answer: &Answer, size: u64) -> FileVersion {
-    // A weak tag promises nothing about the bytes, and may differ from one answer to the next.
-    if let Some(tag) = answer.header(ETAG).filter(|tag| !tag.starts_with("W/")) {
-        return FileVersion { size, version: tag.into(), is_binding: true };
+fn version_of(reply: &Reply, size: u64) -> FileVersion {
+    // A weak entity tag promises nothing about the bytes, and may differ from one response to the next.
+    if let Some(tag) = reply.header(ETAG).filter(|tag| !tag.starts_with("W/")) {
+        return FileVersion { size, version: tag.into(), is_reliable: true };
     }
-    let time = answer.header(LAST_MODIFIED).unwrap_or_default();
+    let time = reply.header(LAST_MODIFIED).unwrap_or_default();
     let version = DateTime::parse_from_rfc2822(time).map_or(time.into(), |time| time.to_utc().to_rfc3339());
-    FileVersion { size, version, is_binding: false }
+    FileVersion { size, version, is_reliable: false }
 }
 
-/// The bytes that the answer to a request for `asked` holds, and the size of the whole file.
-fn extent(answer: &Answer, asked: &Range<u64>) -> io::Result<(Range<u64>, u64)> {
-    let stated = answer.header(CONTENT_RANGE).and_then(|text| text.strip_prefix("bytes ")?.split_once('/'));
-    let extent = match answer.status() {
+/// The byte range that the response to a request for `asked` holds, and the size of the whole file.
+fn extent(reply: &Reply, asked: &Range<u64>) -> io::Result<(Range<u64>, u64)> {
+    let stated = reply.header(CONTENT_RANGE).and_then(|text| text.strip_prefix("bytes ")?.split_once('/'));
+    let extent = match reply.status() {
         StatusCode::PARTIAL_CONTENT => stated.and_then(|(range, size)| {
             let (first, last) = range.split_once('-')?;
             Some((first.parse().ok()?..last.parse::<u64>().ok()?.checked_add(1)?, size.parse().ok()?))
@@ -34,7 +34,7 @@ fn extent(answer: &Answer, asked: &Range<u64>) -> io::Result<(Range<u64>, u64)> 
             Some((0..0, stated.and_then(|(_, size)| size.parse().ok()).unwrap_or(0)))
         }
         // A server may answer with the whole file if all of it was asked for.
-        _ => answer
+        _ => reply
             .stated_len()
             .filter(|&size| asked.start == 0 && size <= asked.end)
             .map(|size| (0..size, size)),
@@ -46,32 +46,32 @@ fn extent(answer: &Answer, asked: &Range<u64>) -> io::Result<(Range<u64>, u64)> 
     })
 }
 
-fn question_for(range: &Range<u64>) -> io::Result<Question> {
+fn range_request(range: &Range<u64>) -> io::Result<RequestSpec> {
     let value = HeaderValue::try_from(format!("bytes={}-{}", range.start, range.end - 1))
         .map_err(io::Error::other)?;
-    Ok(Question { headers: [(RANGE, value)].into_iter().collect(), ..Question::default() })
+    Ok(RequestSpec { headers: [(RANGE, value)].into_iter().collect(), ..RequestSpec::default() })
 }
 
-async fn read_whole(answer: Answer, limit: u64) -> Result<Vec<u8>, Failure> {
-    if answer.status() != StatusCode::OK {
+async fn read_whole(reply: Reply, limit: u64) -> Result<Vec<u8>, Failure> {
+    if reply.status() != StatusCode::OK {
         return Err(io::Error::other(format!(
             "the server answers {}, without the whole file",
-            answer.status()
+            reply.status()
         ))
         .into());
     }
-    if !answer.has_marked_end() {
+    if !reply.can_detect_truncation() {
         return Err(io::Error::other(
             "the server states no length, so a cut file could pass for a whole one",
         )
         .into());
     }
-    answer.body(limit).await
+    reply.body(limit).await
 }
 
-async fn read_range(answer: Answer, asked: &Range<u64>, version: &FileVersion) -> Result<Vec<u8>, Failure> {
-    let (range, size) = extent(&answer, asked)?;
-    if version.contradicts(&version_of(&answer, size)) {
+async fn read_range(reply: Reply, asked: &Range<u64>, version: &FileVersion) -> Result<Vec<u8>, Failure> {
+    let (range, size) = extent(&reply, asked)?;
+    if version.contradicts(&version_of(&reply, size)) {
         return Err(changed().into());
     }
     if range != *asked {
@@ -80,35 +80,36 @@ async fn read_range(answer: Answer, asked: &Range<u64>, version: &FileVersion) -
         );
     }
     let len = range.end - range.start;
-    let bytes = answer.body(len).await?;
-    if bytes.len() as u64 == len { Ok(bytes) } else { Err(Failure::Passing("the answer broke off".into())) }
+    let bytes = reply.body(len).await?;
+    if bytes.len() as u64 == len { Ok(bytes) } else { Err(Failure::Transient("the answer broke off".into())) }
 }
 
-async fn read_version(answer: Answer) -> Result<FileVersion, Failure> {
-    let version = version_of(&answer, extent(&answer, &(0..1))?.1);
-    // Only a connection whose answer was read to its end is used again.
-    drop(answer.body(1).await);
+async fn read_version(reply: Reply) -> Result<FileVersion, Failure> {
+    let version = version_of(&reply, extent(&reply, &(0..1))?.1);
+    // A connection is reused only if its response was read to the end.
+    drop(reply.body(1).await);
     Ok(version)
 }
 
 impl Remote {
-    /// Asks for one byte, as a signed URL allows no other method than GET.
+    /// Fetches the file's version with a GET for one byte, since a signed URL does not allow HEAD.
     pub(crate) fn version(&self) -> io::Result<FileVersion> {
-        self.start(|remote| async move { remote.ask(question_for(&(0..1))?, read_version).await }).wait()
+        self.start(|remote| async move { remote.request(range_request(&(0..1))?, read_version).await }).wait()
     }
 
     /// Starts fetching the file, provided that it has at most `limit` bytes.
     pub(crate) fn get(&self, limit: u64) -> Download<Vec<u8>> {
         self.start(|remote| async move {
-            remote.ask(Question::default(), |answer| read_whole(answer, limit)).await
+            remote.request(RequestSpec::default(), |reply| read_whole(reply, limit)).await
         })
     }
 
-    /// Starts fetching a range, which is not empty, of this version of the file.
+    /// Starts fetching a range, which must not be empty. The download fails if the file is no longer
+    /// `version`.
     pub(crate) fn get_range(&self, range: Range<u64>, version: &FileVersion) -> Download<Vec<u8>> {
         let version = version.clone();
         self.start(|remote| async move {
-            remote.ask(question_for(&range)?, |answer| read_range(answer, &range, &version)).await
+            remote.request(range_request(&range)?, |reply| read_range(reply, &range, &version)).await
         })
     }
 }

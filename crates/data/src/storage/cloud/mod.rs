@@ -1,7 +1,8 @@
 //! Files behind `s3://` and `http(s)://` URLs.
 //!
-//! `object_store` finds credentials and signs. The requests are our own, since its stores cannot honour
-//! `Retry-After`, tell an outage from a bad file, or name an empty folder or a key with `//`.
+//! `object_store` finds credentials and signs requests. The requests themselves are made here, since its
+//! stores cannot honour `Retry-After`, tell an outage from a bad file, or name an empty folder or a key with
+//! `//`.
 
 mod client;
 mod file;
@@ -31,7 +32,7 @@ enum Address {
         bucket: String,
         key: String,
     },
-    /// With the password and the query, which may be secret.
+    /// The whole URL, including the password and the query, which may be secret.
     Http(Url),
 }
 
@@ -42,7 +43,8 @@ pub(crate) struct Remote {
     address: Address,
 }
 
-/// How the `name=value` pairs of a signature start, for S3, CloudFront and Google Cloud Storage.
+/// The prefixes of the `name=value` pairs that make up a signature for S3, CloudFront or Google Cloud
+/// Storage.
 const SIGNING: &[&str] = &[
     "x-amz-",
     "x-goog-",
@@ -53,13 +55,15 @@ const SIGNING: &[&str] = &[
     "key-pair-id=",
     "policy=",
 ];
-/// The names in Azure's signature. They are short enough to mean something else unless `sig` is among them.
+/// The parameters of an Azure signature. These names are short enough to have other uses, so they count only
+/// in a query that has `sig`.
 const AZURE_SIGNING: &[&str] = &[
     "sig", "sv", "ss", "srt", "sp", "se", "st", "spr", "sip", "sr", "si", "sdd", "ses", "skoid", "sktid",
     "skt", "ske", "sks", "skv", "saoid", "suoid", "scid",
 ];
 
-/// The pairs of a query that may choose the file: not a signature's, which change while the file stays.
+/// The pairs of a query that may select the file. A signature's pairs are left out, since they change while
+/// the file does not.
 fn unsigned_pairs(query: &str) -> impl Iterator<Item = &str> {
     let is_azure = query.split('&').any(|pair| pair.starts_with("sig="));
     query.split('&').filter(move |pair| {
@@ -71,7 +75,7 @@ fn unsigned_pairs(query: &str) -> impl Iterator<Item = &str> {
 
 impl Remote {
     pub(super) fn new(storage: &Storage, url: &str) -> Result<Self, String> {
-        // The URL is never repeated here, as it may hold credentials in a form that cannot be found.
+        // Errors never repeat the URL, since it may hold credentials in a form that cannot be redacted.
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let address = match &scheme.to_ascii_lowercase()[..] {
             "s3" | "s3a" => {
@@ -90,7 +94,8 @@ impl Remote {
                 let advice = "in a password, write / as %2F, ? as %3F and # as %23";
                 let parsed: Url =
                     url.parse().map_err(|error| format!("the URL is not valid: {error}; {advice}"))?;
-                // A password that starts with one of those would be shown as a part of the path.
+                // If a password starts with `/`, `?` or `#`, the URL parses with the password in its path,
+                // which messages would show.
                 let (authority, after) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
                 if authority.ends_with(':') && after.contains('@') {
                     return Err(format!("the URL is not valid: its port is empty; {advice}"));
@@ -115,7 +120,7 @@ impl Remote {
         }
     }
 
-    /// For messages, and to tell whether it has answered before.
+    /// The server's name, for messages and as the key in `KnownServers`.
     fn server(&self) -> String {
         match &self.address {
             Address::S3 { bucket, .. } => {
@@ -146,15 +151,15 @@ impl Remote {
         self.storage.max_file_size
     }
 
-    /// Whether it is on a web server, which may be one of many in a list of links.
+    /// Whether the file is on a web server. A manifest of links may name many servers, some of them dead.
     pub(super) fn is_web(&self) -> bool {
         matches!(self.address, Address::Http(_))
     }
 
-    /// As `join`, but an empty part stays, as it does in a key with `//`.
+    /// As `join`, but keeps empty components, which an S3 key with `//` has.
     pub(super) fn join_exactly(&self, relative: &str) -> Self {
         match self.address {
-            Address::S3 { .. } => self.clone().edited(Some(relative)),
+            Address::S3 { .. } => self.clone().push_or_pop(Some(relative)),
             Address::Http(_) => self.join(relative),
         }
     }
@@ -163,7 +168,7 @@ impl Remote {
         relative.split('/').fold(self.clone(), |remote, part| match part {
             "" | "." => remote,
             ".." => remote.parent(),
-            _ => remote.edited(Some(part)),
+            _ => remote.push_or_pop(Some(part)),
         })
     }
 
@@ -179,11 +184,11 @@ impl Remote {
     }
 
     pub(super) fn parent(&self) -> Self {
-        self.clone().edited(None)
+        self.clone().push_or_pop(None)
     }
 
-    /// With one more part in its path, or without the last.
-    fn edited(mut self, part: Option<&str>) -> Self {
+    /// Appends `part` to the path, or with `None` removes the last component.
+    fn push_or_pop(mut self, part: Option<&str>) -> Self {
         match (&mut self.address, part) {
             (Address::S3 { key, .. }, Some(part)) => {
                 *key += &[if key.is_empty() { "" } else { "/" }, part].concat()
@@ -201,7 +206,7 @@ impl Remote {
         self
     }
 
-    /// Starts `work` on the network's threads.
+    /// Starts `work` on the network threads.
     fn start<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> Download<T>
     where
         F: Future<Output = io::Result<T>> + Send + 'static,
@@ -209,13 +214,13 @@ impl Remote {
         Download::start(work(self.clone()))
     }
 
-    /// The wanted files anywhere below this folder, and the folders directly in it.
+    /// Lists the wanted files anywhere below this folder, and the folders directly in it.
     pub(crate) fn list(&self, is_wanted: IsWanted<'_>) -> io::Result<Listing> {
         let mut listing = Listing::default();
         match &self.address {
             Address::S3 { key, .. } => s3::list(self, key, &mut listing, is_wanted)?,
             Address::Http(_) => webdav::list(self, &mut listing, is_wanted)?,
         }
-        listing.check_spellings().map(|()| listing)
+        listing.check_duplicate_keys().map(|()| listing)
     }
 }

@@ -1,7 +1,7 @@
-//! One request, from its headers through redirects to the last byte of its answer.
+//! One request, from its headers through redirects to the last byte of its response.
 //!
-//! Of a server's complaint only the status and S3's error code are shown. The rest may repeat the request,
-//! with its credentials.
+//! Of an error response, messages show only the status and S3's error code. The rest of the body may repeat
+//! the request, with its credentials.
 
 use std::io;
 use std::time::{Duration, SystemTime};
@@ -19,34 +19,34 @@ use super::retry::Failure;
 use super::s3;
 use super::session::{Session, secret_headers};
 use super::{Address, Remote};
-use crate::storage::{OUTAGE, REFUSED, admit};
+use crate::storage::{OUTAGE, REFUSED, check_size};
 
 const MAX_REDIRECTS: usize = 10;
-/// The most that is read of an error's page.
-const MAX_COMPLAINT: usize = 16 << 10;
-/// The most that one page of a listing may have. WebDAV gives a folder of a million files in one.
+/// The most bytes that are read of an error response's body.
+const MAX_ERROR_BODY: usize = 16 << 10;
+/// The most bytes in one page of a listing. WebDAV sends even a folder of a million files as one page.
 const MAX_PAGE: u64 = 2 << 30;
-/// The most memory that is taken on the word of a server, before it has sent as much.
+/// The most memory that is reserved on the strength of `Content-Length` alone, before the bytes arrive.
 const MAX_RESERVED: usize = 16 << 20;
 
-/// What is asked of a file or a folder.
+/// The parts of a request that do not depend on the address or the credentials.
 #[derive(Default)]
-pub(super) struct Question {
+pub(super) struct RequestSpec {
     pub(super) method: Method,
-    /// They hold no secret, and so follow every redirect.
+    /// Headers without secrets, which therefore follow every redirect.
     pub(super) headers: HeaderMap,
-    /// Asks the bucket itself, with this query, in place of the key.
+    /// If set, the request goes to the bucket itself with this query, and not to the key.
     pub(super) bucket_query: Option<String>,
 }
 
-/// A success whose body has yet to be read.
-pub(super) struct Answer(Response);
+/// A successful response whose body has not been read yet.
+pub(super) struct Reply(Response);
 
 pub(super) fn header_text(response: &Response, name: impl AsHeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-impl Answer {
+impl Reply {
     pub(super) fn status(&self) -> StatusCode {
         self.0.status()
     }
@@ -59,8 +59,8 @@ impl Answer {
         self.0.content_length()
     }
 
-    /// Whether a body that is cut can be told from a whole one.
-    pub(super) fn has_marked_end(&self) -> bool {
+    /// Whether a truncated body can be told from a complete one.
+    pub(super) fn can_detect_truncation(&self) -> bool {
         self.stated_len().is_some()
             || self.0.version() >= Version::HTTP_2
             || self.0.headers().contains_key(header::TRANSFER_ENCODING)
@@ -68,39 +68,40 @@ impl Answer {
 
     /// The body, which may have at most `limit` bytes.
     pub(super) async fn body(mut self, limit: u64) -> Result<Vec<u8>, Failure> {
-        let mut body = Vec::with_capacity(admit(self.stated_len().unwrap_or(0), limit)?.min(MAX_RESERVED));
-        let cut = |error| Failure::Passing(format!("the answer broke off: {}", cause(error)));
+        let mut body =
+            Vec::with_capacity(check_size(self.stated_len().unwrap_or(0), limit)?.min(MAX_RESERVED));
+        let cut = |error| Failure::Transient(format!("the answer broke off: {}", cause(error)));
         while let Some(chunk) = self.0.chunk().await.map_err(cut)? {
-            admit((body.len() + chunk.len()) as u64, limit)?;
+            check_size((body.len() + chunk.len()) as u64, limit)?;
             body.try_reserve(chunk.len()).map_err(io::Error::from)?;
             body.extend_from_slice(&chunk);
         }
         Ok(body)
     }
 
-    /// The body as a page of a listing.
+    /// Parses the body as one page of a listing in XML.
     pub(super) async fn page<T: DeserializeOwned>(self) -> Result<T, Failure> {
-        let has_marked_end = self.has_marked_end();
-        quick_xml::de::from_reader(&self.body(MAX_PAGE).await?[..]).map_err(|_| match has_marked_end {
+        let can_detect_truncation = self.can_detect_truncation();
+        quick_xml::de::from_reader(&self.body(MAX_PAGE).await?[..]).map_err(|_| match can_detect_truncation {
             true => io::Error::other("the server's answer is not a listing; check the URL, or the endpoint")
                 .into(),
-            false => Failure::Passing("the listing broke off".into()),
+            false => Failure::Transient("the listing broke off".into()),
         })
     }
 }
 
 impl Remote {
-    /// Asks, and gives what `read` makes of the answer. A passing failure of either is retried.
-    pub(super) async fn ask<T, F: Future<Output = Result<T, Failure>>>(
+    /// Sends the request, and passes the response to `read`. A transient failure of either step is retried.
+    pub(super) async fn request<T, F: Future<Output = Result<T, Failure>>>(
         &self,
-        question: Question,
-        read: impl Fn(Answer) -> F,
+        spec: RequestSpec,
+        read: impl Fn(Reply) -> F,
     ) -> io::Result<T> {
         let (session, server) = (Session::of(&self.storage)?, self.server());
         let known_servers = &self.storage.connections.known_servers;
         let attempt = || async {
-            let response = self.send(session, &question).await?;
-            if !is_passing(response.status()) {
+            let response = self.send(session, &spec).await?;
+            if !is_transient(response.status()) {
                 known_servers.insert(&server);
             }
             read(self.accept(response).await?).await
@@ -108,21 +109,21 @@ impl Remote {
         session.retries.run(&server, known_servers, attempt).await
     }
 
-    /// Gives the first response that is no redirect.
-    async fn send(&self, session: &Session, question: &Question) -> Result<Response, Failure> {
-        let (mut request, mut region) = self.first_request(session, question).await?;
+    /// Sends the request and follows redirects. Returns the first response that is not a redirect.
+    async fn send(&self, session: &Session, spec: &RequestSpec) -> Result<Response, Failure> {
+        let (mut request, mut region) = self.first_request(session, spec).await?;
         for _ in 0..MAX_REDIRECTS {
             let (url, headers) = (request.url().clone(), request.headers().clone());
             let response =
                 session.client.execute(request).await.map_err(|error| match error.is_builder() {
                     true => io::Error::other(format!("the URL cannot be asked for: {}", cause(error))).into(),
-                    false => Failure::Passing(cause(error)),
+                    false => Failure::Transient(cause(error)),
                 })?;
             if let Address::S3 { bucket, .. } = &self.address
-                && let Some(home) = s3::home_region(&response).filter(|home| Some(*home) != region.as_deref())
+                && let Some(home) = s3::real_region(&response).filter(|home| Some(*home) != region.as_deref())
             {
                 session.bucket(bucket)?.set_region(home);
-                (request, region) = self.first_request(session, question).await?;
+                (request, region) = self.first_request(session, spec).await?;
                 continue;
             }
             let location =
@@ -135,55 +136,56 @@ impl Remote {
                 .ok_or_else(|| {
                     io::Error::other("the server redirects to something that is no web address")
                 })?;
-            let headers = if is_same_server(&url, &next) { headers } else { question.headers.clone() };
-            request = Request::new(question.method.clone(), next);
+            let headers = if is_same_server(&url, &next) { headers } else { spec.headers.clone() };
+            request = Request::new(spec.method.clone(), next);
             *request.headers_mut() = headers;
         }
         Err(io::Error::other(format!("the server redirects more than {MAX_REDIRECTS} times")).into())
     }
 
-    /// The request with all credentials, and for S3 the region that it is meant for. It is made for each
-    /// attempt, as signatures and roles expire.
+    /// Builds the request with all credentials. For S3, also returns the region that it was signed for.
+    ///
+    /// Each attempt builds its own request, since signatures and temporary credentials expire.
     async fn first_request(
         &self,
         session: &Session,
-        question: &Question,
+        spec: &RequestSpec,
     ) -> Result<(Request, Option<String>), Failure> {
         let (mut headers, mut region) = (session.headers.clone(), None);
-        headers.extend(question.headers.clone());
+        headers.extend(spec.headers.clone());
         let (url, mut headers) = match &self.address {
             Address::S3 { bucket, key } => {
                 let bucket = session.bucket(bucket)?;
                 let region = region.insert(bucket.region());
-                bucket.signed(region, key, question.bucket_query.as_deref(), headers).await?
+                bucket.signed(region, key, spec.bucket_query.as_deref(), headers).await?
             }
             Address::Http(url) => without_user(url.clone(), headers)?,
         };
         headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-        let mut request = Request::new(question.method.clone(), url);
+        let mut request = Request::new(spec.method.clone(), url);
         *request.headers_mut() = headers;
         Ok((request, region))
     }
 
-    /// Turns a response that is no success into the failure that it means.
-    async fn accept(&self, mut response: Response) -> Result<Answer, Failure> {
+    /// Passes a successful response on, and classifies any other as a [`Failure`].
+    async fn accept(&self, mut response: Response) -> Result<Reply, Failure> {
         let status = response.status();
-        // The range of an empty file cannot be satisfied.
+        // A request for the first byte of an empty file gets 416, Range Not Satisfiable.
         if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE {
-            return Ok(Answer(response));
+            return Ok(Reply(response));
         }
-        let mut complaint = Vec::new();
-        while complaint.len() < MAX_COMPLAINT
+        let mut error_body = Vec::new();
+        while error_body.len() < MAX_ERROR_BODY
             && let Ok(Some(chunk)) = response.chunk().await
         {
-            complaint.extend_from_slice(&chunk);
+            error_body.extend_from_slice(&chunk);
         }
-        let complaint = String::from_utf8_lossy(&complaint);
-        let code = s3::error_code(&complaint);
+        let error_body = String::from_utf8_lossy(&error_body);
+        let code = s3::error_code(&error_body);
         let why =
             format!("the server answers {status}{}", code.map_or(String::new(), |code| format!(" ({code})")));
         let is_s3 = matches!(self.address, Address::S3 { .. });
-        let refusal = |kind, advice: &str| Failure::Lasting(io::Error::new(kind, format!("{why}{advice}")));
+        let refusal = |kind, advice: &str| Failure::Permanent(io::Error::new(kind, format!("{why}{advice}")));
         Err(match status {
             StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => match retry_after(&response) {
                 Some(pause) => Failure::Busy(
@@ -192,7 +194,7 @@ impl Remote {
                 ),
                 None => Failure::Busy(why, None),
             },
-            _ if is_passing(status) || code == Some("RequestTimeout") => Failure::Passing(why),
+            _ if is_transient(status) || code == Some("RequestTimeout") => Failure::Transient(why),
             _ if is_s3 && let Some(advice) = s3::advice(status, code) => refusal(OUTAGE, advice),
             StatusCode::NOT_FOUND | StatusCode::GONE => {
                 io::Error::new(io::ErrorKind::NotFound, "it does not exist on the server").into()
@@ -200,21 +202,21 @@ impl Remote {
             StatusCode::UNAUTHORIZED if self.storage.headers.is_empty() => {
                 refusal(REFUSED, "; a token can be sent with headers=")
             }
-            // As when a token expires. That says nothing about the file.
+            // The token may have expired, which is no fault of this file.
             StatusCode::UNAUTHORIZED => refusal(OUTAGE, "; check or renew the token in headers="),
             _ => refusal(REFUSED, ""),
         })
     }
 }
 
-fn is_passing(status: StatusCode) -> bool {
+fn is_transient(status: StatusCode) -> bool {
     let is_unsupported =
         matches!(status, StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED);
     (status.is_server_error() && !is_unsupported)
         || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
 }
 
-/// `Retry-After` is a number of seconds or a date. A date is by the server's clock.
+/// How long `Retry-After` asks to wait. It holds seconds or a date, and a date refers to the server's clock.
 fn retry_after(response: &Response) -> Option<Duration> {
     let date = |name| DateTime::parse_from_rfc2822(header_text(response, name)?).ok().map(SystemTime::from);
     match header_text(response, header::RETRY_AFTER)?.parse() {

@@ -1,4 +1,4 @@
-//! Trying a request again until an outage is over.
+//! Retrying a request until an outage is over.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -14,35 +14,35 @@ use crate::storage::{NEVER_ANSWERED, OUTAGE};
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// A server that has never answered is more likely misspelt than away. It gets at most so many retries,
-/// within so much time.
+/// A server that has never answered is more likely misspelt than down. So it gets at most this many retries,
+/// within this time.
 const UNKNOWN_SERVER_RETRIES: u32 = 3;
 const UNKNOWN_SERVER_TIME: Duration = Duration::from_secs(10);
 
-/// A request warns once it has been retried this often, unless another has within the interval.
+/// A request logs a warning after this many retries, unless another request has warned within the interval.
 const RETRIES_BEFORE_WARNING: u32 = 3;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Why one attempt failed.
 pub(super) enum Failure {
-    /// The server could not be reached, broke off, or failed itself.
-    Passing(String),
+    /// The server could not be reached, broke off its response, or reported an internal error.
+    Transient(String),
     /// The server asks to be tried later, perhaps after a stated time.
     Busy(String, Option<Duration>),
-    /// Another attempt would fail alike.
-    Lasting(io::Error),
+    /// Another attempt would fail in the same way.
+    Permanent(io::Error),
 }
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::Lasting(error)
+        Self::Permanent(error)
     }
 }
 
 pub(super) struct Retries {
-    /// One for each request under way. A request keeps its turn while it pauses, so that a server in
-    /// trouble is not met by the requests of all prefetched batches.
-    turns: Semaphore,
+    /// One permit for each request under way. A request keeps its permit while it pauses between attempts, so
+    /// that a failing server is not flooded by the requests of all prefetched batches.
+    permits: Semaphore,
     max_retries: u32,
     timeout: Duration,
     last_success: Mutex<Instant>,
@@ -52,7 +52,7 @@ pub(super) struct Retries {
 impl Retries {
     pub(super) fn new(settings: &Settings) -> io::Result<Self> {
         Ok(Self {
-            turns: Semaphore::new(settings.max_requests()? as usize),
+            permits: Semaphore::new(settings.max_requests()? as usize),
             max_retries: settings.max_retries()?,
             timeout: settings.retry_timeout()?,
             last_success: Mutex::new(Instant::now()),
@@ -60,7 +60,7 @@ impl Retries {
         })
     }
 
-    /// Waits for a turn, and calls `attempt` until it succeeds, fails for good, or time is up.
+    /// Waits for a permit, then calls `attempt` until it succeeds, fails permanently, or runs out of time.
     pub(super) async fn run<T, F: Future<Output = Result<T, Failure>>>(
         &self,
         server: &str,
@@ -68,8 +68,9 @@ impl Retries {
         attempt: impl Fn() -> F,
     ) -> io::Result<T> {
         let queued = Instant::now();
-        let _turn = self.turns.acquire().await;
-        // Waiting behind requests that failed counts, or each turn would take the whole time anew.
+        let _permit = self.permits.acquire().await;
+        // Time spent queued behind failing requests counts against the timeout. Otherwise each queued request
+        // would wait for the whole timeout again.
         let time = self.timeout.saturating_sub(queued.max(*self.last_success.lock()).elapsed());
         let (started, mut deadline, mut retries) = (Instant::now(), None, 0);
         loop {
@@ -78,8 +79,8 @@ impl Retries {
                     *self.last_success.lock() = Instant::now();
                     return Ok(outcome);
                 }
-                Err(Failure::Lasting(error)) => return Err(error),
-                Err(Failure::Passing(why)) => (why, false, Duration::ZERO),
+                Err(Failure::Permanent(error)) => return Err(error),
+                Err(Failure::Transient(why)) => (why, false, Duration::ZERO),
                 Err(Failure::Busy(why, pause)) => (why, true, pause.unwrap_or_default()),
             };
             let is_known = known_servers.contains(server);

@@ -25,7 +25,7 @@ fn runtime() -> io::Result<&'static Runtime> {
         .map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))
 }
 
-/// A request under way. Dropping it cancels it.
+/// A request under way. Dropping this handle cancels the request.
 pub(crate) struct Download<T> {
     outcome: mpsc::Receiver<io::Result<T>>,
     task: Option<AbortHandle>,
@@ -41,7 +41,8 @@ impl<T: Send + 'static> Download<T> {
         Self { outcome, task }
     }
 
-    /// Through a channel, as the caller may be inside a runtime of its own.
+    /// Blocks until the request ends. It waits on a channel, since `block_on` would panic if the caller is
+    /// inside a runtime of its own.
     pub(crate) fn wait(self) -> io::Result<T> {
         self.outcome.recv().unwrap_or_else(|_| Err(aborted()))
     }

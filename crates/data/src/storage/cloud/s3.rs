@@ -17,13 +17,13 @@ use url::Url;
 
 use super::Remote;
 use super::client::innermost;
-use super::request::{Answer, Question, header_text};
+use super::request::{Reply, RequestSpec, header_text};
 use super::retry::Failure;
 use super::session::secret_headers;
 use super::settings::{Settings, wrong_setting};
 use crate::storage::listing::{IsWanted, Listing};
 
-/// What a signature expects to be escaped in a query's value, and in a key.
+/// The characters that AWS signatures expect to be escaped in a query's value, and in a key.
 const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ESCAPED_IN_KEY: &AsciiSet = &ESCAPED_IN_QUERY.remove(b'/');
 
@@ -31,9 +31,9 @@ pub(super) struct Bucket {
     name: String,
     endpoint: Option<String>,
     is_virtual_hosted: bool,
-    /// That of an S3 Express bucket, which is part of its name.
+    /// The zone of an S3 Express bucket, which is part of the bucket's name.
     zone: Option<String>,
-    /// The user's at first, and then the one that S3 names.
+    /// The configured region at first. It is replaced if S3 names another.
     region: Mutex<String>,
     /// `None` if requests are not signed.
     credentials: Option<AwsCredentialProvider>,
@@ -117,10 +117,10 @@ impl Bucket {
             .map_err(|error| wrong_setting(format!("the bucket's URL is not valid: {error}")))?;
         let Some(credentials) = &self.credentials else { return Ok((url, headers)) };
         let credential = credentials.get_credential().await.map_err(|error| {
-            // What follows the status is the answer's body, which may hold credentials.
+            // What follows the status is the response's body, which may hold credentials.
             let cause = innermost(&error);
             let cause = Vec::from_iter(cause.split(':').take(2)).join(":");
-            Failure::Passing(format!(
+            Failure::Transient(format!(
                 "found no credentials ({cause}); give access_key_id and secret_access_key, or skip_signature"
             ))
         })?;
@@ -139,17 +139,17 @@ fn is_name(text: &str) -> bool {
     (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
-/// The bucket's region, if the response may mean that the request was made for another.
-pub(super) fn home_region(response: &Response) -> Option<&str> {
+/// The bucket's real region, if the response suggests that the request went to the wrong one.
+pub(super) fn real_region(response: &Response) -> Option<&str> {
     let may_be_misplaced = matches!(response.status().as_u16(), 301 | 307 | 400);
     header_text(response, "x-amz-bucket-region").filter(|region| may_be_misplaced && is_name(region))
 }
 
-pub(super) fn error_code(complaint: &str) -> Option<&str> {
-    Some(complaint.split_once("<Code>")?.1.split_once('<')?.0).filter(|code| is_name(code))
+pub(super) fn error_code(error_body: &str) -> Option<&str> {
+    Some(error_body.split_once("<Code>")?.1.split_once('<')?.0).filter(|code| is_name(code))
 }
 
-/// What to do about a refusal that would meet every key alike. `None` if it may be about this one.
+/// Advice for a refusal that would apply to every key. `None` if the refusal may be about this key alone.
 pub(super) fn advice(status: StatusCode, code: Option<&str>) -> Option<&'static str> {
     Some(match code.unwrap_or_default() {
         "ExpiredToken" | "TokenRefreshRequired" | "InvalidToken" => "; renew the session token",
@@ -166,7 +166,7 @@ pub(super) fn advice(status: StatusCode, code: Option<&str>) -> Option<&'static 
     })
 }
 
-/// The root element, so that no other document passes for an empty listing.
+/// Checks the name of the root element, so that no other document passes for an empty listing.
 #[derive(Deserialize)]
 enum Document {
     ListBucketResult(Page),
@@ -190,8 +190,8 @@ struct Entry {
     key: String,
 }
 
-/// Calls `add` with each key that starts with `prefix`, less that. With a `delimiter` in the query, the
-/// folders take the place of the keys in them.
+/// Calls `add` with each key that starts with `prefix`, with the prefix removed. If `delimiter` adds a
+/// delimiter to the query, each folder is reported in place of the keys in it.
 fn list_keys(
     remote: &Remote,
     prefix: &str,
@@ -199,29 +199,30 @@ fn list_keys(
     mut add: impl FnMut(&str) -> io::Result<()>,
 ) -> io::Result<()> {
     let escaped = |text: &str| utf8_percent_encode(text, ESCAPED_IN_QUERY).to_string();
-    let (mut resumption, mut resumptions) = (String::new(), HashSet::new());
-    // The last key of a page that came without a token, where the next page has to start.
+    let (mut continuation, mut continuations) = (String::new(), HashSet::new());
+    // After a truncated page without a continuation token: the last key seen. The next page starts after it.
     let mut after = None;
     loop {
-        let query = format!("list-type=2&prefix={}{delimiter}{resumption}", escaped(prefix));
-        let question = Question { bucket_query: Some(query), ..Question::default() };
+        let query = format!("list-type=2&prefix={}{delimiter}{continuation}", escaped(prefix));
+        let spec = RequestSpec { bucket_query: Some(query), ..RequestSpec::default() };
         let Document::ListBucketResult(page) =
-            remote.start(|remote| async move { remote.ask(question, Answer::page).await }).wait()?;
+            remote.start(|remote| async move { remote.request(spec, Reply::page).await }).wait()?;
         let keys = || page.contents.iter().chain(&page.common_prefixes).map(|entry| &entry.key);
         for key in keys().filter(|key| after.as_ref().is_none_or(|after| *key > after)) {
             key.strip_prefix(prefix).map_or(Ok(()), &mut add)?;
         }
         match page.next_continuation_token.as_deref().filter(|token| !token.is_empty()) {
-            Some(token) => resumption = format!("&continuation-token={}", escaped(token)),
+            Some(token) => continuation = format!("&continuation-token={}", escaped(token)),
             None if page.is_truncated => {
                 after = after.max(keys().max().cloned());
-                // A server that knows only the first version of the listing takes `marker`.
-                resumption =
+                // A server that has only version 1 of the listing API reads `marker` in place of
+                // `start-after`.
+                continuation =
                     format!("&start-after={0}&marker={0}", escaped(after.as_deref().unwrap_or_default()));
             }
             None => return Ok(()),
         }
-        if !resumptions.insert(resumption.clone()) {
+        if !continuations.insert(continuation.clone()) {
             return Err(io::Error::other(
                 "the server cuts the listing short and does not go on with it; list the files in a manifest",
             ));
@@ -240,6 +241,6 @@ pub(super) fn list(
     if listing.folders.is_empty() {
         return Ok(());
     }
-    // A server that has real folders shows the empty ones only when it is asked for one level.
+    // A server that stores real folders reports the empty ones only in a listing with a delimiter.
     list_keys(remote, &prefix, "&delimiter=%2F", |path| listing.add(path, &|_| false))
 }

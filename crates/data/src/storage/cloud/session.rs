@@ -16,8 +16,8 @@ use super::settings::{Settings, wrong_setting};
 use crate::Storage;
 use crate::per_process::PerProcess;
 
-/// The servers that have answered, as hashes of their names. The table has no lock, so that a forked
-/// child can go on with it, and a fixed size, as a manifest may name millions of servers.
+/// The servers that have answered, as hashes of their names. The table has no lock, so that a forked child
+/// can keep using it. Its size is fixed, since a manifest may name millions of servers.
 pub(super) struct KnownServers {
     hasher: RandomState,
     slots: [AtomicU64; 1024],
@@ -41,7 +41,7 @@ impl KnownServers {
 }
 
 pub(crate) struct Connections {
-    /// Made for the first request. The error is a wrong setting.
+    /// Created at the first request in each process. The error describes an invalid setting.
     session: PerProcess<OnceLock<Result<Session, String>>>,
     pub(super) known_servers: KnownServers,
 }
@@ -53,17 +53,18 @@ impl Default for Connections {
     }
 }
 
-/// The client of one process, which is kept so that its connections are reused.
+/// One process's client and settings. Keeping the client lets requests reuse its connections.
 pub(super) struct Session {
     pub(super) settings: Settings,
     pub(super) client: reqwest::Client,
-    /// The user's.
+    /// The headers that the user gave.
     pub(super) headers: HeaderMap,
     pub(super) retries: Retries,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
 }
 
-/// Neither a name nor a value is repeated, as a secret may have been put into either.
+/// Builds headers that are marked as sensitive. Errors repeat neither a name nor a value, since a secret may
+/// have been put into either.
 pub(super) fn secret_headers<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> io::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, value) in pairs {

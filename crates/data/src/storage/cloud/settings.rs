@@ -1,5 +1,5 @@
-//! The options for URLs, from the `AWS_` variables and from the user. Errors never repeat a value, as it
-//! may be secret.
+//! The options for URLs, from the `AWS_` environment variables and from the user. Errors never repeat a
+//! value, since it may be secret.
 
 use std::collections::HashMap;
 use std::io;
@@ -27,7 +27,7 @@ fn wrong_value(name: &str, rule: &str) -> io::Error {
     wrong_setting(format!("the option {name}, or the variable AWS_{}, {rule}", name.to_ascii_uppercase()))
 }
 
-/// A number of seconds, or a time with its unit.
+/// Parses a number of seconds, or a time with its unit.
 fn duration(name: &str, text: &str) -> io::Result<Duration> {
     let parsed = match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -41,7 +41,7 @@ fn duration(name: &str, text: &str) -> io::Result<Duration> {
 }
 
 impl Settings {
-    /// An option takes the place of the variable of its name.
+    /// Reads the environment, and then `options`. An option overrides the variable of the same name.
     pub(super) fn new(options: &[(String, String)]) -> io::Result<Self> {
         use AmazonS3ConfigKey::{AccessKeyId, Endpoint, S3Endpoint, Token};
         let (mut settings, mut given) = (Self::empty(), Self::empty());
@@ -55,7 +55,8 @@ impl Settings {
         if let Some((name, _)) = options.iter().find(|(name, value)| !given.set(name, value)) {
             return Err(wrong_setting(format!("there is no storage option {name:?}")));
         }
-        // What goes with the variables' keys or endpoint does not go with the user's.
+        // A session token in the environment belongs to the keys there, so it is dropped if the user gives a
+        // key. Likewise, the environment's S3 endpoint must not override an endpoint that the user gives.
         for (key, companion) in [(AccessKeyId, Token), (Endpoint, S3Endpoint)] {
             if given.library.contains_key(&key) {
                 settings.library.remove(&companion);
@@ -70,7 +71,7 @@ impl Settings {
         Self { library: HashMap::new(), own: HashMap::new() }
     }
 
-    /// Tells whether there is such an option.
+    /// Sets an option, and returns false if no option has this name.
     fn set(&mut self, name: &str, value: &str) -> bool {
         let name = name.to_ascii_lowercase();
         if let Some(own) = OWN_OPTIONS.into_iter().find(|own| *own == name.trim_start_matches("aws_")) {
@@ -118,7 +119,7 @@ impl Settings {
         self.text(AmazonS3ConfigKey::S3Endpoint).or(self.text(AmazonS3ConfigKey::Endpoint))
     }
 
-    /// The library's builder, which finds credentials. Refuses what signing would panic on.
+    /// `object_store`'s builder, which finds credentials. Refuses values that would make its signing panic.
     pub(super) fn s3_builder(&self) -> io::Result<AmazonS3Builder> {
         use AmazonS3ConfigKey::{
             AccessKeyId, Client, DefaultRegion, Endpoint, Region, S3Endpoint, SecretAccessKey, Token,
@@ -135,7 +136,7 @@ impl Settings {
                 AccessKeyId | SecretAccessKey | Token | Region | DefaultRegion if !is_plain => {
                     return Err(wrong_value(name, "has a space, a line break or a character outside ASCII"));
                 }
-                // The library takes no time without a unit.
+                // `object_store` accepts a time only with a unit.
                 Client(_) if name.ends_with("timeout") || name.ends_with("interval") => {
                     builder.with_config(key, format!("{}ms", duration(name, value)?.as_millis()))
                 }

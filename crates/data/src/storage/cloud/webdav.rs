@@ -8,17 +8,18 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::request::{Answer, Question};
+use super::request::{Reply, RequestSpec};
 use super::retry::Failure;
 use super::{Address, Remote};
-use crate::listing::is_litter;
+use crate::listing::is_junk;
 use crate::storage::is_outage;
 use crate::storage::listing::{IsWanted, Listing};
 use crate::strings::quoted;
 
-/// How deep folders are followed. A link that forms a loop cannot be told from a folder.
+/// How deep folders are followed. The limit ends link loops, since WebDAV shows a link as an ordinary folder.
 const MAX_DEPTH: usize = 32;
-/// The folders that are listed at a time. They are the deepest, so that a loop is found before it multiplies.
+/// How many folders are listed at a time. The deepest go first, so that a link loop reaches [`MAX_DEPTH`]
+/// before it multiplies the number of folders.
 const FOLDERS_AT_ONCE: usize = 128;
 
 #[derive(Deserialize)]
@@ -55,7 +56,7 @@ impl Resource {
         self.href.trim().ends_with('/') || types.any(|kind| kind.collection.is_some())
     }
 
-    /// An `href` is a path, or a whole URL.
+    /// The components of the resource's path. An `href` is a path or a whole URL.
     fn parts(&self) -> Vec<String> {
         let href = self.href.trim();
         let after_scheme = href.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
@@ -68,21 +69,21 @@ fn parts(path: &str) -> Vec<String> {
     parts.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()).collect()
 }
 
-async fn read_page(answer: Answer) -> Result<MultiStatus, Failure> {
-    match answer.status() {
-        StatusCode::MULTI_STATUS => answer.page().await,
+async fn read_page(reply: Reply) -> Result<MultiStatus, Failure> {
+    match reply.status() {
+        StatusCode::MULTI_STATUS => reply.page().await,
         status => Err(io::Error::other(format!("the server answers {status}, without a listing")).into()),
     }
 }
 
-/// The names in a folder. That of a folder ends in a slash.
+/// The names in a folder. A subfolder's name ends in a slash.
 async fn children(folder: Remote) -> io::Result<Vec<String>> {
-    let question = Question {
+    let spec = RequestSpec {
         method: Method::from_bytes(b"PROPFIND").map_err(io::Error::other)?,
         headers: [(HeaderName::from_static("depth"), HeaderValue::from_static("1"))].into_iter().collect(),
         bucket_query: None,
     };
-    let resources = folder.ask(question, read_page).await?.response;
+    let resources = folder.request(spec, read_page).await?.response;
     let paths = Vec::from_iter(resources.iter().map(Resource::parts));
     let is_listing_of =
         |own: &&Vec<String>| paths.iter().all(|path| path.starts_with(own) && path.len() <= own.len() + 1);
@@ -90,7 +91,8 @@ async fn children(folder: Remote) -> io::Result<Vec<String>> {
         Address::Http(url) => Some(parts(url.path())),
         Address::S3 { .. } => None,
     };
-    // The folder itself is among the resources. Behind a proxy or a redirect, its path is not the one asked for.
+    // The response also lists the folder itself. Behind a proxy or a redirect, the folder's path differs from
+    // the requested one, and is then the shortest path in the response.
     let own = asked.iter().chain(paths.iter().min_by_key(|path| path.len())).find(is_listing_of);
     let own = own.ok_or_else(|| io::Error::other("the server's listing is not that of one folder"))?;
     let name = |(path, resource): (&Vec<String>, &Resource)| {
@@ -106,13 +108,14 @@ pub(super) fn list(root: &Remote, listing: &mut Listing, is_wanted: IsWanted<'_>
     let mut waiting = vec![String::new()];
     while !waiting.is_empty() {
         let folders = waiting.split_off(waiting.len().saturating_sub(FOLDERS_AT_ONCE));
-        let downloads =
-            Vec::from_iter(folders.iter().map(|folder| root.join(folder).edited(Some("")).start(children)));
+        let downloads = Vec::from_iter(
+            folders.iter().map(|folder| root.join(folder).push_or_pop(Some("")).start(children)),
+        );
         for (folder, download) in folders.iter().zip(downloads) {
-            for name in download.wait().map_err(|error| explained(folder, error))? {
+            for name in download.wait().map_err(|error| with_context(folder, error))? {
                 let path = format!("{folder}{name}");
                 listing.add(&path, is_wanted)?;
-                if name.ends_with('/') && !is_litter(name.as_bytes()) {
+                if name.ends_with('/') && !is_junk(name.as_bytes()) {
                     if path.matches('/').count() > MAX_DEPTH {
                         return Err(io::Error::other(format!(
                             "{} is more than {MAX_DEPTH} folders deep; remove the link that forms a loop",
@@ -127,7 +130,8 @@ pub(super) fn list(root: &Remote, listing: &mut Listing, is_wanted: IsWanted<'_>
     Ok(())
 }
 
-fn explained(folder: &str, error: io::Error) -> io::Error {
+/// Adds the folder, or advice about WebDAV, to an error from listing.
+fn with_context(folder: &str, error: io::Error) -> io::Error {
     let message = match folder {
         _ if is_outage(&error) => return error,
         "" => format!(
