@@ -31,12 +31,12 @@ pub const CHECKER: &[&str] = &["checker"];
 pub const CPU: &[&str] = &["cpu"];
 
 /// The backend that a test runs on.
-pub struct On {
+pub struct TestBackend {
     name: &'static str,
     checkers: Mutex<Vec<Arc<Checker>>>,
 }
 
-impl On {
+impl TestBackend {
     /// A device of this backend.
     pub fn device(&self) -> Device {
         self.device_with_seed(0)
@@ -85,11 +85,11 @@ pub fn corpus() -> PathBuf {
     std::env::var_os("FOREBAY_CORPUS").expect("FOREBAY_CORPUS is set").into()
 }
 
-fn run(name: &str, backend: &'static str, body: fn(&On)) -> Result<Completion, Failed> {
+fn run(name: &str, backend: &'static str, body: fn(&TestBackend)) -> Result<Completion, Failed> {
     if name.contains("corpus") && std::env::var_os("FOREBAY_CORPUS").is_none() {
         return Ok(Completion::ignored_with("FOREBAY_CORPUS is not set"));
     }
-    let on = On { name: backend, checkers: Mutex::default() };
+    let on = TestBackend { name: backend, checkers: Mutex::default() };
     if let Err(why) = on.device().open() {
         let required = std::env::var("FOREBAY_REQUIRE").unwrap_or_default();
         let is_required = required.split(',').any(|required| required.trim() == backend);
@@ -108,7 +108,7 @@ fn run(name: &str, backend: &'static str, body: fn(&On)) -> Result<Completion, F
 pub fn on_each(
     name: String,
     backends: &'static [&'static str],
-    body: fn(&On),
+    body: fn(&TestBackend),
 ) -> impl Iterator<Item = Trial> {
     backends.iter().map(move |backend| {
         let name = format!("{name}::{backend}");

@@ -5,7 +5,7 @@ use forebay::extend::Rng;
 use forebay::ops::{Binary, BinaryOp, Cast, Reduce, ReduceOp};
 use forebay::{DType, Device, Pipeline, Result, Spec, TensorList, Value};
 use forebay_tests::fixtures::contents;
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 
 forebay_tests::trials! {
     GPUS: arithmetic_equals_the_cpu, casts_equal_the_cpu, powers_are_near_the_cpu, long_reductions_equal_the_cpu;
@@ -54,7 +54,7 @@ fn run(
 
 /// Checks that the device gives the CPU's bits, or for floats, is within a share `tolerance` of them.
 fn check(
-    on: &On,
+    on: &TestBackend,
     dtype: DType,
     inputs: [&[u8]; 2],
     tolerance: f64,
@@ -74,7 +74,7 @@ fn check(
     }
 }
 
-fn arithmetic_equals_the_cpu(on: &On) {
+fn arithmetic_equals_the_cpu(on: &TestBackend) {
     use BinaryOp::*;
     for dtype in FLOATS.into_iter().chain([DType::I8, DType::U32, DType::I64]) {
         let (a, mut b) = (elements(dtype, 1), elements(dtype, 2));
@@ -91,7 +91,7 @@ fn arithmetic_equals_the_cpu(on: &On) {
     }
 }
 
-fn casts_equal_the_cpu(on: &On) {
+fn casts_equal_the_cpu(on: &TestBackend) {
     for &dtype in &DType::ALL[1..] {
         let bytes = elements(dtype, 3);
         check(on, dtype, [&bytes; 2], 0.0, &|a, _| {
@@ -100,7 +100,7 @@ fn casts_equal_the_cpu(on: &On) {
     }
 }
 
-fn powers_are_near_the_cpu(on: &On) {
+fn powers_are_near_the_cpu(on: &TestBackend) {
     let special = [0.0, 1.0, 2.0, 3.0, 0.5, 0.45, 1.0001, 2.2, 7.25, 301.0, 1e30, f64::INFINITY, f64::NAN];
     let mut rng = Rng::new(4, 0, 0, 0);
     let random = std::iter::repeat_with(|| rng.uniform(0.0, 4.0)).take(30);
@@ -116,7 +116,7 @@ fn powers_are_near_the_cpu(on: &On) {
 }
 
 /// Long enough that one tile could not fold it within the software driver's limit on loops.
-fn long_reductions_equal_the_cpu(on: &On) {
+fn long_reductions_equal_the_cpu(on: &TestBackend) {
     let bytes: Vec<u8> =
         (0..20_000_003u32).map(|at| (if at == 19_999_999 { 255 } else { at % 199 }) as u8).collect();
     let ops = [ReduceOp::Sum, ReduceOp::Max, ReduceOp::Mean];

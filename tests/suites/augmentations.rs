@@ -3,7 +3,7 @@
 use forebay::ops::*;
 use forebay::{Device, Pipeline, Result, Sample, Spec, TensorList, Value};
 use forebay_tests::fixtures::{Photo, contents, file_pipeline, run_files};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
@@ -44,7 +44,7 @@ fn everything(sample: &Sample) -> Result<Vec<(String, Value)>> {
     Ok(results.into_iter().enumerate().map(|(at, value)| (format!("result{at}"), value.ragged())).collect())
 }
 
-fn backends_agree(on: &On) {
+fn backends_agree(on: &TestBackend) {
     let reference =
         Pipeline::builder().device(Device::Cpu).input("file", Spec::bytes()).build(everything).unwrap();
     let tested =
@@ -69,7 +69,7 @@ fn noise_png([height, width]: [u32; 2], color: png::ColorType, kept: u8) -> Vec<
     file
 }
 
-fn backends_agree_on_alpha_and_indices(on: &On) {
+fn backends_agree_on_alpha_and_indices(on: &TestBackend) {
     let sizes = [[1, 1], [9, 31], [40, 31], [70, 12], [33, 50]];
     for (mode, color, kept) in
         [(Mode::Rgba, png::ColorType::Rgba, 255), (Mode::P, png::ColorType::Grayscale, 0x90)]

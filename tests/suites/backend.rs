@@ -6,7 +6,7 @@ use forebay::{DType, Error, MemoryKind, Pipeline, Spec, TensorList};
 use forebay_custom_operator::Threshold;
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::contents;
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
@@ -15,7 +15,7 @@ forebay_tests::trials! {
     CHECKER: running_out_of_memory_is_an_error, stale_blocks_are_freed, blocks_dropped_after_close_are_freed_later;
 }
 
-fn open(on: &On) -> (Memory, Stream) {
+fn open(on: &TestBackend) -> (Memory, Stream) {
     let memory = Memory::new(on.device().open().unwrap());
     (memory.clone(), Stream::new(&memory).unwrap())
 }
@@ -45,7 +45,7 @@ fn check_copy(stream: &mut Stream, kinds: [MemoryKind; 2], len: usize, regions: 
     assert!(stream.copy(&source, &mut target, &[Region { from: len, to: 0, len: 1 }]).is_err());
 }
 
-fn copies_between_all_kinds(on: &On) {
+fn copies_between_all_kinds(on: &TestBackend) {
     let kind = || prop::sample::select(MemoryKind::ALL.to_vec());
     // Each region's start in the source, the gap before it in the destination, and its length.
     let regions =
@@ -61,7 +61,7 @@ fn copies_between_all_kinds(on: &On) {
     });
 }
 
-fn long_copies_arrive_whole(on: &On) {
+fn long_copies_arrive_whole(on: &TestBackend) {
     let (_, mut stream) = open(on);
     let len = (80 << 20) + 3;
     for from in [MemoryKind::Pinned, MemoryKind::Device] {
@@ -69,7 +69,7 @@ fn long_copies_arrive_whole(on: &On) {
     }
 }
 
-fn a_download_can_be_copied_on_at_once(on: &On) {
+fn a_download_can_be_copied_on_at_once(on: &TestBackend) {
     let (memory, mut first) = open(on);
     let mut second = Stream::new(&memory).unwrap();
     for (round, kind) in (1..).zip(MemoryKind::ALL) {
@@ -80,7 +80,7 @@ fn a_download_can_be_copied_on_at_once(on: &On) {
     }
 }
 
-fn an_event_passes_when_only_asked(on: &On) {
+fn an_event_passes_when_only_asked(on: &TestBackend) {
     let backend = on.device().open().unwrap();
     let (mut first, mut second) = (backend.queue().unwrap(), backend.queue().unwrap());
     second.wait(&*first.record().unwrap()).unwrap();
@@ -93,7 +93,7 @@ fn an_event_passes_when_only_asked(on: &On) {
 }
 
 /// WebGPU allows 65,535 workgroups along a dimension.
-fn every_tile_of_a_large_launch_runs(on: &On) {
+fn every_tile_of_a_large_launch_runs(on: &TestBackend) {
     let bytes = pattern(70_001 * 256 - 3);
     let builder = Pipeline::builder().device(on.device()).input("x", Spec::new(DType::U8, 1));
     let pipeline = builder.build(|sample| Ok([("out", sample.field("x")?.apply(Threshold(100))?)])).unwrap();
@@ -102,7 +102,7 @@ fn every_tile_of_a_large_launch_runs(on: &On) {
     assert!(contents(&batch)[0][0].bytes.iter().copied().eq(expected));
 }
 
-fn streams_follow_each_other(on: &On) {
+fn streams_follow_each_other(on: &TestBackend) {
     let (memory, mut first) = open(on);
     let mut second = Stream::new(&memory).unwrap();
     let whole = [Region { from: 0, to: 0, len: 4 << 20 }];
@@ -119,7 +119,7 @@ fn streams_follow_each_other(on: &On) {
     }
 }
 
-fn idle_blocks_are_reused(on: &On) {
+fn idle_blocks_are_reused(on: &TestBackend) {
     let (memory, mut stream) = open(on);
     for len in (900_000..1_000_000).rev().step_by(7001) {
         let buffer = stream.upload(&vec![7u8; len]).unwrap();
@@ -130,7 +130,7 @@ fn idle_blocks_are_reused(on: &On) {
     assert_eq!(memory.usage(MemoryKind::Device).in_use, 0);
 }
 
-fn exported_blocks_wait_for_a_fence(on: &On) {
+fn exported_blocks_wait_for_a_fence(on: &TestBackend) {
     let (memory, stream) = open(on);
     let allocate = || memory.allocate(MemoryKind::Pinned, 1000).unwrap();
     let address = |buffer: &Buffer| buffer.bytes().unwrap().as_ptr().addr() as u64;
@@ -149,7 +149,7 @@ fn exported_blocks_wait_for_a_fence(on: &On) {
     );
 }
 
-fn running_out_of_memory_is_an_error(on: &On) {
+fn running_out_of_memory_is_an_error(on: &TestBackend) {
     let memory = Memory::new(on.checker(Settings { device_memory: Some(3 << 20), ..Settings::default() }));
     let held = memory.allocate(MemoryKind::Device, 2 << 20).unwrap();
     let error = memory.allocate(MemoryKind::Device, 2 << 20).unwrap_err();
@@ -160,7 +160,7 @@ fn running_out_of_memory_is_an_error(on: &On) {
     assert!(matches!(memory.allocate(MemoryKind::Pageable, usize::MAX), Err(Error::OutOfMemory { .. })));
 }
 
-fn stale_blocks_are_freed(on: &On) {
+fn stale_blocks_are_freed(on: &TestBackend) {
     let (memory, stream) = open(on);
     drop(stream.allocate(64 << 20).unwrap());
     for _ in 0..200 {
@@ -171,7 +171,7 @@ fn stale_blocks_are_freed(on: &On) {
     assert_eq!((usage.reserved, usage.peak, usage.allocations), (1 << 20, 64 << 20, 2));
 }
 
-fn blocks_dropped_after_close_are_freed_later(on: &On) {
+fn blocks_dropped_after_close_are_freed_later(on: &TestBackend) {
     let checker = on.checker(Settings::default());
     let memory = Memory::new(checker.clone());
     let mut stream = Stream::new(&memory).unwrap();

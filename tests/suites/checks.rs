@@ -5,7 +5,7 @@ use forebay::extend::{Memory, Stream};
 use forebay::ops::{Binary, BinaryOp};
 use forebay::{DType, Device, MemoryKind, Pipeline, Spec, TensorList};
 use forebay_tests::checker::{Checker, Omit, Settings};
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 use forebay_tests::operators::Probe;
 
 forebay_tests::trials! {
@@ -30,7 +30,7 @@ fn streams(memory: &Memory) -> [Stream; 2] {
     [0, 1].map(|_| Stream::new(memory).unwrap())
 }
 
-fn a_stream_reading_anothers_write(_: &On) {
+fn a_stream_reading_anothers_write(_: &TestBackend) {
     check(Omit::StreamWait, "a copy has an unordered Read of device memory", |memory| {
         let [mut writer, mut reader] = streams(memory);
         let written = writer.upload(&[1u8; 64]).unwrap();
@@ -38,7 +38,7 @@ fn a_stream_reading_anothers_write(_: &On) {
     });
 }
 
-fn a_stream_overwriting_what_another_reads(_: &On) {
+fn a_stream_overwriting_what_another_reads(_: &TestBackend) {
     check(Omit::StreamWait, "a copy has an unordered Write of device memory", |memory| {
         let [mut writer, mut reader] = streams(memory);
         let (mut shared, newer) = (writer.upload(&[1u8; 64]).unwrap(), writer.upload(&[2u8; 64]).unwrap());
@@ -64,26 +64,26 @@ fn add_and_read(memory: &Memory, in_operator: bool) {
     }
 }
 
-fn a_host_operator_reading_a_download(_: &On) {
+fn a_host_operator_reading_a_download(_: &TestBackend) {
     check(Omit::HostWait, "the host has an unordered Read of pinned memory", |memory| {
         add_and_read(memory, true)
     });
 }
 
-fn the_consumer_reading_an_output(_: &On) {
+fn the_consumer_reading_an_output(_: &TestBackend) {
     check(Omit::HostWait, "the host has an unordered Read of pinned memory", |memory| {
         add_and_read(memory, false)
     });
 }
 
-fn reusing_a_block_with_pending_work(_: &On) {
+fn reusing_a_block_with_pending_work(_: &TestBackend) {
     check(Omit::Query, "the host has an unordered reuse of pinned memory", |memory| {
         let [mut stream, _] = streams(memory);
         let _uploads = [1u8, 2].map(|byte| stream.upload(&[byte; 64]).unwrap());
     });
 }
 
-fn freeing_a_block_with_pending_work(_: &On) {
+fn freeing_a_block_with_pending_work(_: &TestBackend) {
     check(Omit::HostWait, "the host has an unordered free", |memory| {
         let [mut stream, _] = streams(memory);
         stream.upload(&[1u8; 64]).unwrap();
@@ -92,7 +92,7 @@ fn freeing_a_block_with_pending_work(_: &On) {
 }
 
 #[allow(unsafe_code)]
-fn reusing_a_block_that_another_library_reads(_: &On) {
+fn reusing_a_block_that_another_library_reads(_: &TestBackend) {
     check(Omit::Fence, "a copy has an unordered Write of device memory", |memory| {
         let [mut stream, _] = streams(memory);
         let batch = stream.upload(&[1u8; 64]).unwrap();
@@ -110,7 +110,7 @@ fn reusing_a_block_that_another_library_reads(_: &On) {
     });
 }
 
-fn reading_what_the_last_owner_left(_: &On) {
+fn reading_what_the_last_owner_left(_: &TestBackend) {
     let checker = Checker::new(Settings::default());
     let [mut stream, _] = streams(&Memory::new(checker.clone()));
     drop(stream.upload(&[1u8; 64]).unwrap());

@@ -8,7 +8,7 @@ use forebay::ops::{DecodeImage, Equalize, Normalize, RandomResizedCrop, Reduce, 
 use forebay::{Device, ImageFolder, Loader, OnError, Result, Sample, Value};
 use forebay_tests::faulty::{Fault, INJECTED};
 use forebay_tests::fixtures::{self, Photo, contents, path_of, photo_folder};
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 
 forebay_tests::trials! {
     ALL: any_one_failure_is_an_error_and_loses_nothing, abandoned_iterators_hold_nothing;
@@ -20,7 +20,7 @@ fn crop(sample: &Sample) -> Result<Value> {
 }
 
 /// It decodes on both sides, uploads, waits for histograms and downloads.
-fn job(on: &On, root: &Path, fault: &Arc<Fault>, on_error: OnError) -> Loader {
+fn job(on: &TestBackend, root: &Path, fault: &Arc<Fault>, on_error: OnError) -> Loader {
     let device = Device::Custom(Arc::new(fault.wrap(on.device().open().unwrap())));
     let builder = Loader::builder(fault.wrap(ImageFolder::open(root).unwrap()), 2).device(device).threads(1);
     let transform = |sample: &Sample| {
@@ -32,7 +32,7 @@ fn job(on: &On, root: &Path, fault: &Arc<Fault>, on_error: OnError) -> Loader {
 }
 
 /// Fails each call of an epoch in turn, and gives the kinds of those calls.
-fn fail_each_call(on: &On, root: &Path, on_error: OnError) -> BTreeSet<&'static str> {
+fn fail_each_call(on: &TestBackend, root: &Path, on_error: OnError) -> BTreeSet<&'static str> {
     let clean = Fault::at(None);
     let batches = job(on, root, &clean, on_error).epoch().collect::<Result<Vec<_>>>().unwrap();
     let calls = clean.calls();
@@ -75,7 +75,7 @@ fn fail_each_call(on: &On, root: &Path, on_error: OnError) -> BTreeSet<&'static 
     failed
 }
 
-fn any_one_failure_is_an_error_and_loses_nothing(on: &On) {
+fn any_one_failure_is_an_error_and_loses_nothing(on: &TestBackend) {
     let folder = photo_folder(4);
     let progressive = Photo { progressive: true, ..Photo::new(30, 40, 1) };
     std::fs::write(path_of(folder.path(), 1, 4), progressive.encode()).unwrap();
@@ -88,13 +88,13 @@ fn any_one_failure_is_an_error_and_loses_nothing(on: &On) {
     assert!(wanted.iter().all(|kind| failed.contains(kind)), "{failed:?}");
 }
 
-fn a_failure_is_never_taken_for_a_bad_sample(on: &On) {
+fn a_failure_is_never_taken_for_a_bad_sample(on: &TestBackend) {
     let folder = photo_folder(4);
     std::fs::write(path_of(folder.path(), 2, 4), "<html>").unwrap();
     assert!(fail_each_call(on, folder.path(), OnError::Replace).contains("launch"));
 }
 
-fn cropping(on: &On, root: &Path) -> Loader {
+fn cropping(on: &TestBackend, root: &Path) -> Loader {
     let builder = Loader::builder(ImageFolder::open(root).unwrap(), 2).device(on.device()).prefetch(2);
     builder.build(|sample| Ok([("image", crop(sample)?)])).unwrap()
 }
@@ -104,7 +104,7 @@ fn reserved(loader: &Loader) -> usize {
     stats.pageable.reserved + stats.pinned.reserved + stats.device.reserved
 }
 
-fn memory_returns_to_its_plateau_after_a_huge_image(on: &On) {
+fn memory_returns_to_its_plateau_after_a_huge_image(on: &TestBackend) {
     let folder = photo_folder(8);
     let (loader, path) = (cropping(on, folder.path()), path_of(folder.path(), 7, 8));
     let after = |epochs: usize| {
@@ -121,7 +121,7 @@ fn memory_returns_to_its_plateau_after_a_huge_image(on: &On) {
     }
 }
 
-fn abandoned_iterators_hold_nothing(on: &On) {
+fn abandoned_iterators_hold_nothing(on: &TestBackend) {
     let folder = photo_folder(8);
     let loader = cropping(on, folder.path());
     let abandon = |count: usize| {

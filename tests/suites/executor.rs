@@ -11,7 +11,7 @@ use forebay::{
 use forebay_custom_operator::Threshold;
 use forebay_tests::checker::{Checker, Settings};
 use forebay_tests::fixtures::numbers;
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 use forebay_tests::operators::Probe;
 use parking_lot::Mutex;
 
@@ -58,7 +58,7 @@ fn is_odd(x: &Value) -> Result<Value> {
     with(&with(x, BinaryOp::And, 1)?, BinaryOp::Eq, 1)
 }
 
-fn checked(on: &On) -> (Arc<Checker>, Device) {
+fn checked(on: &TestBackend) -> (Arc<Checker>, Device) {
     let checker = on.checker(Settings::default());
     (checker.clone(), Device::Custom(checker))
 }
@@ -80,7 +80,7 @@ impl Seen {
     }
 }
 
-fn a_chain_goes_both_ways(on: &On) {
+fn a_chain_goes_both_ways(on: &TestBackend) {
     let seen = Seen::default();
     let pipeline = pipeline(on.device(), |_, x| {
         let first = seen.at(&plus(&x.gpu()?, 10)?)?;
@@ -94,7 +94,7 @@ fn a_chain_goes_both_ways(on: &On) {
     assert_eq!(kinds, if on.is_gpu() { [OnDevice, Pinned, Pinned, OnDevice, Pinned] } else { [Pageable; 5] });
 }
 
-fn downloads_work_as_arguments_and_in_branches(on: &On) {
+fn downloads_work_as_arguments_and_in_branches(on: &TestBackend) {
     let pipeline = pipeline(on.device(), |sample, x| {
         let (x, row) = (plus(&x.gpu()?, 0)?, plus(&sample.field("row")?.gpu()?, 0)?);
         let picked = x.apply_with(Index::new([Subscript::At(Arg::input(0))]), &[&row])?;
@@ -108,7 +108,7 @@ fn downloads_work_as_arguments_and_in_branches(on: &On) {
     assert_eq!(numbers(&run(&pipeline, 4), "y"), [200.0, 105.0, 210.0, 115.0]);
 }
 
-fn conditionals_nest_and_restore_the_order(on: &On) {
+fn conditionals_nest_and_restore_the_order(on: &TestBackend) {
     let pipeline = pipeline(on.device(), |sample, x| {
         let (x, row) = (x.gpu()?, sample.field("row")?);
         let inner =
@@ -124,7 +124,7 @@ fn conditionals_nest_and_restore_the_order(on: &On) {
     assert!(batch.get("merged").unwrap().stacked().is_ok());
 }
 
-fn an_operator_from_another_crate(on: &On) {
+fn an_operator_from_another_crate(on: &TestBackend) {
     let pipeline = pipeline(on.device(), |sample, x| {
         let bytes = x.gpu()?.apply(Cast::new(DType::U8))?;
         let [y] = sample.cond(
@@ -138,7 +138,7 @@ fn an_operator_from_another_crate(on: &On) {
     assert!(pipeline.serialize().unwrap_err().to_string().contains("threshold (at "));
 }
 
-fn strided_arrays_are_read_in_place(on: &On) {
+fn strided_arrays_are_read_in_place(on: &TestBackend) {
     let backwards = Array::strided(Vec::from_iter(0..12u8), DType::U8, &[3, 2], 8, &[-4, 2]).unwrap();
     let dataset =
         Arrays::new([("a", Array::new(&[3], vec![0.5f32, 1.5, 2.5]).unwrap()), ("b", backwards)]).unwrap();
@@ -153,13 +153,13 @@ fn strided_arrays_are_read_in_place(on: &On) {
     assert!(Array::strided(vec![0; 12], DType::U8, &[3, 2], 7, &[-4, 2]).is_err());
 }
 
-fn moves_copy_nothing_where_the_value_is(on: &On) {
+fn moves_copy_nothing_where_the_value_is(on: &TestBackend) {
     let (checker, device) = checked(on);
     run(&pipeline(device, |_, x| Ok([("y", x.cpu()?.cpu()?.gpu()?.gpu()?.cpu()?.cpu()?)])), 2);
     assert_eq!(checker.report().copies, [(Pinned, OnDevice, 64), (OnDevice, Pinned, 64)]);
 }
 
-fn a_download_is_queued_without_waiting(on: &On) {
+fn a_download_is_queued_without_waiting(on: &TestBackend) {
     let (checker, device) = checked(on);
     let watcher = checker.clone();
     // The kernel is held back until the lane has gone past the download and a view of it.
@@ -176,7 +176,7 @@ fn a_download_is_queued_without_waiting(on: &On) {
     assert_eq!(checker.report().host_waits, 1);
 }
 
-fn the_shape_arrives_before_the_kernel(on: &On) {
+fn the_shape_arrives_before_the_kernel(on: &TestBackend) {
     let (checker, device) = checked(on);
     checker.hold_kernels(true);
     let pipeline = pipeline(device, |sample, x| {
@@ -192,7 +192,7 @@ fn the_shape_arrives_before_the_kernel(on: &On) {
     checker.hold_kernels(false);
 }
 
-fn the_shape_of_a_gpu_input_needs_no_stream(on: &On) {
+fn the_shape_of_a_gpu_input_needs_no_stream(on: &TestBackend) {
     let (checker, device) = checked(on);
     let uploaded = run(&pipeline(device.clone(), |_, x| Ok([("x", x)])), 3).into_outputs().remove(0);
     let builder = Pipeline::builder().device(device).input("x", Spec::new(DType::I64, 1));
@@ -207,7 +207,7 @@ fn the_shape_of_a_gpu_input_needs_no_stream(on: &On) {
     );
 }
 
-fn only_the_shape_keeps_no_buffer_alive(on: &On) {
+fn only_the_shape_keeps_no_buffer_alive(on: &TestBackend) {
     let peak = |last_use: fn(&Value) -> Result<Value>| {
         let pipeline = pipeline(on.device(), |_, x| {
             let early = plus(&x.gpu()?, 1)?;
@@ -221,7 +221,7 @@ fn only_the_shape_keeps_no_buffer_alive(on: &On) {
     assert_eq!(peak(|early| early.apply(Shape::default())), 2);
 }
 
-fn views_are_pinned_back_to_their_producer(on: &On) {
+fn views_are_pinned_back_to_their_producer(on: &TestBackend) {
     let seen = Seen::default();
     let pipeline = pipeline(on.device(), |sample, x| {
         let uploaded = seen.at(&plus(&x, 1)?)?.apply(Reshape::new([1, -1]))?.gpu()?;
@@ -235,7 +235,7 @@ fn views_are_pinned_back_to_their_producer(on: &On) {
     assert_eq!(seen.kinds(), [Pinned, Pinned, Pageable]);
 }
 
-fn pinning_goes_through_split_and_merge(on: &On) {
+fn pinning_goes_through_split_and_merge(on: &TestBackend) {
     let seen = Seen::default();
     let pipeline = pipeline(on.device(), |sample, x| {
         let (outside, stays) = (seen.at(&plus(&x, 10)?)?, seen.at(&plus(&x, 20)?)?);
@@ -248,21 +248,21 @@ fn pinning_goes_through_split_and_merge(on: &On) {
     assert_eq!(seen.kinds(), [Pinned, Pageable, Pinned, Pageable]);
 }
 
-fn nothing_is_staged_twice(on: &On) {
+fn nothing_is_staged_twice(on: &TestBackend) {
     let (checker, device) = checked(on);
     run(&pipeline(device, |_, x| Ok([("y", plus(&x, 1)?.apply(Reshape::new([2, -1]))?.gpu()?)])), 4);
     let report = checker.report();
     assert_eq!((report.allocations, report.copies), (vec![Pinned, OnDevice], vec![(Pinned, OnDevice, 128)]));
 }
 
-fn a_host_graph_pins_nothing(on: &On) {
+fn a_host_graph_pins_nothing(on: &TestBackend) {
     let (checker, device) = checked(on);
     run(&pipeline(device, |_, x| Ok([("y", plus(&plus(&x.cpu()?, 1)?.apply(Reshape::new([-1]))?, 1)?)])), 4);
     let report = checker.report();
     assert_eq!((report.allocations, report.streams), (vec![Pageable; 2], 0));
 }
 
-fn a_split_copies_nothing_and_an_empty_branch_is_skipped(on: &On) {
+fn a_split_copies_nothing_and_an_empty_branch_is_skipped(on: &TestBackend) {
     let ((checker, device), seen) = (checked(on), Seen::default());
     let pipeline = pipeline(device, |sample, x| {
         let (x, row) = (seen.at(&x.gpu()?)?, sample.field("row")?);
@@ -280,7 +280,7 @@ fn a_split_copies_nothing_and_an_empty_branch_is_skipped(on: &On) {
     assert_eq!((report.copies.len(), report.launches.len()), (1, 0));
 }
 
-fn inputs_may_be_on_the_gpu_and_are_never_outputs(on: &On) {
+fn inputs_may_be_on_the_gpu_and_are_never_outputs(on: &TestBackend) {
     let device = Device::Custom(on.device().open().unwrap());
     let uploaded = run(&pipeline(device.clone(), |_, x| Ok([("x", x)])), 1).into_outputs().remove(0);
     for device in [device, Device::Cpu] {
@@ -298,7 +298,7 @@ fn inputs_may_be_on_the_gpu_and_are_never_outputs(on: &On) {
     }
 }
 
-fn the_plan_says_all_of_it(on: &On) {
+fn the_plan_says_all_of_it(on: &TestBackend) {
     let pipeline = pipeline(on.device(), |sample, x| {
         let x = plus(&plus(&x, 1)?.apply(Reshape::new([-1]))?.gpu()?, 1)?;
         let large = with(&x.apply(Reduce::new(ReduceOp::Max))?, BinaryOp::Gt, 3)?;

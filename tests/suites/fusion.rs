@@ -7,7 +7,7 @@ use forebay::ops::{
 use forebay::{DType, Device, Result, Value};
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::{Photo, file_pipeline, run_files};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
@@ -72,7 +72,7 @@ impl Step {
     }
 }
 
-fn fused_equals_unfused(on: &On) {
+fn fused_equals_unfused(on: &TestBackend) {
     let photos = prop::collection::vec((Photo::any(200), prop::bool::weighted(0.1)), 1..6);
     let normalize =
         prop::option::of((prop::sample::select(vec![DType::F32, DType::F16, DType::BF16]), any::<bool>()));
@@ -101,7 +101,7 @@ fn fused_equals_unfused(on: &On) {
     );
 }
 
-fn the_training_recipe_is_one_operator(on: &On) {
+fn the_training_recipe_is_one_operator(on: &TestBackend) {
     let checker = on.checker(Settings::default());
     let pipeline = file_pipeline(Device::Custom(checker.clone()), true, |file| {
         let _unused = file.apply(DecodeImage::default())?;
@@ -119,7 +119,7 @@ out  out = %1, as a list
     assert_eq!((launches.len(), &launches[8..]), (10, &["resample"; 2][..]));
 }
 
-fn a_value_with_two_readers_is_decoded_once(on: &On) {
+fn a_value_with_two_readers_is_decoded_once(on: &TestBackend) {
     let builder = forebay::Pipeline::builder().device(on.device()).input("file", forebay::Spec::bytes());
     let pipeline = builder.build(|sample| {
         let image = sample.field("file")?.apply(DecodeImage::default())?;

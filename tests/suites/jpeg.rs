@@ -6,7 +6,7 @@ use forebay::{Device, Value};
 use forebay_tests::checker::Settings;
 use forebay_tests::damage::{damaged, verdict};
 use forebay_tests::fixtures::{Photo, file_pipeline, run_files};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use forebay_tests::recipes::{check, decode, read_all, training, validation};
 use proptest::prelude::*;
 use zune_jpeg::JpegDecoder;
@@ -20,7 +20,7 @@ forebay_tests::trials! {
     CHECKER: small_bindings_split_the_batch;
 }
 
-fn corpus_photos_equal_the_library_decoder(_: &On) {
+fn corpus_photos_equal_the_library_decoder(_: &TestBackend) {
     let files = read_all("photos");
     let images = run_files(&file_pipeline(Device::Cpu, true, decode), &files).unwrap();
     assert_eq!(images.len(), 200);
@@ -29,14 +29,14 @@ fn corpus_photos_equal_the_library_decoder(_: &On) {
     }
 }
 
-fn corpus_recipes_equal_the_cpu(on: &On) {
+fn corpus_recipes_equal_the_cpu(on: &TestBackend) {
     let files = read_all("photos");
     for recipe in [decode, validation, training] {
         assert_eq!(check(on.device(), recipe, &files), 200);
     }
 }
 
-fn corpus_formats_equal_the_cpu(on: &On) {
+fn corpus_formats_equal_the_cpu(on: &TestBackend) {
     let cpu = file_pipeline(Device::Cpu, true, decode);
     let folders = [
         "jpeg-subsampling",
@@ -50,14 +50,14 @@ fn corpus_formats_equal_the_cpu(on: &On) {
     assert!(check(on.device(), decode, &files) >= 60);
 }
 
-fn kernels_equal_the_cpu(on: &On) {
+fn kernels_equal_the_cpu(on: &TestBackend) {
     for_all(30, prop::collection::vec(Photo::any(300), 1..12), |photos| {
         let files: Vec<_> = photos.iter().map(Photo::encode).collect();
         assert_eq!(check(on.device(), decode, &files), files.len() as u64);
     });
 }
 
-fn large_and_flat_images_span_many_tiles(on: &On) {
+fn large_and_flat_images_span_many_tiles(on: &TestBackend) {
     let large = Photo { quality: 97, noise: 200, ..Photo::new(1500, 2001, 1) };
     let photos = [
         large,
@@ -73,14 +73,14 @@ fn large_and_flat_images_span_many_tiles(on: &On) {
     assert_eq!(check(on.device(), training, &files), 6);
 }
 
-fn a_twelve_megapixel_photo_is_decoded_by_the_kernels(on: &On) {
+fn a_twelve_megapixel_photo_is_decoded_by_the_kernels(on: &TestBackend) {
     let file = [Photo { quality: 95, ..Photo::new(3000, 4000, 9) }.encode()];
     for recipe in [decode, validation] {
         assert_eq!(check(on.device(), recipe, &file), 1);
     }
 }
 
-fn other_files_fall_back_within_the_batch(on: &On) {
+fn other_files_fall_back_within_the_batch(on: &TestBackend) {
     let plain = Photo::new(50, 70, 3);
     // Stray bytes before the end marker are found only by the kernels.
     let mut stray = plain.encode();
@@ -93,7 +93,7 @@ fn other_files_fall_back_within_the_batch(on: &On) {
     }
 }
 
-fn small_bindings_split_the_batch(on: &On) {
+fn small_bindings_split_the_batch(on: &TestBackend) {
     let files: Vec<_> = (0..9).map(|seed| Photo::new(101, 77 + seed, seed.into()).encode()).collect();
     for (recipe, max_binding) in [(decode as fn(_) -> _, 200_000), (training, 2_000_000)] {
         let checker = on.checker(Settings { max_binding: Some(max_binding), ..Settings::default() });
@@ -112,7 +112,7 @@ fn damaged_file() -> impl Strategy<Value = Vec<u8>> {
     )
 }
 
-fn damage_gets_the_same_verdict_whatever_the_crop(on: &On) {
+fn damage_gets_the_same_verdict_whatever_the_crop(on: &TestBackend) {
     let limited = |file: Value| file.apply(DecodeImage::default().max_pixels(1 << 21));
     let cropped = |file: Value| limited(file)?.apply(CenterCrop::new(5));
     let reference = [file_pipeline(Device::Cpu, false, limited), file_pipeline(Device::Cpu, false, cropped)];
@@ -124,7 +124,7 @@ fn damage_gets_the_same_verdict_whatever_the_crop(on: &On) {
     });
 }
 
-fn ordinary_oddities_decode(on: &On) {
+fn ordinary_oddities_decode(on: &TestBackend) {
     let pipeline = file_pipeline(on.device(), true, decode);
     for progressive in [false, true] {
         let file = Photo { progressive, ..Photo::new(33, 47, 5) }.encode();
@@ -143,7 +143,7 @@ fn ordinary_oddities_decode(on: &On) {
     }
 }
 
-fn bad_files_are_explained(on: &On) {
+fn bad_files_are_explained(on: &TestBackend) {
     let pipeline = file_pipeline(on.device(), true, training);
     let file = Photo::new(200, 200, 8).encode();
     let progressive = Photo { progressive: true, ..Photo::new(200, 200, 8) }.encode();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use forebay::ops::{DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop};
 use forebay::{Batch, Device, Error, ImageFolder, LastBatch, Loader, LoaderBuilder, MemoryKind, Result};
 use forebay_tests::fixtures::{contents, numbers, path_of, photo_folder};
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 use forebay_tests::operators::Probe;
 use tempfile::TempDir;
 
@@ -36,7 +36,7 @@ fn indices(batches: impl Iterator<Item = Result<Batch>>) -> Vec<Vec<f64>> {
     batches.map(|batch| numbers(&batch.unwrap(), "index")).collect()
 }
 
-fn batches_are_a_pure_function(on: &On) {
+fn batches_are_a_pure_function(on: &TestBackend) {
     let folder = photo_folder(23);
     let two_epochs = |builder: LoaderBuilder| {
         let loader = augmenting(builder.shuffle(true).seed(5));
@@ -57,7 +57,7 @@ fn batches_are_a_pure_function(on: &On) {
     }
 }
 
-fn a_held_epoch_stays_unchanged(on: &On) {
+fn a_held_epoch_stays_unchanged(on: &TestBackend) {
     let folder = photo_folder(20);
     let loader = augmenting(builder(&folder, 3, on.device()));
     let held: Vec<_> = loader.epoch().map(Result::unwrap).map(|batch| (contents(&batch), batch)).collect();
@@ -68,7 +68,7 @@ fn a_held_epoch_stays_unchanged(on: &On) {
     }
 }
 
-fn errors_come_after_the_good_batches(on: &On) {
+fn errors_come_after_the_good_batches(on: &TestBackend) {
     let folder = photo_folder(12);
     let loader = augmenting(builder(&folder, 2, on.device()).prefetch(6));
     let (html, gone) = (path_of(folder.path(), 5, 12), path_of(folder.path(), 8, 12));
@@ -94,7 +94,7 @@ fn errors_come_after_the_good_batches(on: &On) {
     );
 }
 
-fn steady_state_allocates_nothing(on: &On) {
+fn steady_state_allocates_nothing(on: &TestBackend) {
     let folder = photo_folder(16);
     let loader = augmenting(builder(&folder, 8, on.device()).shuffle(true).prefetch(1));
     let allocations_after = |epochs| {
@@ -108,7 +108,7 @@ fn steady_state_allocates_nothing(on: &On) {
     assert!(later - warm <= 3, "{warm} allocations grew to {later}");
 }
 
-fn outputs_are_where_the_loader_is(on: &On) {
+fn outputs_are_where_the_loader_is(on: &TestBackend) {
     let folder = photo_folder(4);
     let kinds = |builder: LoaderBuilder| {
         let loader = builder.build(|sample| {
@@ -131,7 +131,7 @@ fn outputs_are_where_the_loader_is(on: &On) {
     );
 }
 
-fn one_value_as_two_outputs_is_two_buffers(on: &On) {
+fn one_value_as_two_outputs_is_two_buffers(on: &TestBackend) {
     let folder = photo_folder(3);
     let loader = builder(&folder, 3, on.device())
         .build(|sample| Ok([("a", sample.field("label")?), ("b", sample.field("label")?)]));
@@ -142,7 +142,7 @@ fn one_value_as_two_outputs_is_two_buffers(on: &On) {
     assert_ne!(a, b);
 }
 
-fn epochs_have_the_stated_sizes(on: &On) {
+fn epochs_have_the_stated_sizes(on: &TestBackend) {
     let folder = photo_folder(42);
     for (last_batch, sizes) in [(LastBatch::Partial, &[16, 16, 10][..]), (LastBatch::Drop, &[16, 16])] {
         let loader = augmenting(builder(&folder, 16, on.device()).last_batch(last_batch));
@@ -153,7 +153,7 @@ fn epochs_have_the_stated_sizes(on: &On) {
     }
 }
 
-fn each_iterator_runs_a_new_epoch(on: &On) {
+fn each_iterator_runs_a_new_epoch(on: &TestBackend) {
     let folder = photo_folder(12);
     let loader = augmenting(builder(&folder, 4, on.device()).shuffle(true));
     let epochs: Vec<_> = (0..3).map(|_| indices(loader.epoch())).collect();
@@ -169,7 +169,7 @@ fn each_iterator_runs_a_new_epoch(on: &On) {
     assert_eq!([indices(loader.epoch()), indices(loader.epoch())], epochs[1..]);
 }
 
-fn iterators_on_several_threads_share_no_epoch(on: &On) {
+fn iterators_on_several_threads_share_no_epoch(on: &TestBackend) {
     let folder = photo_folder(12);
     let loader = augmenting(builder(&folder, 4, on.device()).shuffle(true));
     let expected: Vec<_> = (0..12).map(|_| indices(loader.epoch())).collect();
@@ -181,7 +181,7 @@ fn iterators_on_several_threads_share_no_epoch(on: &On) {
     assert!(expected.iter().all(|epoch| seen.contains(epoch)), "{seen:?}");
 }
 
-fn padding_has_a_limit(on: &On) {
+fn padding_has_a_limit(on: &TestBackend) {
     let folder = photo_folder(3);
     let huge = || builder(&folder, 1 << 31, on.device());
     assert_eq!(indices(augmenting(huge()).epoch()), [[0.0, 1.0, 2.0]]);
@@ -202,7 +202,7 @@ fn probing(builder: LoaderBuilder, probe: impl Fn(f64) + Send + Sync + 'static) 
         .unwrap()
 }
 
-fn batches_overlap_and_arrive_in_order(on: &On) {
+fn batches_overlap_and_arrive_in_order(on: &TestBackend) {
     let folder = photo_folder(30);
     // The first three batches pass only if all are inside the operator at once; then 0 comes last.
     let all_three = Arc::new(Barrier::new(3));
@@ -215,7 +215,7 @@ fn batches_overlap_and_arrive_in_order(on: &On) {
     assert_eq!(indices(loader.epoch().take(5)).concat(), [0.0, 1.0, 2.0, 3.0, 4.0]);
 }
 
-fn a_panic_is_an_error(on: &On) {
+fn a_panic_is_an_error(on: &TestBackend) {
     let folder = photo_folder(3);
     let loader = probing(builder(&folder, 1, on.device()), |index| {
         if index == 1.0 {
@@ -228,7 +228,7 @@ fn a_panic_is_an_error(on: &On) {
     assert!(text.contains("probe (at ") && text.contains("on purpose"), "{text}");
 }
 
-fn mistakes_are_explained(on: &On) {
+fn mistakes_are_explained(on: &TestBackend) {
     let folder = photo_folder(3);
     let check = |transform: fn(&forebay::Sample) -> Result<forebay::Value>, expected: &str| {
         let loader = builder(&folder, 3, on.device()).build(|sample| Ok([("x", transform(sample)?)]));
@@ -251,7 +251,7 @@ fn mistakes_are_explained(on: &On) {
     );
 }
 
-fn a_closed_loader_says_so(on: &On) {
+fn a_closed_loader_says_so(on: &TestBackend) {
     let folder = photo_folder(9);
     let loader = augmenting(builder(&folder, 2, on.device()));
     let mut epoch = loader.epoch();

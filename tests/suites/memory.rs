@@ -6,7 +6,7 @@ use forebay::{
 };
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::numbers;
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 
 forebay_tests::trials! {
     GPUS: a_limit_makes_the_loader_prefetch_less, only_the_user_can_free_what_the_user_holds, a_batch_that_can_never_fit_says_what_it_needs,
@@ -38,7 +38,7 @@ fn check_epochs(loader: &Loader) {
     }
 }
 
-fn a_limit_makes_the_loader_prefetch_less(on: &On) {
+fn a_limit_makes_the_loader_prefetch_less(on: &TestBackend) {
     for limit in [VALUE * 5 / 2, VALUE * 9 / 2] {
         let loader = adding(builder(on.device()).memory_limit(limit));
         check_epochs(&loader);
@@ -50,12 +50,12 @@ fn a_limit_makes_the_loader_prefetch_less(on: &On) {
     }
 }
 
-fn a_full_device_makes_the_loader_prefetch_less(on: &On) {
+fn a_full_device_makes_the_loader_prefetch_less(on: &TestBackend) {
     let checker = on.checker(Settings { device_memory: Some(VALUE * 7 / 2), ..Settings::default() });
     check_epochs(&adding(builder(Device::Custom(checker))));
 }
 
-fn iterators_give_up_what_they_prefetched_for_each_other(on: &On) {
+fn iterators_give_up_what_they_prefetched_for_each_other(on: &TestBackend) {
     let loader = adding(builder(on.device()).memory_limit(VALUE * 5 / 2));
     let firsts = || loader.epoch().map(|batch| numbers(&batch.unwrap(), "x")[0] as usize);
     let expected = (1..2 * STEPS).step_by(2).map(|first| (first, first));
@@ -67,7 +67,7 @@ fn shortage(outcome: Option<forebay::Result<forebay::Batch>>) -> Shortage {
     shortage
 }
 
-fn only_the_user_can_free_what_the_user_holds(on: &On) {
+fn only_the_user_can_free_what_the_user_holds(on: &TestBackend) {
     let loader = adding(builder(on.device()).memory_limit(VALUE * 9 / 2));
     let mut epoch = loader.epoch();
     let held = Vec::from_iter(epoch.by_ref().take(3).map(Result::unwrap));
@@ -83,7 +83,7 @@ fn only_the_user_can_free_what_the_user_holds(on: &On) {
     assert_eq!(Vec::from_iter(firsts), Vec::from_iter((7..2 * STEPS).step_by(2)));
 }
 
-fn a_batch_that_can_never_fit_says_what_it_needs(on: &On) {
+fn a_batch_that_can_never_fit_says_what_it_needs(on: &TestBackend) {
     let loader = adding(builder(on.device()).memory_limit(VALUE * 3 / 2));
     let mut epoch = loader.epoch();
     let text = shortage(epoch.next()).to_string();
@@ -94,7 +94,7 @@ fn a_batch_that_can_never_fit_says_what_it_needs(on: &On) {
     assert_eq!(epoch.count(), STEPS - 1);
 }
 
-fn runs_that_do_not_fit_together_take_turns(on: &On) {
+fn runs_that_do_not_fit_together_take_turns(on: &TestBackend) {
     let builder = Pipeline::builder().device(on.device()).memory_limit(VALUE * 5 / 2);
     let pipeline = builder.input("x", Spec::new(DType::I32, 1)).build(|sample| {
         let sums = sample.field("x")?.gpu()?.apply(Binary::with_right(BinaryOp::Add, 1))?;

@@ -7,7 +7,7 @@ use forebay::ops::{CenterCrop, DecodeImage, Mode};
 use forebay::{Coco, Dataset, Device, Error, FileList, Loader, Result, Value, WebDataset, WebDatasetOptions};
 use forebay_tests::damage::{damaged, verdict};
 use forebay_tests::fixtures::{Sample, contents, file_pipeline};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use image::{ExtendedColorType, ImageEncoder};
 use proptest::prelude::*;
 
@@ -49,7 +49,7 @@ fn images() -> Vec<Vec<u8>> {
     files
 }
 
-fn damaged_images_get_one_verdict(on: &On) {
+fn damaged_images_get_one_verdict(on: &TestBackend) {
     let limited = |file: Value| file.apply(DecodeImage::default().mode(Mode::Rgba).max_pixels(1 << 16));
     let cropped = |file: Value| limited(file)?.apply(CenterCrop::new(5));
     let (whole, reference) =
@@ -80,7 +80,7 @@ fn read_all(dataset: impl Dataset) -> Vec<Vec<Vec<Sample>>> {
     readable.map(|batch| contents(&batch.unwrap())).collect()
 }
 
-fn damaged_manifests(_: &On) {
+fn damaged_manifests(_: &TestBackend) {
     let manifests = [
         "a/1.jpg 0\n\"b c/2.jpg\" 1\nb/3.png 1\n",
         "Title\n\npath,label,caption,score\na/1.jpg,cat,\"one, \"\"two\"\"\nthree\",0.5\nb/2.jpg,dog,,2\n",
@@ -104,7 +104,7 @@ fn damaged_manifests(_: &On) {
     );
 }
 
-fn damaged_annotations(_: &On) {
+fn damaged_annotations(_: &TestBackend) {
     let shapes =
         ["[[1,1,8.5,2,5,9]]", r#"{"size":[9,8],"counts":[3,4,65]}"#, r#"{"size":[9,8],"counts":"34Q2"}"#];
     let files = shapes.map(|shape| {
@@ -154,7 +154,7 @@ fn open_shard(folder: &Path) -> Result<WebDataset> {
     )
 }
 
-fn damaged_shards(_: &On) {
+fn damaged_shards(_: &TestBackend) {
     let files = prop::sample::select(vec![shard(), shard(), gzipped(&shard())]);
     for_all(
         300,
@@ -181,7 +181,7 @@ fn damaged_shards(_: &On) {
     );
 }
 
-fn a_damaged_index_is_rebuilt(_: &On) {
+fn a_damaged_index_is_rebuilt(_: &TestBackend) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("shard.tar"), shard()).unwrap();
     let expected = read_all(open_shard(folder.path()).unwrap());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use forebay::ops::{Binary, BinaryOp, DecodeImage, Normalize, OneHot, Random, RandomResizedCrop, Shape};
 use forebay::{Array, Arrays, Device, Error, ImageFolder, Loader, LoaderBuilder, OnError};
 use forebay_tests::fixtures::{Photo, Sample, contents, numbers, path_of, photo_folder};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
@@ -49,7 +49,7 @@ fn rows(loader: &Loader) -> Vec<Vec<Sample>> {
     loader.epoch().flat_map(|batch| of_batch(contents(&batch.unwrap()))).collect()
 }
 
-fn stand_ins_are_whole_samples_and_the_same_everywhere(on: &On) {
+fn stand_ins_are_whole_samples_and_the_same_everywhere(on: &TestBackend) {
     let folder = photo_folder(COUNT);
     let builder = |dataset, batch_size, device| {
         Loader::builder(dataset, batch_size).device(device).max_error_rate(0.25)
@@ -86,7 +86,7 @@ fn stand_ins_are_whole_samples_and_the_same_everywhere(on: &On) {
 }
 
 /// A sample fails in `one_hot` if its `x` is above 5 and it takes that branch, or later if it is 0.
-fn failures_anywhere_in_a_graph_are_replaced(on: &On) {
+fn failures_anywhere_in_a_graph_are_replaced(on: &TestBackend) {
     for_all(
         25,
         (prop::collection::vec(0..9i64, 1..20), 1..12usize, any::<u64>()),
@@ -125,7 +125,7 @@ fn failures_anywhere_in_a_graph_are_replaced(on: &On) {
     );
 }
 
-fn too_many_errors_stop_the_epoch(on: &On) {
+fn too_many_errors_stop_the_epoch(on: &TestBackend) {
     let folder = photo_folder(COUNT);
     let dataset = spoiled(&folder);
     let outcomes = |batch_size, rate| {

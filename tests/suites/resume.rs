@@ -5,7 +5,7 @@ use std::sync::Arc;
 use forebay::ops::Random;
 use forebay::{Array, Arrays, Device, Epoch, LastBatch, Loader, LoaderBuilder};
 use forebay_tests::fixtures::numbers;
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
@@ -45,7 +45,7 @@ fn take(ranks: &[Loader], steps: usize) -> Vec<(f64, f64)> {
     samples
 }
 
-fn any_job_resumes_as_any_other(on: &On) {
+fn any_job_resumes_as_any_other(on: &TestBackend) {
     let shape = || (1..6usize, 1..4usize, prop::sample::select(vec![LastBatch::Partial, LastBatch::Pad]));
     let cases = (1..30usize, shape(), shape(), any::<prop::sample::Index>(), any::<u64>(), any::<bool>());
     for_all(if on.is_gpu() { 10 } else { 150 }, cases, |(len, before, after, stop, seed, weighted)| {
@@ -77,7 +77,7 @@ fn any_job_resumes_as_any_other(on: &On) {
     });
 }
 
-fn set_epoch_keeps_a_loaded_position(_: &On) {
+fn set_epoch_keeps_a_loaded_position(_: &TestBackend) {
     let loader = [drawing(builder(10, 2))];
     let epochs = take(&loader, 15);
     loader[0].set_epoch(1).unwrap();
@@ -91,7 +91,7 @@ fn set_epoch_keeps_a_loaded_position(_: &On) {
     }
 }
 
-fn a_dropped_remainder_ends_a_resumed_epoch(_: &On) {
+fn a_dropped_remainder_ends_a_resumed_epoch(_: &TestBackend) {
     let small = [drawing(builder(10, 2))];
     take(&small, 4);
     let large = [drawing(builder(10, 4).last_batch(LastBatch::Drop))];
@@ -106,7 +106,7 @@ fn place(loader: &Loader) -> [u64; 2] {
     ["epoch", "position"].map(|key| state[key].as_u64().unwrap())
 }
 
-fn the_state_follows_the_iterator_that_delivered_last(_: &On) {
+fn the_state_follows_the_iterator_that_delivered_last(_: &TestBackend) {
     let loader = drawing(builder(6, 2));
     let mut epochs = [loader.epoch(), loader.epoch()];
     // After its last batch, an iterator leaves the state at the first epoch that none has begun.
@@ -116,7 +116,7 @@ fn the_state_follows_the_iterator_that_delivered_last(_: &On) {
     }
 }
 
-fn the_state_waits_for_prefetched_batches(_: &On) {
+fn the_state_waits_for_prefetched_batches(_: &TestBackend) {
     let loader = Arc::new(drawing(builder(20, 2)));
     let inner = forebay::prefetch(Epoch::new(loader.clone()), 3).unwrap();
     let outer = forebay::prefetch(inner, 2).unwrap();
@@ -126,7 +126,7 @@ fn the_state_waits_for_prefetched_batches(_: &On) {
     }
 }
 
-fn foreign_states_are_refused(_: &On) {
+fn foreign_states_are_refused(_: &TestBackend) {
     let loader = [drawing(builder(10, 2))];
     take(&loader, 1);
     let state = loader[0].save_state().unwrap();

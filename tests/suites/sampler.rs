@@ -3,8 +3,8 @@
 use forebay::LastBatch;
 use forebay::extend::Rng;
 use forebay::internal::random::key_of;
-use forebay_data::{Dealing, Order, Sampler, Weights};
-use forebay_tests::harness::{On, for_all};
+use forebay_data::{Order, Sampler, Sharding, Weights};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 
 forebay_tests::trials! {
@@ -22,11 +22,11 @@ fn order(len: u64, batch_size: usize, seed: u64, epoch: u64) -> Vec<u64> {
 }
 
 fn alone(len: u64, order: Order, batch_size: usize) -> Sampler {
-    Sampler::new(len, order, Dealing { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::Partial })
+    Sampler::new(len, order, Sharding { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::Partial })
         .unwrap()
 }
 
-fn ranks_take_equal_steps_and_share_the_epoch(_: &On) {
+fn ranks_take_equal_steps_and_share_the_epoch(_: &TestBackend) {
     let policies = prop::sample::select(vec![LastBatch::Partial, LastBatch::Drop, LastBatch::Pad]);
     for_all(
         1500,
@@ -34,7 +34,7 @@ fn ranks_take_equal_steps_and_share_the_epoch(_: &On) {
         |(len, batch_size, world_size, last_batch)| {
             let stride = (batch_size * world_size) as u64;
             let ranks = (0..world_size).map(|rank| {
-                Sampler::new(len, Order::Shuffled, Dealing { batch_size, rank, world_size, last_batch })
+                Sampler::new(len, Order::Shuffled, Sharding { batch_size, rank, world_size, last_batch })
             });
             let Ok(ranks) = ranks.collect::<forebay::Result<Vec<_>>>() else {
                 return assert!(last_batch == LastBatch::Drop && len < stride);
@@ -69,7 +69,7 @@ fn ranks_take_equal_steps_and_share_the_epoch(_: &On) {
     );
 }
 
-fn weights_decide_how_often(_: &On) {
+fn weights_decide_how_often(_: &TestBackend) {
     let weights = [0.0, 1.0, 1.0, 0.0, 1.0, 5.0, 2.0, 0.0];
     let sampler = alone(8, Order::Weighted(Weights::new(weights).unwrap()), 8);
     let mut counts = [0.0f64; 8];
@@ -84,7 +84,7 @@ fn weights_decide_how_often(_: &On) {
     assert!(chi_squared < 18.47, "{counts:?}");
 }
 
-fn an_epoch_is_a_permutation(_: &On) {
+fn an_epoch_is_a_permutation(_: &TestBackend) {
     for_all(200, (1..3000u64, 1..70usize, any::<u64>(), any::<u64>()), |(len, batch_size, seed, epoch)| {
         let mut indices = order(len, batch_size, seed, epoch);
         assert_eq!(indices, order(len, 1, seed, epoch), "the order depends on the batch size");
@@ -93,7 +93,7 @@ fn an_epoch_is_a_permutation(_: &On) {
     });
 }
 
-fn shuffles_are_well_mixed(_: &On) {
+fn shuffles_are_well_mixed(_: &TestBackend) {
     // 20 classes stored in order. A uniform shuffle puts fewer than 15 in a batch of 100 with a
     // probability below 1e-10.
     for batch in order(20_000, 100, 0, 0).chunks(100) {
@@ -103,7 +103,7 @@ fn shuffles_are_well_mixed(_: &On) {
     assert_ne!(order(50, 7, 1, 0), order(50, 7, 0, 1));
 }
 
-fn small_shuffles_are_uniform(_: &On) {
+fn small_shuffles_are_uniform(_: &TestBackend) {
     let mut counts = std::collections::HashMap::<_, f64>::new();
     (0..24_000).for_each(|epoch| *counts.entry(order(4, 4, 7, epoch)).or_default() += 1.0);
     let chi_squared: f64 = counts.values().map(|count| (count - 1000.0).powi(2) / 1000.0).sum();
@@ -112,7 +112,7 @@ fn small_shuffles_are_uniform(_: &On) {
 }
 
 /// A resumed run depends on these never changing.
-fn order_and_draws_are_frozen(_: &On) {
+fn order_and_draws_are_frozen(_: &TestBackend) {
     assert_eq!(order(10, 10, 0, 0), [7, 4, 6, 5, 2, 9, 8, 3, 0, 1]);
     let imagenet = alone(1_281_167, Order::Shuffled, 4);
     assert_eq!(

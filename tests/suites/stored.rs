@@ -8,7 +8,7 @@ use forebay::ops::{
 };
 use forebay::{Device, Error, Pipeline, Spec, TensorList};
 use forebay_tests::fixtures::{Photo, contents};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
 
@@ -44,7 +44,7 @@ fn files() -> [(&'static str, TensorList); 1] {
     )]
 }
 
-fn a_stored_pipeline_gives_the_same_batches(on: &On) {
+fn a_stored_pipeline_gives_the_same_batches(on: &TestBackend) {
     let original = original();
     let text = original.serialize().unwrap();
     let opened = Pipeline::builder().device(on.device()).deserialize(&text).unwrap();
@@ -55,7 +55,7 @@ fn a_stored_pipeline_gives_the_same_batches(on: &On) {
 }
 
 /// tests/python/test_stored.py runs those pipelines.
-fn every_operator_is_in_a_stored_pipeline(_: &On) {
+fn every_operator_is_in_a_stored_pipeline(_: &TestBackend) {
     let mut missing = BTreeSet::from_iter(forebay::ops::operator_names());
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python/stored")).unwrap() {
         let path = file.unwrap().path();
@@ -75,7 +75,7 @@ fn open(text: &str) -> Result<Pipeline, String> {
     })
 }
 
-fn bad_text_is_explained(_: &On) {
+fn bad_text_is_explained(_: &TestBackend) {
     let text = original().serialize().unwrap();
     let edited = |pointer: &str, value: Json| {
         let mut document: Json = serde_json::from_str(&text).unwrap();
@@ -122,7 +122,7 @@ fn pointers(value: &Json, at: String, found: &mut Vec<String>) {
     found.push(at);
 }
 
-fn no_edit_causes_a_panic(_: &On) {
+fn no_edit_causes_a_panic(_: &TestBackend) {
     let document: Json = serde_json::from_str(&original().serialize().unwrap()).unwrap();
     let mut places = Vec::new();
     pointers(&document, String::new(), &mut places);

@@ -5,7 +5,7 @@ use forebay::ops::Resize;
 use forebay::wgpu::{self, Limits};
 use forebay::{Device, Error, ImageFolder, Loader, MemoryKind, Pipeline, Spec, TensorList, wgpu_buffer};
 use forebay_tests::fixtures::{Photo, contents, file_pipeline, path_of, photo_folder, run_files};
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 use forebay_tests::recipes::{check, decode, read_all, training, validation};
 
 forebay_tests::trials! {
@@ -34,7 +34,7 @@ fn assert_says<T>(outcome: forebay::Result<T>, words: &str) {
 }
 
 /// 256 normalized images take more than one binding may.
-fn corpus_recipes_fit_the_default_limits(_: &On) {
+fn corpus_recipes_fit_the_default_limits(_: &TestBackend) {
     let files: Vec<_> = read_all("photos").into_iter().cycle().take(256).collect();
     let device = own_device(Limits::default()).1.unwrap();
     for recipe in [decode, validation, training] {
@@ -42,7 +42,7 @@ fn corpus_recipes_fit_the_default_limits(_: &On) {
     }
 }
 
-fn a_batch_is_split_to_fit_small_bindings(_: &On) {
+fn a_batch_is_split_to_fit_small_bindings(_: &TestBackend) {
     let files: Vec<_> = (0..9).map(|seed| Photo::new(101, 77 + seed, seed.into()).encode()).collect();
     for (recipe, limit) in [(decode as fn(_) -> _, 200_000), (training, 2_000_000)] {
         let limits = Limits { max_storage_buffer_binding_size: limit, ..Limits::default() };
@@ -50,7 +50,7 @@ fn a_batch_is_split_to_fit_small_bindings(_: &On) {
     }
 }
 
-fn outputs_are_buffers_of_the_users_device(_: &On) {
+fn outputs_are_buffers_of_the_users_device(_: &TestBackend) {
     let (own, device) = own_device(Limits::default());
     let files = [1, 2].map(|seed| Photo::new(40, 50, seed).encode());
     let pipeline = file_pipeline(device.unwrap(), true, training);
@@ -75,7 +75,7 @@ fn outputs_are_buffers_of_the_users_device(_: &On) {
     assert_says(wgpu_buffer(&TensorList::from_files(&files).unwrap().sample(0)), "not on a wgpu device");
 }
 
-fn the_example_reads_batches_in_its_shader(_: &On) {
+fn the_example_reads_batches_in_its_shader(_: &TestBackend) {
     let folder = photo_folder(70);
     let files: Vec<_> =
         (0..70).map(|index| std::fs::read(path_of(folder.path(), index, 70)).unwrap()).collect();
@@ -88,18 +88,18 @@ fn the_example_reads_batches_in_its_shader(_: &On) {
     }
 }
 
-fn lesser_limits_are_refused(_: &On) {
+fn lesser_limits_are_refused(_: &TestBackend) {
     assert_says(own_device(Limits::downlevel_defaults()).1, "max_storage_buffers_per_shader_stage is 4");
 }
 
-fn a_buffer_that_can_never_fit_is_an_error(_: &On) {
+fn a_buffer_that_can_never_fit_is_an_error(_: &TestBackend) {
     let pipeline = file_pipeline(own_device(Limits::default()).1.unwrap(), true, training);
     let files = vec![Photo::new(8, 8, 0).encode(); 500];
     assert_says(run_files(&pipeline, &files), "max_buffer_size is 268435456; lower batch_size");
     assert_eq!(run_files(&pipeline, &files[..2]).unwrap().len(), 2);
 }
 
-fn a_lost_device_is_an_error(_: &On) {
+fn a_lost_device_is_an_error(_: &TestBackend) {
     let folder = photo_folder(64);
     for taken in [0, 1, 5] {
         let (own, device) = own_device(Limits::default());
@@ -118,7 +118,7 @@ fn a_lost_device_is_an_error(_: &On) {
     }
 }
 
-fn a_wrong_kernel_is_an_error(on: &On) {
+fn a_wrong_kernel_is_an_error(on: &TestBackend) {
     static NONE: Kernel = Kernel::new("none", 1, &[Access::Write], |_| {});
     static WRONG: Kernel = Kernel::new("wrong", 1, &[Access::Write], |_| {}).with_wgsl(&["fn wrong("]);
     let mut stream = Stream::new(&Memory::new(on.device().open().unwrap())).unwrap();
@@ -129,12 +129,12 @@ fn a_wrong_kernel_is_an_error(on: &On) {
     assert_eq!(stream.duplicate(&buffer, MemoryKind::Pinned).unwrap().bytes().unwrap(), [7]);
 }
 
-fn auto_never_takes_software(_: &On) {
+fn auto_never_takes_software(_: &TestBackend) {
     assert!(!Device::Auto.open().unwrap().info().description.contains("software"));
     assert_says(Device::Wgpu(Some(99)).open(), "there is no wgpu:99");
 }
 
-fn loops_past_the_drivers_limit_are_refused(on: &On) {
+fn loops_past_the_drivers_limit_are_refused(on: &TestBackend) {
     let run = |device, width: usize| {
         let builder = Pipeline::builder().device(device).input("x", Spec::image());
         let pipeline =

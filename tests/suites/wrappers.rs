@@ -7,7 +7,7 @@ use forebay::extend::{Memory, Stream};
 use forebay::{Error, MemoryKind, Prefetch, Result, TensorList, pin_memory, prefetch, to_device};
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::samples;
-use forebay_tests::harness::On;
+use forebay_tests::harness::TestBackend;
 
 forebay_tests::trials! {
     CPU: items_arrive_in_order_and_the_length_is_forwarded, the_queue_is_bounded, an_error_ends_the_fetching,
@@ -37,7 +37,7 @@ fn rest(items: &mut Prefetch<usize>) -> Vec<usize> {
     items.map(Result::unwrap).collect()
 }
 
-fn items_arrive_in_order_and_the_length_is_forwarded(_: &On) {
+fn items_arrive_in_order_and_the_length_is_forwarded(_: &TestBackend) {
     for depth in [1, 3, 50] {
         let (mut items, _) = counting(depth);
         for item in 0..10 {
@@ -49,7 +49,7 @@ fn items_arrive_in_order_and_the_length_is_forwarded(_: &On) {
     assert!(matches!(prefetch([Ok::<_, Error>(1)], 0), Err(Error::Argument(_))));
 }
 
-fn the_queue_is_bounded(_: &On) {
+fn the_queue_is_bounded(_: &TestBackend) {
     let (mut items, fetched) = counting(3);
     for taken in 0..5 {
         until(|| fetched.load(Ordering::SeqCst) >= taken + 3);
@@ -59,7 +59,7 @@ fn the_queue_is_bounded(_: &On) {
     }
 }
 
-fn an_error_ends_the_fetching(_: &On) {
+fn an_error_ends_the_fetching(_: &TestBackend) {
     let outcomes =
         |items: Prefetch<usize>| Vec::from_iter(items.map(|item| item.map_err(|error| error.to_string())));
     let (asked, asked_for) = mpsc::channel();
@@ -79,7 +79,7 @@ fn an_error_ends_the_fetching(_: &On) {
     );
 }
 
-fn the_controls_work_in_every_state(_: &On) {
+fn the_controls_work_in_every_state(_: &TestBackend) {
     // Just started, full, half consumed, and drained.
     for (full, taken) in [(false, 0), (true, 0), (true, 5), (false, 10)] {
         let reach = || {
@@ -110,7 +110,7 @@ fn the_controls_work_in_every_state(_: &On) {
     }
 }
 
-fn batches_are_pinned_and_moved(on: &On) {
+fn batches_are_pinned_and_moved(on: &TestBackend) {
     let device = on.device();
     let numbers = TensorList::from_arrays(&[(&[2], &[1f32, 2.0]), (&[1], &[3.0])]).unwrap();
     let source = vec![(numbers.clone(), TensorList::from_files(&["left alone"]).unwrap()); 5]
@@ -130,7 +130,7 @@ fn batches_are_pinned_and_moved(on: &On) {
     check(prefetch(to_device(source, &device).unwrap(), 2).unwrap(), MemoryKind::Device);
 }
 
-fn only_the_outermost_consumer_records_the_fence(on: &On) {
+fn only_the_outermost_consumer_records_the_fence(on: &TestBackend) {
     let checker = on.checker(Settings::default());
     let memory = Memory::new(checker.clone());
     // What a loader does for each batch, whose predecessor another library has dropped.

@@ -7,7 +7,7 @@ use forebay::ops::{Arg, Index, Subscript};
 use forebay::{Array, Arrays, Device, Error, Loader};
 use forebay_tests::checker::Settings;
 use forebay_tests::fixtures::{contents, numbers};
-use forebay_tests::harness::{On, for_all};
+use forebay_tests::harness::{TestBackend, for_all};
 use proptest::prelude::*;
 
 use self::program::{Reference, Step, any_failure, interpret, pick, program, trace};
@@ -117,14 +117,14 @@ impl Case {
     }
 }
 
-fn graphs_equal_the_reference(on: &On) {
+fn graphs_equal_the_reference(on: &TestBackend) {
     for_all(300, case(), |case| {
         case.check(&case.loader(on.device_with_seed(case.seed)));
         on.assert_clean();
     });
 }
 
-fn small_bindings_change_nothing(on: &On) {
+fn small_bindings_change_nothing(on: &TestBackend) {
     for_all(60, case(), |case| {
         // Each sample grows beyond what lets a batch share a binding.
         let steps = [
@@ -148,7 +148,7 @@ fn grows(step: &Step) -> bool {
         || matches!(step, Step::Cond(.., blocks) if blocks.iter().flatten().any(grows))
 }
 
-fn the_host_waits_only_where_it_must(on: &On) {
+fn the_host_waits_only_where_it_must(on: &TestBackend) {
     for_all(300, case(), |case| {
         // One batch on fresh lanes, so that every wait belongs to it.
         let checker = on.checker(Settings { seed: case.seed, ..Settings::default() });
