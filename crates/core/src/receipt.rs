@@ -24,7 +24,7 @@ impl Receipt {
     }
 
     /// Marks the calling thread as a prefetching one.
-    pub fn put_off_on_this_thread() {
+    pub fn defer_on_this_thread() {
         OPEN.set(Some(Self::default()));
     }
 

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
 use forebay_core::{
-    BatchState, Error, Memory, Rejections, Result, SampleId, Source, Stream, Upkeep, Waits, catch_panic,
+    BatchState, DeferredMaintenance, Error, Memory, Rejections, Result, SampleId, Source, Stream, Waits,
+    catch_panic,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -213,7 +214,7 @@ fn drain(stream: &mut Stream) -> Result<()> {
 
 fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
     // Operators may call back into Forebay, but this is not the user's thread.
-    Upkeep::default().adopt_thread();
+    DeferredMaintenance::default().adopt_thread();
     let mut stream: Option<Stream> = None;
     for turn in 0u64.. {
         let mut queue = shared

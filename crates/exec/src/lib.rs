@@ -4,17 +4,17 @@
 
 mod batch;
 mod executor;
-mod mover;
 mod plan;
 mod prefetch;
 mod profile;
 mod replace;
 mod run;
+mod transfer;
 
 pub use crate::batch::{Batch, Failures, Outcome};
 pub use crate::executor::{Executor, Job, Pending, Threads};
-pub use crate::mover::{MapTensors, Mover};
 pub use crate::plan::{Plan, Target};
 pub use crate::prefetch::Prefetch;
 pub use crate::profile::{OperatorStats, Profile};
 pub use crate::replace::{BadSamples, StandIns};
+pub use crate::transfer::{MapTensors, Transfer};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use forebay_core::sync::{Condvar, Mutex};
-use forebay_core::{Error, Receipt, Result, Upkeep, catch_panic};
+use forebay_core::{DeferredMaintenance, Error, Receipt, Result, catch_panic};
 
 /// Opens the source and feeds its items, until they or the pass end.
 type Pump<T, E> = dyn Fn(&Feed<T, E>) -> Result<(), E> + Send + Sync;
@@ -59,7 +59,7 @@ impl<T, E> Feed<T, E> {
 pub struct Prefetch<T, E = Error> {
     pump: Arc<Pump<T, E>>,
     depth: usize,
-    upkeep: Upkeep,
+    maintenance: DeferredMaintenance,
     /// `None` once closed.
     pass: Option<Pass<T, E>>,
 }
@@ -84,7 +84,8 @@ impl<T: Send + 'static, E: From<Error> + Send + 'static> Prefetch<T, E> {
             }
             Ok(())
         };
-        let mut prefetch = Self { pump: Arc::new(pump), depth, upkeep: Upkeep::default(), pass: None };
+        let mut prefetch =
+            Self { pump: Arc::new(pump), depth, maintenance: DeferredMaintenance::default(), pass: None };
         prefetch.reset()?;
         Ok(prefetch)
     }
@@ -102,10 +103,10 @@ impl<T: Send + 'static, E: From<Error> + Send + 'static> Prefetch<T, E> {
         };
         let feed =
             Arc::new(Feed { state: Mutex::new(state), changed: Condvar::default(), depth: self.depth });
-        let (pump, upkeep, fed) = (self.pump.clone(), self.upkeep.clone(), feed.clone());
+        let (pump, maintenance, fed) = (self.pump.clone(), self.maintenance.clone(), feed.clone());
         let fetch = move || {
-            upkeep.adopt_thread();
-            Receipt::put_off_on_this_thread();
+            maintenance.adopt_thread();
+            Receipt::defer_on_this_thread();
             let outcome = catch_panic(|| Ok(pump(&fed))).unwrap_or_else(|panic| Err(panic.into()));
             fed.update(|state| {
                 state.items.extend(outcome.err().map(|error| (Err(error), Receipt::collect())));
@@ -152,7 +153,7 @@ impl<T, E: From<Error>> Iterator for Prefetch<T, E> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (feed, _) = self.pass.as_ref()?;
-        if let Err(error) = self.upkeep.run() {
+        if let Err(error) = self.maintenance.run() {
             self.close();
             return Some(Err(error.into()));
         }

@@ -89,7 +89,7 @@ pub mod extend {
 #[doc(hidden)]
 pub mod internal {
     pub use forebay_core::*;
-    pub use forebay_exec::{Mover, Outcome};
+    pub use forebay_exec::{Outcome, Transfer};
 
     pub use crate::device::local_rank;
     pub use crate::loader::{Fed, FedLoader, Feed};

@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Error, Result, TensorList};
-use forebay_exec::{MapTensors, Mover, Prefetch};
+use forebay_exec::{MapTensors, Prefetch, Transfer};
 
 use crate::Device;
 
@@ -41,7 +41,7 @@ where
     if !backend.info().is_gpu() {
         WARNED.call_once(|| log::warn!("pin_memory found no GPU, and passes data through"));
     }
-    Ok(moved(source, Mover::new(backend), Mover::pin))
+    Ok(moved(source, Transfer::new(backend), Transfer::pin))
 }
 
 /// Puts each item's numeric batches on `device`. Wrap it in [`prefetch`] to overlap the copies.
@@ -54,16 +54,16 @@ where
     T: MapTensors,
     E: From<Error>,
 {
-    Ok(moved(source, Mover::new(device.open()?), Mover::to_device))
+    Ok(moved(source, Transfer::new(device.open()?), Transfer::to_device))
 }
 
 fn moved<T: MapTensors, E: From<Error>>(
     source: impl IntoIterator<Item = Result<T, E>>,
-    mover: Mover,
-    each: fn(&Mover, TensorList) -> Result<TensorList>,
+    transfer: Transfer,
+    each: fn(&Transfer, TensorList) -> Result<TensorList>,
 ) -> impl Iterator<Item = Result<T, E>> {
     source.into_iter().map(move |item| {
-        mover.memory().maintain()?;
-        Ok(item?.map_tensors(&mut |list| each(&mover, list))?)
+        transfer.memory().maintain()?;
+        Ok(item?.map_tensors(&mut |list| each(&transfer, list))?)
     })
 }

@@ -5,7 +5,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use forebay::extend::{Request, Source, TensorListMut};
-use forebay::internal::{self, Fed, Outcome, Receipt, Upkeep};
+use forebay::internal::{self, DeferredMaintenance, Fed, Outcome, Receipt};
 use forebay::{Error, Field, SampleId};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -84,7 +84,13 @@ impl FedLoader {
 
     fn feed(&self, py: Python<'_>, seed: u64, epoch: u64) -> PyResult<Feed> {
         let feed = DropDetached::new(detached(py, || self.loader.feed())?);
-        Ok(Feed { feed, dataset: self.dataset.clone(), seed, epoch, upkeep: Upkeep::default() })
+        Ok(Feed {
+            feed,
+            dataset: self.dataset.clone(),
+            seed,
+            epoch,
+            maintenance: DeferredMaintenance::default(),
+        })
     }
 
     fn reads(&self, field: &str) -> bool {
@@ -118,7 +124,7 @@ pub(crate) struct Feed {
     seed: u64,
     epoch: u64,
     /// That of a thread which pushes for the consumer.
-    upkeep: Upkeep,
+    maintenance: DeferredMaintenance,
 }
 
 impl Feed {
@@ -131,8 +137,8 @@ impl Feed {
 impl Feed {
     /// Marks the calling thread as one that reads ahead for the consumer.
     fn adopt_thread(&self) {
-        self.upkeep.adopt_thread();
-        Receipt::put_off_on_this_thread();
+        self.maintenance.adopt_thread();
+        Receipt::defer_on_this_thread();
     }
 
     fn has_room(&self) -> bool {
@@ -192,9 +198,9 @@ impl Feed {
 
     /// The next batch, or None at the end.
     fn next(&self, py: Python<'_>) -> PyResult<Option<Delivered>> {
-        let mut upkeep = Some(&self.upkeep);
+        let mut maintenance = Some(&self.maintenance);
         let outcome = interruptibly(py, |timeout| {
-            upkeep.take().map_or(Ok(()), Upkeep::run)?;
+            maintenance.take().map_or(Ok(()), DeferredMaintenance::run)?;
             self.feed.poll(timeout)
         })?;
         let Some(Outcome { batch, failures }) = outcome else { return Ok(None) };

@@ -1,8 +1,9 @@
 //! Working, waiting and shutting down without the GIL.
 
 use std::cell::OnceCell;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use forebay::internal::catch_panic;
 use pyo3::ffi;
@@ -13,6 +14,9 @@ use crate::warnings;
 
 /// How long a wait may keep Python from handling a signal such as Ctrl-C.
 const SIGNAL_DELAY: Duration = Duration::from_millis(50);
+
+/// How long the process waits at exit for a thread that is stuck in the user's code.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs Rust work with the GIL released. An error or a panic becomes an exception, and warnings are logged.
 pub(crate) fn detached<T: Send>(
@@ -82,21 +86,77 @@ impl Drop for ThreadState {
     }
 }
 
-thread_local! {
-    static THREAD_STATE: OnceCell<ThreadState> = const { OnceCell::new() };
+/// The number of Rust threads that have called Python and have not ended yet, in the low 32 bits. The high
+/// bits hold the id of the process that counted them, because a forked child has none of its parent's threads.
+/// It is an atomic because a fork could leave a mutex locked.
+static ATTACHED_THREADS: AtomicU64 = AtomicU64::new(0);
+
+/// The number of this process's threads in a value of [`ATTACHED_THREADS`].
+fn own_threads(packed: u64) -> u32 {
+    if packed >> 32 == u64::from(std::process::id()) { packed as u32 } else { 0 }
 }
 
-/// Runs Python on one of Forebay's own threads.
+/// Counts one thread in [`ATTACHED_THREADS`] until it is dropped.
+struct ThreadCount {
+    process: u32,
+}
+
+impl ThreadCount {
+    fn new() -> Self {
+        let process = std::process::id();
+        let add_one = |packed| Some(u64::from(process) << 32 | u64::from(own_threads(packed) + 1));
+        _ = ATTACHED_THREADS.fetch_update(Ordering::SeqCst, Ordering::SeqCst, add_one);
+        Self { process }
+    }
+}
+
+impl Drop for ThreadCount {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            ATTACHED_THREADS.fetch_sub(1, Ordering::SeqCst);
+        }
+    }
+}
+
+/// A Rust thread that calls Python. Fields drop in order, so the thread stays counted until it has freed its
+/// Python state and released the GIL for the last time.
+struct AttachedThread {
+    state: OnceCell<ThreadState>,
+    _count: ThreadCount,
+}
+
+thread_local! {
+    static THIS_THREAD: AttachedThread = AttachedThread { state: OnceCell::new(), _count: ThreadCount::new() };
+}
+
+/// Runs Python on one of Forebay's own threads. `place` names the operator or the source, for errors.
 pub(crate) fn attached<T>(
     place: impl ToString,
     work: impl FnOnce(Python<'_>) -> PyResult<T>,
 ) -> forebay::Result<T> {
-    let outcome = Python::try_attach(|py| {
-        THREAD_STATE.with(|state| {
-            state.get_or_init(|| ThreadState::keep(py));
-        });
-        work(py)
+    let outcome = THIS_THREAD.with(|thread| {
+        Python::try_attach(|py| {
+            thread.state.get_or_init(|| ThreadState::keep(py));
+            work(py)
+        })
     });
     // There is no interpreter to attach to once it is shutting down.
     outcome.ok_or(forebay::Error::Closed)?.map_err(|error| external(place, error))
+}
+
+/// Waits until every Rust thread that called Python has ended. The package calls this at exit, after it has
+/// closed all loaders and pipelines.
+///
+/// Such a thread takes the GIL once more as it ends, to free its Python state. If the interpreter is shutting
+/// down by then, the process crashes.
+#[pyfunction]
+pub(crate) fn wait_for_attached_threads(py: Python<'_>) -> PyResult<()> {
+    let start = Instant::now();
+    interruptibly(py, |_| {
+        if own_threads(ATTACHED_THREADS.load(Ordering::SeqCst)) == 0 || start.elapsed() >= EXIT_TIMEOUT {
+            return Ok(Poll::Ready(()));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+        Ok(Poll::Pending)
+    })
 }

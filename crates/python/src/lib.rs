@@ -13,12 +13,12 @@ mod graph;
 mod import;
 mod loader;
 mod manifest;
-mod mover;
 mod operator;
 mod pipeline;
 mod tensor;
 mod timeline;
 mod warnings;
+mod wrappers;
 
 #[pyo3::pymodule]
 mod _native {
@@ -33,6 +33,8 @@ mod _native {
     #[pymodule_export]
     use crate::files::{image_folder, webdataset};
     #[pymodule_export]
+    use crate::gil::wait_for_attached_threads;
+    #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]
     use crate::import::{Importer, inspect_capsule};
@@ -41,8 +43,6 @@ mod _native {
     #[pymodule_export]
     use crate::manifest::{file_list, files};
     #[pymodule_export]
-    use crate::mover::{Mover, Receipt, Upkeep};
-    #[pymodule_export]
     use crate::pipeline::{Pipeline, Running};
     #[pymodule_export]
     use crate::tensor::{Tensor, TensorList};
@@ -50,6 +50,8 @@ mod _native {
     use crate::timeline::Timeline;
     #[pymodule_export]
     use crate::warnings::log_warnings;
+    #[pymodule_export]
+    use crate::wrappers::{DeferredMaintenance, Receipt, Transfer};
 
     /// Runs the `forebay` command, and gives its exit status.
     #[pyo3::pyfunction]

@@ -21,7 +21,7 @@ pub use self::pool::Usage;
 use self::block::Block;
 use self::pool::{Pool, Take};
 use crate::backend::Backend;
-use crate::{Error, HostBackend, MemoryKind, Result, Shortage, Upkeep, Waits};
+use crate::{DeferredMaintenance, Error, HostBackend, MemoryKind, Result, Shortage, Waits};
 
 /// How long an allocation waits for the user's GPU work to release a block before it grows the
 /// pool. Bounded, because that work may in turn be waiting for the batch.
@@ -137,10 +137,10 @@ impl Memory {
     /// after all device work so far, and frees blocks that have long been idle.
     ///
     /// Both break a CUDA graph capture in progress, so only the user's own thread may do them. On a
-    /// prefetching thread this leaves them to that thread's consumer: see [`Upkeep`].
+    /// prefetching thread this leaves them to that thread's consumer: see [`DeferredMaintenance`].
     #[doc(hidden)]
     pub fn maintain(&self) -> Result<()> {
-        if self.is_inherited() || Upkeep::defer(Some(self)) {
+        if self.is_inherited() || DeferredMaintenance::defer(Some(self)) {
             return Ok(());
         }
         free_orphans();
@@ -169,7 +169,7 @@ impl Memory {
     /// blocks in quarantine, are freed by a later [`free_orphans`]; on a background thread, all are.
     #[doc(hidden)]
     pub fn close(&self) {
-        let in_background = self.backend().info().is_gpu() && Upkeep::defer(None);
+        let in_background = self.backend().info().is_gpu() && DeferredMaintenance::defer(None);
         for kind in MemoryKind::ALL {
             let idle = {
                 let mut pool = self.pool(kind);
@@ -235,7 +235,7 @@ impl Drop for Shared {
 /// Frees blocks that were dropped after their pool was closed. Like [`Memory::maintain`], it
 /// belongs on the user's own thread.
 pub fn free_orphans() {
-    if Upkeep::defer(None) {
+    if DeferredMaintenance::defer(None) {
         return;
     }
     // Never waits for the lock, which a fork may have left locked for good.

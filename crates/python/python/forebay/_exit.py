@@ -6,7 +6,7 @@ import atexit
 import weakref
 from typing import TYPE_CHECKING
 
-from . import _callers
+from . import _native
 
 if TYPE_CHECKING:
     from ._background import Background
@@ -26,4 +26,4 @@ def _shut_down() -> None:
     for engine in list(engines):
         engine.close()
     # Last the Rust threads that have called Python, since each takes the GIL once more as it ends.
-    _callers.wait_for_all()
+    _native.wait_for_attached_threads()

@@ -40,7 +40,7 @@ class Fetcher(Background):
         self._fetching = self._ended = self._has_delivered_end = False
         self.has_begun = False
         """Whether a consumer has asked for an item."""
-        self._upkeep = _native.Upkeep()
+        self._upkeep = _native.DeferredMaintenance()
         super().__init__()
 
     def _wait_for_room(self) -> bool:
@@ -66,7 +66,7 @@ class Fetcher(Background):
 
     def _run(self) -> None:
         self._upkeep.adopt_thread()
-        _native.Receipt.put_off_on_this_thread()
+        _native.Receipt.defer_on_this_thread()
         try:
             self._fetch_all()
         except BaseException as error:  # The source could not be opened.

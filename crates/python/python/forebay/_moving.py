@@ -59,14 +59,14 @@ def map_items(function: Step, item: Any, hook: str) -> Any:
     return function(item)
 
 
-def _open(name: str, device: object) -> _native.Mover:
+def _open(name: str, device: object) -> _native.Transfer:
     data = sys.modules.get("torch.utils.data")
     if data is not None and data.get_worker_info() is not None:
         raise StateError(
             f"{name} was copied into a DataLoader worker, but it only works in the consuming process. "
             f"Wrap the DataLoader instead of its dataset: fb.{name}(loader, ...)"
         )
-    return _native.Mover(_devices.choose(device))
+    return _native.Transfer(_devices.choose(device))
 
 
 def _moved(
@@ -83,7 +83,7 @@ def _moved(
     return None
 
 
-def _adopt_thread(mover: _native.Mover) -> None:
+def _adopt_thread(mover: _native.Transfer) -> None:
     """Prepares the fetching thread, so that it breaks no CUDA graph capture and torch does not open GPU 0."""
     mover.adopt_thread()
     torch = sys.modules.get("torch")
@@ -150,7 +150,7 @@ def _takes_device(function: Callable[..., Any]) -> bool:
 class Uploader:
     """Moves items to a device. Each pass has its own uploader."""
 
-    def __init__(self, mover: _native.Mover, framework: _frameworks.Framework, device: str) -> None:
+    def __init__(self, mover: _native.Transfer, framework: _frameworks.Framework, device: str) -> None:
         self.mover = mover
         self.device = device
         """The argument for an object's own `to()`: the mover's device, or a GPU that only torch can use."""

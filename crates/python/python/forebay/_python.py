@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from . import _callers, _checks, _frameworks, _inputs, _native, _spec
+from . import _checks, _frameworks, _inputs, _native, _spec
 from ._errors import ArgumentError, GraphError, SampleError
 from ._threads import DedicatedThread, thread_of
 from ._trace import Output
@@ -61,10 +61,9 @@ class _Call:
         def on_worker() -> T:
             # The function may call back into Forebay, which must not mistake this thread for the training
             # thread.
-            _native.Upkeep().adopt_thread()
+            _native.DeferredMaintenance().adopt_thread()
             return work(*arguments)
 
-        _callers.note_this_thread()
         return self.threads[0].call(on_worker) if self.threads else work(*arguments)
 
     def arguments(self, lists: Sequence[_native.TensorList]) -> list[Any]:

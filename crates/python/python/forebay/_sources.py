@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _callers, _checks, _inputs, _native, _ranks
+from . import _checks, _inputs, _native, _ranks
 from ._datasets import Dataset
 from ._errors import ArgumentError, SampleError, StateError
 from ._python import UserCode
@@ -127,7 +127,6 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
         return copy_fields(sample, index, [(name, specs[name]) for name in names])
 
     def read(index: int, names: list[str]) -> list[_native.HostSample]:
-        _callers.note_this_thread()
         return on_thread(lambda: copy_sample(index, names))
 
     native = _native.from_python(weakref.proxy(read), length, fields, _fingerprint(source, fields))

@@ -40,7 +40,7 @@ def place(device: object) -> Placement:
 def _is_usable(gpu: str) -> bool:
     """An old GPU or driver is not."""
     try:
-        _native.Mover(gpu)
+        _native.Transfer(gpu)
     except DeviceError:
         return False
     return True
@@ -51,7 +51,7 @@ class Arrival:
 
     def __init__(self, placement: Placement) -> None:
         self._device = placement.arrives_on
-        mover = _native.Mover(self._device if placement.runs_on == self._device else "cpu")
+        mover = _native.Transfer(self._device if placement.runs_on == self._device else "cpu")
         self._uploader = _moving.Uploader(mover, _frameworks.load("torch"), self._device)
 
     def __call__(self, batch: Any) -> Any:

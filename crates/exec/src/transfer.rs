@@ -39,12 +39,12 @@ impl<A: MapTensors, B: MapTensors> MapTensors for (A, B) {
 }
 
 /// Copies batches into one device's pools. Text and encoded files are left as they are.
-pub struct Mover {
+pub struct Transfer {
     memory: Memory,
     stream: Mutex<Option<Stream>>,
 }
 
-impl Mover {
+impl Transfer {
     /// Makes pools of its own on `backend`.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         Self { memory: Memory::new(backend), stream: Mutex::new(None) }
@@ -79,7 +79,7 @@ impl Mover {
     }
 }
 
-impl Drop for Mover {
+impl Drop for Transfer {
     fn drop(&mut self) {
         if self.memory.is_inherited() {
             return std::mem::forget(self.stream.get_mut().take());

@@ -11,13 +11,13 @@ use crate::tensor::{Tensor, TensorList};
 use forebay::dlpack::is_cuda;
 
 #[pyclass(frozen, module = "forebay._native")]
-pub(crate) struct Upkeep(internal::Upkeep);
+pub(crate) struct DeferredMaintenance(internal::DeferredMaintenance);
 
 #[pymethods]
-impl Upkeep {
+impl DeferredMaintenance {
     #[new]
     fn new() -> Self {
-        Self(internal::Upkeep::default())
+        Self(internal::DeferredMaintenance::default())
     }
 
     fn adopt_thread(&self) {
@@ -35,8 +35,8 @@ pub(crate) struct Receipt(internal::Receipt);
 #[pymethods]
 impl Receipt {
     #[staticmethod]
-    fn put_off_on_this_thread() {
-        internal::Receipt::put_off_on_this_thread();
+    fn defer_on_this_thread() {
+        internal::Receipt::defer_on_this_thread();
     }
 
     /// None if nothing is due.
@@ -52,16 +52,16 @@ impl Receipt {
 }
 
 #[pyclass(frozen, module = "forebay._native")]
-pub(crate) struct Mover(internal::Mover);
+pub(crate) struct Transfer(internal::Transfer);
 
 #[pymethods]
-impl Mover {
+impl Transfer {
     /// Python's tensors are on CUDA or on the host, so any other device stands for the CPU.
     #[new]
     fn new(py: Python<'_>, device: &str) -> PyResult<Self> {
         detached(py, || {
             let backend = device.parse::<Device>()?.open()?;
-            Ok(Self(internal::Mover::new(if is_cuda(backend.info()) {
+            Ok(Self(internal::Transfer::new(if is_cuda(backend.info()) {
                 backend
             } else {
                 Device::Cpu.open()?
