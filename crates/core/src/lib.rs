@@ -15,6 +15,8 @@ mod operator;
 pub mod random;
 mod receipt;
 mod source;
+#[doc(hidden)]
+pub mod spans;
 mod spec;
 mod stream;
 pub mod sync;

@@ -24,7 +24,7 @@ impl Waits {
     }
 
     pub(crate) fn for_device<T>(sleep: impl FnOnce() -> T) -> T {
-        let _span = tracing::debug_span!("wait for the device").entered();
+        let _span = crate::span!("wait for the device");
         Self::count(sleep, |waits| &mut waits.device)
     }
 

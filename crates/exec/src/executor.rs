@@ -226,7 +226,7 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
 
         let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
         let Job { plan, source, samples, seed, epoch, bad_samples } = job;
-        let span = tracing::debug_span!("batch", epoch, position = samples[0].position).entered();
+        let span = forebay_core::span!("batch", epoch = epoch, position = samples[0].position);
         let state = BatchState {
             memory: &memory,
             workers: &pools.workers,

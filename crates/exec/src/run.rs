@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
     }
 
     fn timed<T>(&mut self, at: usize, step: impl FnOnce(&mut Self) -> T) -> T {
-        let _span = tracing::debug_span!("step", name = self.plan.labels[at].name).entered();
+        let _span = forebay_core::span!("step", name = self.plan.labels[at].name);
         self.tag = self.measured.then_some(at);
         let (start, outcome) = (Instant::now(), step(self));
         self.times.push((at, start.elapsed(), Waits::take()));

@@ -87,7 +87,7 @@ impl Consumer {
 
     /// Waits about `timeout` at most. An `Err` means that the queue itself cannot go on.
     pub(crate) fn poll(&self, timeout: Duration) -> Result<Poll<Delivery>> {
-        let _span = tracing::debug_span!("wait for a batch").entered();
+        let _span = forebay_core::span!("wait for a batch");
         if self.begin_waiting()? {
             self.queue.maintain()?;
         }
