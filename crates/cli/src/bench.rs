@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use forebay::{Dataset, Device, Timeline};
-use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::job::Job;
+use crate::progress::progress_bar;
 use crate::report::Report;
+use crate::workload::Workload;
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    job: Job,
+    workload: Workload,
     /// How long to measure, after a warm-up of a third as long
     #[arg(long, default_value = "3", value_parser = seconds)]
     seconds: Duration,
@@ -30,13 +30,6 @@ pub struct Options {
 fn seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e7).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.001 to 10000000".into())
-}
-
-pub fn progress_bar(what: &'static str, steps: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix:>10} {bar:40} {percent:>3}% {msg}");
-    ProgressBar::new(steps)
-        .with_prefix(what)
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 /// Takes batches for at least `duration`, and gives the images per second.
@@ -65,11 +58,11 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         File::create(path).map_err(|error| anyhow!("cannot write {}: {error}", path.display()))
     };
     let timeline_file = options.timeline.as_ref().map(create).transpose()?;
-    let (device, (dataset, _generated)) = (options.job.device.open()?, options.job.files()?);
+    let (device, (dataset, _generated)) = (options.workload.device.open()?, options.workload.files()?);
     let (info, files) = (device.info().clone(), dataset.len());
 
     let start = Instant::now();
-    let loader = options.job.loader(dataset, Device::Custom(device))?;
+    let loader = options.workload.loader(dataset, Device::Custom(device))?;
     let mut batches = std::iter::repeat_with(|| loader.epoch()).flatten().map(|batch| Ok(batch?.len()));
     batches.next().transpose()?;
     let first_batch = start.elapsed();
@@ -84,8 +77,8 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let report = Report {
         info,
         files,
-        dir: options.job.dir.as_deref(),
-        batch_size: options.job.batch_size,
+        dir: options.workload.dir.as_deref(),
+        batch_size: options.workload.batch_size,
         first_batch,
         rate,
         stats: loader.stats()?,

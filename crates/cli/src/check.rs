@@ -8,8 +8,8 @@ use forebay::internal::printable;
 use forebay::ops::{CenterCrop, DecodeImage, ImageFormat, PeekImageShape, Shape};
 use forebay::{Batch, Device, Error, Loader};
 
-use crate::bench::progress_bar;
 use crate::dataset::{self, Opened};
+use crate::progress::progress_bar;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -3,12 +3,13 @@
 mod bench;
 mod check;
 mod dataset;
-mod job;
 mod preview;
+mod progress;
 mod report;
-mod samples;
 mod soak;
+mod synthetic;
 mod warnings;
+mod workload;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

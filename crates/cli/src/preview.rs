@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use forebay::{Device, Loader, OnError};
 
 use crate::dataset;
-use crate::job::Recipe;
+use crate::workload::Recipe;
 
 /// The pixels between two samples.
 const GAP: usize = 4;

@@ -8,8 +8,8 @@ use forebay::extend::backend::Backend;
 use forebay::ops::{Reduce, ReduceOp};
 use forebay::{Batch, DType, Device, Loader, Pipeline, Spec};
 
-use crate::bench::progress_bar;
-use crate::job::Job;
+use crate::progress::progress_bar;
+use crate::workload::Workload;
 
 /// How often the resources are noted. The first half of the run is its warm-up.
 const NOTES: u64 = 10;
@@ -17,7 +17,7 @@ const NOTES: u64 = 10;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    job: Job,
+    workload: Workload,
     /// How many images to take, and at least two epochs and 100 batches
     #[arg(long, default_value_t = 10_000_000)]
     images: u64,
@@ -87,14 +87,14 @@ fn checksum(summer: &Pipeline, batch: &Batch) -> forebay::Result<u64> {
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let backend = options.job.device.open()?;
+    let backend = options.workload.device.open()?;
     let device = Device::Custom(backend.clone());
-    let (files, _generated) = options.job.files()?;
+    let (files, _generated) = options.workload.files()?;
     let total = options
         .images
         .max(2 * forebay::Dataset::len(&files))
-        .max(100 * forebay::Dataset::len(&files).min(options.job.batch_size as u64));
-    let (loader, summer) = (options.job.loader(files, device.clone())?, summer(device)?);
+        .max(100 * forebay::Dataset::len(&files).min(options.workload.batch_size as u64));
+    let (loader, summer) = (options.workload.loader(files, device.clone())?, summer(device)?);
     writeln!(out, "{:>12}{}", "images", RESOURCES.map(|(name, _)| format!("{name:>13}")).concat())?;
 
     let bar = progress_bar("soaking", total);

@@ -6,6 +6,8 @@ use forebay::extend::Rng;
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use tempfile::TempDir;
 
+use crate::progress::progress_bar;
+
 const PICTURES: u64 = 32;
 /// Of each picture, so that an epoch has several batches.
 const COPIES: usize = 32;
@@ -14,7 +16,7 @@ const SIZES: [(u16, u16); 4] = [(500, 375), (375, 500), (500, 333), (640, 427)];
 /// Fills a temporary folder, which is removed on drop.
 pub fn generate() -> Result<TempDir> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder for the samples")?;
-    let bar = crate::bench::progress_bar("generating", PICTURES);
+    let bar = progress_bar("generating", PICTURES);
     for picture in 0..PICTURES {
         let file = encode(picture)?;
         for copy in 0..COPIES {

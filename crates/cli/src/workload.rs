@@ -7,10 +7,10 @@ use forebay::ops::{CenterCrop, DecodeImage, Normalize, RandomHorizontalFlip, Ran
 use forebay::{Device, ImageFolder, Loader, Sample, Value};
 use tempfile::TempDir;
 
-use crate::samples;
+use crate::synthetic;
 
 #[derive(clap::Args)]
-pub struct Job {
+pub struct Workload {
     /// A folder with JPEGs anywhere below it [default: generated samples]
     pub dir: Option<PathBuf>,
     /// auto, cpu, cuda, cuda:N, wgpu or wgpu:N
@@ -30,10 +30,10 @@ pub struct Job {
     prefetch: Option<usize>,
 }
 
-impl Job {
+impl Workload {
     /// Its files, and the folder that they last as long as if they were generated.
     pub fn files(&self) -> Result<(ImageFolder, Option<TempDir>)> {
-        let generated = self.dir.is_none().then(samples::generate).transpose()?;
+        let generated = self.dir.is_none().then(synthetic::generate).transpose()?;
         let folder = self.dir.as_deref().or(generated.as_ref().map(AsRef::as_ref)).context("no samples")?;
         Ok((ImageFolder::unlabelled(folder)?, generated))
     }
