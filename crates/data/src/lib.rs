@@ -27,6 +27,3 @@ pub use crate::sampler::{LastBatch, Order, Sampler, Sharding};
 pub use crate::shards::{WebDataset, WebDatasetOptions};
 pub use crate::storage::Storage;
 pub use crate::weights::Weights;
-
-#[doc(hidden)]
-pub type Dealing = Sharding;

@@ -9,7 +9,7 @@ use super::values::{Id, IdKind};
 
 pub(super) struct Sample {
     pub(super) image: Image,
-    /// Indices into [`Index::annotations`].
+    /// Indices into the list of all annotations.
     pub(super) annotations: Vec<usize>,
     /// Why the whole sample is unusable, if it is.
     error: Option<String>,

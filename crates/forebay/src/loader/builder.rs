@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, Error, Field, Graph, Result, unknown_name};
-use forebay_data::{ClassGuard, Dealing, LastBatch, Order, Sampler, Weights};
+use forebay_data::{ClassGuard, LastBatch, Order, Sampler, Sharding, Weights};
 use forebay_exec::Plan;
 
 use super::source::WithIndex;
@@ -27,7 +27,7 @@ pub enum OnError {
 /// Makes a [`Loader`]; see [`Loader::builder`].
 pub struct LoaderBuilder {
     dataset: Arc<WithIndex>,
-    dealing: Dealing,
+    sharding: Sharding,
     shuffle: bool,
     weights: Option<Vec<f64>>,
     on_error: OnError,
@@ -41,7 +41,7 @@ impl LoaderBuilder {
         let dataset = Arc::new(WithIndex(Box::new(dataset)));
         Self {
             dataset,
-            dealing: Dealing { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::default() },
+            sharding: Sharding { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::default() },
             shuffle: false,
             weights: None,
             on_error: OnError::default(),
@@ -62,13 +62,13 @@ impl LoaderBuilder {
     /// Sets what becomes of an epoch's remainder; by default it is a smaller batch.
     #[must_use]
     pub fn last_batch(self, last_batch: LastBatch) -> Self {
-        Self { dealing: Dealing { last_batch, ..self.dealing }, ..self }
+        Self { sharding: Sharding { last_batch, ..self.sharding }, ..self }
     }
 
     /// Makes this loader one of `world_size` that share each epoch; by default it is the only one.
     #[must_use]
     pub fn rank(self, rank: usize, world_size: usize) -> Self {
-        Self { dealing: Dealing { rank, world_size, ..self.dealing }, ..self }
+        Self { sharding: Sharding { rank, world_size, ..self.sharding }, ..self }
     }
 
     /// Draws each epoch's samples with replacement, in proportion to one weight for each.
@@ -135,7 +135,7 @@ impl LoaderBuilder {
                 self.max_error_rate
             )));
         }
-        let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.dealing)?);
+        let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.sharding)?);
         let (engine, plan) = self.start(graph)?;
         let class_names = self.dataset.class_names().filter(|_| plan.reads("label"));
         let categories = || self.dataset.category_names().filter(|_| plan.reads("labels"));
@@ -166,7 +166,7 @@ impl LoaderBuilder {
     /// Starts a loader whose caller names each batch, of datasets like this one.
     #[doc(hidden)]
     pub fn build_fed(self, graph: &Graph) -> Result<FedLoader> {
-        self.dealing.check()?;
+        self.sharding.check()?;
         self.start(graph).map(|(engine, plan)| FedLoader { engine, plan })
     }
 

@@ -40,7 +40,7 @@ class Fetcher(Background):
         self._fetching = self._ended = self._has_delivered_end = False
         self.has_begun = False
         """Whether a consumer has asked for an item."""
-        self._upkeep = _native.DeferredMaintenance()
+        self._maintenance = _native.DeferredMaintenance()
         super().__init__()
 
     def _wait_for_room(self) -> bool:
@@ -65,7 +65,7 @@ class Fetcher(Background):
                 self._items.append(_Fetched(item, error, _native.Receipt.collect()))
 
     def _run(self) -> None:
-        self._upkeep.adopt_thread()
+        self._maintenance.adopt_thread()
         _native.Receipt.defer_on_this_thread()
         try:
             self._fetch_all()
@@ -99,7 +99,7 @@ class Fetcher(Background):
             raise StateError(
                 "this iterator was made before a fork, and its thread stayed in the parent process"
             )
-        self._upkeep.run()
+        self._maintenance.run()
         with self._changed:
             self._waiting_consumers, self.has_begun = self._waiting_consumers + 1, True
             self._held_back &= bool(self._items)

@@ -83,12 +83,12 @@ def _moved(
     return None
 
 
-def _adopt_thread(mover: _native.Transfer) -> None:
+def _adopt_thread(transfer: _native.Transfer) -> None:
     """Prepares the fetching thread, so that it breaks no CUDA graph capture and torch does not open GPU 0."""
-    mover.adopt_thread()
+    transfer.adopt_thread()
     torch = sys.modules.get("torch")
-    if torch is not None and mover.device() != "cpu" and torch.cuda.is_available():
-        torch.cuda.set_device(mover.device())
+    if torch is not None and transfer.device() != "cpu" and torch.cuda.is_available():
+        torch.cuda.set_device(transfer.device())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,20 +98,20 @@ class _Pin:
 
     def __call__(self) -> Step:
         global _warned
-        mover = _open("pin_memory", self.device)
+        transfer = _open("pin_memory", self.device)
         torch = sys.modules.get("torch")
-        if mover.device() == "cpu" or (torch is not None and not torch.cuda.is_available()):
+        if transfer.device() == "cpu" or (torch is not None and not torch.cuda.is_available()):
             if not _warned:
                 _warned = True
                 warnings.warn("pin_memory found no GPU, and passes data through", stacklevel=4)
             return lambda item: item
 
         def pin(item: Any) -> Any:
-            _adopt_thread(mover)
-            importer = mover.importer()
+            _adopt_thread(transfer)
+            importer = transfer.importer()
             if self.function is not None:
                 return (
-                    self.function(item, mover.device())
+                    self.function(item, transfer.device())
                     if _takes_device(self.function)
                     else self.function(item)
                 )
@@ -119,7 +119,7 @@ class _Pin:
             def leaf(given: Any) -> Any:
                 if callable(getattr(given, "pin_memory", None)):
                     return given if _inputs.is_torch(given) and not given.is_cpu else given.pin_memory()
-                pinned = _moved(mover.pin, importer, given)
+                pinned = _moved(transfer.pin, importer, given)
                 return (
                     given
                     if pinned is None
@@ -150,10 +150,10 @@ def _takes_device(function: Callable[..., Any]) -> bool:
 class Uploader:
     """Moves items to a device. Each pass has its own uploader."""
 
-    def __init__(self, mover: _native.Transfer, framework: _frameworks.Framework, device: str) -> None:
-        self.mover = mover
+    def __init__(self, transfer: _native.Transfer, framework: _frameworks.Framework, device: str) -> None:
+        self.mover = transfer
         self.device = device
-        """The argument for an object's own `to()`: the mover's device, or a GPU that only torch can use."""
+        """Passed to an object's own `to()`: the transfer's device, or a GPU that only torch can use."""
         self.framework = framework
         self.side_stream: Any = None
 
@@ -217,8 +217,8 @@ class _Upload:
     framework: str | None
 
     def __call__(self) -> Step:
-        mover = _open("to_device", self.device)
-        return Uploader(mover, _frameworks.load(self.framework), mover.device())
+        transfer = _open("to_device", self.device)
+        return Uploader(transfer, _frameworks.load(self.framework), transfer.device())
 
 
 def pin_memory(
