@@ -84,7 +84,8 @@ typedef struct ForebayInputs ForebayInputs;
 typedef struct ForebayPipeline ForebayPipeline;
 
 /**
- * Zero it all, and set `size`. Later versions add fields at the end, for which 0 means as before.
+ * Zero the whole struct, and set `size`. Later versions add fields at the end, in which 0 keeps the earlier
+ * behaviour.
  */
 typedef struct {
   /**
@@ -108,7 +109,7 @@ typedef struct {
    */
   size_t threads;
   /**
-   * The most bytes of GPU memory, and of pinned memory, with the tensors that you hold. 0 is no limit.
+   * The most bytes of GPU memory, and of pinned memory, counting the tensors that you hold. 0 is no limit.
    */
   size_t memory_limit;
 } ForebayOptions;
@@ -123,20 +124,21 @@ extern "C" {
 const char *forebay_version(void);
 
 /**
- * Lets go of the outputs. Tensors that were taken stay valid. It takes null.
+ * Releases the outputs. Tensors that were taken stay valid. `batch` may be null.
  */
 ForebayStatus forebay_batch_destroy(ForebayBatch *batch);
 
 /**
- * Gives the output `name` with its samples stacked, without a copy. It is finished, so any stream may
- * use it at once. It lasts until you call its deleter, which any thread may do at any time.
+ * Gives the output `name` with its samples stacked, without a copy. The tensor is finished, so any stream
+ * may use it at once. It lasts until you call its deleter, which any thread may do at any time.
  */
 ForebayStatus forebay_batch_output(const ForebayBatch *batch,
                                    const char *name,
                                    struct DLManagedTensorVersioned **tensor);
 
 /**
- * As `forebay_batch_output`, for one sample: of a ragged output, say. Text comes as `uint8`.
+ * As `forebay_batch_output`, but gives one sample, which also works for a ragged output. Text comes as
+ * `uint8`.
  */
 ForebayStatus forebay_batch_sample(const ForebayBatch *batch,
                                    const char *name,
@@ -144,8 +146,8 @@ ForebayStatus forebay_batch_sample(const ForebayBatch *batch,
                                    struct DLManagedTensorVersioned **tensor);
 
 /**
- * Why the last call that failed on this thread did, in UTF-8; empty if none has. The text lasts until
- * the next one fails.
+ * The message of the last call that failed on this thread, in UTF-8; empty if none has failed. The text
+ * lasts until another call fails on this thread.
  */
 const char *forebay_last_error(void);
 
@@ -160,7 +162,7 @@ int64_t forebay_last_error_row(void);
 ForebayStatus forebay_inputs_create(ForebayInputs **inputs);
 
 /**
- * Frees the samples. It takes null.
+ * Frees the samples. `inputs` may be null.
  */
 ForebayStatus forebay_inputs_destroy(ForebayInputs *inputs);
 
@@ -189,8 +191,8 @@ ForebayStatus forebay_pipeline_create(const char *text,
                                       ForebayPipeline **pipeline);
 
 /**
- * Ends its threads. It does not wait for runs on other threads: those finish, and the last ends the
- * pipeline. Batches and tensors stay valid. It takes null.
+ * Ends the pipeline's threads. It does not wait for runs on other threads: they finish, and the last of them
+ * ends the pipeline. Batches and tensors stay valid. `pipeline` may be null.
  */
 ForebayStatus forebay_pipeline_destroy(ForebayPipeline *pipeline);
 
@@ -210,8 +212,8 @@ ForebayStatus forebay_pipeline_input_name(const ForebayPipeline *pipeline, size_
 ForebayStatus forebay_pipeline_output_name(const ForebayPipeline *pipeline, size_t index, const char **name);
 
 /**
- * Makes one batch, and sleeps until it is finished. Every input needs the same number of samples. They
- * stay as they are, and may be run again.
+ * Makes one batch, and sleeps until it is finished. Every input needs the same number of samples. The inputs
+ * are not changed, and may be run again.
  */
 ForebayStatus forebay_pipeline_run(const ForebayPipeline *pipeline,
                                    const ForebayInputs *inputs,

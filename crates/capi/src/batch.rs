@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use dlpark::ffi::DLManagedTensorVersioned;
 use forebay::{Batch, Error, Result, Tensor, TensorList, dlpack};
 
-use crate::arguments::{out, text, wrong};
+use crate::arguments::{argument_error, out, text};
 use crate::errors::{ForebayStatus, guarded};
 use crate::handles;
 
@@ -21,14 +21,14 @@ impl ForebayBatch {
     }
 }
 
-/// Lets go of the outputs. Tensors that were taken stay valid. It takes null.
+/// Releases the outputs. Tensors that were taken stay valid. `batch` may be null.
 #[unsafe(no_mangle)]
 pub extern "C" fn forebay_batch_destroy(batch: *mut ForebayBatch) -> ForebayStatus {
     handles::destroy("batch", batch)
 }
 
 /// `name` and `tensor` are null or valid.
-unsafe fn give(
+unsafe fn export_output(
     batch: *const ForebayBatch,
     name: *const c_char,
     tensor: *mut *mut DLManagedTensorVersioned,
@@ -42,8 +42,8 @@ unsafe fn give(
     })
 }
 
-/// Gives the output `name` with its samples stacked, without a copy. It is finished, so any stream may
-/// use it at once. It lasts until you call its deleter, which any thread may do at any time.
+/// Gives the output `name` with its samples stacked, without a copy. The tensor is finished, so any stream
+/// may use it at once. It lasts until you call its deleter, which any thread may do at any time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn forebay_batch_output(
     batch: *const ForebayBatch,
@@ -55,10 +55,11 @@ pub unsafe extern "C" fn forebay_batch_output(
             .map_err(|why| Error::Graph(format!("{why}; take each sample with forebay_batch_sample")))
     };
     // SAFETY: the caller vouches for the pointers.
-    unsafe { give(batch, name, tensor, stack) }
+    unsafe { export_output(batch, name, tensor, stack) }
 }
 
-/// As `forebay_batch_output`, for one sample: of a ragged output, say. Text comes as `uint8`.
+/// As `forebay_batch_output`, but gives one sample, which also works for a ragged output. Text comes as
+/// `uint8`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn forebay_batch_sample(
     batch: *const ForebayBatch,
@@ -67,9 +68,10 @@ pub unsafe extern "C" fn forebay_batch_sample(
     tensor: *mut *mut DLManagedTensorVersioned,
 ) -> ForebayStatus {
     let pick = |list: &TensorList| {
-        let outside = || wrong("row", format_args!("is {row}, but the batch has {} samples", list.len()));
+        let outside =
+            || argument_error("row", format_args!("is {row}, but the batch has {} samples", list.len()));
         (row < list.len()).then(|| list.sample(row)).ok_or_else(outside)
     };
     // SAFETY: the caller vouches for the pointers.
-    unsafe { give(batch, name, tensor, pick) }
+    unsafe { export_output(batch, name, tensor, pick) }
 }

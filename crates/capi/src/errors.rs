@@ -28,20 +28,22 @@ pub enum ForebayStatus {
 }
 
 thread_local! {
-    static LAST: RefCell<(Option<CString>, Option<u64>)> = const { RefCell::new((None, None)) };
+    static LAST_ERROR: RefCell<(Option<CString>, Option<u64>)> = const { RefCell::new((None, None)) };
 }
 
-/// C would take a NUL for the end.
+/// Makes a C string. A NUL inside the text is escaped, because C would take it for the end.
 pub(crate) fn c_text(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 
-/// Runs the body of a function of the API. No panic leaves it.
+/// Runs the body of an API function. An error or a panic becomes a status and this thread's last error.
 pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ForebayStatus {
     let Err(error) = catch_panic(body) else { return ForebayStatus::Ok };
     let row = if let Error::Sample(error) = &error { Some(error.index) } else { None };
-    // A thread that is ending has no place for it any more.
-    LAST.try_with(|last| *last.borrow_mut() = (Some(c_text(&error.to_string())), row)).unwrap_or_default();
+    // On a thread that is exiting, the thread-local may be gone already, and the message is dropped.
+    LAST_ERROR
+        .try_with(|last| *last.borrow_mut() = (Some(c_text(&error.to_string())), row))
+        .unwrap_or_default();
     match error {
         Error::Argument(_) => ForebayStatus::Argument,
         Error::Graph(_) => ForebayStatus::Graph,
@@ -53,16 +55,16 @@ pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ForebayStatus {
     }
 }
 
-/// Why the last call that failed on this thread did, in UTF-8; empty if none has. The text lasts until
-/// the next one fails.
+/// The message of the last call that failed on this thread, in UTF-8; empty if none has failed. The text
+/// lasts until another call fails on this thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn forebay_last_error() -> *const c_char {
-    let text = LAST.try_with(|last| last.borrow().0.as_ref().map(|text| text.as_ptr()));
+    let text = LAST_ERROR.try_with(|last| last.borrow().0.as_ref().map(|text| text.as_ptr()));
     text.ok().flatten().unwrap_or(c"".as_ptr())
 }
 
 /// The row of the sample that the last error is about, or -1 if it is about none.
 #[unsafe(no_mangle)]
 pub extern "C" fn forebay_last_error_row() -> i64 {
-    LAST.try_with(|last| last.borrow().1).ok().flatten().map_or(-1, |row| row as i64)
+    LAST_ERROR.try_with(|last| last.borrow().1).ok().flatten().map_or(-1, |row| row as i64)
 }

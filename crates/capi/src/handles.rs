@@ -1,5 +1,5 @@
-//! Handles are numbers that are never used twice, dressed as pointers. So one that was destroyed, or is of
-//! another kind, is an error and never a stray access.
+//! A handle is a number that is never reused, cast to a pointer. So a handle that was destroyed, or is of
+//! another type, causes an error and never a stray memory access.
 
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use forebay::Result;
 use forebay::internal::free_orphans;
 use forebay::internal::sync::Mutex;
 
-use crate::arguments::wrong;
+use crate::arguments::argument_error;
 use crate::errors::{ForebayStatus, guarded};
 
 static NEXT: AtomicUsize = AtomicUsize::new(1);
@@ -26,16 +26,18 @@ pub(crate) fn create<T: Any + Send + Sync>(value: T) -> *mut T {
 pub(crate) fn get<T: Any + Send + Sync>(name: &str, handle: *const T) -> Result<Arc<T>> {
     let found = LIVE.lock().get(&handle.addr()).cloned();
     found.and_then(|value| value.downcast().ok()).ok_or_else(|| match type_name::<T>().rsplit(':').next() {
-        Some(kind) if !handle.is_null() => wrong(name, format_args!("is no {kind}, or was destroyed")),
-        _ => wrong(name, "is null"),
+        Some(kind) if !handle.is_null() => {
+            argument_error(name, format_args!("is no {kind}, or was destroyed"))
+        }
+        _ => argument_error(name, "is null"),
     })
 }
 
-/// Like `free`, it takes null.
+/// Destroys a handle. Like `free`, it accepts null.
 pub(crate) fn destroy<T: Any + Send + Sync>(name: &str, handle: *mut T) -> ForebayStatus {
     guarded(|| {
         if !handle.is_null() {
-            // Held until the lock is free again, as dropping it may wait for threads.
+            // Keep the value until the lock is released, because dropping the value may wait for threads.
             let _value = get(name, handle)?;
             let live = &mut *LIVE.lock();
             live.remove(&handle.addr());

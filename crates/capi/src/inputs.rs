@@ -12,7 +12,7 @@ use forebay::internal::sync::Mutex;
 use forebay::internal::unknown_name;
 use forebay::{Content, DType, Error, MemoryKind, Pipeline, Result, Shortage, Spec, TensorList};
 
-use crate::arguments::{bytes, out, text, usable, wrong};
+use crate::arguments::{argument_error, bytes, check_pointer, out, text};
 use crate::errors::{ForebayStatus, guarded};
 use crate::handles;
 
@@ -36,7 +36,7 @@ impl Sample {
         Ok(Self { dtype, shape, bytes })
     }
 
-    /// What it is, if that is not what `spec` asks for.
+    /// Describes the sample for an error message, if it does not match `spec`.
     fn mismatch(&self, spec: &Spec) -> Option<String> {
         match (self.dtype, spec.content) {
             (None, Content::Numbers) => Some("bytes; use forebay_inputs_add_tensor".into()),
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn forebay_inputs_create(inputs: *mut *mut ForebayInputs) 
     })
 }
 
-/// Frees the samples. It takes null.
+/// Frees the samples. `inputs` may be null.
 #[unsafe(no_mangle)]
 pub extern "C" fn forebay_inputs_destroy(inputs: *mut ForebayInputs) -> ForebayStatus {
     handles::destroy("inputs", inputs)
@@ -126,7 +126,7 @@ pub unsafe extern "C" fn forebay_inputs_add_tensor(
 ) -> ForebayStatus {
     guarded(|| {
         // SAFETY: the caller vouches for the pointers.
-        let (name, sample) = unsafe { (text("name", name)?, copy_of(usable("tensor", tensor)?)?) };
+        let (name, sample) = unsafe { (text("name", name)?, copy_of(check_pointer("tensor", tensor)?)?) };
         handles::get("inputs", inputs)?.add(name, sample);
         Ok(())
     })
@@ -137,17 +137,21 @@ unsafe fn copy_of(tensor: *const DLManagedTensorVersioned) -> Result<Sample> {
     // SAFETY: every version of DLPack starts with its number.
     let major = unsafe { (*tensor).version.major };
     if major != 1 {
-        return Err(wrong("tensor", format_args!("is of DLPack {major}; set its version.major to 1")));
+        return Err(argument_error(
+            "tensor",
+            format_args!("is of DLPack {major}; set its version.major to 1"),
+        ));
     }
     // SAFETY: the layout is that of version 1.
     let tensor = unsafe { TensorRef::from_raw(&(*tensor).dl_tensor) };
-    let tensor = tensor.map_err(|error| wrong("tensor", format_args!("is malformed: {error}")))?;
-    let dtype = dtype_of(&tensor).ok_or_else(|| wrong("tensor", "has a dtype that Forebay lacks"))?;
+    let tensor = tensor.map_err(|error| argument_error("tensor", format_args!("is malformed: {error}")))?;
+    let dtype =
+        dtype_of(&tensor).ok_or_else(|| argument_error("tensor", "has a dtype that Forebay lacks"))?;
     if ![DLDeviceType::CPU, DLDeviceType::CUDAHOST].contains(&tensor.device().device_type) {
-        return Err(wrong("tensor", "is not in host memory; copy it there"));
+        return Err(argument_error("tensor", "is not in host memory; copy it there"));
     }
     if !is_dense(&tensor) {
-        return Err(wrong("tensor", "is not contiguous; copy it in C order"));
+        return Err(argument_error("tensor", "is not contiguous; copy it in C order"));
     }
     let start = tensor.data_ptr().cast::<u8>();
     let start = if start.is_null() { start } else { start.wrapping_add(tensor.byte_offset() as usize) };

@@ -1,7 +1,7 @@
 //! Forebay's C API, for inference servers: it runs serialized pipelines.
 //!
-//! The doc comments of what is public become include/forebay.h. Every pointer argument may be null, which
-//! is an error unless said otherwise, and must else be valid for its use during the call.
+//! include/forebay.h is generated from the public items and their doc comments. Every pointer argument must
+//! be null or valid during the call. Null gives an error unless the function's comment allows it.
 #![allow(unsafe_code, clippy::missing_safety_doc)]
 
 mod arguments;

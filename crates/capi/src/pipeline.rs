@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use forebay::internal::StoredPipeline;
 use forebay::{Pipeline, Result};
 
-use crate::arguments::{bytes, out, utf8, wrong};
+use crate::arguments::{argument_error, bytes, out, utf8};
 use crate::batch::ForebayBatch;
 use crate::errors::{ForebayStatus, c_text, guarded};
 use crate::handles;
@@ -50,15 +50,15 @@ pub unsafe extern "C" fn forebay_pipeline_create(
     })
 }
 
-/// Ends its threads. It does not wait for runs on other threads: those finish, and the last ends the
-/// pipeline. Batches and tensors stay valid. It takes null.
+/// Ends the pipeline's threads. It does not wait for runs on other threads: they finish, and the last of them
+/// ends the pipeline. Batches and tensors stay valid. `pipeline` may be null.
 #[unsafe(no_mangle)]
 pub extern "C" fn forebay_pipeline_destroy(pipeline: *mut ForebayPipeline) -> ForebayStatus {
     handles::destroy("pipeline", pipeline)
 }
 
 /// `name` is null or valid.
-unsafe fn give_name(
+unsafe fn export_name(
     pipeline: *const ForebayPipeline,
     name: *mut *const c_char,
     choose: impl FnOnce(&ForebayPipeline) -> Option<&CString>,
@@ -78,7 +78,7 @@ pub unsafe extern "C" fn forebay_pipeline_device(
     name: *mut *const c_char,
 ) -> ForebayStatus {
     // SAFETY: the caller vouches for the pointer.
-    unsafe { give_name(pipeline, name, |pipeline| Some(&pipeline.device)) }
+    unsafe { export_name(pipeline, name, |pipeline| Some(&pipeline.device)) }
 }
 
 /// Gives the name of an input, or null after the last. The text lasts as long as the pipeline.
@@ -89,7 +89,7 @@ pub unsafe extern "C" fn forebay_pipeline_input_name(
     name: *mut *const c_char,
 ) -> ForebayStatus {
     // SAFETY: the caller vouches for the pointer.
-    unsafe { give_name(pipeline, name, |pipeline| pipeline.inputs.get(index)) }
+    unsafe { export_name(pipeline, name, |pipeline| pipeline.inputs.get(index)) }
 }
 
 /// Gives the name of an output, or null after the last. The text lasts as long as the pipeline.
@@ -100,11 +100,11 @@ pub unsafe extern "C" fn forebay_pipeline_output_name(
     name: *mut *const c_char,
 ) -> ForebayStatus {
     // SAFETY: the caller vouches for the pointer.
-    unsafe { give_name(pipeline, name, |pipeline| pipeline.outputs.get(index)) }
+    unsafe { export_name(pipeline, name, |pipeline| pipeline.outputs.get(index)) }
 }
 
-/// Makes one batch, and sleeps until it is finished. Every input needs the same number of samples. They
-/// stay as they are, and may be run again.
+/// Makes one batch, and sleeps until it is finished. Every input needs the same number of samples. The inputs
+/// are not changed, and may be run again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn forebay_pipeline_run(
     pipeline: *const ForebayPipeline,
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn forebay_pipeline_run(
         let pipeline = &handles::get("pipeline", pipeline)?.pipeline;
         let lists = handles::get("inputs", inputs)?.lists(pipeline)?;
         if lists.is_empty() {
-            return Err(wrong("inputs", "has no samples; add at least one"));
+            return Err(argument_error("inputs", "has no samples; add at least one"));
         }
         *batch = handles::create(ForebayBatch::new(pipeline.run(lists)?));
         Ok(())

@@ -87,13 +87,13 @@ impl Summary {
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let opened = options.dataset.open()?;
-    // With batches of one, each error is one sample's. Many lanes hide the delay of storage.
+    // With batches of one, each error belongs to one sample. Deep prefetching hides the latency of storage.
     let builder = Loader::builder(opened.dataset.clone(), 1).device(Device::Cpu);
     // A sample's masks may take a hundred times the memory of its image.
     let builder = builder.prefetch(if opened.annotations.contains(&"masks") { 8 } else { 64 });
     let loader = builder.build(|sample| {
         let (file, decoder) = (sample.field("image")?, DecodeImage::default().max_pixels(options.max_pixels));
-        // The verdict never depends on the crop, and a small one is quicker.
+        // Whether a file decodes never depends on the crop, and decoding a small crop is quicker.
         let pixel = file.apply(decoder.clone())?.apply(CenterCrop::new(1))?;
         let label = opened.label.map(|name| sample.field(name).map(|label| ("label", label))).transpose()?;
         let annotations =
@@ -116,7 +116,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
                 bar.suspend(|| writeln!(out, "{}", printable(format!("{path}: {}", error.reason))))?;
                 bar.set_message(format!("{unusable} unusable"));
             }
-            // An outage of the storage is among these, and is no file's fault.
+            // Any other error, such as an outage of storage, is no sample's fault and ends the check.
             Err(error) => return Err(error.into()),
         }
         bar.inc(1);

@@ -11,7 +11,7 @@ use forebay::{
     Coco, Content, Dataset, Error, FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions,
 };
 
-/// The extensions that make a shard's image field, in order of preference.
+/// The extensions that count as the image of a sample in a shard, in order of preference.
 const IMAGES: &[&str] = &["jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pnm"];
 const MANIFESTS: &[&str] = &[".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".lst", ".list"];
 
@@ -44,7 +44,7 @@ pub struct Options {
 }
 
 pub struct Opened {
-    /// It has a field `image`.
+    /// The dataset, which has a field `image`.
     pub dataset: Arc<dyn Dataset>,
     /// The field of the labels, if there is one.
     pub label: Option<&'static str>,
@@ -107,7 +107,7 @@ impl Options {
                 let classes = folder.classes().to_vec();
                 Ok(Opened::new(folder, Some(classes)))
             }
-            // It has no class folders with images.
+            // The folder has no class folders with images, so open it without labels.
             Err(Error::Argument(_)) => {
                 Ok(Opened { label: None, ..Opened::new(ImageFolder::unlabelled(&self.dataset)?, None) })
             }
@@ -115,9 +115,9 @@ impl Options {
         }
     }
 
-    /// Or the manifest, if the file is JSON of another kind.
+    /// Opens a COCO file, or a manifest if the JSON turns out not to be COCO.
     fn coco(&self) -> Result<Opened> {
-        // Without the query of a URL, which may hold slashes.
+        // Cut off a URL's query before taking its parent folder, because the query may contain slashes.
         let shown = self.dataset.to_str().filter(|name| name.starts_with("http"));
         let file = shown.and_then(|url| url.split('?').next()).map_or(&*self.dataset, Path::new);
         match Coco::open(self.root.as_deref().or(file.parent()).unwrap_or(file), &self.dataset) {

@@ -1,4 +1,4 @@
-//! The `forebay` command. It is a library too only so that the Python package can run it.
+//! The `forebay` command. This crate is also a library, only so that the Python package can run the command.
 
 mod bench;
 mod check;
@@ -62,7 +62,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Soak(options) => soak::run(&options, out),
     };
     match outcome {
-        // A reader such as `head` has seen enough.
+        // A broken pipe is no failure: a reader such as `head` has seen enough.
         Err(error)
             if error
                 .downcast_ref::<io::Error>()

@@ -11,8 +11,8 @@ use forebay::{Batch, DType, Device, Loader, Pipeline, Spec};
 use crate::progress::progress_bar;
 use crate::workload::Workload;
 
-/// How often the resources are noted. The first half of the run is its warm-up.
-const NOTES: u64 = 10;
+/// How many times the resources are measured in a run. The first half of the run is its warm-up.
+const MEASUREMENTS: u64 = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,8 +23,9 @@ pub struct Options {
     images: u64,
 }
 
-/// The name of each resource, and what it may gain after the warm-up beyond a tenth. Pools hold the most
-/// that was ever needed at once, which depends a little on chance.
+/// The name of each resource, and how much it may grow after the warm-up, on top of a tenth; 0 allows no
+/// growth at all. Some slack is needed because a pool keeps the most memory that was ever in use at once,
+/// which varies with timing.
 const RESOURCES: [(&str, u64); 6] = [
     ("process MiB", 32),
     ("pinned MiB", 32),
@@ -34,10 +35,10 @@ const RESOURCES: [(&str, u64); 6] = [
     ("open files", 32),
 ];
 
-/// Those of [`RESOURCES`] that this system tells.
-type Note = [Option<u64>; RESOURCES.len()];
+/// One value for each of [`RESOURCES`], or `None` where this system does not report it.
+type Measurement = [Option<u64>; RESOURCES.len()];
 
-fn resources(loader: &Loader, backend: &dyn Backend) -> Result<Note> {
+fn resources(loader: &Loader, backend: &dyn Backend) -> Result<Measurement> {
     let (stats, status) = (loader.stats()?, std::fs::read_to_string("/proc/self/status").unwrap_or_default());
     let field = |name| {
         status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
@@ -52,23 +53,23 @@ fn resources(loader: &Loader, backend: &dyn Backend) -> Result<Note> {
     ])
 }
 
-/// The first resource whose last note lies too far above all those of the warm-up, or that rose at every
-/// note since.
-fn grown(notes: &[Note]) -> Option<String> {
-    let (warm_up, last) = (&notes[..notes.len().div_ceil(2)], notes.last()?);
+/// Describes the first resource that seems to leak: its last value is too far above its peak in the warm-up,
+/// or it is memory that has risen at every measurement since.
+fn find_growth(measurements: &[Measurement]) -> Option<String> {
+    let (warm_up, last) = (&measurements[..measurements.len().div_ceil(2)], measurements.last()?);
     RESOURCES.iter().enumerate().find_map(|(at, &(name, slack))| {
-        let (before, after) = (warm_up.iter().map(|note| note[at]).max()??, last[at]?);
+        let (before, after) = (warm_up.iter().map(|measurement| measurement[at]).max()??, last[at]?);
         let allowed = if slack == 0 { before } else { before + before / 10 + slack };
-        let since = &notes[warm_up.len() - 1..];
+        let since = &measurements[warm_up.len() - 1..];
         let is_rising = since.len() > 4 && since.windows(2).all(|pair| pair[1][at] > pair[0][at]);
         (after > allowed || (is_rising && name.ends_with("MiB")))
             .then(|| format!("{name} grew from {before} to {after} after the warm-up"))
     })
 }
 
-/// Sums each row and each column of a delivered batch where it lies, since downloading it whole would
-/// hold the loader back. A change of one level in any pixel shows in both sums.
-fn summer(device: Device) -> forebay::Result<Pipeline> {
+/// A pipeline that sums each row and each column of a batch on its device, because downloading whole batches
+/// would slow the loader down. A change of one level in any pixel shows in both sums.
+fn sum_pipeline(device: Device) -> forebay::Result<Pipeline> {
     Pipeline::builder().device(device).input("image", Spec::new(DType::F32, 3)).deliver_on_host(true).build(
         |sample| {
             let sum = |axis: i64| sample.field("image")?.apply(Reduce::new(ReduceOp::Sum).dims([axis]));
@@ -77,9 +78,9 @@ fn summer(device: Device) -> forebay::Result<Pipeline> {
     )
 }
 
-fn checksum(summer: &Pipeline, batch: &Batch) -> forebay::Result<u64> {
+fn checksum(sum_pipeline: &Pipeline, batch: &Batch) -> forebay::Result<u64> {
     let mut hasher = DefaultHasher::new();
-    for list in summer.run([("image", batch.get("image")?.clone())])?.iter().map(|(_, list)| list) {
+    for list in sum_pipeline.run([("image", batch.get("image")?.clone())])?.iter().map(|(_, list)| list) {
         hasher.write(list.stacked()?.bytes()?);
     }
     hasher.write(batch.get("label")?.to_host()?.stacked()?.bytes()?);
@@ -94,16 +95,16 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         .images
         .max(2 * forebay::Dataset::len(&files))
         .max(100 * forebay::Dataset::len(&files).min(options.workload.batch_size as u64));
-    let (loader, summer) = (options.workload.loader(files, device.clone())?, summer(device)?);
+    let (loader, sum_pipeline) = (options.workload.loader(files, device.clone())?, sum_pipeline(device)?);
     writeln!(out, "{:>12}{}", "images", RESOURCES.map(|(name, _)| format!("{name:>13}")).concat())?;
 
     let bar = progress_bar("soaking", total);
-    let (mut first_epoch, mut notes, mut images, mut compared) = (Vec::new(), Vec::new(), 0, 0);
+    let (mut first_epoch, mut measurements, mut images, mut compared) = (Vec::new(), Vec::new(), 0, 0);
     while images < total {
         loader.set_epoch(0)?;
         for (step, batch) in loader.epoch().enumerate() {
             let batch = batch?;
-            let sum = checksum(&summer, &batch)?;
+            let sum = checksum(&sum_pipeline, &batch)?;
             if let Some(&first) = first_epoch.get(step) {
                 ensure!(
                     sum == first,
@@ -115,12 +116,14 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
             }
             images += batch.len() as u64;
             bar.set_position(images);
-            if u128::from(images) * u128::from(NOTES) >= (notes.len() as u128 + 1) * u128::from(total) {
-                let note = resources(&loader, &*backend)?;
-                let cells =
-                    note.map(|value| format!("{:>13}", value.map_or("-".into(), |value| value.to_string())));
+            if u128::from(images) * u128::from(MEASUREMENTS)
+                >= (measurements.len() as u128 + 1) * u128::from(total)
+            {
+                let measurement = resources(&loader, &*backend)?;
+                let cells = measurement
+                    .map(|value| format!("{:>13}", value.map_or("-".into(), |value| value.to_string())));
                 bar.suspend(|| writeln!(out, "{images:12}{}", cells.concat()))?;
-                notes.push(note);
+                measurements.push(measurement);
             }
             if images >= total {
                 break;
@@ -128,7 +131,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         }
     }
     bar.finish_and_clear();
-    if let Some(growth) = grown(&notes) {
+    if let Some(growth) = find_growth(&measurements) {
         bail!("{growth}");
     }
     Ok(writeln!(
@@ -146,24 +149,26 @@ mod tests {
 
     #[test]
     fn growth_after_the_warm_up_is_named() {
-        let notes = |memory: [u64; 4], threads: [u64; 4]| {
-            grown(&[0, 1, 2, 3].map(|at| [Some(memory[at]), None, Some(0), None, Some(threads[at]), None]))
+        let growth = |memory: [u64; 4], threads: [u64; 4]| {
+            find_growth(
+                &[0, 1, 2, 3].map(|at| [Some(memory[at]), None, Some(0), None, Some(threads[at]), None]),
+            )
         };
-        assert_eq!(notes([100, 1000, 1010, 1020], [5, 9, 9, 9]), None);
+        assert_eq!(growth([100, 1000, 1010, 1020], [5, 9, 9, 9]), None);
         assert!(
-            notes([1000, 1100, 1200, 1300], [9; 4])
+            growth([1000, 1100, 1200, 1300], [9; 4])
                 .unwrap()
                 .starts_with("process MiB grew from 1100 to 1300")
         );
-        assert!(notes([100; 4], [40, 40, 40, 41]).unwrap().starts_with("threads grew"));
+        assert!(growth([100; 4], [40, 40, 40, 41]).unwrap().starts_with("threads grew"));
         let slow_leak =
             Vec::from_iter((1000..1010).map(|memory| [Some(memory), None, None, None, None, None]));
-        assert!(grown(&slow_leak).is_some());
+        assert!(find_growth(&slow_leak).is_some());
     }
 
     #[test]
     fn a_checksum_notices_one_level() {
-        let summer = summer(Device::Cpu).unwrap();
+        let sum_pipeline = sum_pipeline(Device::Cpu).unwrap();
         let through = Pipeline::builder().device(Device::Cpu).input("image", Spec::new(DType::F32, 3));
         let through = through.input("label", Spec::new(DType::I64, 0));
         let through = through
@@ -172,7 +177,7 @@ mod tests {
         let sum = |pixels: &[f32]| {
             let image = TensorList::from_arrays(&[(&[3, 224, 224][..], pixels)]).unwrap();
             let label = TensorList::from_arrays(&[(&[][..], &[1i64][..])]).unwrap();
-            checksum(&summer, &through.run([("image", image), ("label", label)]).unwrap()).unwrap()
+            checksum(&sum_pipeline, &through.run([("image", image), ("label", label)]).unwrap()).unwrap()
         };
         let before = sum(&pixels);
         assert_eq!(sum(&pixels), before);

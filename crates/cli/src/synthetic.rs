@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::progress::progress_bar;
 
 const PICTURES: u64 = 32;
-/// Of each picture, so that an epoch has several batches.
+/// The number of copies of each picture, so that an epoch has several batches.
 const COPIES: usize = 32;
 const SIZES: [(u16, u16); 4] = [(500, 375), (375, 500), (500, 333), (640, 427)];
 

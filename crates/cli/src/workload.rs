@@ -1,4 +1,4 @@
-//! The ImageNet job, which `bench` and `soak` run.
+//! The ImageNet workload, which `bench` and `soak` run.
 
 use std::path::PathBuf;
 
@@ -31,7 +31,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Its files, and the folder that they last as long as if they were generated.
+    /// The dataset. For generated samples, also their temporary folder, which the caller keeps for as long as
+    /// it reads them.
     pub fn files(&self) -> Result<(ImageFolder, Option<TempDir>)> {
         let generated = self.dir.is_none().then(synthetic::generate).transpose()?;
         let folder = self.dir.as_deref().or(generated.as_ref().map(AsRef::as_ref)).context("no samples")?;

@@ -1,8 +1,8 @@
 //! The traits that a device implements.
 //!
-//! A backend allocates, copies, launches kernels, and records and waits on events. It knows no
-//! operator. It validates nothing and orders nothing by itself: [`Stream`](crate::Stream) does both,
-//! once, for all backends. So it reports only what a caller cannot foresee, such as a lost device.
+//! A backend allocates, copies, launches kernels, and records and waits on events. It knows no operator.
+//! [`Stream`](crate::Stream) validates and orders all work before a backend sees it, so a backend reports
+//! only what a caller cannot foresee, such as a lost device.
 
 use std::any::Any;
 use std::fmt;
@@ -95,10 +95,12 @@ pub trait Backend: Any + Send + Sync {
     /// Opens a queue whose work may overlap that of other queues.
     fn queue(&self) -> Result<Box<dyn Queue>>;
 
-    /// Gives an event that follows all work that other libraries have submitted to the device so far.
+    /// Gives an event that passes once all work that other libraries have submitted to the device so far has
+    /// finished.
     fn fence(&self) -> Result<Box<dyn Event>>;
 
-    /// Wraps another library's memory on this device, as the source of a copy. It is not freed.
+    /// Wraps another library's memory on this device, as the source of a copy. Dropping the result does not
+    /// free the memory.
     ///
     /// # Safety
     ///
@@ -108,11 +110,11 @@ pub trait Backend: Any + Send + Sync {
         Err(Error::Device(format!("{} cannot read other libraries' memory", self.info().id)))
     }
 
-    /// Tells that the calling thread works in the background from now on, so that no library's calls
-    /// on it may disturb what the user's own thread does with the device.
+    /// Marks the calling thread as a background thread. From now on, driver calls that any library makes on
+    /// it must not disturb the user's own thread, for example by breaking a CUDA graph capture.
     fn adopt_thread(&self) {}
 
-    /// The bytes of the device's memory that all processes together take, if its driver tells.
+    /// The bytes of device memory that all processes together use, if the driver reports that.
     fn memory_taken(&self) -> Option<usize> {
         None
     }
@@ -128,23 +130,25 @@ pub trait Backend: Any + Send + Sync {
     }
 }
 
-/// A block of memory, freed on drop. It is dropped only after all work on it has passed.
+/// A block of memory, freed on drop. It is dropped only after all queued work that uses it has finished.
 ///
 /// # Safety
 ///
-/// For the host kinds, `host_ptr` must always give the same pointer, aligned to [`ALIGNMENT`], to
-/// as many initialised bytes as were asked for, which only queued copies may otherwise touch.
+/// For host memory, `host_ptr` must always give the same pointer. The pointer is aligned to [`ALIGNMENT`],
+/// and points to as many initialised bytes as were asked for. The backend touches those bytes only in queued
+/// copies.
 #[allow(unsafe_code)]
 pub unsafe trait Allocation: Any + Send + Sync {
     /// The memory, for the host to use as `access` says; `None` for device memory.
     fn host_ptr(&self, access: Access) -> Option<NonNull<u8>>;
 
-    /// The address that other libraries know device memory by, if there is one.
+    /// The raw address of device memory, to hand to other libraries, if the backend has addresses.
     fn device_address(&self) -> Option<u64> {
         None
     }
 
-    /// Tells that a pool is handing the block to a new owner. Checking backends poison it.
+    /// Called when a pool hands the block to a new owner. A backend for tests overwrites the block here, to
+    /// expose reads of stale data.
     fn on_reuse(&self) {}
 }
 
@@ -177,7 +181,7 @@ pub struct Launch<'a> {
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
-    /// What [`Queue::time_as`] was given.
+    /// The tag that [`Queue::time_as`] had set when the work was queued.
     pub tag: usize,
     /// The kernel's name, or "copy".
     pub what: &'static str,
@@ -192,8 +196,9 @@ pub trait Queue: Any + Send {
     ///
     /// # Safety
     ///
-    /// Both allocations come from this backend and contain the regions. Until the copy has passed
-    /// they stay alive, nothing unordered writes `from`, and nothing unordered touches `to`.
+    /// Both allocations come from this backend and contain the regions. They stay alive until the copy has
+    /// finished. Any other write to `from`, and any other access to `to`, is ordered before or after the
+    /// copy.
     unsafe fn copy(&mut self, from: &dyn Allocation, to: &dyn Allocation, regions: &[Region]) -> Result<()>;
 
     /// Queues a kernel.
@@ -203,13 +208,14 @@ pub trait Queue: Any + Send {
     /// As for [`copy`](Self::copy), for every binding.
     unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<()>;
 
-    /// Gives an event that follows everything queued so far.
+    /// Gives an event that passes once everything queued so far has finished.
     fn record(&mut self) -> Result<Box<dyn Event>>;
 
-    /// Makes later work on this queue follow an event of this backend. The host does not wait.
+    /// Makes later work on this queue wait for an event of this backend. The host does not wait.
     fn wait(&mut self, event: &dyn Event) -> Result<()>;
 
-    /// Measures the work that is queued from now on, as far as the device can, or stops doing so.
+    /// Times the work that is queued from now on, where the device can, and labels the timings with the tag.
+    /// `None` stops timing.
     #[doc(hidden)]
     fn time_as(&mut self, _tag: Option<usize>) {}
 
@@ -219,13 +225,14 @@ pub trait Queue: Any + Send {
         Ok(Vec::new())
     }
 
-    /// The handle that other libraries know the queue by, if there is one.
+    /// The queue's native handle, such as a `CUstream`, to hand to other libraries.
     fn handle(&self) -> Option<u64> {
         None
     }
 }
 
-/// A point in a queue's work. Dropping it must not call the driver.
+/// A point in a queue's work. The event has "passed" once all work before that point has finished. Dropping
+/// an event must not call the driver.
 pub trait Event: Any + Send + Sync {
     /// Whether the work before the event has finished.
     fn has_passed(&self) -> Result<bool>;

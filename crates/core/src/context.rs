@@ -72,7 +72,8 @@ impl<'a> Context<'a> {
         &self.parts[0]
     }
 
-    /// Allocates output `port` of a host operator: pinned if the GPU will read it, else pageable.
+    /// Allocates output `port` of a host operator: in pinned memory if the GPU will read the output, else in
+    /// pageable memory.
     pub fn host_output(&self, port: usize, shapes: impl Into<Arc<Shapes>>) -> Result<TensorListMut> {
         let (spec, kind) = &self.outputs[port];
         TensorListMut::new(spec.clone(), shapes, |len| self.batch.memory.allocate(*kind, len))
@@ -88,8 +89,8 @@ impl<'a> Context<'a> {
         TensorListMut::new(self.output_spec(port).clone(), shapes, |len| stream.allocate(len))
     }
 
-    /// Runs `work` in the pool of CPU workers, which rayon's parallel iterators then use. It must
-    /// not block: no storage, no locks held for long, no waiting for the device.
+    /// Runs `work` in the pool of CPU workers, which rayon's parallel iterators then use. `work` must not
+    /// block: no storage, no locks held for long, no waiting for the device.
     pub fn parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.batch.workers.install(work)
     }
@@ -99,18 +100,21 @@ impl<'a> Context<'a> {
         self.rng_of(0, row)
     }
 
-    /// A fused operator has one part for each operator that it replaces, so that it draws what they would
-    /// have drawn. Any other operator has only part 0.
+    /// The random values of sample `row` for one part of the operator. A fused operator has a part for each
+    /// operator that it replaces, so that fusing does not change the draws. Any other operator has only part
+    /// 0.
     #[doc(hidden)]
     pub fn rng_of(&self, part: usize, row: usize) -> Rng {
         Rng::new(self.batch.seed, self.batch.epoch, self.samples[row].position, self.parts[part].random_key())
     }
 
-    /// The error for sample `row` failing.
+    /// Makes the error that says that sample `row` failed.
     pub fn sample_error(&self, row: usize, reason: impl Into<String>) -> Error {
         self.sample_error_of(0, row, reason)
     }
 
+    /// As [`sample_error`](Self::sample_error), naming one part of a fused operator; see
+    /// [`rng_of`](Self::rng_of).
     #[doc(hidden)]
     pub fn sample_error_of(&self, part: usize, row: usize, reason: impl Into<String>) -> Error {
         let sample = self.samples[row];
@@ -130,15 +134,16 @@ impl<'a> Context<'a> {
         self.batch.rejections.is_some()
     }
 
-    /// Where bad samples are replaced, notes the failure of one and lets the operator go on, with
-    /// anything at all in that row. Otherwise, and for any other error, gives it back.
+    /// Reports that one sample failed. If bad samples are replaced, this records the failure and gives `Ok`,
+    /// and the operator may leave anything at all in that sample's row. If they are not replaced, or the
+    /// error is not about one sample, this gives the error back.
     ///
     /// Returning the error is correct too, but the operator then runs again on the other samples.
     pub fn reject(&self, error: Error) -> Result<()> {
         Rejections::note(self.batch.rejections.as_ref(), error)
     }
 
-    /// Adds to a statistic. It is counted when the batch is delivered.
+    /// Adds to a counter of the statistics. The amount shows there once the batch is delivered.
     #[doc(hidden)]
     pub fn count(&self, name: &'static str, amount: usize) {
         *self.batch.counters.lock().entry(name).or_default() += amount as u64;

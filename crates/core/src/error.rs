@@ -56,7 +56,7 @@ pub enum Error {
         place: String,
         /// What the code raised.
         source: Box<dyn std::error::Error + Send + Sync>,
-        /// The sample that it ran on, if it was one. A loader may then replace that sample.
+        /// The sample that the code ran on, if it ran on a single one. A loader may then replace that sample.
         sample: Option<SampleId>,
     },
     /// A panic or a broken invariant: a bug in Forebay or in a custom operator.
@@ -65,8 +65,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Wraps an error of your own code, which ran in `place`. If it is about one sample, a loader may
-    /// replace that.
+    /// Wraps an error of your own code, which ran in `place`. If the error is about one sample, name the
+    /// sample, so that a loader can replace it.
     pub fn external(
         place: impl Into<String>,
         source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
@@ -80,7 +80,7 @@ impl Error {
         Self::Listing { path: path.into(), source }
     }
 
-    /// The position in its epoch of the one sample that failed, if that is what happened.
+    /// If the error is about one sample, that sample's position in the epoch.
     #[doc(hidden)]
     pub fn position(&self) -> Option<u64> {
         match self {
@@ -90,7 +90,8 @@ impl Error {
         }
     }
 
-    /// Names the operator that was running, unless the error already does or has no use for it.
+    /// Prefixes a graph, device or internal error with the operator that was running. Other errors stay as
+    /// they are.
     #[must_use]
     #[doc(hidden)]
     pub fn during(self, origin: &Origin) -> Self {
@@ -118,21 +119,22 @@ pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 pub struct Shortage {
     /// The kind of memory that ran out.
     pub kind: MemoryKind,
-    /// The bytes in use when the allocation failed, and those that it asked for.
+    /// The bytes in use when the allocation failed, plus the bytes that the allocation asked for.
     pub needed: usize,
-    /// The part of them that delivered batches take, where a loader has found that out.
+    /// The part of `needed` that is taken by batches which the user still holds. A loader learns it by
+    /// retrying the batch alone.
     pub held: Option<usize>,
-    /// The `memory_limit`, if it was that and not the system which refused.
+    /// The `memory_limit`, if the allocation would have exceeded it. `None` if the system itself had no room.
     pub limit: Option<usize>,
 }
 
 impl Shortage {
-    /// The system refused `needed` bytes.
+    /// The shortage when the system has no room for `needed` bytes.
     pub fn of(kind: MemoryKind, needed: usize) -> Self {
         Self { kind, needed, held: None, limit: None }
     }
 
-    /// Whether dropping batches cannot help.
+    /// Whether one batch alone exceeds `memory_limit`, so that dropping other batches cannot help.
     pub fn is_hopeless(&self) -> bool {
         self.held.zip(self.limit).is_some_and(|(held, limit)| self.needed.saturating_sub(held) > limit)
     }
@@ -195,11 +197,12 @@ impl fmt::Display for SampleError {
     }
 }
 
-/// Text with its control characters escaped, so that a file's name cannot steer a terminal or forge a line.
+/// Text with its control characters escaped, so that a file name cannot send commands to a terminal or fake a
+/// line of output.
 pub fn printable(text: impl fmt::Display) -> String {
     let mut escaped = String::new();
     for character in text.to_string().chars() {
-        // Besides the controls proper, those that break a line or turn the direction of what follows.
+        // The ranges are Unicode's line separators and its overrides of text direction.
         if character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
             escaped.extend(character.escape_default());
         } else {
@@ -209,7 +212,7 @@ pub fn printable(text: impl fmt::Display) -> String {
     escaped
 }
 
-/// Describes a name that is not among `known`: lists them, and suggests the nearest.
+/// The message for a name that is not among `known`. It lists the known names, and suggests the nearest.
 pub fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let mut listed: Vec<String> = known.iter().take(20).map(|name| format!("{name:?}")).collect();

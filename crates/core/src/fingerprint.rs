@@ -2,8 +2,8 @@
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-/// Hashes numbers and byte strings alike on every machine. Saved states hold the result, so neither
-/// this hash nor what a dataset feeds it may change.
+/// Hashes numbers and byte strings, with the same result on every machine. Saved loader states hold the
+/// result, so neither this hash nor what a dataset adds to it may change.
 #[derive(Clone, Default)]
 pub struct Fingerprint(Xxh3Default);
 
@@ -14,7 +14,7 @@ impl Fingerprint {
         self
     }
 
-    /// Adds a byte string with its length, so that neighbours cannot run together.
+    /// Adds a byte string with its length, so that "ab", "c" and "a", "bc" hash differently.
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.number(bytes.len() as u64).0.update(bytes);
         self

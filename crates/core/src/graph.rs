@@ -24,7 +24,8 @@ pub struct Origin {
     pub operator: String,
     /// The file and line of the call; empty when unknown.
     pub location: String,
-    /// What keys the node's random values: `key=...`, or the name and an ordinal such as `resize#0`.
+    /// The key of the node's random values: `key=...` if the user gave one, else the operator's name and an
+    /// ordinal, such as `resize#0`.
     pub key: String,
 }
 
@@ -35,6 +36,7 @@ impl Origin {
         self.key.strip_prefix("key=")
     }
 
+    /// The key as a number. An explicit key such as `resize#0` gives the same number as that default key.
     pub(crate) fn random_key(&self) -> u64 {
         key_of(self.explicit_key().filter(|key| key.contains('#')).unwrap_or(&self.key))
     }
@@ -47,14 +49,14 @@ impl fmt::Display for Origin {
     }
 }
 
-/// The user's side of a call that adds a node.
+/// What the user's code says about a call that adds a node.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Call {
     /// The file and line of the call.
     pub location: String,
-    /// A key for the node's random values. Nodes with the same key draw the same values, and a key such
-    /// as `resize#0` is that of the node which has it by default.
+    /// A key for the node's random values. Nodes with the same key draw the same values. A key such as
+    /// `resize#0` shares the draws of the node whose default key that is.
     pub key: Option<String>,
 }
 
@@ -97,15 +99,15 @@ pub enum Action {
     Apply(Arc<dyn Operator>),
     /// Gives its input on this side.
     Move(Side),
-    /// Sorts the samples into two [`Arm`]s by its input, a boolean scalar, which it passes on.
+    /// Splits the samples into two [`Arm`]s by a boolean scalar, which is both the input and the output.
     Branch,
     /// Takes the output of a [`Branch`](Self::Branch) and a value from each of its arms, the true
     /// one first, and puts the samples back in order.
     Merge,
 }
 
-/// The samples for which a conditional's predicate is `when`. A node in an arm runs on those alone,
-/// and sees only them in the values that it reads from outside.
+/// One side of a conditional: the samples for which its predicate is `when`. A node in an arm runs only on
+/// those samples, and sees only their rows of the values that it reads from outside the arm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Arm {
     /// The index of the [`Action::Branch`] node.
@@ -126,7 +128,7 @@ pub struct Node {
     pub outputs: Vec<Spec>,
     /// The call that made it.
     pub origin: Origin,
-    /// The innermost arm that it is in.
+    /// The innermost arm that the node is in.
     pub arm: Option<Arm>,
 }
 
@@ -142,17 +144,18 @@ pub struct Output {
     pub ragged: bool,
 }
 
-/// A transform, written for one sample. Nodes are checked as they are added, and only read earlier
-/// ones, so a graph is always well typed and free of cycles.
+/// A transform, written for one sample. Nodes are checked as they are added, and read only earlier nodes, so
+/// a graph is always well typed and free of cycles.
 #[derive(Clone, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
     outputs: Vec<Output>,
+    /// How many nodes each operator has so far, which numbers the default keys.
     ordinals: HashMap<String, usize>,
     /// The arm that new nodes go into.
     arm: Option<Arm>,
-    /// Whether an operator or an output has boxes, masks or keypoints. A field that is only declared does
-    /// not count.
+    /// Whether any operator or output uses boxes, masks or keypoints. A field that is declared but unused
+    /// does not count.
     has_annotations: bool,
 }
 
@@ -172,7 +175,7 @@ impl Graph {
     /// How deep conditionals may nest.
     pub const MAX_NESTING: usize = 64;
 
-    /// The nodes, each after those that it reads.
+    /// The nodes. Each comes after the nodes that it reads.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -264,7 +267,8 @@ impl Graph {
         Ok(values)
     }
 
-    /// The first annotation that is used adapts the operators so far; see [`Operator::beside_annotations`].
+    /// When `value` is the first annotation to be used, adapts the operators that were added before it; see
+    /// [`Operator::beside_annotations`].
     fn note_use(&mut self, value: ValueId) {
         let spec = &self.nodes[value.node].outputs[value.port];
         let is_annotation = spec.pixels == Pixels::Indices
@@ -302,7 +306,7 @@ impl Graph {
         Ok([true, false].map(|when| Arm { branch, when }))
     }
 
-    /// Makes new nodes go into `arm`, and gives the arm that they went into before.
+    /// Makes new nodes go into `arm`, and gives the previous arm.
     pub fn enter(&mut self, arm: Option<Arm>) -> Result<Option<Arm>> {
         arm.map(|arm| self.branch_node(arm.branch)).transpose()?;
         Ok(std::mem::replace(&mut self.arm, arm))
@@ -325,7 +329,8 @@ impl Graph {
                 "{origin}: the branches must give the same type, but the true one gives {a} and the false one {b}"
             )));
         }
-        // The other arm is often a stand-in, such as zeros for a missing mask, so the stricter one holds.
+        // One arm often gives a placeholder, such as zeros for a missing mask, so the stricter meaning of the
+        // pixels wins.
         let spec = Spec { pixels: a.pixels.max(b.pixels), ..if a.layout.is_some() { a } else { b }.clone() };
         let origin = self.origin("merge", Call::at(&origin.location));
         Ok(self.push(
@@ -344,7 +349,7 @@ impl Graph {
     /// Delivers `value` under `name`. Its samples must have one shape, unless it is `ragged`, text,
     /// encoded files or an annotation.
     pub fn output(&mut self, name: impl Into<String>, value: ValueId, ragged: bool) -> Result<()> {
-        let (name, ragged) = (name.into(), ragged | self.spec_in(value, None)?.is_listed());
+        let (name, ragged) = (name.into(), ragged | self.spec_in(value, None)?.is_always_ragged());
         if self.outputs.iter().any(|output| output.name == name) {
             return Err(Error::Graph(format!("two outputs are named {name:?}")));
         }
@@ -377,8 +382,9 @@ impl Graph {
     }
 }
 
-/// What an operator's results inherit: the meaning that all its data with rows and columns share. So
-/// `mask - 1` is still indices, and `image * mask` is not. Booleans only select, and count only alone.
+/// The meaning of pixels that an operator's results inherit: the one that all its data inputs of two or more
+/// axes share, else plain levels. So `mask - 1` is still indices, and `image * mask` is not. Boolean inputs
+/// only select pixels, so they count only if there are no other inputs.
 fn shared_pixels(inputs: &[&Spec], roles: &[Role]) -> Option<Pixels> {
     let planes = inputs.iter().zip(roles).filter(|(spec, role)| **role == Role::Data && spec.ndim >= 2);
     let (flags, values): (Vec<&Spec>, _) =

@@ -63,7 +63,8 @@ unsafe impl Sync for HostAllocation {}
 impl HostAllocation {
     /// Allocates `bytes`, or gives `None` when there is no room.
     pub fn new(bytes: usize) -> Option<Self> {
-        // Aligned by hand: with a small alignment the allocator maps zero pages and touches none.
+        // `host_ptr` aligns the pointer. If the layout asked for the alignment, the allocator would zero the
+        // memory by writing to it, instead of mapping untouched zero pages.
         let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
         // SAFETY: the layout's size is not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;

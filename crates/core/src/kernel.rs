@@ -14,15 +14,17 @@ pub enum Access {
 
 /// A GPU kernel: its code for each backend, and the buffers that it may touch.
 ///
-/// It is launched as a row of thread blocks, called tiles. Parameters and descriptors hold offsets
-/// into bindings, never addresses. A kernel must end, and stay within its bindings, whatever the data.
+/// A kernel is launched as a one-dimensional grid of thread blocks, called tiles. Parameters and descriptors
+/// hold offsets into bindings, never addresses. A kernel must end, and stay within its bindings, whatever the
+/// data.
 ///
 /// The CUDA entry point takes one pointer for each binding, then the parameter block by value if that
 /// is not empty.
 ///
-/// The WGSL has a plain function of the kernel's name, which takes the tile and the thread in it, both
-/// `u32`. The bindings are storage buffers from `@group(0) @binding(0)` on, each widened to whole words,
-/// and the parameter block is the uniform at `@binding(8)`. Workgroup memory starts undefined.
+/// The WGSL has a plain function with the kernel's name, which takes the index of the tile and of the thread
+/// within the tile, both `u32`. The bindings are storage buffers, numbered from `@group(0) @binding(0)` and
+/// each widened to whole words. The parameter block is the uniform at `@binding(8)`. Workgroup memory starts
+/// undefined.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Kernel {
@@ -32,11 +34,12 @@ pub struct Kernel {
     pub threads: u32,
     /// How each binding is used.
     pub bindings: &'static [Access],
-    /// Plain Rust that has the effect of a whole launch.
+    /// The kernel's twin: plain Rust that has the same effect as a whole launch. Tests run it in place of a
+    /// GPU.
     pub twin: fn(Twin<'_>),
     /// Private, so that safe code cannot set it.
     ptx: Option<&'static str>,
-    /// The parts of the WGSL module, which are joined.
+    /// The source of the WGSL module, in parts that are concatenated.
     pub wgsl: &'static [&'static str],
 }
 
@@ -44,7 +47,8 @@ impl Kernel {
     /// The most bindings that a kernel may have, which is WebGPU's default limit.
     pub const MAX_BINDINGS: usize = 8;
 
-    /// A kernel that has only its twin so far.
+    /// A kernel with only its Rust twin. [`with_ptx`](Self::with_ptx) and [`with_wgsl`](Self::with_wgsl) add
+    /// the GPU code.
     pub const fn new(
         name: &'static str,
         threads: u32,
@@ -64,9 +68,9 @@ impl Kernel {
     /// launch it touches no global memory but its bindings, and writes only those declared
     /// [`Access::Write`].
     ///
-    /// [`Stream::launch`](crate::Stream::launch) checks the bindings, but not what the tiles, the parameter
-    /// block and any descriptors mean. If the code trusts those, keep the kernel private to the code that
-    /// computes them.
+    /// [`Stream::launch`](crate::Stream::launch) checks the bindings, but not the number of tiles, the
+    /// parameter block or any descriptors. If the PTX relies on those being right, keep the kernel private to
+    /// the code that computes them.
     #[must_use]
     pub const unsafe fn with_ptx(self, ptx: &'static str) -> Self {
         Self { ptx: Some(ptx), ..self }
@@ -118,7 +122,9 @@ impl<'a> Twin<'a> {
     /// Takes the next binding. Panics unless it is declared [`Access::Read`].
     pub fn read<T: Pod>(&mut self) -> &'a [T] {
         match self.bindings.next() {
-            Some(TwinBinding::Read(bytes)) => bytemuck::cast_slice(&bytes[..whole::<T>(bytes.len())]),
+            Some(TwinBinding::Read(bytes)) => {
+                bytemuck::cast_slice(&bytes[..whole_elements::<T>(bytes.len())])
+            }
             _ => panic!("the twin reads a binding that its kernel does not declare as read"),
         }
     }
@@ -127,7 +133,7 @@ impl<'a> Twin<'a> {
     pub fn write<T: Pod>(&mut self) -> &'a mut [T] {
         match self.bindings.next() {
             Some(TwinBinding::Write(bytes)) => {
-                let len = whole::<T>(bytes.len());
+                let len = whole_elements::<T>(bytes.len());
                 bytemuck::cast_slice_mut(&mut bytes[..len])
             }
             _ => panic!("the twin writes a binding that its kernel does not declare as written"),
@@ -135,6 +141,7 @@ impl<'a> Twin<'a> {
     }
 }
 
-fn whole<T>(bytes: usize) -> usize {
+/// Rounds `bytes` down to a whole number of elements.
+fn whole_elements<T>(bytes: usize) -> usize {
     bytes - bytes % size_of::<T>()
 }

@@ -9,13 +9,15 @@ use crate::{Context, Error, Result, Shapes, Spec, Stream, TensorList};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Role {
-    /// The data to work on. The operator runs where its data is, and finds all of it there.
+    /// The data to work on. The operator runs where its data is, and the planner brings all data inputs to
+    /// that side.
     Data,
-    /// Data that the operator parses on the host, and uploads itself when it runs on the GPU.
+    /// Data that the operator parses on the host. When the operator runs on the GPU, it uploads the data
+    /// itself.
     Encoded,
     /// A parameter. It is on the host wherever the operator runs, and never decides placement.
     Argument,
-    /// Only the shapes. The edge causes no wait and no copy, and keeps no buffer alive.
+    /// Only the shapes are read. Such an input causes no wait and no copy, and keeps no buffer alive.
     Metadata,
 }
 
@@ -27,7 +29,7 @@ pub enum Placement {
     Host,
     /// On the GPU when one of its data inputs is there, else on the host.
     WithData,
-    /// On the GPU when there is one, unless its data was marked for the CPU.
+    /// On the GPU when there is one, unless the user kept the data on the host with `.cpu()`.
     PreferGpu,
     /// On the GPU whenever there is one.
     Gpu,
@@ -41,13 +43,13 @@ pub struct Schema {
     pub inputs: Vec<Role>,
     /// Where the operator can run.
     pub placement: Placement,
-    /// Whether its one output shares the memory of its data inputs, whose bytes it never reads.
-    /// Such an operator is run by [`Operator::run_host`] wherever the data is.
+    /// Whether the operator is a view: its one output shares the memory of its data inputs, whose bytes it
+    /// never reads. A view is run by [`Operator::run_host`] wherever the data is.
     pub passes_through: bool,
-    /// Whether it may wait for the GPU itself, to read a status back. Plans say so.
+    /// Whether the operator itself may wait for the GPU, to read a status back. `explain()` shows this.
     pub waits: bool,
-    /// Whether its results depend on nothing but its inputs and its random values. Otherwise no
-    /// batch is made before its epoch has begun.
+    /// Whether the results depend on nothing but the inputs and the random values. If not, a loader does not
+    /// prefetch into the next epoch.
     pub pure: bool,
 }
 
@@ -109,7 +111,8 @@ impl Input {
     }
 }
 
-/// A step of a graph. It holds no state between batches, and runs on several at the same time.
+/// A step of a graph. An operator holds no state between batches, and runs on several batches at the same
+/// time.
 pub trait Operator: Any + Send + Sync {
     /// The name in plans and errors. It also keys the operator's random values.
     fn name(&self) -> &str;
@@ -126,8 +129,8 @@ pub trait Operator: Any + Send + Sync {
         None
     }
 
-    /// The operator that takes this one's place in a graph with boxes, masks or keypoints, if that is
-    /// another. It has the same name, schema and types.
+    /// The operator to use instead of this one in a graph that has boxes, masks or keypoints, if it differs.
+    /// The replacement has the same name, schema and types.
     #[doc(hidden)]
     fn beside_annotations(&self) -> Option<Arc<dyn Operator>> {
         None

@@ -1,7 +1,7 @@
 //! Counter-based randomness: a draw depends on its coordinates and on nothing else.
 //!
-//! Saved runs resume with the same samples and pixels only while this file's results stay as they
-//! are, so golden tests freeze them.
+//! A saved run resumes with the same samples and pixels only as long as this file's results never change, so
+//! golden tests freeze them.
 
 /// Philox 4x32 with 10 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3").
 pub fn philox(key: u64, counter: [u64; 2]) -> [u64; 2] {

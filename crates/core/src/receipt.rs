@@ -1,4 +1,4 @@
-//! Putting off a loader's progress until its batch has reached the user.
+//! Deferring the update of a loader's position until the batch has reached the user.
 
 use std::cell::RefCell;
 
@@ -6,13 +6,14 @@ type Action = Box<dyn FnOnce() + Send + Sync>;
 
 thread_local! {
     /// On a prefetching thread: the receipt for the item that it is fetching.
-    static OPEN: RefCell<Option<Receipt>> = const { RefCell::new(None) };
+    static COLLECTING: RefCell<Option<Receipt>> = const { RefCell::new(None) };
 }
 
-/// What is due once the user has an item that a prefetching thread fetched.
+/// The actions to run once the user has an item that a prefetching thread fetched.
 ///
-/// A loader's saved position must not pass a batch that still waits in a wrapper's queue. So the
-/// update travels with whatever item the batch became, through any code and any number of wrappers.
+/// A loader's saved position must not move past a batch that still waits in a wrapper's queue. So the
+/// prefetching thread collects the update in a receipt, which is queued with the next item that the thread
+/// yields. That works whatever code turned the batch into the item, and through any number of wrappers.
 #[derive(Default)]
 #[must_use]
 pub struct Receipt(Vec<Action>);
@@ -23,24 +24,28 @@ impl Receipt {
         Self(vec![Box::new(action)]).confirm();
     }
 
-    /// Marks the calling thread as a prefetching one.
+    /// Marks the calling thread as a prefetching thread, whose actions are collected from now on instead of
+    /// run.
     pub fn defer_on_this_thread() {
-        OPEN.set(Some(Self::default()));
+        COLLECTING.set(Some(Self::default()));
     }
 
-    /// Gives what this thread has put off since the last call.
+    /// Takes the actions that this thread has deferred since the last call.
     pub fn collect() -> Self {
-        OPEN.with_borrow_mut(|open| open.as_mut().map(std::mem::take)).unwrap_or_default()
+        COLLECTING.with_borrow_mut(|collecting| collecting.as_mut().map(std::mem::take)).unwrap_or_default()
     }
 
-    /// Whether nothing is due.
+    /// Whether there are no actions.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Says that the calling thread has taken the item.
+    /// Reports that the calling thread has taken the item. This runs the actions, or on a prefetching thread
+    /// adds them to that thread's own receipt.
     pub fn confirm(mut self) {
-        OPEN.with_borrow_mut(|open| open.as_mut().map(|open| open.0.append(&mut self.0)));
+        COLLECTING.with_borrow_mut(|collecting| {
+            collecting.as_mut().map(|collecting| collecting.0.append(&mut self.0))
+        });
         self.0.into_iter().for_each(|action| action());
     }
 }

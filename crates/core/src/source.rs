@@ -12,7 +12,7 @@ use rayon::ThreadPool;
 use crate::sync::Mutex;
 use crate::{Error, Memory, MemoryKind, Result, SampleError, Spec, TensorList};
 
-/// Which sample takes a place in a batch.
+/// Identifies the sample in one row of a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SampleId {
@@ -30,26 +30,28 @@ impl SampleId {
         Self { index, position, valid: true }
     }
 
-    /// Another sample in the same place.
+    /// Another sample at the same position of the epoch.
     #[must_use]
     #[doc(hidden)]
     pub fn with_index(self, index: u64) -> Self {
         Self { index, ..self }
     }
 
-    /// The same, marked as padding or as a stand-in.
+    /// The same sample, marked as padding or as a stand-in for a bad sample.
     #[must_use]
     pub fn invalid(self) -> Self {
         Self { valid: false, ..self }
     }
 }
 
-/// The failures of single samples in a running step, where such samples are replaced.
+/// Collects the errors of single samples during a step, when bad samples are replaced.
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Rejections(Mutex<Vec<Error>>);
 
 impl Rejections {
+    /// Records an error that is about one sample. Gives any other error back, and every error if there are no
+    /// `rejections`.
     pub fn note(rejections: Option<&Self>, error: Error) -> Result<()> {
         let Some(rejections) = rejections.filter(|_| error.position().is_some()) else { return Err(error) };
         rejections.0.lock().push(error);
@@ -106,7 +108,7 @@ impl ClassNames {
 pub struct Request<'a> {
     /// The samples, in order.
     pub samples: &'a [SampleId],
-    /// The fields that the graph uses, and the memory that suits each best.
+    /// The fields that the graph uses, each with the kind of memory that it is best read into.
     pub fields: &'a [(&'a str, MemoryKind)],
     /// The pools to allocate from.
     pub memory: &'a Memory,
@@ -115,8 +117,8 @@ pub struct Request<'a> {
     pub readers: &'a ThreadPool,
     #[doc(hidden)]
     pub rejections: Option<&'a Rejections>,
-    /// Whether anyone still waits for the batch. A read that may take long gives up with
-    /// [`Error::Closed`] once nobody does.
+    /// Whether anyone still waits for the batch. A long read should check this, and give up with
+    /// [`Error::Closed`] once it is false.
     #[doc(hidden)]
     pub is_wanted: &'a (dyn Fn() -> bool + Sync),
 }
@@ -138,11 +140,11 @@ impl<'a> Request<'a> {
         Rejections::note(self.rejections, error)
     }
 
-    /// Calls `read` with each row and its sample on the readers. Gives the results, or the error of
-    /// the first row that has one. A row that is [rejected](Self::reject) gets the default.
+    /// Calls `read` with each row and its sample, on the reader threads. Gives the results, or the error of
+    /// the first row that failed. A row that is [rejected](Self::reject) gets `T::default()`.
     ///
-    /// Not a parallel iterator, whose threads take on other batches' work while they wait: a sample
-    /// that blocks would then hold back an earlier batch.
+    /// This does not use a parallel iterator, because a rayon thread that waits takes on other batches' work.
+    /// A later batch's sample that blocks could then hold back an earlier batch.
     pub fn read_each<T: Default + Send>(
         &self,
         read: impl Fn(usize, SampleId) -> Result<T> + Sync,
@@ -185,8 +187,8 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
-    /// The height and width that a sample's annotations are for. Decoding an image of another size fails.
-    /// `[0, 0]` says that the sample has annotations, but for a size that is unknown.
+    /// The height and width of the image that a sample's annotations were made for. Decoding an image of
+    /// another size fails. `[0, 0]` means that the sample has annotations, but the size is unknown.
     fn stated_size(&self, _index: u64) -> Option<[usize; 2]> {
         None
     }
@@ -210,20 +212,21 @@ pub trait Dataset: Source {
     /// The fields of every sample. A loader adds `index` and `valid`.
     fn fields(&self) -> Vec<Field>;
 
-    /// Whether a sample is the same whenever it is read. Otherwise none is read before its epoch
-    /// has begun.
+    /// Whether a sample is the same whenever it is read. If not, a loader does not prefetch into the next
+    /// epoch.
     fn is_pure(&self) -> bool {
         true
     }
 
-    /// For a dataset that is drawn from with replacement: how often sample `index` comes, where 1 is
-    /// once an epoch. It is given for all samples or for none.
+    /// For a dataset that is sampled with replacement: how often sample `index` is drawn on average, where 1
+    /// is once an epoch. Either all samples have a weight or none has.
     fn weight(&self, _index: u64) -> Option<f64> {
         None
     }
 
     /// A hash of which samples there are and of their order, but not of where they are stored. A loader
-    /// refuses a saved state whose dataset had another. By default only the lengths are compared.
+    /// refuses a saved state that has another fingerprint. By default only the datasets' lengths are
+    /// compared.
     fn fingerprint(&self) -> u64 {
         0
     }
@@ -245,14 +248,15 @@ pub trait Dataset: Source {
         None
     }
 
-    /// For a dataset that is made of others: its list of those. A dataset made of this one copies the
+    /// For a subset or a concatenation: the list of its parts. A dataset that is built on this one copies the
     /// list, so that nesting adds no depth.
     #[doc(hidden)]
     fn combination(&self) -> Option<&dyn Any> {
         None
     }
 
-    /// Equal for all handles to one dataset, which can then be read or hashed once for all of them.
+    /// Identifies the dataset behind any number of `Arc`s, so that a dataset which is used twice is read or
+    /// hashed only once.
     #[doc(hidden)]
     fn address(&self) -> usize {
         std::ptr::from_ref(self).addr()

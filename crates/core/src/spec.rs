@@ -16,16 +16,17 @@ pub enum Content {
     Text,
 }
 
-/// What the pixels of an image mean, which decides how they may be mixed with their neighbours.
+/// What the pixels of an image mean, which decides how they may be interpolated. Later variants are stricter.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pixels {
-    /// Each channel is a quantity of its own. This is also what is assumed of any other array.
+    /// Each channel is an independent quantity, such as brightness. Arrays that are not images count as this
+    /// too.
     #[default]
     Levels,
     /// The last of four channels is the opacity of the other three.
     Rgba,
-    /// Ids, such as classes, with nothing in between them.
+    /// Ids, such as classes, which must never be interpolated.
     Indices,
 }
 
@@ -75,8 +76,8 @@ impl Spec {
         self.layout.as_ref().is_some_and(|layout| layout.trim_end_matches('L') == Self::LABELS)
     }
 
-    /// Whether a batch always holds the value as a list.
-    pub(crate) fn is_listed(&self) -> bool {
+    /// Whether the value is always delivered as a list of samples, even when their shapes are equal.
+    pub(crate) fn is_always_ragged(&self) -> bool {
         !self.is_numeric()
             || self.is_labels()
             || [Self::BOXES, Self::MASKS, Self::KEYPOINTS].iter().any(|layout| self.is(layout))
@@ -104,7 +105,7 @@ impl Spec {
         Self { content: Content::Text, ..Self::new(DType::U8, 1) }
     }
 
-    /// Arrays of the dtype with this name and `ndim` axes, or else "bytes" or "text".
+    /// The spec for a dtype's name and `ndim` axes. The name may also be "bytes" or "text".
     #[doc(hidden)]
     pub fn named(dtype: &str, ndim: usize) -> crate::Result<Self> {
         match dtype {

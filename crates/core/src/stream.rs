@@ -1,4 +1,4 @@
-//! The safe face of a backend's queue: it validates, and adds every wait that an access needs.
+//! A safe wrapper of a backend's queue. It validates the arguments, and adds every wait that an access needs.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use bytemuck::Pod;
 
 use crate::backend::{ALIGNMENT, Event, Launch, Queue, Region, Timing};
-use crate::memory::Mark;
+use crate::memory::StreamEvent;
 use crate::{Access, Buffer, Error, Kernel, Memory, MemoryKind, Result};
 
 /// A device buffer, or a part of one, as a kernel's argument.
@@ -36,7 +36,7 @@ impl<'a> Binding<'a> {
         Self { range, ..self }
     }
 
-    /// The same binding, for one launch among several.
+    /// Borrows the binding for one launch, so that it can be used again for the next.
     pub fn reborrow(&mut self) -> Binding<'_> {
         Binding { range: self.range.clone(), ..*self }
     }
@@ -47,10 +47,12 @@ pub struct Stream {
     queue: Box<dyn Queue>,
     memory: Memory,
     id: u64,
+    /// The highest sequence number of this stream that is known to have passed.
     progress: Arc<AtomicU64>,
-    last: Option<Mark>,
-    /// How far this stream has already waited for each other one.
-    synchronised: HashMap<u64, u64>,
+    /// The event after the latest work.
+    last: Option<StreamEvent>,
+    /// For each other stream's id, the highest sequence number that this stream has already waited for.
+    waited_for: HashMap<u64, u64>,
 }
 
 impl Stream {
@@ -59,10 +61,10 @@ impl Stream {
         Ok(Self {
             queue: memory.backend().queue()?,
             memory: memory.clone(),
-            id: Mark::new_stream_id(),
+            id: StreamEvent::new_stream_id(),
             progress: Arc::default(),
             last: None,
-            synchronised: HashMap::new(),
+            waited_for: HashMap::new(),
         })
     }
 
@@ -114,7 +116,7 @@ impl Stream {
         })
     }
 
-    /// The handle that other libraries know the stream by, so that they can order it after their work.
+    /// The stream's native handle, with which another library can make the stream wait for its own work.
     #[doc(hidden)]
     pub fn handle(&self) -> Option<u64> {
         self.queue.handle()
@@ -124,8 +126,8 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// That many bytes at `address` are memory of this device, and stay so until the stream has been
-    /// synchronised.
+    /// `address` points to `within.len()` bytes of this device's memory, which stay valid until the stream
+    /// has been synchronised.
     #[doc(hidden)]
     pub unsafe fn copy_foreign(&mut self, address: u64, to: &mut Buffer, within: Range<usize>) -> Result<()> {
         if within.end > to.len() {
@@ -189,9 +191,11 @@ impl Stream {
 
     /// Sleeps until everything queued has finished.
     pub fn synchronize(&self) -> Result<()> {
-        self.last.as_ref().map_or(Ok(()), Mark::wait)
+        self.last.as_ref().map_or(Ok(()), StreamEvent::wait)
     }
 
+    /// Queues `work` after everything that conflicts with `uses`, and records the new accesses in the
+    /// buffers' blocks.
     fn submit(
         &mut self,
         uses: &[(&Buffer, Access)],
@@ -201,44 +205,48 @@ impl Stream {
             if !Arc::ptr_eq(buffer.memory().backend(), self.memory.backend()) {
                 return Err(Error::Internal(format!("{buffer:?} belongs to another device than the stream")));
             }
-            for mark in buffer.block().hazards(*access) {
-                self.follow(&mark)?;
+            for event in buffer.block().hazards(*access) {
+                self.wait_for_event(&event)?;
             }
         }
-        // Work that failed half-way may still have queued something, so it is marked too.
+        // Work that failed half-way may still have queued something, so it gets an event too.
         let outcome = work(&mut *self.queue);
         let (event, outcome) = match self.queue.record() {
             Ok(event) => (event, outcome),
-            // Without an event the blocks are lost, and the stream's next batch with them.
+            // Try once more: without an event the blocks cannot be reused, and the stream's next batch fails
+            // too.
             Err(error) => (
                 self.queue.record().unwrap_or_else(|error| Box::new(Unrecorded(error.to_string()))),
                 Err(error),
             ),
         };
         let sequence = self.last.as_ref().map_or(1, |last| last.sequence + 1);
-        let mark = Mark { stream: self.id, sequence, event: event.into(), progress: self.progress.clone() };
+        let event =
+            StreamEvent { stream: self.id, sequence, inner: event.into(), progress: self.progress.clone() };
         for (buffer, access) in uses {
-            buffer.block().note(*access, &mark);
+            buffer.block().note(*access, &event);
         }
-        self.last = Some(mark);
+        self.last = Some(event);
         outcome
     }
 
-    fn follow(&mut self, mark: &Mark) -> Result<()> {
-        // Fences all have stream 0 and are not ordered among themselves, but a pool never hands
-        // out a block before its fence has passed.
-        if mark.stream != self.id
-            && self.synchronised.get(&mark.stream).is_none_or(|&seen| seen < mark.sequence)
+    /// Makes this stream wait for an event, unless it is already ordered after the event.
+    fn wait_for_event(&mut self, event: &StreamEvent) -> Result<()> {
+        // Fences share the stream id 0 and are not ordered among themselves. That is harmless, because a pool
+        // never hands out a block before its fence has passed.
+        if event.stream != self.id
+            && self.waited_for.get(&event.stream).is_none_or(|&seen| seen < event.sequence)
         {
-            self.queue.wait(&*mark.event)?;
-            self.synchronised.insert(mark.stream, mark.sequence);
+            self.queue.wait(&*event.inner)?;
+            self.waited_for.insert(event.stream, event.sequence);
         }
         Ok(())
     }
 }
 
-/// Stands for an event that could not be recorded. Its work counts as pending until a later event
-/// of the stream has passed, so its buffers are not read, reused or freed before that.
+/// A placeholder for an event that could not be recorded, with the error. The work before it counts as
+/// pending until a later event of the stream has passed, so its buffers are not read, reused or freed too
+/// early.
 struct Unrecorded(String);
 
 impl Event for Unrecorded {

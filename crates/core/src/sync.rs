@@ -1,8 +1,8 @@
-//! The standard library's locks, without poisoning: a panic becomes its batch's error, and the loader
+//! The standard library's locks, without poisoning: a panic becomes the error of its batch, and the loader
 //! goes on.
 //!
-//! Not `parking_lot`'s. It keeps all waiting threads in one table, and in a forked child the entries of
-//! the parent's threads make unrelated locks hang.
+//! `parking_lot` would not do. It keeps all waiting threads in one global table, and in a forked child the
+//! entries of the parent's threads make unrelated locks hang.
 
 use std::sync::{self, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
@@ -42,23 +42,23 @@ impl<T> Mutex<T> {
 pub struct Condvar(sync::Condvar);
 
 impl Condvar {
-    /// Sleeps while `holds`.
+    /// Sleeps as long as `condition` is true.
     pub fn wait_while<'a, T>(
         &self,
         guard: MutexGuard<'a, T>,
-        holds: impl FnMut(&mut T) -> bool,
+        condition: impl FnMut(&mut T) -> bool,
     ) -> MutexGuard<'a, T> {
-        self.0.wait_while(guard, holds).unwrap_or_else(PoisonError::into_inner)
+        self.0.wait_while(guard, condition).unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Sleeps while `holds`, for `timeout` at most.
+    /// Sleeps as long as `condition` is true, but no longer than `timeout`.
     pub fn wait_while_for<'a, T>(
         &self,
         guard: MutexGuard<'a, T>,
         timeout: Duration,
-        holds: impl FnMut(&mut T) -> bool,
+        condition: impl FnMut(&mut T) -> bool,
     ) -> MutexGuard<'a, T> {
-        self.0.wait_timeout_while(guard, timeout, holds).unwrap_or_else(PoisonError::into_inner).0
+        self.0.wait_timeout_while(guard, timeout, condition).unwrap_or_else(PoisonError::into_inner).0
     }
 
     /// Wakes one sleeper.

@@ -1,4 +1,4 @@
-//! What each thread has slept for, so that statistics can tell waiting from working.
+//! How long each thread has waited, so that statistics can tell waiting from working.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -11,14 +11,14 @@ thread_local! {
 #[doc(hidden)]
 #[derive(Clone, Copy, Default)]
 pub struct Waits {
-    /// For queued work.
+    /// Waiting for work that was queued on the device.
     pub device: Duration,
-    /// For the user's own GPU work to release memory.
+    /// Waiting for the user's own GPU work to release memory.
     pub consumer: Duration,
 }
 
 impl Waits {
-    /// Those of this thread since the last call.
+    /// Takes this thread's waiting times since the last call.
     pub fn take() -> Self {
         WAITS.take()
     }

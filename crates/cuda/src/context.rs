@@ -20,11 +20,12 @@ unsafe impl<T> Send for Handle<*mut T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Handle<*mut T> {}
 
+/// The modules and kernels that have been loaded.
 #[derive(Default)]
-struct Code {
-    /// By the address of their PTX.
+struct LoadedCode {
+    /// Keyed by the address of the PTX text.
     modules: HashMap<usize, Handle<sys::CUmodule>>,
-    /// By the address of their kernel.
+    /// Keyed by the address of the [`Kernel`].
     functions: HashMap<usize, Handle<sys::CUfunction>>,
 }
 
@@ -33,7 +34,7 @@ pub(crate) struct Context {
     raw: OnceLock<Handle<sys::CUcontext>>,
     /// Events go here instead of being destroyed, so that dropping one never calls the driver.
     pub(crate) spare_events: Mutex<Vec<Handle<sys::CUevent>>>,
-    code: Mutex<Code>,
+    code: Mutex<LoadedCode>,
 }
 
 impl Context {
@@ -42,7 +43,8 @@ impl Context {
         Ok(Self { device: driver::device(ordinal)?, raw, spare_events, code })
     }
 
-    /// Taken at its first use, as it costs GPU memory and a loader may yet move to another GPU.
+    /// The primary context, retained on first use. Not sooner, because a context costs GPU memory, and a
+    /// loader may still move to another GPU.
     pub(crate) fn raw(&self) -> Result<sys::CUcontext> {
         if let Some(raw) = self.raw.get() {
             return Ok(raw.0);
@@ -94,7 +96,8 @@ impl Context {
     }
 }
 
-/// Keeps this thread's driver calls from breaking a graph capture, and gives its mode before.
+/// Keeps this thread's driver calls from breaking a graph capture, and gives the thread's previous capture
+/// mode.
 pub(crate) fn relax_capture_mode() -> c_uint {
     let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: `mode` is valid to read and write. The call fails only for an invalid mode.

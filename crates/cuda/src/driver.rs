@@ -7,14 +7,14 @@ use forebay_core::{DeviceInfo, DeviceKind, Error, Result};
 
 use crate::sys::{self, CUresult};
 
-/// The oldest driver that takes the embedded PTX, as `cuDriverGetVersion` counts.
+/// The oldest driver that can load the embedded PTX, in the format of `cuDriverGetVersion`.
 const MIN_DRIVER: i32 = 12_000;
 /// The compute capability that the PTX is built for.
 const MIN_CAPABILITY: i32 = 7;
 
 const NO_DRIVER: &str = "no NVIDIA driver is installed (its libcuda library was not found)";
 
-/// Adds what was being done to a driver call's failure.
+/// Turns a driver call's failure into an error that says what the call was for.
 pub(crate) trait Check {
     fn check(self, doing: &str) -> Result<()>;
 }
@@ -39,18 +39,18 @@ impl Check for CUresult {
 }
 
 /// Why the driver did not start.
-struct Obstacle {
+struct StartFailure {
     message: String,
-    /// Whether there is no GPU for this process, as opposed to one that cannot be used.
+    /// `true` if this process has no GPU at all, and `false` if it has one that cannot be used.
     is_absent: bool,
 }
 
-/// The process that tried to start the driver, and how that went.
-static STARTED: LazyLock<(u32, Result<(), Obstacle>)> = LazyLock::new(|| (std::process::id(), load()));
+/// The id of the process that tried to start the driver, and the result.
+static STARTED: LazyLock<(u32, Result<(), StartFailure>)> = LazyLock::new(|| (std::process::id(), load()));
 
 fn start() -> Result<()> {
     let (process, outcome) = &*STARTED;
-    outcome.as_ref().map_err(|obstacle| Error::Device(obstacle.message.clone()))?;
+    outcome.as_ref().map_err(|failure| Error::Device(failure.message.clone()))?;
     if *process != std::process::id() {
         let message = "CUDA was started before this process was forked, and cannot be used in it; \
                        start workers with the \"spawn\" method";
@@ -59,31 +59,31 @@ fn start() -> Result<()> {
     Ok(())
 }
 
-fn load() -> Result<(), Obstacle> {
+fn load() -> Result<(), StartFailure> {
     let mut version = 0;
     // SAFETY: this may be called before cuInit.
     let asked = unsafe { sys::cuDriverGetVersion(&mut version) };
     if sys::LIBRARY.is_none() || asked == sys::CUDA_ERROR_STUB_LIBRARY {
-        return Err(Obstacle { message: NO_DRIVER.into(), is_absent: true });
+        return Err(StartFailure { message: NO_DRIVER.into(), is_absent: true });
     }
     // SAFETY: it has no precondition.
     let started = unsafe { sys::cuInit(0) };
     let is_absent = started == sys::CUDA_ERROR_NO_DEVICE;
-    let obstacle = |error: Error| Obstacle { message: error.to_string(), is_absent };
-    asked.check("read the driver's version").map_err(obstacle)?;
+    let failure = |error: Error| StartFailure { message: error.to_string(), is_absent };
+    asked.check("read the driver's version").map_err(failure)?;
     if version < MIN_DRIVER {
         let (major, minor) = (version / 1000, version % 1000 / 10);
         let message = format!("the NVIDIA driver supports CUDA {major}.{minor}, and 12.0 or later is needed");
-        return Err(Obstacle { message, is_absent });
+        return Err(StartFailure { message, is_absent });
     }
-    started.check("start").map_err(obstacle)
+    started.check("start").map_err(failure)
 }
 
 /// Whether this machine seems to have an NVIDIA GPU for this process, usable or not.
 pub fn is_present() -> bool {
     match &STARTED.1 {
         Ok(()) => !matches!(device_count(), Ok(0)),
-        Err(obstacle) => !obstacle.is_absent,
+        Err(failure) => !failure.is_absent,
     }
 }
 

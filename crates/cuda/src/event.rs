@@ -15,7 +15,8 @@ pub(crate) struct CudaEvent {
 }
 
 impl CudaEvent {
-    /// An event for the caller to record. Until then it may stand for earlier work.
+    /// An event for the caller to record. It may be a reused one, which refers to earlier work until it is
+    /// recorded again.
     pub(crate) fn new(context: &Arc<Context>, _: &Current) -> Result<Self> {
         let spare = context.spare_events.lock().pop();
         let mut raw = spare.unwrap_or(Handle(std::ptr::null_mut()));
@@ -28,14 +29,15 @@ impl CudaEvent {
         Ok(Self { raw, context: context.clone() })
     }
 
-    /// An event that follows the work on every stream of the context.
+    /// An event that passes once the work so far on every stream of the context has finished.
     pub(crate) fn after_everything(context: &Arc<Context>) -> Result<Self> {
         let current = context.enter()?;
         let event = Self::new(context, &current)?;
         // SAFETY: both handles are alive.
         match unsafe { sys::cuCtxRecordEvent(context.raw()?, event.raw.0) } {
-            // Drivers have that function from CUDA 12.5.
-            // SAFETY: the context is current. Afterwards the event has passed, whatever it was.
+            // Drivers before CUDA 12.5 lack `cuCtxRecordEvent`, so wait for the whole context instead.
+            // SAFETY: the context is current. After this wait the event has passed, whatever work it last
+            // referred to.
             sys::CUDA_ERROR_NOT_FOUND => unsafe { sys::cuCtxSynchronize() },
             outcome => outcome,
         }

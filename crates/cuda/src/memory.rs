@@ -72,8 +72,8 @@ impl PinnedAllocation {
     }
 }
 
-// SAFETY: the driver maps whole pages, aligns what it deals from them to at least 256 bytes, and
-// never moves them. Mapped pages always have a defined content.
+// SAFETY: the driver aligns pinned allocations to at least 256 bytes, and never moves them. It takes them
+// from mapped pages, whose content is always initialised.
 unsafe impl Allocation for PinnedAllocation {
     fn host_ptr(&self, _: Access) -> Option<NonNull<u8>> {
         NonNull::new(self.start.0.cast())

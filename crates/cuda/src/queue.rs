@@ -23,14 +23,16 @@ impl CudaQueue {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
         let _current = context.enter()?;
         let mut raw = std::ptr::null_mut();
-        // Non-blocking, or it would take turns with the default stream, where training runs.
+        // Non-blocking, because a blocking stream cannot overlap with the default stream, where training
+        // runs.
         // SAFETY: the context is current.
         unsafe { sys::cuStreamCreate(&mut raw, sys::CU_STREAM_NON_BLOCKING) }.check("create a stream")?;
         Ok(Self { raw: Handle(raw), context: context.clone(), timer: Timer::default() })
     }
 }
 
-/// An allocation's place in the unified address space, from which the driver tells its kind.
+/// An allocation's address in the unified address space. The driver can tell the kind of memory from the
+/// address.
 fn address(allocation: &dyn Allocation, access: Access) -> Result<u64> {
     let on_host = || Some(allocation.host_ptr(access)?.as_ptr().expose_provenance() as u64);
     let address = allocation.device_address().or_else(on_host);
@@ -43,7 +45,8 @@ impl Queue for CudaQueue {
         let on_host = from.device_address().is_none() && to.device_address().is_none();
         let (from, to) = (address(from, Access::Read)?, address(to, Access::Write)?);
         if on_host {
-            // The driver may make a copy between host buffers at once, ahead of queued work.
+            // The driver may run a copy between host buffers at once, ahead of queued work, so wait for that
+            // work first.
             self.record()?.wait()?;
         }
         let stream = self.raw.0;

@@ -1,6 +1,6 @@
 //! The part of the CUDA driver API that Forebay calls, under NVIDIA's names.
 //!
-//! cudarc has these too, but its loader prefers `libcuda.so`, which may be the toolkit's stub.
+//! cudarc declares these functions too, but its loader prefers `libcuda.so`, which may be the toolkit's stub.
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-/// Drivers install the first name. The toolkit's stub for linking has the second.
+/// The library's file names, in order of preference. Drivers install `libcuda.so.1`, while `libcuda.so` may
+/// be the toolkit's stub, which is only for linking.
 const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
 
 // SAFETY: loading the driver's library runs only its own initialisers.

@@ -9,14 +9,15 @@ use crate::context::{Current, Handle};
 use crate::driver::Check;
 use crate::sys;
 
-/// The most launches and copies that are measured before their times are taken.
+/// The most launches and copies that are timed between two calls of `take`. Later work runs untimed.
 const MAX_TIMED: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Timer {
     pub(crate) tag: Option<usize>,
-    /// Two for each piece of work. They are kept for reuse.
+    /// A start and an end event for each entry of `timed`. The events are kept for reuse.
     events: Vec<Handle<sys::CUevent>>,
+    /// The tag and the name of each launch or copy that was timed.
     timed: Vec<(usize, &'static str)>,
 }
 

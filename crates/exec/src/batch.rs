@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use forebay_core::{Error, Result, SampleError, SampleId, TensorList, unknown_name};
 
-use crate::profile::Record;
+use crate::profile::BatchProfile;
 
 /// How a job ended.
 pub struct Outcome {
     /// The batch, or why there is none.
     pub batch: Result<Batch>,
-    /// The bad samples that it went on without.
+    /// The bad samples that were replaced or left out.
     pub failures: Failures,
 }
 
@@ -24,19 +24,20 @@ impl From<Error> for Outcome {
 /// The bad samples that were met in making a batch.
 #[derive(Default)]
 pub struct Failures {
-    /// The batch's own in the order of their rows, then the stand-ins that failed too.
+    /// First the errors of the batch's own samples, in the order of their rows. Then the errors of stand-ins
+    /// that failed too.
     pub errors: Vec<SampleError>,
-    /// The rows whose own sample failed, rising. Padding does not count.
+    /// The rows whose own sample failed, in ascending order. Rows that are padding are not listed.
     pub valid_rows: Vec<usize>,
 }
 
-/// The finished outputs of one batch. Their memory is the holder's: it is never overwritten, and no
-/// two outputs share any.
+/// The finished outputs of one batch. Their memory belongs to whoever holds the batch: it is never
+/// overwritten, and no two outputs share any.
 pub struct Batch {
     pub(crate) names: Arc<[String]>,
     pub(crate) outputs: Vec<TensorList>,
     pub(crate) samples: Vec<SampleId>,
-    pub(crate) record: Record,
+    pub(crate) profile: BatchProfile,
 }
 
 impl Batch {

@@ -14,16 +14,16 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::run::Run;
 use crate::{BadSamples, Failures, Outcome, Plan, replace};
 
-/// How long closing waits for lanes. One that is stuck in a read ends by itself later.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+/// How long closing waits for the lanes. A lane that is stuck in a read ends by itself later.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A lane has the device time one batch in this many, as that costs a little.
+/// Timing kernels costs a little, so each lane does it for only one batch in this many.
 const MEASURE_EVERY: u64 = 16;
 
 /// How many threads of each kind an [`Executor`] has.
 #[derive(Clone, Copy, Debug)]
 pub struct Threads {
-    /// Batches that run at the same time. Lanes do all waiting for the device.
+    /// Threads that each run one batch at a time. Only lanes wait for the device.
     pub lanes: usize,
     /// Threads for computing, which never block.
     pub workers: usize,
@@ -31,7 +31,7 @@ pub struct Threads {
     pub readers: usize,
 }
 
-/// One batch to make. It decides the result entirely.
+/// Everything that decides the content of one batch.
 #[derive(Clone)]
 pub struct Job {
     /// The steps.
@@ -48,6 +48,7 @@ pub struct Job {
     pub bad_samples: BadSamples,
 }
 
+/// Where a lane leaves a job's outcome for the [`Pending`] that waits for it.
 #[derive(Default)]
 struct Slot {
     outcome: Mutex<Option<Outcome>>,
@@ -65,22 +66,22 @@ impl Slot {
 pub struct Pending(Arc<Slot>);
 
 impl Pending {
-    /// Sleeps until the job has ended or `timeout` has passed, and tells which.
+    /// Sleeps until the job has ended or `timeout` has passed. Gives `true` if the job has ended.
     pub fn wait_for(&self, timeout: Duration) -> bool {
         self.0.filled.wait_while_for(self.0.outcome.lock(), timeout, |outcome| outcome.is_none()).is_some()
     }
 
-    /// Takes what the job gave, if it has ended.
+    /// Takes the job's outcome, if the job has ended.
     pub fn take(&self) -> Option<Outcome> {
         self.0.outcome.lock().take()
     }
 }
 
 #[derive(Default)]
-struct Queue {
+struct JobQueue {
     jobs: VecDeque<(Job, Arc<Slot>)>,
-    /// Once closed: until when lanes are waited for.
-    closing: Option<Instant>,
+    /// Set by `close`: the deadline for the lanes to end.
+    close_deadline: Option<Instant>,
     running_lanes: usize,
     /// The lanes that have a job.
     busy_lanes: usize,
@@ -88,13 +89,13 @@ struct Queue {
 
 #[derive(Default)]
 struct Shared {
-    queue: Mutex<Queue>,
+    queue: Mutex<JobQueue>,
     job_added: Condvar,
-    /// A lane has finished a job, or ended.
-    lane_ended: Condvar,
+    /// Notified when a lane finishes a job, and when a lane ends.
+    lane_done: Condvar,
 }
 
-/// The lanes hold these, so the threads end with the last lane.
+/// Only the lanes hold the pools, so the pools' threads end with the last lane.
 struct Pools {
     workers: ThreadPool,
     readers: ThreadPool,
@@ -107,7 +108,7 @@ pub struct Executor {
     memory: Memory,
 }
 
-fn no_thread(error: &dyn std::fmt::Display) -> Error {
+fn spawn_error(error: &dyn std::fmt::Display) -> Error {
     Error::Argument(format!("cannot start a thread: {error}; lower threads or prefetch"))
 }
 
@@ -118,7 +119,7 @@ impl Executor {
             let builder = ThreadPoolBuilder::new()
                 .num_threads(count.max(1))
                 .thread_name(move |at| format!("fb-{kind}-{at}"));
-            builder.build().map_err(|error| no_thread(&error))
+            builder.build().map_err(|error| spawn_error(&error))
         };
         let pools = Arc::new(Pools {
             workers: pool("work", threads.workers)?,
@@ -131,16 +132,16 @@ impl Executor {
     /// Starts lanes until there are `lanes`.
     pub fn add_lanes(&self, lanes: usize) -> Result<()> {
         let queue = &mut *self.shared.queue.lock();
-        while queue.running_lanes < lanes && queue.closing.is_none() {
+        while queue.running_lanes < lanes && queue.close_deadline.is_none() {
             let (shared, memory) = (self.shared.clone(), self.memory.clone());
             let pools = self.pools.upgrade().ok_or(Error::Closed)?;
             let lane = move || {
                 run_lane(&shared, pools, memory);
                 shared.queue.lock().running_lanes -= 1;
-                shared.lane_ended.notify_all();
+                shared.lane_done.notify_all();
             };
             let thread = std::thread::Builder::new().name(format!("fb-lane-{}", queue.running_lanes));
-            thread.spawn(lane).map_err(|error| no_thread(&error))?;
+            thread.spawn(lane).map_err(|error| spawn_error(&error))?;
             queue.running_lanes += 1;
         }
         Ok(())
@@ -156,7 +157,7 @@ impl Executor {
         if self.memory.is_inherited() {
             return Err(Error::Forked);
         }
-        if self.shared.queue.lock().closing.is_some() { Err(Error::Closed) } else { Ok(()) }
+        if self.shared.queue.lock().close_deadline.is_some() { Err(Error::Closed) } else { Ok(()) }
     }
 
     /// Queues a job.
@@ -166,7 +167,7 @@ impl Executor {
         }
         let slot = Arc::<Slot>::default();
         let mut queue = self.shared.queue.lock();
-        if queue.closing.is_some() {
+        if queue.close_deadline.is_some() {
             return Err(Error::Closed);
         }
         queue.jobs.push_back((job, slot.clone()));
@@ -174,10 +175,11 @@ impl Executor {
         Ok(Pending(slot))
     }
 
-    /// Sleeps until no job is left, cancelled ones included, or `timeout` has passed. Tells which.
+    /// Sleeps until no job is queued or running, cancelled jobs included, or until `timeout` has passed.
+    /// Gives `true` if the executor is idle.
     pub fn wait_until_idle(&self, timeout: Duration) -> bool {
-        let is_busy = |queue: &mut Queue| queue.busy_lanes > 0 || !queue.jobs.is_empty();
-        !is_busy(&mut self.shared.lane_ended.wait_while_for(self.shared.queue.lock(), timeout, is_busy))
+        let is_busy = |queue: &mut JobQueue| queue.busy_lanes > 0 || !queue.jobs.is_empty();
+        !is_busy(&mut self.shared.lane_done.wait_while_for(self.shared.queue.lock(), timeout, is_busy))
     }
 
     /// Fails the unfinished jobs, ends the threads, and frees all memory that is not held.
@@ -185,17 +187,17 @@ impl Executor {
         if self.memory.is_inherited() {
             return;
         }
-        let (waiting, patience) = {
+        let (waiting, timeout) = {
             let mut queue = self.shared.queue.lock();
-            let deadline = *queue.closing.get_or_insert_with(|| Instant::now() + CLOSE_PATIENCE);
+            let deadline = *queue.close_deadline.get_or_insert_with(|| Instant::now() + CLOSE_TIMEOUT);
             (std::mem::take(&mut queue.jobs), deadline.saturating_duration_since(Instant::now()))
         };
         self.shared.job_added.notify_all();
         waiting.into_iter().for_each(|(_, slot)| slot.fill(Error::Closed.into()));
         drop(
             self.shared
-                .lane_ended
-                .wait_while_for(self.shared.queue.lock(), patience, |queue| queue.running_lanes > 0),
+                .lane_done
+                .wait_while_for(self.shared.queue.lock(), timeout, |queue| queue.running_lanes > 0),
         );
         self.memory.close();
     }
@@ -207,24 +209,27 @@ impl Drop for Executor {
     }
 }
 
-/// Finishes what the last batch left on a stream. One that was cancelled or failed also leaves timings.
+/// Waits for the work that the previous batch left on a stream. Also discards the timings that a cancelled or
+/// failed batch leaves.
 fn drain(stream: &mut Stream) -> Result<()> {
     stream.synchronize().and_then(|()| stream.take_timings()).map(drop)
 }
 
 fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
-    // Operators may call back into Forebay, but this is not the user's thread.
+    // An operator may call back into Forebay, which must not do maintenance here: a lane is not the user's
+    // thread.
     DeferredMaintenance::default().adopt_thread();
     let mut stream: Option<Stream> = None;
-    for turn in 0u64.. {
+    for jobs_run in 0u64.. {
         let mut queue = shared
             .job_added
-            .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.closing.is_none());
+            .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.close_deadline.is_none());
         let Some((job, slot)) = queue.jobs.pop_front() else { return };
         queue.busy_lanes += 1;
         drop(queue);
 
-        let wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().closing.is_none();
+        // Dropping the `Pending` leaves this lane as the slot's only owner.
+        let is_wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().close_deadline.is_none();
         let Job { plan, source, samples, seed, epoch, bad_samples } = job;
         let span = forebay_core::span!("batch", epoch = epoch, position = samples[0].position);
         let state = BatchState {
@@ -238,16 +243,17 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         };
         let mut failures = Failures::default();
         let batch = catch_panic(|| {
-            // A batch waits only for its outputs. This keeps any other work from piling up.
+            // A batch waits only for its outputs, so its other work could pile up on the stream from batch to
+            // batch.
             stream.as_mut().map_or(Ok(()), drain).inspect_err(|_| stream = None)?;
             Waits::take();
-            let run = Run::new(&plan, &state, &pools.readers, &mut stream, turn % MEASURE_EVERY == 0);
-            replace::make(run, samples, &bad_samples, &mut failures, &wanted)?.ok_or(Error::Closed)
+            let run = Run::new(&plan, &state, &pools.readers, &mut stream, jobs_run % MEASURE_EVERY == 0);
+            replace::make_batch(run, samples, &bad_samples, &mut failures, &is_wanted)?.ok_or(Error::Closed)
         });
         drop(span);
         slot.fill(Outcome { batch, failures });
         drop(slot);
         shared.queue.lock().busy_lanes -= 1;
-        shared.lane_ended.notify_all();
+        shared.lane_done.notify_all();
     }
 }

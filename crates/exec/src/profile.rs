@@ -16,12 +16,14 @@ pub(crate) struct Label {
     pub(crate) place: &'static str,
 }
 
-/// What one batch took.
-pub(crate) struct Record {
+/// The times and counts of one batch.
+pub(crate) struct BatchProfile {
     pub(crate) labels: Arc<[Label]>,
-    /// Each step that ran, with its whole time on the lane and the part of that spent asleep.
+    /// For each step that ran: its index, its whole time on the lane, and the part of that time spent
+    /// waiting.
     pub(crate) steps: Vec<(usize, Duration, Waits)>,
-    /// Tagged with their steps. Only some batches are measured on the device.
+    /// The device's timings, each tagged with its step's index. `None` for most batches, which are not timed
+    /// on the device.
     pub(crate) timings: Option<Vec<Timing>>,
     pub(crate) counters: BTreeMap<&'static str, u64>,
 }
@@ -37,11 +39,11 @@ pub struct OperatorStats {
     pub location: String,
     /// "cpu", "gpu", or "bus" for a transfer.
     pub place: &'static str,
-    /// The batches that it ran on.
+    /// The number of batches that the step ran on.
     pub batches: u64,
-    /// The time that it kept a batch on the host, working or waiting for storage and for workers.
+    /// The step's time on the host, whether working or waiting for storage and for workers.
     pub host: Duration,
-    /// The time that it slept for the GPU.
+    /// The time that the step waited for the GPU.
     pub wait: Duration,
     /// The GPU's time for each kernel and for copies, estimated from a sample of the batches.
     pub kernels: Vec<(&'static str, Duration)>,
@@ -54,7 +56,8 @@ impl OperatorStats {
     }
 }
 
-/// The totals of one plan. Its kernel times are those of the measured batches alone.
+/// The totals of one plan. Kernel times are summed only over the `measured` batches, and scaled up when they
+/// are reported.
 struct Totals {
     labels: Arc<[Label]>,
     steps: Vec<OperatorStats>,
@@ -69,13 +72,13 @@ pub struct Profile {
     /// What operators counted.
     pub counters: BTreeMap<&'static str, u64>,
     /// The time that lanes waited for the user's GPU work to release memory.
-    pub held_back: Duration,
+    pub waited_for_consumer: Duration,
 }
 
 impl Profile {
     /// Adds a batch.
     pub fn add(&mut self, batch: &Batch) {
-        let Record { labels, steps, timings, counters } = &batch.record;
+        let BatchProfile { labels, steps, timings, counters } = &batch.profile;
         counters.iter().for_each(|(name, amount)| *self.counters.entry(name).or_default() += amount);
         let known = self.plans.iter().position(|plan| Arc::ptr_eq(&plan.labels, labels));
         let at = known.unwrap_or_else(|| {
@@ -86,14 +89,14 @@ impl Profile {
         let plan = &mut self.plans[at];
         plan.batches += 1;
         plan.measured += u64::from(timings.is_some());
-        // Stand-ins take the steps again, for the same batch.
+        // Stand-ins for bad samples run the steps a second time, which must not count as another batch.
         let mut ran = vec![false; labels.len()];
         for &(at, took, Waits { device, consumer }) in steps {
             let step = &mut plan.steps[at];
             step.batches += u64::from(!std::mem::replace(&mut ran[at], true));
             step.host += took.saturating_sub(device + consumer);
             step.wait += device;
-            self.held_back += consumer;
+            self.waited_for_consumer += consumer;
         }
         for &Timing { tag, what, took } in timings.iter().flatten() {
             let kernels = &mut plan.steps[tag].kernels;

@@ -1,7 +1,7 @@
-//! Making a batch, without its bad samples or with stand-ins for them where that is asked for.
+//! Making a batch, and leaving out or replacing its bad samples if the job asks for that.
 //!
-//! A sample that fails leaves the run, and the others go on. The stand-ins then go through the plan as
-//! a small batch of their own, so that no good sample is decoded twice.
+//! A sample that fails leaves the run, and the others go on. Its replacement is called a stand-in. The
+//! stand-ins go through the plan as a small batch of their own, so that no good sample is decoded twice.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use forebay_core::{Error, Result, SampleError, SampleId, TensorList};
 use crate::run::Run;
 use crate::{Batch, Failures};
 
-/// The stand-ins that are tried for one sample.
+/// The most stand-ins that are tried for one sample.
 const MAX_ATTEMPTS: u32 = 100;
 
 /// What becomes of a sample that fails.
@@ -27,39 +27,39 @@ pub enum BadSamples {
 /// How bad samples are replaced.
 #[derive(Clone)]
 pub struct StandIns {
-    /// The index of the stand-in for a position, at each attempt.
+    /// Gives the dataset index of a stand-in, from the bad sample's position and the number of the attempt.
     pub choose: Arc<dyn Fn(u64, u32) -> u64 + Send + Sync>,
-    /// The most samples that may be replaced in an epoch, and so in a batch.
-    pub most: usize,
+    /// The most samples that may be replaced in an epoch. A single batch that exceeds it fails at once.
+    pub max_replaced: usize,
 }
 
 impl StandIns {
-    /// The error for the sample that is one too many.
+    /// The error for the first bad sample over the limit.
     pub fn too_many(&self, mut error: SampleError) -> Error {
         error.reason += &format!(
             ". That is more than the {} bad sample(s) that max_error_rate allows in an epoch; run `forebay check` on the dataset",
-            self.most
+            self.max_replaced
         );
         Box::new(error).into()
     }
 }
 
-/// Gives the finished batch, or `None` as soon as `wanted` says that nobody waits for it. Bad samples
-/// go into `failures` even if the batch fails.
-pub(crate) fn make(
+/// Gives the finished batch, or `None` as soon as `is_wanted` says that nobody waits for it. Bad samples go
+/// into `failures` even if the batch fails.
+pub(crate) fn make_batch(
     mut run: Run<'_>,
     mut samples: Vec<SampleId>,
     bad_samples: &BadSamples,
     failures: &mut Failures,
-    wanted: &(dyn Fn() -> bool + Sync),
+    is_wanted: &(dyn Fn() -> bool + Sync),
 ) -> Result<Option<Batch>> {
-    let (mut rows, mut passes) = (Vec::from_iter(0..samples.len()), Vec::new());
-    let mut pass_of_row = vec![0; samples.len()];
+    let (mut rows, mut attempts) = (Vec::from_iter(0..samples.len()), Vec::new());
+    let mut attempt_of_row = vec![0; samples.len()];
     for attempt in 0.. {
-        let Some(pass) = run.pass(&rows, &samples, wanted)? else { return Ok(None) };
-        rows.iter().for_each(|&row| pass_of_row[row] = passes.len());
-        passes.extend(pass.outputs);
-        let (failed_rows, errors): (Vec<_>, Vec<_>) = pass.failures.into_iter().unzip();
+        let Some(result) = run.attempt(&rows, &samples, is_wanted)? else { return Ok(None) };
+        rows.iter().for_each(|&row| attempt_of_row[row] = attempts.len());
+        attempts.extend(result.outputs);
+        let (failed_rows, errors): (Vec<_>, Vec<_>) = result.failures.into_iter().unzip();
         rows = failed_rows;
         let Some(mut last) = errors.last().cloned() else { break };
         failures.errors.extend(errors);
@@ -70,7 +70,7 @@ pub(crate) fn make(
             samples = kept.map(|row| samples[row]).collect();
             break;
         };
-        if failures.valid_rows.len() > stand_ins.most {
+        if failures.valid_rows.len() > stand_ins.max_replaced {
             return Err(stand_ins.too_many(last));
         }
         if attempt == MAX_ATTEMPTS {
@@ -84,14 +84,14 @@ pub(crate) fn make(
     }
 
     let merge = |at: usize| {
-        let lists: Vec<&TensorList> = passes.iter().map(|outputs| &outputs[at]).collect();
-        TensorList::merge(lists[0].spec().clone(), &lists, &pass_of_row)
+        let lists: Vec<&TensorList> = attempts.iter().map(|outputs| &outputs[at]).collect();
+        TensorList::merge(lists[0].spec().clone(), &lists, &attempt_of_row)
     };
-    let lists = if passes.len() > 1 {
-        (0..passes[0].len()).map(merge).collect()
+    let lists = if attempts.len() > 1 {
+        (0..attempts[0].len()).map(merge).collect()
     } else {
-        passes.pop().unwrap_or_default()
+        attempts.pop().unwrap_or_default()
     };
-    drop(passes);
+    drop(attempts);
     run.deliver(lists, samples).map(Some)
 }

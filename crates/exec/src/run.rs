@@ -12,20 +12,20 @@ use rayon::ThreadPool;
 
 use crate::Batch;
 use crate::plan::{Edge, Plan, Step, Work};
-use crate::profile::Record;
+use crate::profile::BatchProfile;
 
 /// The samples of one arm.
 struct Rows {
-    /// Their rows in the whole batch, rising.
+    /// The samples' rows in the whole batch, in ascending order.
     rows: Vec<usize>,
     samples: Vec<SampleId>,
 }
 
-/// What one pass through the plan made.
-pub(crate) struct Pass {
-    /// The outputs of the samples that came through, if any did.
+/// The result of taking some rows through the plan once.
+pub(crate) struct Attempt {
+    /// The outputs of the samples that did not fail. `None` if all failed.
     pub(crate) outputs: Option<Vec<TensorList>>,
-    /// The rows of the others, rising.
+    /// The row and the error of each sample that failed, by row.
     pub(crate) failures: Vec<(usize, SampleError)>,
 }
 
@@ -36,15 +36,17 @@ pub(crate) struct Run<'a> {
     readers: &'a ThreadPool,
     /// Opened by the first step that needs it, and kept by the lane.
     stream: &'a mut Option<Stream>,
-    /// Only those that have samples.
+    /// The samples of each arm that has any. The key `None` stands for the whole batch.
     arms: HashMap<Option<Arm>, Rows>,
-    /// A value is absent until it is made, after its last use, and when its arm has no samples.
+    /// The data of each value. It is `None` before the value is made, after its last use, and when its arm
+    /// has no samples.
     data: Vec<Option<TensorList>>,
-    /// These outlive the data.
+    /// The shapes of each value. They stay after the data is freed, for steps that read only shapes.
     shapes: Vec<Option<Arc<Shapes>>>,
     failures: Vec<(usize, SampleError)>,
-    /// Whether the device times its work, and if so, for which step.
+    /// Whether the device times this batch's work.
     measured: bool,
+    /// The index of the running step, if the device times it.
     tag: Option<usize>,
     times: Vec<(usize, Duration, Waits)>,
 }
@@ -61,33 +63,34 @@ impl<'a> Run<'a> {
         Self { plan, state, readers, stream, arms, data, shapes, failures, measured, tag: None, times }
     }
 
-    /// Takes these rows of `samples` through all steps. `None` if `wanted` stops it.
-    pub(crate) fn pass(
+    /// Takes these rows of `samples` through all steps. Gives `None` if `is_wanted` turns false.
+    pub(crate) fn attempt(
         &mut self,
         rows: &[usize],
         samples: &[SampleId],
-        wanted: &(dyn Fn() -> bool + Sync),
-    ) -> Result<Option<Pass>> {
+        is_wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Option<Attempt>> {
         let plan = self.plan;
         let all = Rows { rows: rows.to_vec(), samples: rows.iter().map(|&row| samples[row]).collect() };
         self.arms = HashMap::from([(None, all)]);
         (self.data, self.shapes) = (vec![None; plan.values.len()], vec![None; plan.values.len()]);
         for (at, step) in plan.steps.iter().enumerate() {
-            if !wanted() {
+            if !is_wanted() {
                 return Ok(None);
             }
             if self.arms.contains_key(&step.arm) {
-                self.timed(at, |run| run.complete(step, wanted))
+                self.timed(at, |run| run.run_step_without_bad_samples(step, is_wanted))
                     .map_err(|error| step.parts.iter().take(1).fold(error, Error::during))?;
             }
             step.frees.iter().for_each(|&value| self.data[value] = None);
         }
         let data = std::mem::take(&mut self.data);
-        let outputs =
-            || plan.outputs.iter().map(|output| data[output.value].clone().ok_or_else(missing)).collect();
+        let outputs = || {
+            plan.outputs.iter().map(|output| data[output.value].clone().ok_or_else(missing_value)).collect()
+        };
         self.failures.sort_by_key(|(row, _)| *row);
         let outputs = self.arms.contains_key(&None).then(outputs).transpose()?;
-        Ok(Some(Pass { outputs, failures: std::mem::take(&mut self.failures) }))
+        Ok(Some(Attempt { outputs, failures: std::mem::take(&mut self.failures) }))
     }
 
     fn timed<T>(&mut self, at: usize, step: impl FnOnce(&mut Self) -> T) -> T {
@@ -98,12 +101,17 @@ impl<'a> Run<'a> {
         outcome
     }
 
-    /// Runs a step, and again without the samples that stopped it, where those are replaced.
-    fn complete(&mut self, step: &Step, wanted: &(dyn Fn() -> bool + Sync)) -> Result<()> {
+    /// Runs a step. If one sample's error stops the step and bad samples are replaced, removes that sample
+    /// and runs the step again.
+    fn run_step_without_bad_samples(
+        &mut self,
+        step: &Step,
+        is_wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<()> {
         let rejections = self.state.rejections.as_ref();
         let mut is_done = false;
         while !is_done && self.arms.contains_key(&step.arm) {
-            match catch_panic(|| self.run_step(step, wanted)) {
+            match catch_panic(|| self.run_step(step, is_wanted)) {
                 Ok(outputs) => {
                     is_done = true;
                     for (&value, list) in step.outputs.iter().zip(outputs) {
@@ -111,24 +119,25 @@ impl<'a> Run<'a> {
                         self.data[value] = Some(list);
                     }
                 }
-                Err(error) => Rejections::note(rejections, self.with_own_index(error))?,
+                Err(error) => Rejections::note(rejections, self.with_dataset_index(error))?,
             }
             if let Some(errors) = rejections.map(Rejections::take).filter(|errors| !errors.is_empty()) {
-                self.remove(errors)?;
+                self.remove_failed(errors)?;
             }
         }
         Ok(())
     }
 
     /// The row of the sample that an error is about, and that sample.
-    fn culprit(&self, error: &Error) -> Option<(usize, SampleId)> {
+    fn failed_sample(&self, error: &Error) -> Option<(usize, SampleId)> {
         let (Rows { rows, samples }, position) = (self.arms.get(&None)?, error.position()?);
         samples.iter().position(|sample| sample.position == position).map(|at| (rows[at], samples[at]))
     }
 
-    /// A part of a dataset knows a sample only by its index in that part.
-    fn with_own_index(&self, error: Error) -> Error {
-        match (self.culprit(&error), error) {
+    /// Puts the sample's index in the whole dataset into an error. A part of a subset or a concatenation
+    /// knows only its own index for the sample.
+    fn with_dataset_index(&self, error: Error) -> Error {
+        match (self.failed_sample(&error), error) {
             (Some((_, sample)), Error::Sample(mut error)) => {
                 error.index = sample.index;
                 Error::Sample(error)
@@ -138,11 +147,11 @@ impl<'a> Run<'a> {
     }
 
     /// Takes the samples that failed out of every arm and every value.
-    fn remove(&mut self, errors: Vec<Error>) -> Result<()> {
+    fn remove_failed(&mut self, errors: Vec<Error>) -> Result<()> {
         let mut failed = HashSet::new();
         for error in errors {
-            let Some((row, sample)) = self.culprit(&error) else { return Err(error) };
-            let error = match self.with_own_index(error) {
+            let Some((row, sample)) = self.failed_sample(&error) else { return Err(error) };
+            let error = match self.with_dataset_index(error) {
                 Error::Sample(error) => *error,
                 error => SampleError::new(sample, self.state.source.path(sample.index), error.to_string()),
             };
@@ -150,22 +159,23 @@ impl<'a> Run<'a> {
         }
         let mut kept = HashMap::new();
         self.arms.retain(|&arm, Rows { rows, samples }| {
-            let stay = Vec::from_iter((0..rows.len()).filter(|&at| !failed.contains(&rows[at])));
-            (*rows, *samples) = stay.iter().map(|&at| (rows[at], samples[at])).unzip();
-            kept.extend((!stay.is_empty()).then_some((arm, stay)));
+            let kept_rows = Vec::from_iter((0..rows.len()).filter(|&at| !failed.contains(&rows[at])));
+            (*rows, *samples) = kept_rows.iter().map(|&at| (rows[at], samples[at])).unzip();
+            kept.extend((!kept_rows.is_empty()).then_some((arm, kept_rows)));
             !rows.is_empty()
         });
         for ((value, data), shapes) in self.plan.values.iter().zip(&mut self.data).zip(&mut self.shapes) {
-            let stay = kept.get(&value.arm);
-            *data = data.as_ref().zip(stay).map(|(list, stay)| list.select(stay));
-            *shapes = shapes.as_ref().zip(stay).map(|(shapes, stay)| Arc::new(shapes.select(stay)));
+            let kept_rows = kept.get(&value.arm);
+            *data = data.as_ref().zip(kept_rows).map(|(list, kept_rows)| list.select(kept_rows));
+            *shapes =
+                shapes.as_ref().zip(kept_rows).map(|(shapes, kept_rows)| Arc::new(shapes.select(kept_rows)));
         }
         Ok(())
     }
 
-    fn run_step(&mut self, step: &Step, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Vec<TensorList>> {
+    fn run_step(&mut self, step: &Step, is_wanted: &(dyn Fn() -> bool + Sync)) -> Result<Vec<TensorList>> {
         let outputs = match &step.work {
-            Work::Read(names) => self.read(step, names, wanted)?,
+            Work::Read(names) => self.read(step, names, is_wanted)?,
             Work::Apply(operator, _) => self.apply(step, &**operator)?,
             Work::Move(_) => vec![self.samples(&step.inputs[0])?],
             Work::Transfer => {
@@ -179,7 +189,7 @@ impl<'a> Run<'a> {
         Ok(outputs)
     }
 
-    /// Operators and sources may come from anywhere, so what they give is not taken on trust.
+    /// Checks a step's outputs against the plan, because operators and sources may be the user's own.
     fn check_outputs(&self, step: &Step, outputs: &[TensorList]) -> Result<()> {
         if outputs.len() != step.outputs.len() {
             return Err(Error::Internal(format!(
@@ -206,10 +216,10 @@ impl<'a> Run<'a> {
     }
 
     fn stream(&mut self) -> Result<&mut Stream> {
-        tagged(self.stream, self.state.memory, self.tag)
+        tagged_stream(self.stream, self.state.memory, self.tag)
     }
 
-    /// The rows that `edge` reads within its value; `None` for all of them.
+    /// The indices, within the value, of the samples that `edge` reads. `None` if it reads all of them.
     fn selection(&self, edge: &Edge) -> Option<Vec<usize>> {
         let held_in = self.plan.values[edge.value].arm;
         let (held, wanted) = (&self.arms[&held_in].rows, &self.arms[&edge.arm].rows);
@@ -218,7 +228,7 @@ impl<'a> Run<'a> {
     }
 
     fn samples(&self, edge: &Edge) -> Result<TensorList> {
-        let list = self.data[edge.value].as_ref().ok_or_else(missing)?;
+        let list = self.data[edge.value].as_ref().ok_or_else(missing_value)?;
         Ok(self.selection(edge).map_or_else(|| list.clone(), |rows| list.select(&rows)))
     }
 
@@ -226,7 +236,7 @@ impl<'a> Run<'a> {
         if edge.role != Role::Metadata {
             return self.samples(edge).map(Input::Samples);
         }
-        let shapes = self.shapes[edge.value].as_ref().ok_or_else(missing)?;
+        let shapes = self.shapes[edge.value].as_ref().ok_or_else(missing_value)?;
         Ok(Input::Shapes(
             self.selection(edge).map_or_else(|| shapes.clone(), |rows| Arc::new(shapes.select(&rows))),
         ))
@@ -236,7 +246,7 @@ impl<'a> Run<'a> {
         &self,
         step: &Step,
         names: &[String],
-        wanted: &(dyn Fn() -> bool + Sync),
+        is_wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Vec<TensorList>> {
         let memory = self.state.memory;
         let fields: Vec<_> = names
@@ -246,7 +256,7 @@ impl<'a> Run<'a> {
             .collect();
         let mut request = Request::new(&self.arms[&None].samples, &fields, memory, self.readers);
         request.rejections = self.state.rejections.as_ref();
-        request.is_wanted = wanted;
+        request.is_wanted = is_wanted;
         let mut lists = self.state.source.read(&request)?;
         for (list, (_, kind)) in lists.iter_mut().zip(&fields) {
             // A source may hand over memory of its own, which the GPU cannot copy from.
@@ -259,7 +269,8 @@ impl<'a> Run<'a> {
 
     fn apply(&mut self, step: &Step, operator: &dyn Operator) -> Result<Vec<TensorList>> {
         let inputs = step.inputs.iter().map(|edge| self.input(edge)).collect::<Result<Vec<_>>>()?;
-        // The only host wait between steps: for downloads that the operator will read on the host.
+        // Wait for the downloads that the operator will read on the host. The host waits for nothing else
+        // between steps.
         for (edge, input) in step.inputs.iter().zip(&inputs) {
             if step.reads_on_host(edge) {
                 input.samples()?.wait()?;
@@ -269,7 +280,7 @@ impl<'a> Run<'a> {
         let outputs: Vec<_> = outputs.map(|value| (value.spec.clone(), value.memory)).collect();
         let context = Context::new(self.state, &self.arms[&step.arm].samples, &step.parts, &outputs);
         if step.side == Side::Gpu && !step.passes_through() {
-            operator.run_gpu(&context, &inputs, tagged(self.stream, self.state.memory, self.tag)?)
+            operator.run_gpu(&context, &inputs, tagged_stream(self.stream, self.state.memory, self.tag)?)
         } else {
             operator.run_host(&context, &inputs)
         }
@@ -300,20 +311,21 @@ impl<'a> Run<'a> {
         Ok(TensorList::merge(spec, &lists.iter().collect::<Vec<_>>(), &choices))
     }
 
-    /// The batch with these outputs.
+    /// Finishes the outputs, and makes the batch.
     pub(crate) fn deliver(mut self, lists: Vec<TensorList>, samples: Vec<SampleId>) -> Result<Batch> {
         let outputs = self.timed(self.plan.steps.len(), |run| run.finish(lists, &samples))?;
-        let record = Record {
+        let profile = BatchProfile {
             labels: self.plan.labels.clone(),
             steps: self.times,
             timings: self.stream.as_mut().filter(|_| self.measured).map(Stream::take_timings).transpose()?,
             counters: std::mem::take(&mut *self.state.counters.lock()),
         };
-        Ok(Batch { names: self.plan.names.clone(), outputs, samples, record })
+        Ok(Batch { names: self.plan.names.clone(), outputs, samples, profile })
     }
 
-    /// Makes each output the only user of its memory, and waits for it to be finished. Samples of one shape
-    /// are packed, to be stacked. Others can only be taken one by one, so each is aligned.
+    /// Copies any output that shares its memory or has the wrong spacing, and waits for all outputs. Samples
+    /// of one shape are packed, so that they can be stacked. Samples of different shapes can only be taken
+    /// one by one, so each is aligned.
     fn finish(&mut self, lists: Vec<TensorList>, samples: &[SampleId]) -> Result<Vec<TensorList>> {
         let plan = self.plan;
         let mut outputs = Vec::with_capacity(lists.len());
@@ -330,9 +342,9 @@ impl<'a> Run<'a> {
                 )));
             }
             let spacing = if different.is_some() { Spacing::Aligned } else { Spacing::Packed };
-            let is_fresh = list.has_spacing(spacing) && Arc::strong_count(&list.buffers()[0]) == 1;
+            let is_deliverable = list.has_spacing(spacing) && Arc::strong_count(&list.buffers()[0]) == 1;
             outputs.push(match plan.values[output.value].memory {
-                _ if is_fresh || !list.spec().is_numeric() => list,
+                _ if is_deliverable || !list.spec().is_numeric() => list,
                 MemoryKind::Device => list.spaced_copy_on(self.stream()?, MemoryKind::Device, spacing)?,
                 kind => list.spaced_copy_on_host(self.state.memory, kind, spacing)?,
             });
@@ -342,20 +354,25 @@ impl<'a> Run<'a> {
     }
 }
 
-fn tagged<'a>(stream: &'a mut Option<Stream>, memory: &Memory, tag: Option<usize>) -> Result<&'a mut Stream> {
-    let stream = open(stream, memory)?;
+/// The stream, set to label its timings with `tag`.
+fn tagged_stream<'a>(
+    stream: &'a mut Option<Stream>,
+    memory: &Memory,
+    tag: Option<usize>,
+) -> Result<&'a mut Stream> {
+    let stream = open_stream(stream, memory)?;
     stream.time_as(tag);
     Ok(stream)
 }
 
 /// The stream, which is opened on first use.
-pub(crate) fn open<'a>(stream: &'a mut Option<Stream>, memory: &Memory) -> Result<&'a mut Stream> {
+pub(crate) fn open_stream<'a>(stream: &'a mut Option<Stream>, memory: &Memory) -> Result<&'a mut Stream> {
     match stream {
         Some(stream) => Ok(stream),
         None => Ok(stream.insert(Stream::new(memory)?)),
     }
 }
 
-fn missing() -> Error {
+fn missing_value() -> Error {
     Error::Internal("the plan reads a value that is not there".into())
 }

@@ -10,7 +10,7 @@ use crate::Batch;
 
 /// Something that holds batches, such as the item of an iterator.
 pub trait MapTensors: Sized {
-    /// The same, with each batch replaced by what `replace` gives for it.
+    /// Replaces each batch inside `self` by what `replace` gives for it.
     fn map_tensors(self, replace: &mut dyn FnMut(TensorList) -> Result<TensorList>) -> Result<Self>;
 }
 
@@ -50,12 +50,13 @@ impl Transfer {
         Self { memory: Memory::new(backend), stream: Mutex::new(None) }
     }
 
-    /// Its pools, which need [`Memory::maintain`] once for each item.
+    /// The pools that the copies go into. The caller must call [`Memory::maintain`] once for each item.
     pub fn memory(&self) -> &Memory {
         &self.memory
     }
 
-    /// A host batch in pinned memory. A GPU batch stays where it is, as does any without a GPU.
+    /// Copies a host batch into pinned memory. A GPU batch stays where it is, and without a GPU every batch
+    /// does.
     pub fn pin(&self, list: TensorList) -> Result<TensorList> {
         let is_pinned = list.memory_kind() == MemoryKind::Pinned && list.is_on_device_of(&self.memory);
         let applies =
@@ -63,7 +64,7 @@ impl Transfer {
         if applies && !is_pinned { list.copy_on_host(&self.memory, MemoryKind::Pinned) } else { Ok(list) }
     }
 
-    /// The batch on the device, finished.
+    /// Copies the batch to the device unless it is there already, and waits for the copy.
     pub fn to_device(&self, list: TensorList) -> Result<TensorList> {
         if !self.memory.backend().info().is_gpu() || !list.spec().is_numeric() {
             return list.to_host();
@@ -72,8 +73,8 @@ impl Transfer {
             return Ok(list);
         }
         let pinned = self.pin(list.to_host()?)?;
-        let uploaded =
-            pinned.copy_on(crate::run::open(&mut self.stream.lock(), &self.memory)?, MemoryKind::Device)?;
+        let uploaded = pinned
+            .copy_on(crate::run::open_stream(&mut self.stream.lock(), &self.memory)?, MemoryKind::Device)?;
         uploaded.wait()?;
         Ok(uploaded)
     }

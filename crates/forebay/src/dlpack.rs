@@ -11,7 +11,7 @@ pub fn is_cuda(device: &DeviceInfo) -> bool {
     matches!(device.kind, DeviceKind::Cuda(_))
 }
 
-/// Pinned memory counts as the CPU's, because PyTorch refuses `kDLCUDAHost`.
+/// The DLPack device of a buffer. Pinned memory counts as the CPU's, because PyTorch refuses `kDLCUDAHost`.
 pub fn device_of(buffer: &Buffer) -> Result<DLDevice> {
     match (buffer.kind(), buffer.memory().backend().info().kind) {
         (MemoryKind::Device, DeviceKind::Cuda(ordinal)) => Ok(DLDevice::cuda(ordinal as i32)),
@@ -36,7 +36,8 @@ pub fn dtype_of(tensor: &TensorRef<'_>) -> Option<DType> {
     DType::ALL.iter().copied().find(|&dtype| tensor.dtype().matches(data_type(dtype)))
 }
 
-/// Whether the elements are in C order. Producers give an axis of length 1 any stride.
+/// Whether the elements are contiguous and in C order. Axes of length 1 are ignored, because libraries give
+/// them arbitrary strides.
 pub fn is_dense(tensor: &TensorRef<'_>) -> bool {
     let axes = tensor.shape().iter().zip(tensor.strides().unwrap_or_default()).rev();
     let mut dense = 1;

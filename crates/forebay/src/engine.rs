@@ -22,7 +22,7 @@ pub(crate) struct Options {
     pub(crate) memory_limit: Option<usize>,
 }
 
-/// Gives a builder the setters of its `options`.
+/// Defines the setters that both builders have, for a builder with a field `options`.
 macro_rules! common_setters {
     () => {
         /// Sets the device; [`Device::Auto`] by default.
@@ -46,7 +46,8 @@ macro_rules! common_setters {
             self
         }
 
-        /// Caps the bytes of device memory, and those of pinned memory, batches that you hold included.
+        /// Limits device memory to this many bytes, and pinned memory to as many. Batches that you hold count
+        /// towards the limit.
         #[must_use]
         pub fn memory_limit(mut self, bytes: usize) -> Self {
             self.options.memory_limit = Some(bytes);
@@ -72,7 +73,8 @@ macro_rules! common_setters {
 }
 pub(crate) use common_setters;
 
-/// Dropping it ends the threads, even if consumers still point at the queue.
+/// The threads and the queue behind a loader or a pipeline. Dropping the engine ends the threads, even if
+/// consumers still refer to the queue.
 pub(crate) struct Engine {
     pub(crate) queue: Arc<Queue>,
     target: Target,
@@ -92,7 +94,8 @@ impl Engine {
         let workers = within_limits("threads", options.threads.unwrap_or(available_cores().min(32)))?;
         let backend = options.device.open()?;
         let gpu = backend.info().is_gpu();
-        // On a GPU, one batch each is being read, uploaded, decoded and waiting for the consumer.
+        // A GPU gets four lanes, so that one batch can be read, one uploaded and one decoded while one waits
+        // for the consumer.
         let lanes = within_limits("prefetch", depth.unwrap_or(if gpu { 4 } else { 2 }))?;
         let readers = if reads_storage { workers.max(8) } else { 1 };
         let rewrites = if options.unfused { Vec::new() } else { forebay_ops::rewrites() };
@@ -136,7 +139,8 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         if self.memory().is_inherited() {
-            // Its batches and locks belong to threads that the fork left behind.
+            // In a forked child the queue's batches and locks belong to threads that exist only in the
+            // parent, so the queue is leaked.
             return std::mem::forget(self.queue.clone());
         }
         self.queue.close();

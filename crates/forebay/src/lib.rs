@@ -65,8 +65,8 @@ pub use crate::wrappers::{pin_memory, prefetch, to_device};
 
 /// The operators, to give to [`Value::apply`].
 ///
-/// `new` takes the arguments that an operator needs, and `default` makes one that needs none. The others
-/// have setters.
+/// An operator's `new` takes its required arguments, and `default` makes an operator that has none. Optional
+/// arguments have setters.
 pub mod ops {
     pub use forebay_ops::*;
 }
@@ -92,7 +92,7 @@ pub mod internal {
     pub use forebay_exec::{Outcome, Transfer};
 
     pub use crate::device::local_rank;
-    pub use crate::loader::{Fed, FedLoader, Feed};
+    pub use crate::loader::{BatchRequest, FedLoader, Feed};
     pub use crate::stored::StoredPipeline;
 }
 

@@ -81,17 +81,18 @@ pub struct Pipeline {
     graph: Graph,
     /// The plan of the latest run.
     plan: Mutex<Arc<Plan>>,
-    /// By the inputs that were given on the GPU.
+    /// The plans so far, keyed by the names of the inputs that were given on the GPU.
     plans: Mutex<HashMap<Vec<String>, Arc<Plan>>>,
     inputs: Vec<Field>,
     seed: u64,
+    /// The number of samples that have been run, which is the next sample's position.
     position: AtomicU64,
 }
 
 /// The inputs of one run, in the pipeline's order.
-struct Given(Vec<(String, TensorList)>);
+struct Inputs(Vec<(String, TensorList)>);
 
-impl Source for Given {
+impl Source for Inputs {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let given = |name: &str| self.0.iter().find(|(other, _)| other == name).map(|(_, list)| list.clone());
         Ok(request.fields.iter().filter_map(|(name, _)| given(name)).collect())
@@ -114,7 +115,7 @@ impl Pipeline {
         self.engine.device()
     }
 
-    /// Its pools. Inputs that are allocated there need no further copy.
+    /// The pipeline's pools. Inputs that are allocated there need no further copy.
     pub fn memory(&self) -> &Memory {
         self.engine.memory()
     }
@@ -130,13 +131,13 @@ impl Pipeline {
         &self,
         inputs: impl IntoIterator<Item = (N, TensorList)>,
     ) -> Result<Running> {
-        let (given, rows) = self.admit(inputs)?;
+        let (given, rows) = self.check_inputs(inputs)?;
         let first = self.position.fetch_add(rows, Ordering::Relaxed);
         self.submit(given, 0, (0..rows).map(|row| SampleId::new(row, first + row)).collect())
     }
 
-    /// As [`start`](Self::start), for a caller that counts for itself: the samples have the positions
-    /// from `first` on in `epoch`, and errors name them by those.
+    /// As [`start`](Self::start), but the caller sets the positions: the samples have consecutive positions
+    /// from `first` in `epoch`. Errors use a sample's position as its index.
     #[doc(hidden)]
     pub fn start_at<N: Into<String>>(
         &self,
@@ -144,7 +145,7 @@ impl Pipeline {
         epoch: u64,
         first: u64,
     ) -> Result<Running> {
-        let (given, rows) = self.admit(inputs)?;
+        let (given, rows) = self.check_inputs(inputs)?;
         self.submit(
             given,
             epoch,
@@ -152,11 +153,11 @@ impl Pipeline {
         )
     }
 
-    /// Checks the inputs, and gives the number of samples with them.
-    fn admit<N: Into<String>>(
+    /// Checks the inputs, and gives them with their number of samples.
+    fn check_inputs<N: Into<String>>(
         &self,
         inputs: impl IntoIterator<Item = (N, TensorList)>,
-    ) -> Result<(Given, u64)> {
+    ) -> Result<(Inputs, u64)> {
         self.engine.queue.maintain()?;
         let mut offered: HashMap<String, TensorList> =
             inputs.into_iter().map(|(name, list)| (name.into(), list)).collect();
@@ -178,10 +179,10 @@ impl Pipeline {
             given.push((name.clone(), if usable { list } else { list.to_host()? }));
         }
         let rows = given.first().map(|(_, list)| list.len() as u64).filter(|&rows| rows > 0);
-        Ok((Given(given), rows.ok_or_else(|| Error::Argument("a batch needs at least one sample".into()))?))
+        Ok((Inputs(given), rows.ok_or_else(|| Error::Argument("a batch needs at least one sample".into()))?))
     }
 
-    fn submit(&self, given: Given, epoch: u64, samples: Vec<SampleId>) -> Result<Running> {
+    fn submit(&self, given: Inputs, epoch: u64, samples: Vec<SampleId>) -> Result<Running> {
         let on_gpu = given.0.iter().filter(|(_, list)| !list.memory_kind().is_host());
         let on_gpu: Vec<String> = on_gpu.map(|(name, _)| name.clone()).collect();
         let known = self.plans.lock().get(&on_gpu).cloned();
@@ -201,8 +202,8 @@ impl Pipeline {
         StoredPipeline::new(self.graph.clone(), self.seed, None).to_text()
     }
 
-    /// The plan: what runs where, in which memory, and what was fused. It is for inputs that are
-    /// where those of the latest run were, and at first on the host.
+    /// The plan: what runs where, in which memory, and what was fused. The plan depends on which inputs are
+    /// on the GPU. This is the plan of the latest run, or before any run the plan for inputs on the host.
     pub fn explain(&self) -> String {
         self.engine.explain(&self.plan.lock())
     }
@@ -237,7 +238,7 @@ impl Running {
         }
     }
 
-    /// Sleeps until the batch is finished or `timeout` has passed, and tells which.
+    /// Sleeps until the batch is finished or `timeout` has passed. Gives `true` if the batch is finished.
     pub fn wait_for(&self, timeout: Duration) -> bool {
         let (finished, start) = (&mut *self.finished.lock(), Instant::now());
         while finished.is_none() {

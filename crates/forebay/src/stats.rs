@@ -8,8 +8,8 @@ use forebay_exec::{Batch, OperatorStats, Profile};
 use forebay_ops::{DECODED_ON_CPU, DECODED_ON_GPU};
 use serde_json::{Map, json};
 
-/// A consumer that waits for less than this share of its time is kept fed.
-const FED: f64 = 0.1;
+/// If the consumer waits for less than this share of its time, the consumer itself is the bottleneck.
+const NEGLIGIBLE_WAIT: f64 = 0.1;
 
 /// Memory use now, and sums over the batches delivered so far.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ pub struct Stats {
     pub operators: Vec<OperatorStats>,
     /// The time that a loader's consumer waited for batches, leaving out the first of each epoch.
     pub consumer_waited: Duration,
-    /// The time that it took between getting a batch and asking for the next.
+    /// The time that the consumer spent between getting a batch and asking for the next.
     pub consumer_busy: Duration,
     /// One sentence on what limits the rate.
     pub bottleneck: String,
@@ -127,7 +127,7 @@ fn bottleneck(operators: &[OperatorStats], sums: &Sums) -> String {
         return "No batch has been delivered yet.".into();
     };
     let percent = |share: f64| format!("{:.0}%", 100.0 * share);
-    if let Some(waiting) = waiting.filter(|&waiting| waiting < FED) {
+    if let Some(waiting) = waiting.filter(|&waiting| waiting < NEGLIGIBLE_WAIT) {
         return format!(
             "The bottleneck is the consumer, which waited for batches {} of the time.",
             percent(waiting)
@@ -137,7 +137,7 @@ fn bottleneck(operators: &[OperatorStats], sums: &Sums) -> String {
         let share = percent(sums.starved.div_duration_f64(total));
         return format!("The bottleneck is storage: waiting for samples takes {share} of the time.");
     }
-    if sums.profile.held_back > cost(slowest) {
+    if sums.profile.waited_for_consumer > cost(slowest) {
         return "The bottleneck is the consumer, whose GPU work lags behind the batches that it has taken."
             .into();
     }

@@ -12,14 +12,15 @@ const MAX_TEXT: usize = 64 << 20;
 /// A node and one of its outputs.
 type Id = (usize, usize);
 
-/// A pipeline as it is stored: for front ends, which may add how its outputs nest.
+/// A pipeline as it is stored. Front ends use it to store extra data with the graph.
 #[non_exhaustive]
 pub struct StoredPipeline {
     /// The transform.
     pub graph: Graph,
     /// The seed of its random values.
     pub seed: u64,
-    /// JSON that the front end gives a meaning to.
+    /// JSON that only the front end interprets. The Python package stores here how the outputs nest in tuples
+    /// and dicts.
     pub nest: Option<String>,
 }
 
@@ -114,7 +115,8 @@ impl StoredNode {
             inputs: inputs.iter().map(|input| (input.node, input.port)).collect(),
             arm: arm.map(|arm| (arm.branch, arm.when)),
             key: origin.explicit_key().map(str::to_owned),
-            // Without the folders, which say more about the machine than about the pipeline.
+            // Only the file's name is kept, because its folders say more about the machine than about the
+            // pipeline.
             location: origin.location.rsplit(['/', '\\']).next().unwrap_or_default().to_owned(),
         })
     }
@@ -196,7 +198,8 @@ impl StoredPipeline {
     }
 }
 
-/// Refuses a text that is not a JSON object of this format, and of `version` or an earlier one. `what` says what it should be.
+/// Fails unless the text is a JSON object of this format, with `version` or an earlier version. `what`
+/// describes the expected text, for the error.
 pub(crate) fn check_version(text: &str, format: &str, version: u64, what: &str) -> Result<(), String> {
     let header: Header =
         serde_json::from_str(text).map_err(|error| format!("the text is not a JSON object: {error}"))?;

@@ -120,7 +120,7 @@ impl Sample {
         Ok(std::array::from_fn(|at| self.tracer.value(results[at])))
     }
 
-    /// Sends each sample through one of two closures, by its `predicate`, a boolean scalar. Each is
+    /// Sends each sample through one of two closures, by its `predicate`, a boolean scalar. Each closure is
     /// traced once, may use any value from outside, and runs only on its own samples.
     #[track_caller]
     pub fn cond<const N: usize>(
@@ -165,7 +165,7 @@ impl Value {
         Ok(Self { id, ..self.clone() })
     }
 
-    /// This value on the host, where what is made from it stays until a [`gpu`](Self::gpu).
+    /// This value on the host. Values that are made from it stay on the host too, until a [`gpu`](Self::gpu).
     #[track_caller]
     pub fn cpu(&self) -> Result<Self> {
         self.to(Side::Cpu)

@@ -8,7 +8,7 @@ use forebay::{Array, Arrays, Concat, Field, Loader, Subset, TensorList};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::errors::{blame, guarded};
+use crate::errors::{guarded, sample_exception};
 use crate::gil::{attached, detached};
 use crate::graph::{Spec, named_specs};
 use crate::import::HostSample;
@@ -30,7 +30,7 @@ impl Dataset {
         self.0.class_names().map(|classes| classes.names.to_vec())
     }
 
-    /// With those that a loader adds.
+    /// The dataset's fields, and the fields that a loader adds.
     fn sample_fields(&self) -> Vec<(String, Spec)> {
         named_specs(Loader::builder(self.0.clone(), 1).fields())
     }
@@ -43,7 +43,7 @@ pub(crate) fn subset(py: Python<'_>, dataset: &Dataset, indices: PyBackedBytes) 
     })
 }
 
-/// With `weights`, a mix.
+/// Concatenates the parts, or with `weights` mixes them in those proportions.
 #[pyfunction]
 pub(crate) fn concat(
     py: Python<'_>,
@@ -58,12 +58,12 @@ pub(crate) fn concat(
     Ok(Dataset(Arc::new(whole)))
 }
 
-/// The elements of a NumPy array from its bytes, which is quicker than one by one.
+/// Reads a NumPy array's elements from its bytes, which is quicker than converting Python objects one by one.
 pub(crate) fn elements<T>(bytes: &[u8], read: fn([u8; 8]) -> T) -> Vec<T> {
     bytes.as_chunks().0.iter().map(|&element| read(element)).collect()
 }
 
-/// The bytes under a NumPy array, which is kept alive with them.
+/// The memory of a NumPy array. `owner` keeps the array alive.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct NumpyBytes {
@@ -97,7 +97,7 @@ pub(crate) fn arrays(py: Python<'_>, columns: Vec<Column>) -> PyResult<Dataset> 
     })
 }
 
-/// A map-style Python dataset. `read(index, names)` gives a copy of each of those fields.
+/// A map-style Python dataset. `read(index, names)` gives a copy of each named field of one sample.
 struct PythonDataset {
     read: Py<PyAny>,
     len: u64,
@@ -112,12 +112,12 @@ impl Source for PythonDataset {
             attached("from_python", |py| {
                 let read = self.read.bind(py).call1((sample.index, &names));
                 let fields = read.and_then(|fields| fields.extract::<Vec<HostSample>>());
-                Ok(fields.map_err(|error| blame(py, "from_python", error, sample)))
+                Ok(fields.map_err(|error| sample_exception(py, "from_python", error, sample)))
             })?
         })?;
         let field = |(at, &(name, kind)): (usize, &(&str, _))| {
             let spec = self.fields.iter().find(|field| field.name == name)?.spec.clone();
-            // What a rejected sample, which has no fields, holds.
+            // A rejected sample has no fields, so its row gets a single zero as a placeholder.
             let blank = (&[1; forebay::Spec::MAX_NDIM][..spec.ndim], &[0; 8][..spec.dtype.size()]);
             let samples =
                 samples.iter().map(|sample| sample.get(at).map_or(blank, |(shape, bytes)| (shape, bytes)));

@@ -11,6 +11,7 @@ fn exception<'py>(py: Python<'py>, class: &str, arguments: impl PyCallArgs<'py>)
     made.map_or_else(|error| error, PyErr::from_value)
 }
 
+/// The Python exception for a Rust error.
 pub(crate) fn raise(py: Python<'_>, error: Error) -> PyErr {
     let message = error.to_string();
     let class = match error {
@@ -52,9 +53,14 @@ pub(crate) fn external(place: impl ToString, error: PyErr) -> Error {
     Error::external(place.to_string(), error, None)
 }
 
-/// Lays an exception to one sample, which a loader may then replace. One that asks to stop, such as
-/// `SystemExit`, is not the sample's fault.
-pub(crate) fn blame(py: Python<'_>, place: impl ToString, error: PyErr, sample: SampleId) -> Error {
+/// Attributes an exception to one sample, which a loader may then replace. An exception that asks the program
+/// to stop, such as `SystemExit`, is attributed to no sample.
+pub(crate) fn sample_exception(
+    py: Python<'_>,
+    place: impl ToString,
+    error: PyErr,
+    sample: SampleId,
+) -> Error {
     let sample = error.is_instance_of::<PyException>(py).then_some(sample);
     Error::external(place.to_string(), error, sample)
 }

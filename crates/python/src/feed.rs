@@ -1,11 +1,12 @@
-//! Loaders whose batches Python names: by their rows for an iterable source, by indices for the drop-in.
+//! Loaders for which Python chooses each batch. An iterable source pushes the samples themselves, and the
+//! drop-in DataLoader pushes their indices.
 
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use forebay::extend::{Request, Source, TensorListMut};
-use forebay::internal::{self, DeferredMaintenance, Fed, Outcome, Receipt};
+use forebay::internal::{self, BatchRequest, DeferredMaintenance, Outcome, Receipt};
 use forebay::{Error, Field, SampleId};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -22,7 +23,7 @@ use crate::tensor::TensorList;
 /// reading ahead takes nothing from the pools, and a batch can be made again.
 struct Rows {
     fields: Vec<Field>,
-    /// The index of the first.
+    /// The index of the first sample.
     first: u64,
     rows: Vec<Vec<HostSample>>,
 }
@@ -114,7 +115,8 @@ impl FedLoader {
     }
 }
 
-/// The outputs, whether all samples are valid, and the row and the exception of each that was left out.
+/// The outputs, whether all samples are valid, and the row and the exception of each sample that was left
+/// out.
 type Delivered = (Vec<TensorList>, bool, Vec<(usize, PyErr)>);
 
 #[pyclass(frozen, module = "forebay._native")]
@@ -123,13 +125,24 @@ pub(crate) struct Feed {
     dataset: Arc<dyn forebay::Dataset>,
     seed: u64,
     epoch: u64,
-    /// That of a thread which pushes for the consumer.
+    /// The maintenance that the pushing thread defers, and that `next` does on the consumer's thread.
     maintenance: DeferredMaintenance,
 }
 
 impl Feed {
-    fn fed(&self, dataset: Arc<dyn forebay::Dataset>, samples: Vec<SampleId>, leave_out: bool) -> Fed {
-        Fed { dataset, samples, seed: self.seed, epoch: self.epoch, leaves_out_bad_samples: leave_out }
+    fn request(
+        &self,
+        dataset: Arc<dyn forebay::Dataset>,
+        samples: Vec<SampleId>,
+        leave_out: bool,
+    ) -> BatchRequest {
+        BatchRequest {
+            dataset,
+            samples,
+            seed: self.seed,
+            epoch: self.epoch,
+            leaves_out_bad_samples: leave_out,
+        }
     }
 }
 
@@ -150,8 +163,8 @@ impl Feed {
         interruptibly(py, |_| Ok(self.feed.wait_for_room(Duration::MAX)))
     }
 
-    /// Pushes the samples with the indices from `first` on, and invalid repeats up to `pad_to`. Each
-    /// one's position is `offset` more than its row in the epoch.
+    /// Pushes a batch of samples, whose indices count from `first`. If there are fewer than `pad_to`, repeats
+    /// of them that are marked invalid fill the batch. The positions count from `first + offset`.
     fn push_rows(
         &self,
         py: Python<'_>,
@@ -168,21 +181,23 @@ impl Feed {
             };
             let samples = (0..count.max(pad_to)).map(sample).collect();
             let rows = Arc::new(Rows { fields: self.dataset.fields(), first, rows });
-            self.feed.push(Ok(self.fed(rows, samples, false)), Receipt::collect())
+            self.feed.push(Ok(self.request(rows, samples, false)), Receipt::collect())
         })
     }
 
-    /// Pushes samples of the dataset, both arguments as the bytes of `u64` arrays. Bad ones are left out.
+    /// Pushes a batch of the dataset's samples. Both arguments are the bytes of `u64` arrays. Bad samples are
+    /// left out of the batch.
     fn push_indices(&self, py: Python<'_>, indices: PyBackedBytes, positions: PyBackedBytes) -> PyResult<()> {
         detached(py, || {
             let [indices, positions] =
                 [&indices, &positions].map(|bytes| elements(bytes, u64::from_ne_bytes));
             let samples = indices.into_iter().zip(positions).map(|(index, at)| SampleId::new(index, at));
-            self.feed.push(Ok(self.fed(self.dataset.clone(), samples.collect(), true)), Receipt::default())
+            self.feed
+                .push(Ok(self.request(self.dataset.clone(), samples.collect(), true)), Receipt::default())
         })
     }
 
-    /// Pushes an exception, which is raised in a batch's turn.
+    /// Pushes an exception, which is raised in place of a batch.
     fn push_error(&self, py: Python<'_>, error: Bound<'_, PyAny>) -> PyResult<()> {
         let error = external("the source", PyErr::from_value(error));
         detached(py, || self.feed.push(Err(error), Receipt::default()))

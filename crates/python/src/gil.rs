@@ -1,4 +1,5 @@
-//! Working, waiting and shutting down without the GIL.
+//! Moving between Rust and Python: releasing the GIL to work and wait, taking it on Rust threads, and
+//! shutting down.
 
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,7 +26,7 @@ pub(crate) fn detached<T: Send>(
 ) -> PyResult<T> {
     warnings::collect(py);
     let outcome = py.detach(|| catch_panic(work));
-    // Raising here would lose the outcome, which may be a batch.
+    // If a logging handler raises, do not raise here. That would lose the outcome, which may be a batch.
     warnings::log_warnings(py).unwrap_or_else(|error| warnings::postpone(py, error));
     outcome.map_err(|error| raise(py, error))
 }
@@ -43,7 +44,7 @@ pub(crate) fn interruptibly<T: Send>(
     }
 }
 
-/// Drops its value with the GIL released, because that waits for threads which may need the GIL.
+/// Drops its value with the GIL released, because dropping a loader waits for threads which may need the GIL.
 pub(crate) struct DropDetached<T: Send>(Option<T>);
 
 impl<T: Send> DropDetached<T> {

@@ -110,7 +110,8 @@ impl Graph {
         })
     }
 
-    /// As `apply`, for an image and what goes with it. `inputs` are those, and the arguments.
+    /// As `apply`, for an image and its annotations. `inputs` holds two lists: the image with its
+    /// annotations, and the per-sample arguments.
     fn together(
         &mut self,
         py: Python<'_>,
@@ -158,7 +159,7 @@ impl Graph {
         })
     }
 
-    /// Gives the conditional's node.
+    /// Starts a conditional, and gives the index of its node.
     fn branch(&mut self, py: Python<'_>, predicate: Id, location: String) -> PyResult<usize> {
         guarded(py, || Ok(self.0.branch(value(predicate), Call::at(location))?[0].branch))
     }
@@ -175,7 +176,7 @@ impl Graph {
         Self(self.0.clone())
     }
 
-    /// The first call that is not in both graphs alike, if there is one.
+    /// Describes the first call in which the two graphs differ, if they do.
     fn first_difference(&self, other: &Self) -> Option<String> {
         let describe = |node: &Node| {
             let action = match &node.action {

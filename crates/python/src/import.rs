@@ -31,7 +31,7 @@ impl Importer {
         Self { memory, host_kind, stream: Mutex::new(None) }
     }
 
-    /// For host data that the GPU will read, if there is one.
+    /// An importer whose host batches are pinned if the device is a GPU, ready for upload.
     pub(crate) fn for_upload(memory: &Memory) -> Self {
         Self::new(
             memory.clone(),
@@ -91,7 +91,7 @@ impl Importer {
         if let DeviceKind::Cuda(ordinal) = self.memory.backend().info().kind { Some(ordinal) } else { None }
     }
 
-    /// The stream to ask `__dlpack__` for, so that its producer orders the copy after its own work.
+    /// The stream to pass to `__dlpack__`, so that the other library orders our copy after its own work.
     fn stream(&self, py: Python<'_>) -> PyResult<Option<u64>> {
         detached(py, || self.on_stream(|stream| Ok(stream.handle())))
     }
@@ -103,7 +103,8 @@ impl Importer {
         })
     }
 
-    /// One batch from samples that are all on the host, or all batches of one on the GPU.
+    /// Joins a Python function's results into one batch. They are either all host samples, or all GPU batches
+    /// of one sample each.
     fn gather(&self, py: Python<'_>, spec: Spec, samples: &Bound<'_, PyAny>) -> PyResult<TensorList> {
         if let Ok(samples) = samples.extract() {
             return self.copy_host(py, spec, samples);
@@ -119,7 +120,8 @@ impl Importer {
         })
     }
 
-    /// Copies DLPack capsules on the GPU: one for each sample, or if `stacked`, for runs of samples.
+    /// Copies DLPack capsules on the GPU into one batch. Each capsule holds one sample, or if `stacked`,
+    /// several samples along its first axis.
     #[allow(unsafe_code)]
     fn copy_gpu(
         &self,

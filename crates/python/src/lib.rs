@@ -56,7 +56,8 @@ mod _native {
     /// Runs the `forebay` command, and gives its exit status.
     #[pyo3::pyfunction]
     fn command(py: pyo3::Python<'_>, arguments: Vec<std::ffi::OsString>) -> pyo3::PyResult<u8> {
-        // Not `detached`, which would keep the warnings that the command prints as they come.
+        // `detached` would install the logger that queues warnings for Python, and the command prints its
+        // warnings itself.
         let outcome = py.detach(|| forebay::internal::catch_panic(|| Ok(forebay_cli::run(arguments))));
         outcome.map_err(|error| crate::errors::raise(py, error))
     }

@@ -28,7 +28,8 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// The device, and whether batches go to the host: DLPack can describe no GPU but CUDA's.
+    /// Opens the device, and tells whether batches are delivered on the host. They are on every GPU but
+    /// CUDA's, whose memory is the only kind that we can export by DLPack.
     pub(crate) fn open(&self) -> forebay::Result<(Device, bool)> {
         let backend = self.device.parse::<Device>()?.open()?;
         let on_host = self.deliver_on_host || !is_cuda(backend.info());
@@ -132,7 +133,7 @@ impl Loader {
         detached(py, || self.0.load_state_with(text, strict))
     }
 
-    /// The index, the path and the reason of each.
+    /// The index, the path and the reason of each bad sample.
     fn errors(&self, py: Python<'_>) -> PyResult<Vec<(u64, Option<OsString>, String)>> {
         let errors = guarded(py, || self.0.errors())?.into_iter();
         Ok(errors.map(|error| (error.index, error.path.map(Into::into), error.reason)).collect())
@@ -165,7 +166,7 @@ pub(crate) struct Epoch {
 impl Epoch {
     /// The outputs of the next batch and whether all of its samples are valid, or None at the end.
     fn next(&self, py: Python<'_>) -> PyResult<Option<(Vec<TensorList>, bool)>> {
-        // Before the lock, which a fork may have left locked.
+        // Check for a fork before taking the lock, which the fork may have left locked.
         if self.process != std::process::id() {
             return Err(raise(py, forebay::Error::Forked));
         }

@@ -5,16 +5,17 @@ use forebay::{MemoryKind, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::errors::blame;
+use crate::errors::sample_exception;
 use crate::gil::attached;
 use crate::graph::Spec;
 use crate::import::Importer;
 use crate::tensor::TensorList;
 use forebay::dlpack::is_cuda;
 
-/// Calls `run(inputs, importers, indices, failures)` for each batch, on its lane's thread. That gives a list
-/// for each output, made by that output's importer. The inputs are its own to change and to keep.
-/// Where bad samples are replaced, `failures` is a list for their rows and exceptions.
+/// Calls `run(inputs, importers, indices, failures)` for each batch, on the batch's lane. `run` gives a
+/// `TensorList` for each output, made by that output's importer. The inputs are copies, which `run` may
+/// change and keep. If bad samples are replaced, `failures` is a list to which `run` appends the row and the
+/// exception of each.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct PythonOperator {
@@ -46,9 +47,10 @@ impl PythonOperator {
             let failures: Vec<(usize, Bound<'_, PyAny>)> =
                 failures.map_or(Ok(Vec::new()), |list| list.extract())?;
             let mut errors = failures.into_iter().map(|(row, error)| {
-                blame(py, context.origin(), PyErr::from_value(error), context.samples()[row])
+                sample_exception(py, context.origin(), PyErr::from_value(error), context.samples()[row])
             });
-            // Without a sample to stand in the rows that failed, there are no outputs.
+            // `run` fills failed rows with a good sample's result. If every sample failed, it has none, and
+            // gives no outputs.
             let outputs = outputs.ok_or_else(|| errors.next().unwrap_or(forebay::Error::Closed));
             Ok(errors.try_for_each(|error| context.reject(error)).and(outputs))
         })??;

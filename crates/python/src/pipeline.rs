@@ -45,7 +45,7 @@ impl Pipeline {
         Ok(Importer::for_upload(self.0.memory()))
     }
 
-    /// `at` is the epoch and the first position, for a caller that counts for itself.
+    /// `at` sets the epoch and the first sample's position. Without it, the pipeline counts positions itself.
     fn start(
         &self,
         py: Python<'_>,
@@ -78,7 +78,7 @@ pub(crate) struct Running(Option<forebay::Running>);
 
 #[pymethods]
 impl Running {
-    /// The outputs. It can be called again only after an interrupt.
+    /// Waits for the outputs. It can be called again only if an interrupt ended the previous call.
     fn wait(&mut self, py: Python<'_>) -> PyResult<Vec<TensorList>> {
         interruptibly(py, |timeout| match self.0.take().ok_or(forebay::Error::Closed)? {
             running if running.wait_for(timeout) => running.wait().map(outputs).map(Poll::Ready),

@@ -10,7 +10,8 @@ use crate::dlpack;
 use crate::errors::guarded;
 use crate::gil::detached;
 
-/// Defines the methods that both classes have, given how each views its list as one tensor.
+/// Defines the methods that `TensorList` and `Tensor` share. `$view` turns the class's list into one tensor,
+/// and `$own` are the class's other methods.
 macro_rules! tensor_methods {
     ($class:ident, $view:expr, $($own:tt)*) => {
         #[pymethods]
@@ -123,7 +124,7 @@ tensor_methods! {
         detached(py, || self.0.select(&[row]).aligned()).map(Tensor)
     }
 
-    /// As indexing, but with one copy for all samples.
+    /// As indexing, but if the samples need aligning, one copy serves all of them.
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
         let list = detached(py, || self.0.aligned())?;
         PyTuple::new(py, (0..list.len()).map(|row| Tensor(list.select(&[row]))))?.try_iter()
@@ -150,7 +151,7 @@ fn only_sample(list: &forebay::TensorList) -> forebay::Result<forebay::Tensor> {
 
 tensor_methods! { Tensor, only_sample,
 
-    /// The same as a batch of one sample.
+    /// This sample as a batch of one.
     fn _list(&self) -> TensorList {
         TensorList(self.0.clone())
     }

@@ -1,6 +1,6 @@
 //! From the warnings of Forebay's Rust code to Python's logger `forebay`.
 //!
-//! They wait in a queue until a Python thread returns from Rust. A thread that warns may hold locks, or
+//! Warnings wait in a queue until a Python thread returns from Rust. A thread that warns may hold locks, or
 //! outlive the interpreter, so it must not take the GIL to log by itself.
 
 use std::sync::OnceLock;
@@ -11,7 +11,8 @@ use log::{LevelFilter, Log, Metadata, Record};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-/// Further warnings are dropped until these have been logged. Each bad sample of a batch is one.
+/// The most warnings that can wait, after which new warnings are dropped. It is large because each bad sample
+/// of a batch gives a warning.
 const MAX_WAITING: usize = 16_384;
 
 struct Queue(SyncSender<String>);
@@ -33,7 +34,8 @@ impl Log for Queue {
 /// Only locked with the GIL held, so a fork never finds it locked.
 static WAITING: OnceLock<Mutex<Receiver<String>>> = OnceLock::new();
 
-/// Starts to collect warnings. The `log` crate's logger is this extension module's own.
+/// Starts to collect warnings. The extension module links its own copy of `log`, so its logger displaces no
+/// other library's.
 pub(crate) fn collect(_: Python<'_>) {
     WAITING.get_or_init(|| {
         let (sender, receiver) = mpsc::sync_channel(MAX_WAITING);
@@ -55,7 +57,8 @@ pub(crate) fn log_warnings(py: Python<'_>) -> PyResult<()> {
     Ok(())
 }
 
-/// Deals with what a logging handler raised, where the caller cannot raise it. Ctrl-C is not lost.
+/// Handles an exception from a logging handler where the caller cannot raise it. Ctrl-C is raised again on
+/// the main thread, and any other exception is reported as unraisable.
 pub(crate) fn postpone(py: Python<'_>, error: PyErr) {
     let interrupt = || py.import("_thread")?.call_method0("interrupt_main");
     if !error.is_instance_of::<PyKeyboardInterrupt>(py) || interrupt().is_err() {

@@ -39,7 +39,7 @@ impl Receipt {
         internal::Receipt::defer_on_this_thread();
     }
 
-    /// None if nothing is due.
+    /// None if this thread has deferred nothing.
     #[staticmethod]
     fn collect() -> Option<Self> {
         Some(Self(internal::Receipt::collect())).filter(|receipt| !receipt.0.is_empty())
@@ -56,7 +56,7 @@ pub(crate) struct Transfer(internal::Transfer);
 
 #[pymethods]
 impl Transfer {
-    /// Python's tensors are on CUDA or on the host, so any other device stands for the CPU.
+    /// Python's tensors are on CUDA or on the host, so any other device is treated as the CPU.
     #[new]
     fn new(py: Python<'_>, device: &str) -> PyResult<Self> {
         detached(py, || {
@@ -78,7 +78,8 @@ impl Transfer {
         self.0.memory().backend().adopt_thread();
     }
 
-    /// Makes batches in pinned memory. It is called before each item, so it also does the housekeeping.
+    /// An importer that makes batches in pinned memory. The package asks for one before each item, so this
+    /// also does the pools' maintenance.
     fn importer(&self, py: Python<'_>) -> PyResult<Importer> {
         detached(py, || self.0.memory().maintain())?;
         Ok(Importer::for_upload(self.0.memory()))

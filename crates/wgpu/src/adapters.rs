@@ -8,7 +8,7 @@ use wgpu::DeviceType;
 /// NVIDIA's PCI vendor number.
 const NVIDIA: u32 = 0x10DE;
 
-/// A GPU, or a program that plays one, as one graphics API sees it.
+/// A GPU, or a software driver that emulates one, as one graphics API sees it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Adapter {
@@ -19,7 +19,7 @@ pub struct Adapter {
     /// Whether it is NVIDIA's, and so subject to `CUDA_VISIBLE_DEVICES`.
     pub is_nvidia: bool,
     /// Why it cannot be used, if it cannot.
-    pub obstacle: Option<String>,
+    pub why_unusable: Option<String>,
 }
 
 /// The adapters: discrete GPUs first, software last. Drivers are loaded only on the first call.
@@ -29,9 +29,9 @@ pub fn adapters() -> &'static [Adapter] {
         info: describe(format!("wgpu:{ordinal}"), &adapter.get_info()),
         is_software: adapter.get_info().device_type == DeviceType::Cpu,
         is_nvidia: adapter.get_info().vendor == NVIDIA,
-        obstacle: check_limits(&adapter.limits()).err().map(|why| why.to_string()),
+        why_unusable: check_limits(&adapter.limits()).err().map(|why| why.to_string()),
     };
-    // The instance is dropped again, and with it the threads that some drivers start.
+    // The wgpu instance is not kept, so the threads that some drivers start end again.
     LISTED.get_or_init(|| enumerate().unwrap_or_default().into_iter().enumerate().map(listed).collect())
 }
 
@@ -48,7 +48,7 @@ fn enumerate() -> Result<Vec<wgpu::Adapter>> {
         DeviceType::VirtualGpu | DeviceType::Other => 2,
         DeviceType::Cpu => 3,
     });
-    // Windows shows each GPU through two APIs.
+    // Windows shows each GPU through two APIs, so keep only the adapters of the first adapter's API.
     let api = found.first().map(|adapter| adapter.get_info().backend);
     found.retain(|adapter| Some(adapter.get_info().backend) == api);
     Ok(found)
@@ -67,7 +67,7 @@ pub(crate) fn describe(id: String, adapter: &wgpu::AdapterInfo) -> DeviceInfo {
     DeviceInfo::new(DeviceKind::Wgpu, id, description.trim_end_matches([',', ' ']))
 }
 
-/// Refuses limits below those of WebGPU's defaults that the kernels rely on.
+/// Fails unless the limits that the kernels rely on are at least WebGPU's defaults.
 pub(crate) fn check_limits(limits: &wgpu::Limits) -> Result<()> {
     let defaults = wgpu::Limits::default();
     macro_rules! require {
@@ -93,7 +93,7 @@ pub(crate) fn check_limits(limits: &wgpu::Limits) -> Result<()> {
     Ok(())
 }
 
-/// Drivers do not survive a fork.
+/// Fails in a forked child of the process that opened a device, because drivers do not survive a fork.
 pub(crate) fn check_process() -> Result<()> {
     static OPENED_BY: OnceLock<u32> = OnceLock::new();
     if *OPENED_BY.get_or_init(std::process::id) == std::process::id() {
@@ -113,7 +113,7 @@ pub(crate) fn open(ordinal: usize) -> Result<(DeviceInfo, (wgpu::Device, wgpu::Q
         label: Some("forebay"),
         required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
         required_limits: adapter.limits(),
-        // The pools above keep blocks for reuse, so wgpu need not.
+        // Forebay's own pools keep blocks for reuse, so wgpu need not.
         memory_hints: wgpu::MemoryHints::MemoryUsage,
         ..Default::default()
     };

@@ -9,16 +9,18 @@ use forebay_core::{Kernel, Result, Twin};
 use wgpu::{Buffer, MapMode};
 
 use crate::recorder::Recorder;
-use crate::staging::{Landing, MAX_SLOT};
+use crate::staging::{HostCopy, MAX_SLOT};
 
-/// The pieces in one launch, and the bytes in one piece.
-const PIECES: usize = 256;
-const MAX_PIECE: usize = 64 << 10;
+/// The most pieces in one launch.
+const MAX_PIECES: usize = 256;
+/// The most bytes in one piece.
+const MAX_PIECE_BYTES: usize = 64 << 10;
 
 static COPY_BYTES: Kernel =
     Kernel::new("copy_bytes", 256, &[Read, Write], twin).with_wgsl(&[include_str!("copy.wgsl")]);
 
-/// A run of bytes within the bindings. A literal one lies within a word, and `from` holds its bytes.
+/// A run of bytes that one tile copies, with offsets into the bindings. A literal piece lies within one word
+/// of the destination, and its `from` holds the bytes themselves instead of an offset.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Piece {
@@ -30,7 +32,7 @@ struct Piece {
 
 fn twin(mut launch: Twin<'_>) {
     let (source, destination) = (launch.read::<u8>(), launch.write::<u8>());
-    for piece in &launch.params::<[Piece; PIECES]>()[..launch.tiles() as usize] {
+    for piece in &launch.params::<[Piece; MAX_PIECES]>()[..launch.tiles() as usize] {
         let literal = piece.from.to_le_bytes();
         let bytes = if piece.is_literal == 0 { &source[piece.from as usize..] } else { &literal };
         destination[piece.to as usize..][..piece.len as usize].copy_from_slice(&bytes[..piece.len as usize]);
@@ -55,8 +57,12 @@ fn split_at_words(Region { from, to, len }: Region) -> [Region; 3] {
     })
 }
 
-/// Groups parts of regions so that each group fills a slot at most. `size` gives what a part takes.
-fn slotfuls(regions: impl Iterator<Item = Region>, size: fn(&Region) -> usize) -> Vec<(Vec<Region>, usize)> {
+/// Cuts regions into parts, and groups the parts so that each group fits in one staging slot. `size` gives
+/// the bytes that a part takes in a slot. Each group comes with its total size.
+fn group_into_slots(
+    regions: impl Iterator<Item = Region>,
+    size: fn(&Region) -> usize,
+) -> Vec<(Vec<Region>, usize)> {
     let mut groups: Vec<(Vec<Region>, usize)> = Vec::new();
     for part in regions.flat_map(|region| cut(region, MAX_SLOT - ALIGNMENT)) {
         match groups.last_mut().filter(|(_, len)| len + size(&part) <= MAX_SLOT) {
@@ -70,7 +76,8 @@ fn slotfuls(regions: impl Iterator<Item = Region>, size: fn(&Region) -> usize) -
     groups
 }
 
-/// The range to bind for the bytes that `bytes` gives of each region.
+/// The aligned range to bind so that it covers all regions. `start` picks a region's offset in the source or
+/// in the destination.
 fn window(regions: &[Region], start: fn(&Region) -> usize) -> Range<usize> {
     let first = regions.iter().map(start).min().unwrap_or(0);
     first - first % ALIGNMENT..regions.iter().map(|region| start(region) + region.len).max().unwrap_or(0)
@@ -80,12 +87,14 @@ fn window(regions: &[Region], start: fn(&Region) -> usize) -> Range<usize> {
 #[derive(Clone, Copy)]
 enum Source<'a> {
     Device(&'a Buffer),
-    /// For regions that each lie within a word.
+    /// Gives a region's bytes on the host, which are passed as a literal piece. Each region must lie within
+    /// one word.
     Host(&'a dyn Fn(&Region) -> &'a [u8]),
 }
 
 impl Recorder {
-    /// Stages the bytes that `bytes` gives for each region now, and copies them when the GPU gets there.
+    /// Writes the host bytes of each region into staging slots now, and queues the copies from the slots to
+    /// `to`.
     pub(crate) fn upload<'a>(
         &mut self,
         bytes: &'a dyn Fn(&Region) -> &'a [u8],
@@ -93,7 +102,7 @@ impl Recorder {
         regions: &[Region],
     ) -> Result<()> {
         let split = || regions.iter().copied().map(split_at_words);
-        for (parts, len) in slotfuls(split().map(|[_, body, _]| body), |part| part.len) {
+        for (parts, len) in group_into_slots(split().map(|[_, body, _]| body), |part| part.len) {
             let (gpu, slot) = (self.gpu.clone(), self.slot(MapMode::Write, len)?);
             let encoder = self.encoder()?;
             let stage = || {
@@ -108,19 +117,20 @@ impl Recorder {
                 Ok::<_, wgpu::MapRangeError>(())
             };
             gpu.checked("queue a copy", stage)?.map_err(|why| gpu.failure("queue a copy", why))?;
-            self.staged(slot, Vec::new());
+            self.mark_in_use(slot, Vec::new());
         }
         let edges: Vec<_> =
             split().flat_map(|[head, _, tail]| [head, tail]).filter(|edge| edge.len > 0).collect();
         self.copy_bytes(Source::Host(bytes), to, &edges)
     }
 
-    /// Copies whole words into slots. The wanted bytes land at `to` and on once the GPU is done.
+    /// Queues copies of whole words into staging slots. Once the GPU is done, the host copies the wanted
+    /// bytes from the slots to the host address `to`.
     pub(crate) fn download(&mut self, from: &Buffer, to: usize, regions: &[Region]) -> Result<()> {
         let words = |part: &Region| (part.from % 4 + part.len).next_multiple_of(4);
-        for (parts, len) in slotfuls(regions.iter().copied(), words) {
+        for (parts, len) in group_into_slots(regions.iter().copied(), words) {
             let slot = self.slot(MapMode::Read, len)?;
-            let (encoder, mut at, mut landings) = (self.encoder()?, 0, Vec::new());
+            let (encoder, mut at, mut host_copies) = (self.encoder()?, 0, Vec::new());
             for part in &parts {
                 encoder.copy_buffer_to_buffer(
                     from,
@@ -129,11 +139,11 @@ impl Recorder {
                     at as u64,
                     words(part) as u64,
                 );
-                landings
-                    .push(Landing { from: at + part.from % 4, to: to + part.to..to + part.to + part.len });
+                host_copies
+                    .push(HostCopy { from: at + part.from % 4, to: to + part.to..to + part.to + part.len });
                 at += words(part);
             }
-            self.staged(slot, landings);
+            self.mark_in_use(slot, host_copies);
         }
         Ok(())
     }
@@ -152,7 +162,7 @@ impl Recorder {
                 );
                 rest.extend([head, tail].into_iter().filter(|edge| edge.len > 0));
             } else {
-                rest.extend(cut(region, MAX_PIECE));
+                rest.extend(cut(region, MAX_PIECE_BYTES));
             }
         }
         self.copy_bytes(Source::Device(from), to, &rest)
@@ -166,12 +176,12 @@ impl Recorder {
             Source::Host(_) => [0..0, window(regions, |region| region.to)],
         };
         while !regions.is_empty() {
-            let mut count = regions.len().min(PIECES);
+            let mut count = regions.len().min(MAX_PIECES);
             while count > 1 && windows(&regions[..count]).iter().any(|window| window.len() > limit) {
                 count /= 2;
             }
             let [read, written] = windows(&regions[..count]);
-            let mut pieces = [Piece::zeroed(); PIECES];
+            let mut pieces = [Piece::zeroed(); MAX_PIECES];
             for (piece, region) in pieces.iter_mut().zip(&regions[..count]) {
                 let (from, is_literal) = match source {
                     Source::Device(_) => ((region.from - read.start) as u32, 0),

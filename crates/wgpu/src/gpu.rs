@@ -30,7 +30,7 @@ impl Gpu {
         }
     }
 
-    /// For a device that nobody else uses, whose handlers are ours to set.
+    /// As `new`, for a device that Forebay opened itself, and whose error handlers it may therefore set.
     pub(crate) fn owning(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let gpu = Self::new(device, queue);
         let (on_loss, on_error) = (gpu.lost.clone(), gpu.lost.clone());
@@ -48,18 +48,18 @@ impl Gpu {
         self.lost.get().is_some()
     }
 
-    /// Notes that the device is lost, and gives the error for that.
-    pub(crate) fn lose(&self, why: impl ToString) -> Error {
+    /// Records that the device is lost, and gives the error that says so.
+    pub(crate) fn mark_lost(&self, why: impl ToString) -> Error {
         let why = self.lost.get_or_init(|| why.to_string());
         Error::Device(format!("the wgpu device was lost ({why}); make a new loader"))
     }
 
-    /// Makes wgpu calls. Gives `None` if they ran out of memory.
-    pub(crate) fn if_room<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<Option<T>> {
+    /// Runs wgpu calls and catches their errors. Gives `None` if the calls ran out of memory.
+    pub(crate) fn unless_out_of_memory<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<Option<T>> {
         if let Some(why) = self.lost.get() {
-            return Err(self.lose(why));
+            return Err(self.mark_lost(why));
         }
-        // Scopes belong to the thread, so they catch nobody else's errors.
+        // Error scopes belong to the thread, so they catch no other thread's errors.
         let [internal, invalid, no_room] =
             [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory]
                 .map(|filter| self.device.push_error_scope(filter));
@@ -73,22 +73,23 @@ impl Gpu {
         }
     }
 
-    /// Makes wgpu calls that need next to no memory.
+    /// As [`unless_out_of_memory`](Self::unless_out_of_memory), for calls that need so little memory that
+    /// running out is a device error.
     pub(crate) fn checked<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<T> {
-        self.if_room(doing, work)?.ok_or_else(|| {
+        self.unless_out_of_memory(doing, work)?.ok_or_else(|| {
             Error::Device(format!("wgpu ran out of memory to {doing}; lower batch_size or prefetch"))
         })
     }
 
-    /// The error for a call that failed. wgpu reports a lost device as nothing but invalid objects, so
-    /// an empty submission tells whether that is the cause.
+    /// The error for a call that failed. When the device is lost, wgpu only reports invalid objects, so an
+    /// empty submission checks whether that is the real cause.
     pub(crate) fn failure(&self, doing: &str, why: impl std::fmt::Display) -> Error {
         let probe = catch_panic(|| self.submit(None).and_then(|index| self.has_finished(&index, false)));
         probe.err().unwrap_or_else(|| Error::Device(format!("wgpu failed to {doing}: {why}")))
     }
 
     pub(crate) fn submit(&self, commands: Option<wgpu::CommandBuffer>) -> Result<SubmissionIndex> {
-        self.queue.submit(commands).ok_or_else(|| self.lose("it takes no more work"))
+        self.queue.submit(commands).ok_or_else(|| self.mark_lost("it takes no more work"))
     }
 
     /// Whether a submission has finished; with `wait`, sleeps until it has. It also runs callbacks.
@@ -99,9 +100,9 @@ impl Gpu {
         match catch_panic(|| Ok(self.device.poll(poll))) {
             Ok(Ok(_)) => Ok(true),
             Ok(Err(PollError::Timeout)) if !wait => Ok(false),
-            Ok(Err(PollError::WrongSubmissionIndex(..))) => Err(self.lose("it takes no more work")),
-            Ok(Err(error)) => Err(self.lose(error)),
-            Err(panic) => Err(self.lose(panic)),
+            Ok(Err(PollError::WrongSubmissionIndex(..))) => Err(self.mark_lost("it takes no more work")),
+            Ok(Err(error)) => Err(self.mark_lost(error)),
+            Err(panic) => Err(self.mark_lost(panic)),
         }
     }
 
@@ -110,7 +111,7 @@ impl Gpu {
         let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
         let options =
             wgpu::BufferDescriptor { label: Some("forebay"), size: bytes as u64, usage, mapped_at_creation };
-        self.if_room("allocate memory", || self.device.create_buffer(&options))
+        self.unless_out_of_memory("allocate memory", || self.device.create_buffer(&options))
     }
 
     /// A new buffer for the backend's own use.

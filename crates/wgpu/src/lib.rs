@@ -1,7 +1,7 @@
 //! Forebay's wgpu backend: allocation, copies, events and kernel launches on Vulkan, Metal and DirectX 12.
 //!
-//! A wgpu device has one queue and no pinned memory. So each stream records commands of its own and
-//! submits them when something waits for them, and copies go through its private staging ring.
+//! A wgpu device has one queue and no pinned memory. So each stream records its own commands, and submits
+//! them when something waits for them. Copies go through the stream's own ring of staging buffers.
 #![allow(unsafe_code)]
 
 mod adapters;
@@ -30,7 +30,7 @@ use crate::memory::DeviceAllocation;
 use crate::queue::{Fence, WgpuQueue};
 
 /// Mesa's software driver silently ends a thread's loops after 65,535 iterations in all.
-const SOFTWARE_STEPS: usize = 60_000;
+const SOFTWARE_MAX_ITERATIONS: usize = 60_000;
 
 /// One wgpu device.
 pub struct WgpuBackend {
@@ -39,8 +39,9 @@ pub struct WgpuBackend {
 }
 
 impl WgpuBackend {
-    /// A device on the adapter at this place among [`adapters`], with all of that adapter's limits. It
-    /// is opened on first use and again once it is lost, so a later loader finds its kernels compiled.
+    /// The device on the adapter with this index in [`adapters`], with all of that adapter's limits. The
+    /// device is shared, so that a later loader finds its kernels compiled. It is opened on first use, and
+    /// again after it is lost.
     pub fn shared(ordinal: usize) -> Result<Arc<Self>> {
         static OPEN: Mutex<BTreeMap<usize, Arc<WgpuBackend>>> = Mutex::new(BTreeMap::new());
         adapters::check_process()?;
@@ -58,7 +59,7 @@ impl WgpuBackend {
         })
     }
 
-    /// Works on the caller's own device. Its error handlers stay as they are.
+    /// Works on the caller's own device, and leaves the device's error handlers as they are.
     pub fn with_device(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         if device.queue() != queue {
             return Err(Error::Argument("the wgpu queue belongs to another device".into()));
@@ -97,6 +98,6 @@ impl Backend for WgpuBackend {
     }
 
     fn max_steps(&self) -> usize {
-        if self.gpu.is_software { SOFTWARE_STEPS } else { usize::MAX }
+        if self.gpu.is_software { SOFTWARE_MAX_ITERATIONS } else { usize::MAX }
     }
 }

@@ -1,4 +1,4 @@
-//! Device allocations. Host memory of both kinds is ordinary.
+//! Device allocations. On wgpu, pinned memory is ordinary host memory.
 
 use std::any::Any;
 use std::ptr::NonNull;

@@ -9,7 +9,7 @@ use wgpu::BufferBindingType;
 
 use crate::gpu::Gpu;
 
-/// The binding of the parameter block. The number of tiles has the next one.
+/// The binding number of the parameter block. The next binding holds the number of tiles.
 pub(crate) const PARAMS_BINDING: u32 = Kernel::MAX_BINDINGS as u32;
 
 pub(crate) struct Program {
@@ -17,7 +17,8 @@ pub(crate) struct Program {
     pub(crate) layout: wgpu::BindGroupLayout,
 }
 
-/// By the address of their kernel. Each has a lock of its own, so lanes compile different ones at once.
+/// The compiled kernels, keyed by the address of the [`Kernel`]. Each has its own lock, so that lanes can
+/// compile different kernels at the same time.
 #[derive(Default)]
 pub(crate) struct Programs(Mutex<HashMap<usize, Compiled>>);
 
@@ -34,7 +35,8 @@ impl Programs {
     }
 }
 
-/// The kernel's code, and an entry point that numbers a grid of workgroups as one row of tiles.
+/// The kernel's WGSL, plus an entry point. A launch may have more tiles than one dimension of a dispatch
+/// allows, so the entry point computes the tile's index from a two-dimensional grid.
 fn module(kernel: &Kernel) -> String {
     let (code, Kernel { name, threads, .. }, binding) = (kernel.wgsl.concat(), kernel, PARAMS_BINDING + 1);
     format!(

@@ -10,24 +10,28 @@ use wgpu::{BufferUsages, MapMode, SubmissionIndex};
 
 use crate::gpu::Gpu;
 use crate::programs::PARAMS_BINDING;
-use crate::staging::{Landing, Ring};
+use crate::staging::{HostCopy, Ring};
 use crate::timer::Timer;
 
 /// The room for the parameter blocks of one submission.
 const UNIFORM_BYTES: usize = 64 << 10;
 
-/// Submissions are numbered from 1.
+/// Records one stream's commands, and tracks its submissions, which are numbered from 1.
 pub(crate) struct Recorder {
     pub(crate) gpu: Arc<Gpu>,
+    /// The commands of the open submission, which is the one that has not been handed to the GPU yet.
     encoder: Option<wgpu::CommandEncoder>,
     /// What goes into `uniform_buffer` just before the open submission runs.
     uniforms: Vec<u8>,
     uniform_buffer: wgpu::Buffer,
+    /// The number of submissions that have been handed to the GPU.
     submitted: u64,
+    /// The submissions that are not yet known to have passed, oldest first.
     running: VecDeque<SubmissionIndex>,
     ring: Ring,
     pub(crate) timer: Timer,
-    /// Once a submission has failed, no later one counts as passed: it may have read what is missing.
+    /// The error of a submission that failed. No later submission counts as passed, because it may have read
+    /// data that was never written.
     failure: Option<String>,
 }
 
@@ -54,12 +58,13 @@ impl Recorder {
         self.submitted + u64::from(self.encoder.is_some())
     }
 
-    /// The last submission that has finished and landed.
+    /// The last submission that has finished, with its downloads copied to the host.
     pub(crate) fn passed(&self) -> u64 {
         self.submitted - self.running.len() as u64
     }
 
-    /// Adds commands to the open submission. wgpu checks them only as that is submitted.
+    /// The encoder of the open submission, which is started if there is none. wgpu validates the commands
+    /// only when they are submitted.
     pub(crate) fn encoder(&mut self) -> Result<&mut wgpu::CommandEncoder> {
         self.check()?;
         let gpu = &self.gpu;
@@ -75,7 +80,7 @@ impl Recorder {
         self.failure.clone().map_or(Ok(()), |why| Err(Error::Device(why)))
     }
 
-    /// Makes a failure last. Nothing lands after it.
+    /// Makes every later call fail with this error, and abandons the unfinished downloads.
     fn fail(&mut self, error: Error) -> Error {
         (self.failure, self.ring) = (Some(error.to_string()), Ring::default());
         error
@@ -99,7 +104,7 @@ impl Recorder {
     }
 
     /// Whether `submission` has passed; with `wait`, sleeps until it has.
-    pub(crate) fn settle(&mut self, submission: u64, wait: bool) -> Result<bool> {
+    pub(crate) fn poll_submission(&mut self, submission: u64, wait: bool) -> Result<bool> {
         while self.passed() < submission {
             self.submit(submission)?;
             let (gpu, oldest, index) = (&self.gpu, self.passed() + 1, &self.running[0]);
@@ -113,38 +118,39 @@ impl Recorder {
         Ok(true)
     }
 
-    /// Sleeps until the downloads up to submission `until` have landed among these host addresses.
-    pub(crate) fn land(&mut self, until: u64, addresses: &Range<usize>) -> Result<()> {
-        self.settle(self.ring.last_landing(until, addresses).unwrap_or(0), true).map(drop)
+    /// Sleeps until the downloads into these host addresses have finished, in the submissions up to `until`.
+    pub(crate) fn finish_downloads(&mut self, until: u64, addresses: &Range<usize>) -> Result<()> {
+        self.poll_submission(self.ring.last_download_into(until, addresses).unwrap_or(0), true).map(drop)
     }
 
     /// Finishes all work, and frees the staging ring.
     pub(crate) fn close(&mut self) {
-        // A failure stays for the events to report.
-        drop(self.settle(self.latest(), true));
+        // An error is kept in `failure`, and the stream's events report it.
+        drop(self.poll_submission(self.latest(), true));
         self.ring = Ring::default();
     }
 
-    /// A staging slot, to be given to [`staged`](Self::staged) once commands use it.
+    /// A staging slot. After recording the commands that use the slot, pass it to
+    /// [`mark_in_use`](Self::mark_in_use).
     pub(crate) fn slot(&mut self, mode: MapMode, len: usize) -> Result<wgpu::Buffer> {
         while let Some(submission) = self.ring.blocked_by() {
-            self.settle(submission, true)?;
+            self.poll_submission(submission, true)?;
         }
         self.ring.take(&self.gpu, mode, len)
     }
 
-    pub(crate) fn staged(&mut self, slot: wgpu::Buffer, landings: Vec<Landing>) {
+    pub(crate) fn mark_in_use(&mut self, slot: wgpu::Buffer, host_copies: Vec<HostCopy>) {
         if let Some(encoder) = &self.encoder {
-            self.ring.lend(slot, encoder, self.submitted + 1, landings);
+            self.ring.mark_busy(slot, encoder, self.submitted + 1, host_copies);
         }
     }
 
-    /// A buffer for a read-only binding that a kernel does not read.
+    /// A placeholder for a read-only binding that the kernel will not read.
     pub(crate) fn unread_buffer(&self) -> wgpu::Buffer {
         self.uniform_buffer.clone()
     }
 
-    /// Adds a parameter block, and gives its place.
+    /// Adds a parameter block, and gives its byte range in `uniform_buffer`.
     fn uniform(&mut self, bytes: &[u8]) -> Range<usize> {
         let start = self.uniforms.len();
         self.uniforms.extend_from_slice(bytes);
@@ -194,7 +200,8 @@ impl Recorder {
     }
 }
 
-/// A binding is whole words, and never empty. An empty one is not touched, so any range does for it.
+/// wgpu needs a binding to be whole words, and not empty. A kernel never touches an empty binding, so any
+/// range can take its place.
 fn entry<'a>(binding: u32, buffer: &'a wgpu::Buffer, range: &Range<usize>) -> wgpu::BindGroupEntry<'a> {
     let (offset, size) =
         if range.is_empty() { (0, 16) } else { (range.start, range.len().next_multiple_of(4)) };

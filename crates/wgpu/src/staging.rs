@@ -1,4 +1,4 @@
-//! The ring of mappable buffers that one stream's copies go through.
+//! The ring of mappable staging buffers, called slots, that one stream's copies go through.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,28 +13,32 @@ use crate::gpu::Gpu;
 /// The largest slot. A longer copy takes several.
 pub(crate) const MAX_SLOT: usize = 8 << 20;
 const MIN_SLOT: usize = 16 << 10;
-/// The bytes in flight after which a stream waits for its oldest slot, and the most that it keeps idle.
-const RING: u64 = 64 << 20;
+/// With this many bytes in flight, a stream waits for its oldest slot. It keeps up to twice as many bytes
+/// idle.
+const MAX_IN_FLIGHT: u64 = 64 << 20;
 
-/// Bytes of a slot that go to the host once the GPU has written them.
-pub(crate) struct Landing {
+/// The last part of a download: bytes that the host copies out of a slot once the GPU has written them.
+pub(crate) struct HostCopy {
+    /// The offset in the slot.
     pub(crate) from: usize,
     /// Host addresses, which the caller of `Queue::copy` keeps valid until the copy has passed.
     pub(crate) to: Range<usize>,
 }
 
-struct Busy {
+/// A slot that a submission uses.
+struct BusySlot {
     buffer: wgpu::Buffer,
     submission: u64,
+    /// Tells whether mapping the slot succeeded, after the submission has run.
     mapped: Receiver<bool>,
-    landings: Vec<Landing>,
+    host_copies: Vec<HostCopy>,
 }
 
 #[derive(Default)]
 pub(crate) struct Ring {
-    /// Those for uploads are mapped, and those for downloads are not.
+    /// Idle slots for uploads are mapped, and idle slots for downloads are not.
     idle: Vec<wgpu::Buffer>,
-    busy: VecDeque<Busy>,
+    busy: VecDeque<BusySlot>,
 }
 
 fn mode_of(buffer: &wgpu::Buffer) -> MapMode {
@@ -45,7 +49,7 @@ impl Ring {
     /// The submission that has to finish before another slot is taken, if the ring is full.
     pub(crate) fn blocked_by(&self) -> Option<u64> {
         let in_flight: u64 = self.busy.iter().map(|slot| slot.buffer.size()).sum();
-        self.busy.front().filter(|_| in_flight >= RING).map(|oldest| oldest.submission)
+        self.busy.front().filter(|_| in_flight >= MAX_IN_FLIGHT).map(|oldest| oldest.submission)
     }
 
     /// A slot of at least `len` bytes, which the host writes or reads.
@@ -60,30 +64,31 @@ impl Ring {
         }
     }
 
-    /// Takes back a slot that `encoder` uses, and has it mapped once that has run as `submission`.
-    pub(crate) fn lend(
+    /// Keeps a slot that `encoder` uses, and has wgpu map the slot once the encoder's commands have run as
+    /// `submission`.
+    pub(crate) fn mark_busy(
         &mut self,
         buffer: wgpu::Buffer,
         encoder: &wgpu::CommandEncoder,
         submission: u64,
-        landings: Vec<Landing>,
+        host_copies: Vec<HostCopy>,
     ) {
         let (done, mapped) = mpsc::channel();
         encoder.map_buffer_on_submit(&buffer, mode_of(&buffer), .., move |outcome| {
             done.send(outcome.is_ok()).unwrap_or_default();
         });
-        self.busy.push_back(Busy { buffer, submission, mapped, landings });
+        self.busy.push_back(BusySlot { buffer, submission, mapped, host_copies });
     }
 
-    /// The last submission up to `until` that has bytes to land among these host addresses.
-    pub(crate) fn last_landing(&self, until: u64, addresses: &Range<usize>) -> Option<u64> {
+    /// The last submission up to `until` that downloads into these host addresses.
+    pub(crate) fn last_download_into(&self, until: u64, addresses: &Range<usize>) -> Option<u64> {
         let overlaps =
-            |landing: &Landing| landing.to.start < addresses.end && addresses.start < landing.to.end;
+            |host_copy: &HostCopy| host_copy.to.start < addresses.end && addresses.start < host_copy.to.end;
         let mut slots = self.busy.iter().rev().filter(|slot| slot.submission <= until);
-        slots.find(|slot| slot.landings.iter().any(overlaps)).map(|slot| slot.submission)
+        slots.find(|slot| slot.host_copies.iter().any(overlaps)).map(|slot| slot.submission)
     }
 
-    /// Lands the downloads of a finished submission, and frees its slots.
+    /// Copies the downloads of a finished submission to the host, and makes its slots idle.
     pub(crate) fn retire(&mut self, gpu: &Gpu, submission: u64, index: &wgpu::SubmissionIndex) -> Result<()> {
         while let Some(slot) = self.busy.pop_front_if(|slot| slot.submission <= submission) {
             // Another thread's poll may have taken the callback, and be about to run it.
@@ -95,21 +100,21 @@ impl Ring {
                 }
             }
             if mode_of(&slot.buffer) == MapMode::Read {
-                gpu.checked("finish a copy", || land(&slot))?
+                gpu.checked("finish a copy", || copy_to_host(&slot))?
                     .map_err(|why| gpu.failure("finish a copy", why))?;
             }
             self.idle.push(slot.buffer);
         }
-        while self.idle.iter().map(wgpu::Buffer::size).sum::<u64>() > 2 * RING {
+        while self.idle.iter().map(wgpu::Buffer::size).sum::<u64>() > 2 * MAX_IN_FLIGHT {
             self.idle.remove(0);
         }
         Ok(())
     }
 }
 
-fn land(slot: &Busy) -> Result<(), wgpu::MapRangeError> {
+fn copy_to_host(slot: &BusySlot) -> Result<(), wgpu::MapRangeError> {
     let view = slot.buffer.get_mapped_range(..)?;
-    for Landing { from, to } in &slot.landings {
+    for HostCopy { from, to } in &slot.host_copies {
         let bytes = &view[*from..][..to.len()];
         // SAFETY: the copy has not passed yet, so the addresses are valid and nothing else touches them.
         unsafe {

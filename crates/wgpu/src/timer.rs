@@ -9,24 +9,25 @@ use wgpu::BufferUsages;
 use crate::gpu::Gpu;
 use crate::recorder::Recorder;
 
-/// The most launches that are measured before their times are taken.
+/// The most launches that are timed between two calls of `take_timings`. Later launches run untimed.
 const MAX_TIMED: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Timer {
     pub(crate) tag: Option<usize>,
-    /// Two for each launch, and the buffer that they are resolved into.
+    /// The set with two timestamp queries for each launch, and the buffer that they are resolved into.
     queries: Option<(wgpu::QuerySet, wgpu::Buffer)>,
     timed: Vec<(usize, &'static str)>,
 }
 
 impl Timer {
-    /// The queries for a launch, and the first of its two, if it is to be measured.
+    /// If the next launch is to be timed: the query set, and the index of the first of the launch's two
+    /// queries.
     pub(crate) fn next(&mut self, gpu: &Gpu, what: &'static str) -> Result<Option<(wgpu::QuerySet, u32)>> {
-        let can = |_: &usize| {
+        let can_time = |_: &usize| {
             self.timed.len() < MAX_TIMED && gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY)
         };
-        let Some(tag) = self.tag.filter(can) else { return Ok(None) };
+        let Some(tag) = self.tag.filter(can_time) else { return Ok(None) };
         if self.queries.is_none() {
             let options = wgpu::QuerySetDescriptor {
                 label: None,
@@ -53,8 +54,8 @@ impl Recorder {
         let mut ticks = vec![[0u64; 2]; timed.len()];
         let whole = Region { from: 0, to: 0, len: size_of_val(&ticks[..]) };
         let queued = self.download(&resolved, ticks.as_mut_ptr().expose_provenance(), &[whole]);
-        // Whatever was queued has landed after this, or never will.
-        self.settle(self.latest(), true).and(queued)?;
+        // Wait even if queuing failed, so that nothing writes to `ticks` after it is freed.
+        self.poll_submission(self.latest(), true).and(queued)?;
         let tick = f64::from(self.gpu.queue.get_timestamp_period()) / 1e9;
         let timing = |((tag, what), [start, end]): (_, [u64; 2])| Timing {
             tag,

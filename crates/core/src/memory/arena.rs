@@ -1,4 +1,4 @@
-//! Host memory for samples whose sizes are learnt one by one, on several threads.
+//! Host memory for samples whose sizes become known one at a time, on several threads.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use super::{Buffer, Memory};
 use crate::tensor::Place;
 use crate::{Access, MemoryKind, Result, Shapes, Spec, TensorList};
 
-/// Deals out parts of equal slabs, which a pool reuses whatever the sizes of the samples. Files are
-/// read straight into them, so they reach the GPU with no copy on the host.
+/// Hands out parts of equally sized slabs, which a pool can reuse whatever the sizes of the samples. Files
+/// are read straight into the slabs, so they reach the GPU with no copy on the host.
 pub struct Arena<'a> {
     memory: &'a Memory,
     kind: MemoryKind,
@@ -20,7 +20,7 @@ pub struct Arena<'a> {
 
 #[derive(Default)]
 struct State {
-    /// With the bytes dealt from each.
+    /// Each slab, and how many of its bytes are handed out.
     slabs: Vec<(Buffer, usize)>,
     /// Each sample's place and length, by row.
     samples: Vec<(Place, usize)>,
@@ -29,12 +29,13 @@ struct State {
 impl<'a> Arena<'a> {
     /// An arena for `samples` samples, which are empty until reserved.
     pub fn new(memory: &'a Memory, kind: MemoryKind, samples: usize) -> Self {
+        // 128 KiB for each sample, which is about one JPEG.
         let slab_len = (samples << 17).clamp(1 << 18, 1 << 23);
         let state = State { slabs: Vec::new(), samples: vec![Default::default(); samples] };
         Self { memory, kind, slab_len, state: Mutex::new(state) }
     }
 
-    /// Makes sample `row` `len` bytes long, and gives them for the caller to fill.
+    /// Reserves `len` bytes for sample `row`, and gives them for the caller to fill.
     #[allow(clippy::mut_from_ref)]
     pub fn reserve(&self, row: usize, len: usize) -> Result<&mut [u8]> {
         let state = &mut *self.state.lock();
@@ -51,8 +52,8 @@ impl<'a> Arena<'a> {
         let start = slab.host_ptr(Access::Write)?;
         *used += len;
         state.samples[row] = (Place { buffer, offset }, len);
-        // SAFETY: the range lies in the slab and is dealt only once. The slab is not otherwise
-        // touched or dropped while `self` is borrowed.
+        // SAFETY: the range lies in the slab and is handed out only once. The slab is not otherwise touched
+        // or dropped while `self` is borrowed.
         Ok(unsafe { std::slice::from_raw_parts_mut(start.as_ptr().add(offset), len) })
     }
 

@@ -48,7 +48,7 @@ impl Buffer {
         &self.memory
     }
 
-    /// The backend's own object, for interoperation.
+    /// The backend's allocation, to share with code that uses the backend's API directly.
     pub fn allocation(&self) -> &dyn Allocation {
         &*self.block.allocation
     }
@@ -84,8 +84,9 @@ impl Buffer {
 
     /// The address of the finished bytes, for another library.
     ///
-    /// That library may use them on streams of its own for as long as the buffer lives, and may
-    /// leave such work queued: the memory is then reused only after a device-wide fence.
+    /// The other library may use the bytes on its own streams for as long as the buffer lives, and such work
+    /// may still be queued when the buffer is dropped. So exported memory is reused only after a device-wide
+    /// fence.
     pub fn export(&self) -> Result<u64> {
         self.wait()?;
         self.exported.store(true, Ordering::Release);

@@ -1,7 +1,11 @@
 //! Pooled, stream-ordered memory.
 //!
-//! Every block remembers the last write and the later reads that were queued on it. The host and
-//! other streams wait for exactly those, and a pool reuses a block only once they are behind it.
+//! Every block remembers the last write that was queued on it, and the reads since. The host and other
+//! streams wait for exactly that work, and a pool reuses a block only once the work has finished.
+//!
+//! A block that was exported to another library may be used on streams that we never see. When dropped, it
+//! goes into quarantine. [`Memory::maintain`] then records a fence, an event after all work on the device,
+//! and the block is reused once the fence has passed.
 
 mod arena;
 mod block;
@@ -14,7 +18,7 @@ use std::time::{Duration, Instant};
 use crate::sync::Mutex;
 
 pub use self::arena::Arena;
-pub(crate) use self::block::Mark;
+pub(crate) use self::block::StreamEvent;
 pub use self::buffer::Buffer;
 pub use self::pool::Usage;
 
@@ -23,11 +27,12 @@ use self::pool::{Pool, Take};
 use crate::backend::Backend;
 use crate::{DeferredMaintenance, Error, HostBackend, MemoryKind, Result, Shortage, Waits};
 
-/// How long an allocation waits for the user's GPU work to release a block before it grows the
-/// pool. Bounded, because that work may in turn be waiting for the batch.
-const BACK_PRESSURE: Duration = Duration::from_secs(2);
+/// How long an allocation waits for the user's GPU work to release a block, before it grows the pool instead.
+/// The wait is limited because the user's work may in turn be waiting for this batch.
+const MAX_WAIT_FOR_CONSUMER: Duration = Duration::from_secs(2);
 
-/// Closed pools that hold blocks which were dropped where the driver may not be called.
+/// Closed pools that still hold dropped blocks. Dropping a buffer must not call the driver, so
+/// [`free_orphans`] frees the blocks later.
 static ORPHANS: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
 
 /// The pools of one device, one for each kind of memory. Clones share them.
@@ -37,9 +42,11 @@ pub struct Memory(Arc<Shared>);
 struct Shared {
     pools: [Mutex<Pool>; 3],
     backend: Arc<dyn Backend>,
+    /// The id of the process that made the pools, to detect a fork.
     process: u32,
     limit: Option<usize>,
-    /// Held from making room under the limit until that room is taken.
+    /// Locked from making room under the limit until the new block is counted, so that no other thread takes
+    /// the room.
     growing: Mutex<()>,
 }
 
@@ -49,7 +56,8 @@ impl Memory {
         Self::with_limit(backend, None)
     }
 
-    /// Empty pools that take at most `limit` bytes of device memory, and as many of pinned memory.
+    /// Empty pools that take at most `limit` bytes of device memory, and at most `limit` bytes of pinned
+    /// memory.
     #[doc(hidden)]
     pub fn with_limit(backend: Arc<dyn Backend>, limit: Option<usize>) -> Self {
         let (pools, growing) = Default::default();
@@ -87,7 +95,9 @@ impl Memory {
                     break block;
                 }
                 // Events cannot be waited on with a time limit, so this rare path polls.
-                Take::Backlog if waiting_since.get_or_insert_with(Instant::now).elapsed() < BACK_PRESSURE => {
+                Take::Backlog
+                    if waiting_since.get_or_insert_with(Instant::now).elapsed() < MAX_WAIT_FOR_CONSUMER =>
+                {
                     Waits::for_consumer(|| std::thread::sleep(Duration::from_millis(1)));
                 }
                 Take::Backlog | Take::Nothing => break self.grow(kind, capacity)?,
@@ -133,40 +143,43 @@ impl Memory {
         self.pool(kind).usage()
     }
 
-    /// Housekeeping, once for each batch: lets blocks that other libraries have dropped be reused
-    /// after all device work so far, and frees blocks that have long been idle.
+    /// Maintenance, to be called once for each batch. It fences the quarantined blocks, so that they can be
+    /// reused once the device's work so far has finished, and frees blocks that have long been idle.
     ///
-    /// Both break a CUDA graph capture in progress, so only the user's own thread may do them. On a
-    /// prefetching thread this leaves them to that thread's consumer: see [`DeferredMaintenance`].
+    /// Fencing and freeing both break a CUDA graph capture in progress, so only the user's own thread may do
+    /// them. On a prefetching thread this call leaves them to that thread's consumer: see
+    /// [`DeferredMaintenance`].
     #[doc(hidden)]
     pub fn maintain(&self) -> Result<()> {
         if self.is_inherited() || DeferredMaintenance::defer(Some(self)) {
             return Ok(());
         }
         free_orphans();
-        self.lift_quarantine()?;
+        self.fence_quarantined()?;
         for kind in MemoryKind::ALL {
-            let stale = self.pool(kind).tick();
+            let stale = self.pool(kind).count_batch();
             block::free(stale);
         }
         Ok(())
     }
 
-    fn lift_quarantine(&self) -> Result<()> {
-        // Taken before the fence is recorded: a block dropped meanwhile may have later work.
+    fn fence_quarantined(&self) -> Result<()> {
+        // Take the blocks before recording the fence. A block that is dropped later may have work which the
+        // fence does not cover.
         let held = MemoryKind::ALL.map(|kind| self.pool(kind).take_quarantined());
         if held.iter().all(Vec::is_empty) {
             return Ok(());
         }
-        let fence = self.0.backend.fence().map(Mark::fence);
+        let fence = self.0.backend.fence().map(StreamEvent::fence);
         for (kind, blocks) in MemoryKind::ALL.into_iter().zip(held) {
             self.pool(kind).put_back(blocks, fence.as_ref().ok());
         }
         fence.map(drop)
     }
 
-    /// Frees every idle block and stops pooling. Buffers that are still held stay valid. They, and
-    /// blocks in quarantine, are freed by a later [`free_orphans`]; on a background thread, all are.
+    /// Frees every idle block and stops pooling. Buffers that are still held stay valid, and a later
+    /// [`free_orphans`] frees them and the quarantined blocks. On a background thread, the idle blocks are
+    /// left to `free_orphans` too.
     #[doc(hidden)]
     pub fn close(&self) {
         let in_background = self.backend().info().is_gpu() && DeferredMaintenance::defer(None);
@@ -179,14 +192,16 @@ impl Memory {
             block::free(idle);
         }
         if MemoryKind::ALL.into_iter().any(|kind| self.pool(kind).holds_dropped_blocks()) {
-            self.orphan();
+            self.add_to_orphans();
         }
     }
 
-    /// Takes back a dropped buffer's block. Never calls the driver, so it is safe in any deleter.
+    /// Takes back a dropped buffer's block. It never calls the driver, so a DLPack deleter may run it on any
+    /// thread at any time.
     fn release(&self, kind: MemoryKind, block: Block, exported: bool) {
         if self.is_inherited() {
-            // The locks may be held by threads that the fork left behind.
+            // In a forked child the locks may be held by threads that exist only in the parent, so the block
+            // is leaked.
             return std::mem::forget((block, self.clone()));
         }
         let needs_driver = kind != MemoryKind::Pageable || block.has_uses();
@@ -197,23 +212,23 @@ impl Memory {
         pool.give_back(block, exported && kind != MemoryKind::Pageable);
         if pool.is_closed() {
             drop(pool);
-            self.orphan();
+            self.add_to_orphans();
         }
     }
 
-    fn orphan(&self) {
+    fn add_to_orphans(&self) {
         let mut orphans = ORPHANS.lock();
         if !orphans.iter().any(|other| other.is(self)) {
             orphans.push(self.clone());
         }
     }
 
-    /// Whether both are the same pools.
+    /// Whether `self` and `other` are handles to the same pools.
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Whether these pools came from the parent of this process.
+    /// Whether this process is a forked child of the one that made the pools, and so must not use them.
     #[doc(hidden)]
     pub fn is_inherited(&self) -> bool {
         self.0.process != std::process::id()
@@ -232,17 +247,17 @@ impl Drop for Shared {
     }
 }
 
-/// Frees blocks that were dropped after their pool was closed. Like [`Memory::maintain`], it
-/// belongs on the user's own thread.
+/// Frees blocks that were dropped after their pool was closed. Like [`Memory::maintain`], it does the work
+/// only on the user's own thread.
 pub fn free_orphans() {
     if DeferredMaintenance::defer(None) {
         return;
     }
-    // Never waits for the lock, which a fork may have left locked for good.
+    // Do not wait for the lock, which a fork may have left locked forever.
     let orphans = ORPHANS.try_lock().map(|mut orphans| std::mem::take(&mut *orphans));
     for memory in orphans.into_iter().flatten() {
-        if memory.is_inherited() || memory.lift_quarantine().is_err() {
-            // Nothing tells when these blocks are out of use, so they are never freed.
+        if memory.is_inherited() || memory.fence_quarantined().is_err() {
+            // There is no way to know when the device is done with these blocks, so they are leaked.
             std::mem::forget(memory);
         } else {
             memory.close();

@@ -1,16 +1,17 @@
 //! Which block to reuse and which to free. This file never allocates or waits.
 
-use super::block::{Block, Mark};
+use super::block::{Block, StreamEvent};
 use crate::{Access, Result};
 
 /// The smallest block.
 const MIN_BLOCK: usize = 512;
 /// Any request may take a block this small, however little it needs.
 const SMALL_BLOCK: usize = 64 << 10;
-/// Batches after which an idle block counts as stale.
+/// A block that has been idle for this many batches is stale, and may be freed.
 const STALE_AFTER: u64 = 128;
-/// Blocks of one size that may wait for the user's GPU work before the loader is held back. A
-/// training loop that never synchronises would otherwise run ahead and grow the pool without end.
+/// When this many suitable blocks are waiting for the user's GPU work, an allocation waits for one of them
+/// instead of growing the pool. A training loop that never synchronises would otherwise run ahead and grow
+/// the pool without end.
 const MAX_BACKLOG: usize = 3;
 
 /// Bytes of one kind of memory.
@@ -19,7 +20,7 @@ const MAX_BACKLOG: usize = 3;
 pub struct Usage {
     /// Held by batches, in flight or delivered.
     pub in_use: usize,
-    /// Taken from the system: those in use, and those kept for reuse.
+    /// Taken from the system: the bytes in use, and the bytes kept for reuse.
     pub reserved: usize,
     /// The highest that `in_use` has been.
     pub peak: usize,
@@ -27,27 +28,30 @@ pub struct Usage {
     pub allocations: usize,
 }
 
-/// Rounds up to one of four sizes in each power of two, so that like requests share blocks.
+/// Rounds up to one of four sizes in each power of two, so that requests of similar sizes can share blocks.
 pub(super) fn size_class(len: usize) -> Option<usize> {
     let len = len.max(MIN_BLOCK);
     len.checked_next_multiple_of(1 << (len.ilog2() - 2))
 }
 
+/// What a search for a reusable block found.
 pub(super) enum Take {
     Block(Block),
-    /// Enough blocks would fit, but they wait for the user's GPU work.
+    /// At least [`MAX_BACKLOG`] blocks would fit, but the user's GPU work is still using them.
     Backlog,
     Nothing,
 }
 
 #[derive(Default)]
 pub(super) struct Pool {
-    /// With the tick at which each came back. By capacity, and the most recent first among equals.
+    /// Each idle block, and the value of `batches` when it came back. Sorted by capacity, and among equal
+    /// blocks the most recent first.
     idle: Vec<(Block, u64)>,
-    /// Dropped by another library, whose kernels may still use them.
+    /// Blocks that were exported and then dropped. The other library's kernels may still use them.
     quarantined: Vec<Block>,
     usage: Usage,
-    ticks: u64,
+    /// The batches so far, which are the clock for how long a block has been idle.
+    batches: u64,
     closed: bool,
 }
 
@@ -91,28 +95,29 @@ impl Pool {
 
     fn keep(&mut self, block: Block) {
         let at = self.idle.partition_point(|(other, _)| other.capacity < block.capacity);
-        self.idle.insert(at, (block, self.ticks));
+        self.idle.insert(at, (block, self.batches));
     }
 
     pub(super) fn take_quarantined(&mut self) -> Vec<Block> {
         std::mem::take(&mut self.quarantined)
     }
 
-    /// Makes quarantined blocks reusable after `fence`, or quarantines them again without one.
-    pub(super) fn put_back(&mut self, blocks: Vec<Block>, fence: Option<&Mark>) {
+    /// Makes quarantined blocks reusable once `fence` has passed. Without a fence, they go back into
+    /// quarantine.
+    pub(super) fn put_back(&mut self, blocks: Vec<Block>, fence: Option<&StreamEvent>) {
         let Some(fence) = fence else { return self.quarantined.extend(blocks) };
         for block in blocks {
-            // As a read, so that the block's own queued work is remembered too.
+            // Recorded as a read, because a write would replace the record of the block's own queued work.
             block.note(Access::Read, fence);
             self.keep(block);
         }
     }
 
-    /// Counts a batch, and removes the stale blocks once they are a quarter of the pool. Freeing
-    /// stalls the device, so it is not worth doing for less.
-    pub(super) fn tick(&mut self) -> Vec<Block> {
-        self.ticks += 1;
-        let cutoff = self.ticks.saturating_sub(STALE_AFTER);
+    /// Counts a batch, and removes the stale blocks once they make up a quarter of the pool. Freeing stalls
+    /// the device, so it is not worth doing for less.
+    pub(super) fn count_batch(&mut self) -> Vec<Block> {
+        self.batches += 1;
+        let cutoff = self.batches.saturating_sub(STALE_AFTER);
         let stale = self.idle.iter().filter(|(_, since)| *since < cutoff);
         if stale.map(|(block, _)| block.capacity).sum::<usize>() <= self.usage.reserved / 4 {
             return Vec::new();
@@ -120,13 +125,14 @@ impl Pool {
         self.remove_idle_before(cutoff)
     }
 
-    /// Removes the idle blocks that have to go, the longest idle first, for a new one to fit in `limit`.
-    /// `None` if it would not fit even so.
+    /// Removes idle blocks, the longest idle first, until a new block of `capacity` fits in `limit`. Gives
+    /// `None`, and removes nothing, if the new block would not fit even without all of them.
     pub(super) fn make_room(&mut self, capacity: usize, limit: usize) -> Option<Vec<Block>> {
         let idle: usize = self.idle.iter().map(|(block, _)| block.capacity).sum();
-        let most = limit.checked_sub(capacity).filter(|&most| self.usage.reserved - idle <= most)?;
+        let max_reserved =
+            limit.checked_sub(capacity).filter(|&max_reserved| self.usage.reserved - idle <= max_reserved)?;
         let mut removed = Vec::new();
-        while self.usage.reserved > most {
+        while self.usage.reserved > max_reserved {
             let oldest = (0..self.idle.len()).rev().min_by_key(|&at| self.idle[at].1)?;
             self.usage.reserved -= self.idle[oldest].0.capacity;
             removed.push(self.idle.remove(oldest).0);
@@ -138,8 +144,8 @@ impl Pool {
         self.remove_idle_before(u64::MAX)
     }
 
-    fn remove_idle_before(&mut self, tick: u64) -> Vec<Block> {
-        let removed = self.idle.extract_if(.., |(_, since)| *since < tick);
+    fn remove_idle_before(&mut self, cutoff: u64) -> Vec<Block> {
+        let removed = self.idle.extract_if(.., |(_, since)| *since < cutoff);
         removed.map(|(block, _)| block).inspect(|block| self.usage.reserved -= block.capacity).collect()
     }
 

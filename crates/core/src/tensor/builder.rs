@@ -10,13 +10,13 @@ use crate::{Buffer, Element, Error, Memory, MemoryKind, Result, Spec};
 pub struct TensorListMut {
     spec: Spec,
     shapes: Arc<Shapes>,
-    /// The bytes of each sample, rising.
+    /// Each sample's byte range in the buffer, in ascending order.
     ranges: Vec<Range<usize>>,
     buffer: Buffer,
 }
 
 impl TensorListMut {
-    /// Lays the samples out, and gets their memory from `allocate`, which is given its size.
+    /// Lays the samples out end to end, and calls `allocate` with their total size in bytes.
     pub fn new(
         spec: Spec,
         shapes: impl Into<Arc<Shapes>>,

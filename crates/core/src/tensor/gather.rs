@@ -10,8 +10,8 @@ use crate::{Buffer, Memory, MemoryKind, Result, Stream};
 pub enum Spacing {
     /// End to end, so that samples of one shape form one tensor.
     Packed,
-    /// Each at an address that any library takes. JAX needs a multiple of 16 on a GPU, and of 64 to
-    /// avoid a copy on the CPU.
+    /// Each sample at an address that every library accepts. JAX needs a multiple of 16 on a GPU, and a
+    /// multiple of 64 to avoid a copy on the CPU.
     Aligned,
 }
 
@@ -25,7 +25,7 @@ impl Spacing {
 }
 
 impl TensorList {
-    /// Whether the samples lie in one buffer as a copy with this spacing would need them to.
+    /// Whether the samples already lie in one buffer with this spacing.
     #[doc(hidden)]
     pub fn has_spacing(&self, spacing: Spacing) -> bool {
         match spacing {
@@ -63,7 +63,8 @@ impl TensorList {
         Ok(copy.finish())
     }
 
-    /// A GPU batch in one buffer, for a kernel that binds only one: itself if it is, else a copy.
+    /// A GPU batch packed into one buffer, for a kernel that binds only one. It is copied only if it is not
+    /// packed already.
     pub fn packed_on(&self, stream: &mut Stream) -> Result<Self> {
         if self.is_packed() { Ok(self.clone()) } else { self.copy_on(stream, MemoryKind::Device) }
     }
@@ -90,7 +91,7 @@ impl TensorList {
         Ok(copy.finish())
     }
 
-    /// The batch on the host: itself if it is there, else a finished copy.
+    /// The batch on the host. A GPU batch is downloaded, and the call waits for the copy.
     pub fn to_host(&self) -> Result<Self> {
         if self.memory_kind().is_host() { Ok(self.clone()) } else { self.duplicate(MemoryKind::Pageable) }
     }
@@ -101,11 +102,12 @@ impl TensorList {
         self.spaced_duplicate(kind, Spacing::Packed)
     }
 
-    /// The batch with samples that other libraries can take one by one: itself if it has such, else a
-    /// finished copy.
+    /// The batch with each sample aligned, so that other libraries can take the samples one by one. If that
+    /// needs a copy, the call waits for it.
     #[doc(hidden)]
     pub fn aligned(&self) -> Result<Self> {
-        // A forked child cannot use its parent's pools, nor a GPU library that would mind.
+        // A forked child cannot allocate from its parent's pools. Only GPU libraries insist on the alignment,
+        // and the child cannot use those either.
         if self.has_spacing(Spacing::Aligned)
             || !self.spec.is_numeric()
             || self.buffers[0].memory().is_inherited()

@@ -22,7 +22,7 @@ pub(crate) struct Place {
 pub struct TensorList {
     pub(super) spec: Spec,
     pub(super) shapes: Arc<Shapes>,
-    /// Never empty, and all on the host or all on the device.
+    /// There is at least one buffer. The buffers are either all on the host or all on the device.
     pub(super) buffers: Vec<Arc<Buffer>>,
     pub(super) places: Arc<[Place]>,
 }
@@ -86,7 +86,8 @@ impl TensorList {
         &self.buffers
     }
 
-    /// Which of [`buffers`](Self::buffers) holds sample `row`, and in which bytes.
+    /// The index in [`buffers`](Self::buffers) of the buffer that holds sample `row`, and the sample's byte
+    /// range there.
     pub fn place(&self, row: usize) -> (usize, Range<usize>) {
         let Place { buffer, offset } = self.places[row];
         (buffer, offset..offset + self.shapes.volume(row) * self.spec.dtype.size())
@@ -120,8 +121,8 @@ impl TensorList {
                 .all(|range| std::mem::replace(&mut end, range.end) == range.start)
     }
 
-    /// The whole batch as one tensor, without a copy. The samples must have one shape and be packed,
-    /// as delivered samples of one shape are.
+    /// The whole batch as one tensor, without a copy. The samples must have one shape and be packed. A loader
+    /// always packs the samples of an output that have one shape.
     pub fn stacked(&self) -> Result<Tensor> {
         let refuse = |why: String| Err(Error::Argument(format!("the samples do not form one tensor: {why}")));
         if let Some(row) = self.shapes.first_different() {
@@ -173,7 +174,7 @@ impl TensorList {
         Self::from_places(spec, shapes, buffers, places)
     }
 
-    /// The same bytes under other shapes and another spec of the same element type.
+    /// A view of the same bytes with other shapes and another spec. The element type must stay the same.
     pub fn view(&self, spec: Spec, shapes: Shapes) -> Result<Self> {
         let same_volumes = shapes.len() == self.len()
             && (0..self.len()).all(|row| shapes.volume(row) == self.shapes.volume(row));

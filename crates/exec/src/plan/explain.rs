@@ -15,7 +15,7 @@ fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) ->
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Numbered in the order of the steps, without the gaps that the passes left.
+        // Values are renumbered in the order of the steps, because the passes leave gaps among their ids.
         let mut numbers = vec![0; self.values.len()];
         for (number, &value) in self.steps.iter().flat_map(|step| &step.outputs).enumerate() {
             numbers[value] = number;

@@ -1,4 +1,4 @@
-//! Joins neighbouring operators wherever a rewrite offers to.
+//! Joins neighbouring operators wherever a [`Rewrite`](forebay_core::Rewrite) can run both as one.
 
 use forebay_core::{Error, Result, Role};
 
@@ -9,7 +9,8 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
     let read = plan.steps.iter().flat_map(|step| &step.inputs).map(|edge| edge.value);
     read.chain(plan.outputs.iter().map(|output| output.value)).for_each(|value| readers[value] += 1);
 
-    // A fused step takes the place of its later half, where all arguments of both exist.
+    // A fused step takes the place of the later of its two steps, because only there do the arguments of both
+    // exist.
     let mut steps: Vec<Option<Step>> = Vec::new();
     let mut producers = vec![0; plan.values.len()];
     for mut step in plan.steps.drain(..) {

@@ -1,6 +1,8 @@
-//! Finds the step after which each value's data can go. Reading only shapes does not count.
+//! Finds the step after which each value's data can be freed. Reading only the shapes does not keep the data
+//! alive.
 //!
-//! A view holds a reference to the buffers under it, so those go with the last of their group.
+//! Views need no special care: a view holds a reference to its buffers, which are freed with the last value
+//! that shares them.
 
 use forebay_core::{Result, Role};
 

@@ -2,7 +2,7 @@
 
 use forebay_core::{Action, Arm, Error, Graph, MemoryKind, Result, Role, Side, ValueId};
 
-use super::{Delivery, Edge, Id, Plan, Step, Value, Work};
+use super::{Edge, Id, Plan, PlanOutput, Step, Value, Work};
 
 pub(super) fn lower(graph: &Graph) -> Result<Plan> {
     if graph.outputs().is_empty() {
@@ -30,7 +30,8 @@ pub(super) fn lower(graph: &Graph) -> Result<Plan> {
         let id = |value: &ValueId| first_value[value.node] + value.port;
         let arm = node.arm.map(|arm| Arm { branch: first_value[arm.branch], ..arm });
         let outputs: Vec<Id> = (values.len()..).take(node.outputs.len()).collect();
-        let value = |spec| Value { spec, side: Side::Cpu, marked: false, memory: MemoryKind::Pageable, arm };
+        let value =
+            |spec| Value { spec, side: Side::Cpu, kept_on_host: false, memory: MemoryKind::Pageable, arm };
         values.extend(node.outputs.iter().cloned().map(value));
 
         let (work, roles) = match &node.action {
@@ -60,7 +61,7 @@ pub(super) fn lower(graph: &Graph) -> Result<Plan> {
     let outputs = graph
         .outputs()
         .iter()
-        .map(|out| Delivery { value: first_value[out.value.node] + out.value.port, ragged: out.ragged });
+        .map(|out| PlanOutput { value: first_value[out.value.node] + out.value.port, ragged: out.ragged });
     let names = graph.outputs().iter().map(|output| output.name.clone()).collect();
     Ok(Plan { values, steps, outputs: outputs.collect(), names, labels: Default::default() })
 }

@@ -21,7 +21,8 @@ use crate::profile::Label;
 pub struct Target {
     /// Whether there is a GPU.
     pub gpu: bool,
-    /// Whether all outputs go to the host. Otherwise numeric ones go to the GPU, unless marked.
+    /// Whether all outputs go to the host. Otherwise numeric outputs go to the GPU, unless `.cpu()` keeps
+    /// them on the host.
     pub deliver_on_host: bool,
     /// The fields that the source gives on the GPU.
     pub gpu_fields: Vec<String>,
@@ -33,13 +34,13 @@ type Pass = fn(&mut Plan, &Target) -> Result<()>;
 
 /// The passes, in order. Each needs the one before it.
 const PASSES: &[(&str, Pass)] = &[
-    // First, so that a dead reader does not stand in the way of a fusion.
+    // First, because an unused step that reads a value would prevent a fusion.
     ("drop dead nodes", prune::run),
-    // Before placing, so that a fused operator is placed once and no transfer parts it.
+    // Before placing, so that a fused operator is placed as a whole and no transfer comes between its parts.
     ("fuse", fuse::run),
     ("place", place::run),
     ("insert transfers", transfers::run),
-    // Uploads decide what is pinned, and count as uses.
+    // After the transfers, because uploads decide what is pinned, and count as uses in the lifetimes.
     ("pin", pin::run),
     ("lifetimes", lifetimes::run),
     ("validate", validate::run),
@@ -51,20 +52,23 @@ pub(crate) type Id = usize;
 pub(crate) struct Value {
     pub(crate) spec: Spec,
     pub(crate) side: Side,
-    /// Whether `.cpu()` holds it, and what is made from it, on the host.
-    pub(crate) marked: bool,
-    /// What its producer allocates, or for a view, what the memory under it is.
+    /// Whether the user's `.cpu()` keeps this value, and the values made from it, on the host.
+    pub(crate) kept_on_host: bool,
+    /// The kind of memory that the value's step allocates. For a view, the kind of the memory that it shares.
     pub(crate) memory: MemoryKind,
-    /// The samples that it exists for. Here [`Arm::branch`] is the [`Id`] of the branch's output.
+    /// The samples that the value exists for. In a plan, [`Arm::branch`] is the [`Id`] of the branch step's
+    /// output, not a node's index.
     pub(crate) arm: Option<Arm>,
 }
 
+/// What a step does.
 #[derive(Clone)]
 pub(crate) enum Work {
     /// Reads these fields from the source.
     Read(Vec<String>),
     Apply(Arc<dyn Operator>, Schema),
-    /// The user's `.cpu()` or `.gpu()`: a view of its input, which a transfer has brought over.
+    /// The user's `.cpu()` or `.gpu()`. It is only a view of its input, because a separate `Transfer` step
+    /// does any copying.
     Move(Side),
     /// Copies its input to the other side.
     Transfer,
@@ -72,11 +76,12 @@ pub(crate) enum Work {
     Merge,
 }
 
+/// One input of a step.
 #[derive(Clone, Copy)]
 pub(crate) struct Edge {
     pub(crate) value: Id,
     pub(crate) role: Role,
-    /// The samples that are read: those of the step, or for a merge those of one arm.
+    /// The samples that are read: the step's own, or for a merge the samples of one of its two arms.
     pub(crate) arm: Option<Arm>,
 }
 
@@ -86,13 +91,14 @@ pub(crate) struct Step {
     pub(crate) outputs: Vec<Id>,
     pub(crate) arm: Option<Arm>,
     pub(crate) side: Side,
-    /// The user's calls that it stands for; several when it is fused.
+    /// The user's calls that the step stands for. A fused step has several.
     pub(crate) parts: Vec<Origin>,
-    /// The values whose data nothing reads after it.
+    /// The values whose data no later step reads.
     pub(crate) frees: Vec<Id>,
 }
 
-pub(crate) struct Delivery {
+/// A value that batches deliver.
+pub(crate) struct PlanOutput {
     pub(crate) value: Id,
     pub(crate) ragged: bool,
 }
@@ -101,7 +107,7 @@ pub(crate) struct Delivery {
 pub struct Plan {
     pub(crate) values: Vec<Value>,
     pub(crate) steps: Vec<Step>,
-    pub(crate) outputs: Vec<Delivery>,
+    pub(crate) outputs: Vec<PlanOutput>,
     pub(crate) names: Arc<[String]>,
     pub(crate) labels: Arc<[Label]>,
 }
@@ -134,7 +140,7 @@ impl Plan {
             .any(|step| matches!(&step.work, Work::Read(names) if names.iter().any(|read| read == name)))
     }
 
-    /// The arm around `arm`.
+    /// The arm that encloses `arm`, if its conditional is nested in another.
     pub(crate) fn parent(&self, arm: Arm) -> Option<Arm> {
         self.values[arm.branch].arm
     }
@@ -144,13 +150,13 @@ impl Plan {
         outer.is_none() || std::iter::successors(inner, |&arm| self.parent(arm)).any(|arm| Some(arm) == outer)
     }
 
-    /// For each value, the values whose buffers it may be a view of; itself unless it is a view.
-    /// This is the one pass-through analysis.
+    /// For each value, the values that allocated the buffers it may use. That is the value itself, unless it
+    /// is a view or a merge. Pinning and `explain()` both rely on this one analysis.
     pub(crate) fn allocators(&self) -> Vec<Vec<Id>> {
         let mut allocators: Vec<Vec<Id>> = (0..self.values.len()).map(|value| vec![value]).collect();
         for step in &self.steps {
             let viewed: Vec<&Edge> = match step.work {
-                // It reads its predicate, and passes it on as well.
+                // A branch's output is its predicate, although the predicate is not a data input.
                 Work::Branch => step.inputs.iter().collect(),
                 _ if step.passes_through() => step.data().collect(),
                 _ => continue,
@@ -178,7 +184,8 @@ impl Step {
         self.inputs.iter().filter(|edge| matches!(edge.role, Role::Data | Role::Encoded))
     }
 
-    /// Whether the host reads an input's bytes, and so has to wait if a download is writing them.
+    /// Whether the step reads the input's bytes on the host, and so has to wait for a download that is
+    /// writing them.
     pub(crate) fn reads_on_host(&self, edge: &Edge) -> bool {
         let only_moves = self.passes_through() || matches!(self.work, Work::Transfer);
         self.side_for(edge) == Some(Side::Cpu) && !(only_moves && edge.role == Role::Data)

@@ -1,4 +1,4 @@
-//! Decides where each step runs. Only data inputs have a say.
+//! Decides where each step runs, from where its data inputs are. Arguments and shapes do not count.
 
 use forebay_core::{Placement, Result, Side};
 
@@ -7,13 +7,16 @@ use super::{Plan, Target, Work};
 pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
     for step in &mut plan.steps {
         let data = || step.data().map(|edge| &plan.values[edge.value]);
-        let (has_gpu_data, marked) =
-            (data().any(|value| value.side == Side::Gpu), data().any(|value| value.marked));
+        let (has_gpu_data, kept_on_host) =
+            (data().any(|value| value.side == Side::Gpu), data().any(|value| value.kept_on_host));
         let on_gpu = match &step.work {
             Work::Apply(_, schema) if schema.placement == Placement::Host => false,
             Work::Apply(_, schema) if schema.placement == Placement::Gpu => true,
-            Work::Apply(_, schema) => has_gpu_data || (schema.placement == Placement::PreferGpu && !marked),
-            // Text and encoded files are parsed on the host, so moving them only lifts the mark.
+            Work::Apply(_, schema) => {
+                has_gpu_data || (schema.placement == Placement::PreferGpu && !kept_on_host)
+            }
+            // Text and encoded files are parsed on the host, so `.gpu()` does not move them. It only undoes
+            // an earlier `.cpu()`.
             Work::Move(side) => *side == Side::Gpu && data().all(|value| value.spec.is_numeric()),
             _ => has_gpu_data,
         };
@@ -21,10 +24,10 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
 
         for (port, &output) in step.outputs.iter().enumerate() {
             let value = &mut plan.values[output];
-            (value.side, value.marked) = match &step.work {
+            (value.side, value.kept_on_host) = match &step.work {
                 Work::Read(names) if target.gpu_fields.contains(&names[port]) => (Side::Gpu, false),
                 Work::Move(side) => (step.side, *side == Side::Cpu),
-                _ => (step.side, marked && step.side == Side::Cpu),
+                _ => (step.side, kept_on_host && step.side == Side::Cpu),
             };
         }
     }

@@ -14,7 +14,8 @@ pub(super) fn run(plan: &mut Plan, _: &Target) -> Result<()> {
                 names.drain(..).zip(step.outputs).filter(|(_, value)| live[*value]).unzip();
         }
         if step.outputs.iter().any(|&value| live[value]) {
-            // A step in an arm is only ever reached through that arm's merge, which keeps the branch.
+            // A live step in an arm needs its branch too. The arm's merge, which is the only way out of the
+            // arm, keeps the branch live.
             step.inputs.iter().for_each(|edge| live[edge.value] = true);
             kept.push(step);
         }

@@ -8,10 +8,11 @@ use super::{Edge, Id, Plan, Step, Target, Value, Work};
 
 #[derive(Default)]
 struct Transfers {
-    /// Each step, with the downloads that go right behind it.
+    /// Each step, with the downloads that run right after it.
     steps: Vec<(Step, Vec<Step>)>,
+    /// For each value, the index in `steps` of the step that makes it.
     producers: HashMap<Id, usize>,
-    /// The copies of each value so far. One serves every reader whose samples it holds.
+    /// The copies of each value so far. A copy is reused by every later step whose samples it holds.
     copies: HashMap<Id, Vec<Id>>,
 }
 
@@ -21,8 +22,9 @@ impl Transfers {
         self.steps.push((step, Vec::new()));
     }
 
-    /// The samples of `value` in `arm`, on `side`.
-    fn bring(&mut self, plan: &mut Plan, value: Id, arm: Option<Arm>, side: Side) -> Id {
+    /// Gives a value that holds the samples of `value` in `arm`, on `side`. Adds a transfer if there is none
+    /// yet.
+    fn value_on_side(&mut self, plan: &mut Plan, value: Id, arm: Option<Arm>, side: Side) -> Id {
         if plan.values[value].side == side {
             return value;
         }
@@ -33,7 +35,7 @@ impl Transfers {
         let copy = plan.values.len();
         copies.push(copy);
         let spec = plan.values[value].spec.clone();
-        plan.values.push(Value { spec, side, marked: false, memory: MemoryKind::Pageable, arm });
+        plan.values.push(Value { spec, side, kept_on_host: false, memory: MemoryKind::Pageable, arm });
 
         let inputs = vec![Edge { value, role: Role::Data, arm }];
         let from = plan.values[value].side;
@@ -62,7 +64,7 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
         for at in 0..step.inputs.len() {
             let edge = step.inputs[at];
             if let Some(side) = step.side_for(&edge) {
-                step.inputs[at].value = transfers.bring(plan, edge.value, edge.arm, side);
+                step.inputs[at].value = transfers.value_on_side(plan, edge.value, edge.arm, side);
             }
         }
         transfers.push(step);
@@ -70,8 +72,9 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
     for at in 0..plan.outputs.len() {
         let id = plan.outputs[at].value;
         let value = &plan.values[id];
-        let to_gpu = target.gpu && !target.deliver_on_host && value.spec.is_numeric() && !value.marked;
-        plan.outputs[at].value = transfers.bring(plan, id, None, if to_gpu { Side::Gpu } else { Side::Cpu });
+        let to_gpu = target.gpu && !target.deliver_on_host && value.spec.is_numeric() && !value.kept_on_host;
+        plan.outputs[at].value =
+            transfers.value_on_side(plan, id, None, if to_gpu { Side::Gpu } else { Side::Cpu });
     }
     plan.steps = transfers
         .steps

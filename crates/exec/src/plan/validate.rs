@@ -5,20 +5,24 @@ use forebay_core::{Error, MemoryKind, Result, Side};
 use super::{Plan, Target, Work};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Life {
-    Unmade,
-    Held,
+enum ValueState {
+    NotMade,
+    Live,
     Freed,
 }
 
 pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
-    let mut life = vec![Life::Unmade; plan.values.len()];
+    let mut states = vec![ValueState::NotMade; plan.values.len()];
     let require = |holds: bool, at: usize, what: &str| {
         holds.then_some(()).ok_or_else(|| Error::Internal(format!("step {at} {what}")))
     };
     for (at, step) in plan.steps.iter().enumerate() {
         require(target.gpu || step.side == Side::Cpu, at, "needs a GPU")?;
-        require(step.arm.is_none_or(|arm| life[arm.branch] != Life::Unmade), at, "comes before its branch")?;
+        require(
+            step.arm.is_none_or(|arm| states[arm.branch] != ValueState::NotMade),
+            at,
+            "comes before its branch",
+        )?;
         require(
             !step.passes_through() || (step.outputs.len() == 1 && step.data().next().is_some()),
             at,
@@ -26,11 +30,11 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
         )?;
         for edge in &step.inputs {
             let value = &plan.values[edge.value];
-            require(life[edge.value] != Life::Unmade, at, "comes before its input")?;
+            require(states[edge.value] != ValueState::NotMade, at, "comes before its input")?;
             require(plan.encloses(value.arm, edge.arm), at, "reads samples that its input lacks")?;
             if let Some(side) = step.side_for(edge) {
                 require(
-                    life[edge.value] == Life::Held && value.side == side,
+                    states[edge.value] == ValueState::Live && value.side == side,
                     at,
                     "reads a freed or misplaced value",
                 )?;
@@ -47,12 +51,12 @@ pub(super) fn run(plan: &mut Plan, target: &Target) -> Result<()> {
                 at,
                 "pins without a GPU",
             )?;
-            life[output] = Life::Held;
+            states[output] = ValueState::Live;
         }
-        step.frees.iter().for_each(|&value| life[value] = Life::Freed);
+        step.frees.iter().for_each(|&value| states[value] = ValueState::Freed);
     }
     require(
-        plan.outputs.iter().all(|output| life[output.value] == Life::Held),
+        plan.outputs.iter().all(|output| states[output.value] == ValueState::Live),
         plan.steps.len(),
         "lacks an output",
     )

@@ -9,5 +9,5 @@ fn refuse<T>() -> Result<T> {
 }
 
 pub(super) const fn family(name: &'static str) -> Family {
-    Family { name, list: refuse, open: |_| refuse(), is_expected: || false }
+    Family { name, list: refuse, open: |_| refuse(), is_present: || false }
 }

@@ -2,10 +2,10 @@
 
 use forebay_core::Result;
 
-use super::{CUDA, Device, Family, Found, WGPU};
+use super::{CUDA, Device, Family, ListedDevice, WGPU};
 
-/// Where torchrun, Slurm, Open MPI, MVAPICH and MPICH give a process's number on its machine. torchrun comes
-/// first, as the others may have started it.
+/// The variables in which torchrun, Slurm, Open MPI, MVAPICH and MPICH give a process's rank on its machine.
+/// torchrun's comes first, because one of the other launchers may have started torchrun.
 const LOCAL_RANKS: [&str; 5] = [
     "LOCAL_RANK",
     "SLURM_LOCALID",
@@ -14,17 +14,17 @@ const LOCAL_RANKS: [&str; 5] = [
     "MPI_LOCALRANKID",
 ];
 
-/// This process's number on its machine, or 0 without a launcher.
+/// This process's rank on its machine, or 0 without a launcher.
 #[doc(hidden)]
 pub fn local_rank() -> usize {
     LOCAL_RANKS.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()).unwrap_or(0)
 }
 
 impl Device {
-    /// The same device with its backend and its number settled. Nothing is opened.
+    /// Resolves `auto`, and a GPU without a number, to one particular device. Nothing is opened.
     ///
-    /// A GPU is the one whose number is given, else the CUDA GPU that the user's framework has `preferred`,
-    /// else the local rank's.
+    /// A GPU that has a number keeps it. Otherwise CUDA takes `preferred`, the GPU that the user's framework
+    /// has chosen. Failing that, the local rank picks the GPU.
     #[doc(hidden)]
     pub fn choose(&self, preferred: Option<usize>) -> Result<Self> {
         let local = |family: Family| family.local_ordinal().map_err(|why| self.unusable(&why));
@@ -44,7 +44,8 @@ impl Device {
 }
 
 impl Family {
-    /// Ranks wrap around, so a launcher that shows each rank only its own GPU makes that GPU 0.
+    /// The local rank's GPU. Ranks wrap around, so if a launcher shows each rank only its own GPU, every rank
+    /// gets GPU 0.
     fn local_ordinal(&self) -> Result<usize> {
         let gpus = (self.list)()?.iter().filter(|each| !each.is_software).count();
         Ok(local_rank() % gpus.max(1))
@@ -52,18 +53,19 @@ impl Family {
 }
 
 /// The wgpu adapters that `auto` may take, with their ordinals.
-pub(super) fn adapters_for_auto() -> Vec<(usize, Found)> {
+pub(super) fn adapters_for_auto() -> Vec<(usize, ListedDevice)> {
     let visible =
         std::env::var_os("CUDA_VISIBLE_DEVICES").map(|_| (CUDA.list)().map_or(0, |gpus| gpus.len()));
     allowed_hardware((WGPU.list)().unwrap_or_default(), visible)
 }
 
-/// `visible` counts the GPUs that `CUDA_VISIBLE_DEVICES` shows, if it is set. Graphics APIs ignore that
-/// variable and number GPUs in another order, so if it hides any NVIDIA GPU, each may be a hidden one.
-fn allowed_hardware(adapters: Vec<Found>, visible: Option<usize>) -> Vec<(usize, Found)> {
+/// The adapters that are hardware and not hidden. `visible` counts the GPUs that `CUDA_VISIBLE_DEVICES`
+/// shows, if it is set. Graphics APIs ignore that variable and number GPUs in another order. So if the
+/// variable hides any NVIDIA GPU, no NVIDIA adapter is allowed, since any of them may be the hidden one.
+fn allowed_hardware(adapters: Vec<ListedDevice>, visible: Option<usize>) -> Vec<(usize, ListedDevice)> {
     let nvidia = adapters.iter().filter(|adapter| adapter.is_nvidia).count();
     let hides = visible.is_some_and(|visible| visible < nvidia);
-    let is_allowed = |adapter: &Found| !(adapter.is_software || hides && adapter.is_nvidia);
+    let is_allowed = |adapter: &ListedDevice| !(adapter.is_software || hides && adapter.is_nvidia);
     adapters.into_iter().enumerate().filter(|(_, adapter)| is_allowed(adapter)).collect()
 }
 
@@ -77,7 +79,7 @@ mod tests {
     #[test]
     fn auto_takes_no_adapter_that_may_be_hidden() {
         let allowed = |visible| {
-            let adapter = |(is_nvidia, is_software)| Found {
+            let adapter = |(is_nvidia, is_software)| ListedDevice {
                 info: Ok(HostBackend::default().info().clone()),
                 is_software,
                 is_nvidia,

@@ -22,22 +22,23 @@ pub use self::choice::local_rank;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub enum Device {
-    /// As `Cuda(None)` where there is a usable NVIDIA GPU, else as `Wgpu(None)` where that is hardware,
-    /// and otherwise the CPU. It never takes a GPU that `CUDA_VISIBLE_DEVICES` hides.
+    /// `Cuda(None)` if there is a usable NVIDIA GPU, else `Wgpu(None)` if there is another GPU, else the CPU.
+    /// It never takes a GPU that `CUDA_VISIBLE_DEVICES` hides.
     #[default]
     Auto,
     /// The CPU.
     Cpu,
-    /// The NVIDIA GPU with this ordinal. Without one, that of the launcher's local rank, else 0.
+    /// The NVIDIA GPU with this ordinal. `None` takes the launcher's local rank, or 0 without a launcher.
     Cuda(Option<usize>),
-    /// The wgpu adapter with this ordinal. Without one, as for CUDA, and software if there is no GPU.
+    /// The wgpu adapter with this ordinal. `None` chooses as for CUDA, and takes a software adapter if there
+    /// is no GPU.
     Wgpu(Option<usize>),
     /// A backend from another crate, or one that is already open.
     Custom(Arc<dyn Backend>),
 }
 
 /// One device of a [`Family`].
-struct Found {
+struct ListedDevice {
     info: Result<DeviceInfo>,
     is_software: bool,
     is_nvidia: bool,
@@ -46,10 +47,11 @@ struct Found {
 /// The devices of one backend.
 struct Family {
     name: &'static str,
-    list: fn() -> Result<Vec<Found>>,
+    list: fn() -> Result<Vec<ListedDevice>>,
     open: fn(usize) -> Result<Arc<dyn Backend>>,
-    /// Whether the machine has a GPU for it that a user of `auto` would expect to be used.
-    is_expected: fn() -> bool,
+    /// Whether the machine has a GPU of this family, usable or not. If `auto` then skips the family, the user
+    /// is warned.
+    is_present: fn() -> bool,
 }
 
 #[cfg(feature = "cuda")]
@@ -66,9 +68,10 @@ impl Family {
         (self.list)().is_ok_and(|found| found.iter().any(|each| each.info.is_ok() && !each.is_software))
     }
 
-    /// The name of each device that can be used, or else of what cannot be, with the reason.
+    /// Each usable device, and the name of each unusable device with the reason. If the whole backend is
+    /// unusable, that is the only entry.
     fn survey(&self) -> Vec<Result<DeviceInfo, (String, String)>> {
-        let named = |(ordinal, each): (usize, Found)| {
+        let named = |(ordinal, each): (usize, ListedDevice)| {
             each.info.map_err(|why| (format!("{}:{ordinal}", self.name), why.to_string()))
         };
         match (self.list)() {
@@ -77,10 +80,10 @@ impl Family {
         }
     }
 
-    /// Why a GPU that the user expects is not used, if so.
-    fn passed_over(&self) -> Option<String> {
+    /// The warning for a machine that has a GPU of this family, but none that can be used.
+    fn skip_warning(&self) -> Option<String> {
         let (id, why) = self.survey().into_iter().find_map(Result::err)?;
-        ((self.is_expected)() && !self.has_usable_gpu())
+        ((self.is_present)() && !self.has_usable_gpu())
             .then(|| format!("{id} is passed over, because it cannot be used: {why}"))
     }
 }
@@ -152,13 +155,13 @@ pub struct DeviceList {
     pub usable: Vec<DeviceInfo>,
     /// The name of each device or backend that cannot be used, and why.
     pub unusable: Vec<(String, String)>,
-    /// What to tell a user of [`Device::Auto`] when that passes over a GPU.
+    /// The warning for users of [`Device::Auto`], if it skips a GPU that cannot be used.
     pub warning: Option<String>,
 }
 
 fn warning() -> Option<String> {
     let matters = |_: &String| !CUDA.has_usable_gpu() && !adapters_for_auto().is_empty();
-    CUDA.passed_over().or_else(|| WGPU.passed_over().filter(matters))
+    CUDA.skip_warning().or_else(|| WGPU.skip_warning().filter(matters))
 }
 
 /// Lists the devices, without opening any.

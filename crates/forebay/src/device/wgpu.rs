@@ -5,22 +5,22 @@ use std::sync::Arc;
 use forebay_core::{Error, Result, Tensor};
 use forebay_wgpu::{Adapter, WgpuBackend, adapters, buffer_of, wgpu};
 
-use super::{Device, Family, Found};
+use super::{Device, Family, ListedDevice};
 
 pub(super) const WGPU: Family = Family {
     name: "wgpu",
     list,
     open: |ordinal| Ok(WgpuBackend::shared(ordinal)?),
-    is_expected: || adapters().iter().any(|adapter| !adapter.is_software),
+    is_present: || adapters().iter().any(|adapter| !adapter.is_software),
 };
 
-fn list() -> Result<Vec<Found>> {
+fn list() -> Result<Vec<ListedDevice>> {
     if adapters().is_empty() {
         return Err(Error::Device("no Vulkan, Metal or DirectX 12 driver with an adapter was found".into()));
     }
-    let found = |adapter: &Adapter| Found {
+    let found = |adapter: &Adapter| ListedDevice {
         info: adapter
-            .obstacle
+            .why_unusable
             .clone()
             .map_or_else(|| Ok(adapter.info.clone()), |why| Err(Error::Device(why))),
         is_software: adapter.is_software,

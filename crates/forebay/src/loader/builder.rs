@@ -20,7 +20,8 @@ pub enum OnError {
     /// Its batch is an error, and the next call goes on with the following batch.
     #[default]
     Raise,
-    /// Another sample takes its place, with `valid` false. The seed, the epoch and the position choose it.
+    /// Another sample takes its place, with `valid` false. The seed, the epoch and the position decide which
+    /// sample that is.
     Replace,
 }
 
@@ -53,13 +54,14 @@ impl LoaderBuilder {
 
     common_setters!();
 
-    /// Sets whether each epoch has a random order of its own; by default it is the dataset's.
+    /// Sets whether each epoch has its own random order; by default samples come in the dataset's order.
     #[must_use]
     pub fn shuffle(self, shuffle: bool) -> Self {
         Self { shuffle, ..self }
     }
 
-    /// Sets what becomes of an epoch's remainder; by default it is a smaller batch.
+    /// Sets what becomes of the samples at an epoch's end that do not fill a batch; by default they form a
+    /// smaller batch.
     #[must_use]
     pub fn last_batch(self, last_batch: LastBatch) -> Self {
         Self { sharding: Sharding { last_batch, ..self.sharding }, ..self }
@@ -83,8 +85,8 @@ impl LoaderBuilder {
         Self { on_error, ..self }
     }
 
-    /// Sets the share of this rank's epoch that may be replaced, which is at least one sample; 0.05
-    /// by default.
+    /// Sets the share of this rank's samples that may be replaced in an epoch; 0.05 by default. At least one
+    /// sample may always be replaced.
     #[must_use]
     pub fn max_error_rate(self, max_error_rate: f64) -> Self {
         Self { max_error_rate, ..self }
@@ -148,13 +150,13 @@ impl LoaderBuilder {
             sampler,
             start: Cursor::default(),
             saved: Cursor::default(),
-            loads: 0,
-            ahead: None,
+            states_loaded: 0,
+            prefetched: None,
             classes: guard.transpose()?,
         };
         Ok(Loader {
             state: Arc::new(Mutex::new(state)),
-            runs_on: self.is_pure(&plan),
+            prefetches_next_epoch: self.is_pure(&plan),
             engine,
             plan,
             dataset: self.dataset,
@@ -163,14 +165,15 @@ impl LoaderBuilder {
         })
     }
 
-    /// Starts a loader whose caller names each batch, of datasets like this one.
+    /// Starts a loader without a sampler: the caller chooses each batch's samples, from datasets with the
+    /// same fields as this one.
     #[doc(hidden)]
     pub fn build_fed(self, graph: &Graph) -> Result<FedLoader> {
         self.sharding.check()?;
         self.start(graph).map(|(engine, plan)| FedLoader { engine, plan })
     }
 
-    /// Whether no code of the user's runs for a batch.
+    /// Whether making a batch runs none of the user's code that may have state.
     fn is_pure(&self, plan: &Plan) -> bool {
         plan.is_pure() && self.dataset.is_pure()
     }
@@ -194,9 +197,11 @@ impl LoaderBuilder {
         }
         let engine = Engine::start(&self.options, self.prefetch, true)?;
         let plan = engine.plan(graph, &[])?;
-        // The user's code runs no further ahead than the user expects.
-        let is_free = self.prefetch.is_none() && self.options.memory_limit.is_none() && self.is_pure(&plan);
-        if is_free && engine.device().is_gpu() {
+        // Prefetch deeper than the default only if the user set no depth or limit, and none of the user's
+        // code would run further ahead than expected.
+        let may_deepen =
+            self.prefetch.is_none() && self.options.memory_limit.is_none() && self.is_pure(&plan);
+        if may_deepen && engine.device().is_gpu() {
             engine.queue.allow_deepening();
         }
         Ok((engine, plan))

@@ -13,25 +13,32 @@ use forebay_exec::{BadSamples, Batch, Job, StandIns};
 use super::{Cursor, Loader, State};
 use crate::queue::{Consumer, Delivery};
 
-/// The steps of one iterator that are in the queue.
-pub(super) struct Pass {
+/// One iterator's progress through the queue. A step is one batch of the epoch.
+pub(super) struct Iteration {
     consumer: Consumer,
     /// The next step to deliver.
     next: Cursor,
-    /// The steps from `next` on. They run on into later epochs, so that those start without a pause.
+    /// The steps that are in the queue, from `next` on. They continue into later epochs, so that those epochs
+    /// start without a pause.
     queued: VecDeque<Cursor>,
-    /// Whether it has taken its epoch. Until its first batch, another iterator may do so first.
+    /// Whether the first batch has been delivered. Only that claims the epoch: until then, another iterator
+    /// may claim it first.
     has_begun: bool,
     seed: u64,
     sampler: Arc<Sampler>,
-    loads: u64,
+    /// The loader's count of loaded states when this began. If the count has changed, this iterator is out of
+    /// date.
+    states_loaded: u64,
 }
 
-impl Pass {
-    /// The pass that starts the next epoch: the one that was made ahead, if it still fits.
+impl Iteration {
+    /// Starts the loader's next epoch. It takes over the batches that the previous iterator prefetched, if
+    /// they are still the right ones.
     fn starting(loader: &Loader, state: &mut State) -> Result<Self> {
-        if let Some(pass) = state.ahead.take().filter(|pass| pass.starts_next_epoch(state)) {
-            return pass.consumer.begin_epoch().map(|()| pass);
+        if let Some(iteration) =
+            state.prefetched.take().filter(|iteration| iteration.starts_next_epoch(state))
+        {
+            return iteration.consumer.begin_epoch().map(|()| iteration);
         }
         Ok(Self {
             consumer: Consumer::new(&loader.engine.queue, true)?,
@@ -40,15 +47,17 @@ impl Pass {
             has_begun: false,
             seed: state.seed,
             sampler: state.sampler.clone(),
-            loads: state.loads,
+            states_loaded: state.states_loaded,
         })
     }
 
     fn starts_next_epoch(&self, state: &State) -> bool {
-        self.next == state.start && self.loads == state.loads && Arc::ptr_eq(&self.sampler, &state.sampler)
+        self.next == state.start
+            && self.states_loaded == state.states_loaded
+            && Arc::ptr_eq(&self.sampler, &state.sampler)
     }
 
-    /// The step after `cursor`, unless that was its epoch's last.
+    /// The step after `cursor`, or `None` if `cursor` is the last step of its epoch.
     fn after(&self, cursor: Cursor) -> Option<Cursor> {
         let end = self.sampler.end_of(cursor.position).filter(|&end| self.sampler.end_of(end).is_some());
         end.map(|position| Cursor { position, ..cursor })
@@ -60,7 +69,7 @@ impl Pass {
             let cursor = match self.queued.back().map(|&last| (last, self.after(last))) {
                 None => self.next,
                 Some((_, Some(following))) => following,
-                Some(_) if !loader.runs_on => break,
+                Some(_) if !loader.prefetches_next_epoch => break,
                 Some((last, None)) if self.has_begun && last.epoch == self.next.epoch => start,
                 Some((last, None)) => last.next_epoch(),
             };
@@ -74,19 +83,19 @@ impl Pass {
         let (seed, sampler) = (self.seed, self.sampler.clone());
         let samples = sampler.batch(seed, epoch, position);
         let bad_samples = loader.max_error_rate.map_or(BadSamples::Fail, |rate| {
-            // The nudge keeps a product such as 0.29 * 100 from rounding down.
-            let most = ((rate * sampler.samples() as f64 + 1e-9) as usize).max(1);
+            // Adding 1e-9 keeps a product such as 0.29 * 100, which is just under 29, from rounding down.
+            let max_replaced = ((rate * sampler.samples() as f64 + 1e-9) as usize).max(1);
             let choose = Arc::new(move |position, attempt| sampler.stand_in(seed, epoch, position, attempt));
-            BadSamples::Replace(StandIns { choose, most })
+            BadSamples::Replace(StandIns { choose, max_replaced })
         });
         Job { plan: loader.plan.clone(), source: loader.dataset.clone(), samples, seed, epoch, bad_samples }
     }
 }
 
-/// One pass over a [`Loader`], which it borrows or shares.
+/// An iterator over one epoch of a [`Loader`], which it borrows or shares.
 pub struct Epoch<L> {
     /// `None` before the first batch is asked for, and at the end.
-    pass: Option<Pass>,
+    iteration: Option<Iteration>,
     loader: L,
     has_ended: bool,
 }
@@ -94,7 +103,7 @@ pub struct Epoch<L> {
 impl<L: Deref<Target = Loader>> Epoch<L> {
     /// As [`Loader::epoch`], for any pointer to a loader, such as an `Arc`.
     pub fn new(loader: L) -> Self {
-        Self { pass: None, loader, has_ended: false }
+        Self { iteration: None, loader, has_ended: false }
     }
 
     /// As `next`, but gives up after `timeout`. The call can be repeated, and loses nothing.
@@ -107,30 +116,34 @@ impl<L: Deref<Target = Loader>> Epoch<L> {
             Ok(polled) => return polled,
             Err(error) => Some(Err(error)),
         };
-        (self.pass, self.has_ended) = (None, true);
+        (self.iteration, self.has_ended) = (None, true);
         Poll::Ready(last)
     }
 
-    /// An `Err` around the batch means that the loader itself cannot go on.
+    /// The outer `Err` means that the loader itself cannot go on. The inner `Err` is the failure of one
+    /// batch.
     fn poll(&mut self, timeout: Duration) -> Result<Poll<Option<Result<Batch>>>> {
         let loader = &*self.loader;
         let mut state = loader.state()?;
-        self.pass.take_if(|pass| !pass.has_begun && !pass.starts_next_epoch(&state));
-        let pass = match &mut self.pass {
-            Some(pass) if pass.loads != state.loads => return Ok(Poll::Ready(None)),
-            Some(pass) => pass,
-            // A resumed epoch whose remainder is dropped.
+        self.iteration.take_if(|iteration| !iteration.has_begun && !iteration.starts_next_epoch(&state));
+        let iteration = match &mut self.iteration {
+            Some(iteration) if iteration.states_loaded != state.states_loaded => {
+                return Ok(Poll::Ready(None));
+            }
+            Some(iteration) => iteration,
+            // The state was saved so near the epoch's end that only samples which `last_batch` drops are
+            // left.
             None if state.sampler.end_of(state.start.position).is_none() => {
                 let next_epoch = state.start.next_epoch();
                 state.start_at(next_epoch);
                 return Ok(Poll::Ready(None));
             }
-            none => none.insert(Pass::starting(loader, &mut state)?),
+            none => none.insert(Iteration::starting(loader, &mut state)?),
         };
-        pass.fill(loader, state.start)?;
+        iteration.fill(loader, state.start)?;
         drop(state);
 
-        Ok(match pass.consumer.poll(timeout)? {
+        Ok(match iteration.consumer.poll(timeout)? {
             Poll::Pending => Poll::Pending,
             Poll::Ready(Delivery::End) => Poll::Ready(None),
             Poll::Ready(Delivery::TryAgain(error)) => Poll::Ready(Some(Err(error))),
@@ -139,29 +152,33 @@ impl<L: Deref<Target = Loader>> Epoch<L> {
         })
     }
 
-    /// Moves past the step that the queue has delivered. Gives `false` if that step is void, because
-    /// another iterator took its epoch meanwhile.
+    /// Moves past the step that the queue has delivered. Gives `false` if the batch must be discarded,
+    /// because another iterator claimed its epoch meanwhile.
     fn advance(&mut self) -> Result<bool> {
         let loader = &*self.loader;
         let mut state = loader.state()?;
-        let pass = self.pass.take().filter(|pass| pass.has_begun || pass.starts_next_epoch(&state));
-        let Some(mut pass) = pass else { return Ok(false) };
-        if !std::mem::replace(&mut pass.has_begun, true) {
-            state.start = pass.next.next_epoch();
+        let iteration = self
+            .iteration
+            .take()
+            .filter(|iteration| iteration.has_begun || iteration.starts_next_epoch(&state));
+        let Some(mut iteration) = iteration else { return Ok(false) };
+        if !std::mem::replace(&mut iteration.has_begun, true) {
+            state.start = iteration.next.next_epoch();
         }
-        pass.queued.pop_front();
-        let (following, loads) = (pass.after(pass.next), pass.loads);
+        iteration.queued.pop_front();
+        let (following, states_loaded) = (iteration.after(iteration.next), iteration.states_loaded);
         let saved = following.unwrap_or(state.start);
         if following.is_some() {
-            pass.next = saved;
-            pass.fill(loader, state.start)?;
-            self.pass = Some(pass);
+            iteration.next = saved;
+            iteration.fill(loader, state.start)?;
+            self.iteration = Some(iteration);
         } else {
             self.has_ended = true;
-            (pass.next, pass.has_begun) = (pass.queued.front().copied().unwrap_or(saved), false);
-            if loader.runs_on && pass.starts_next_epoch(&state) {
-                pass.fill(loader, state.start)?;
-                state.ahead = Some(pass);
+            (iteration.next, iteration.has_begun) =
+                (iteration.queued.front().copied().unwrap_or(saved), false);
+            if loader.prefetches_next_epoch && iteration.starts_next_epoch(&state) {
+                iteration.fill(loader, state.start)?;
+                state.prefetched = Some(iteration);
             }
         }
         drop(state);
@@ -170,7 +187,7 @@ impl<L: Deref<Target = Loader>> Epoch<L> {
         Receipt::on_delivery(move || {
             let Some(state) = state.upgrade() else { return };
             let state = &mut *state.lock();
-            if state.loads == loads {
+            if state.states_loaded == states_loaded {
                 state.saved = saved;
             }
         });

@@ -1,4 +1,5 @@
-//! A loader whose caller names each batch: the Python package's iterable sources and its drop-in.
+//! A loader whose caller chooses the samples of each batch. The Python package's iterable sources and its
+//! drop-in DataLoader use it.
 
 use std::sync::Arc;
 use std::task::Poll;
@@ -19,7 +20,7 @@ pub struct FedLoader {
 }
 
 impl FedLoader {
-    /// Starts a sequence of batches. It is independent of any other.
+    /// Starts a sequence of batches, which is independent of the loader's other sequences.
     pub fn feed(&self) -> Result<Feed> {
         Ok(Feed { consumer: Consumer::new(&self.engine.queue, true)?, plan: self.plan.clone() })
     }
@@ -50,11 +51,11 @@ impl FedLoader {
     }
 }
 
-/// One batch that a caller names.
-pub struct Fed {
+/// The description of one batch, which the caller pushes into a [`Feed`].
+pub struct BatchRequest {
     /// Where the samples are.
     pub dataset: Arc<dyn Dataset>,
-    /// At least one, each with a position of its own.
+    /// The samples: at least one, and no two with the same position.
     pub samples: Vec<SampleId>,
     /// Keys the random values, as do the epoch and the positions.
     pub seed: u64,
@@ -76,9 +77,9 @@ impl Feed {
         self.consumer.wait_for_room(timeout)
     }
 
-    /// Adds a batch, or an error that takes a batch's turn.
-    pub fn push(&self, batch: Result<Fed>, receipt: Receipt) -> Result<()> {
-        let job = batch.and_then(|Fed { dataset, samples, seed, epoch, leaves_out_bad_samples }| {
+    /// Adds a batch, or an error that is delivered in a batch's place.
+    pub fn push(&self, batch: Result<BatchRequest>, receipt: Receipt) -> Result<()> {
+        let job = batch.and_then(|BatchRequest { dataset, samples, seed, epoch, leaves_out_bad_samples }| {
             if samples.is_empty() {
                 return Err(Error::Argument("a batch needs at least one sample".into()));
             }

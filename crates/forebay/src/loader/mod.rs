@@ -15,8 +15,8 @@ use forebay_exec::Plan;
 
 pub use self::builder::{LoaderBuilder, OnError};
 pub use self::epoch::Epoch;
-use self::epoch::Pass;
-pub use self::fed::{Fed, FedLoader, Feed};
+use self::epoch::Iteration;
+pub use self::fed::{BatchRequest, FedLoader, Feed};
 use self::source::WithIndex;
 use crate::Stats;
 use crate::engine::Engine;
@@ -26,21 +26,23 @@ use crate::engine::Engine;
 /// A batch is a pure function of the dataset, the transform, the seed, the epoch and its samples'
 /// positions. Threads, prefetching and the device never change it.
 pub struct Loader {
-    /// Shared with the receipts of batches that wait in a wrapper.
+    /// Shared with the [`Receipt`](forebay_core::Receipt)s of batches that wait in a wrapper, which update
+    /// the saved position later.
     state: Arc<Mutex<State>>,
     engine: Engine,
     plan: Arc<Plan>,
     dataset: Arc<WithIndex>,
-    /// The share of an epoch that may be replaced, if bad samples are.
+    /// The share of an epoch that may be replaced. `None` if a bad sample fails its batch instead.
     max_error_rate: Option<f64>,
-    /// Whether prefetching runs on into the next epoch. The user's own code must not, since it may depend
-    /// on what the user changes between epochs.
-    runs_on: bool,
-    /// The dataset's, which takes a pass over its list of samples.
+    /// Whether prefetching continues into the next epoch. It does not if batches run the user's own code,
+    /// which may depend on what the user changes between epochs.
+    prefetches_next_epoch: bool,
+    /// The dataset's fingerprint. It is computed on first use, because that takes a pass over the list of
+    /// samples.
     fingerprint: OnceLock<u64>,
 }
 
-/// Where a step starts.
+/// Where a batch starts: its epoch, and the global position of its first sample.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Cursor {
     epoch: u64,
@@ -57,14 +59,15 @@ impl Cursor {
 struct State {
     seed: u64,
     sampler: Arc<Sampler>,
-    /// Where the next iterator starts. It takes this place with its first batch.
+    /// Where the next iterator starts. When that iterator delivers its first batch, this moves on to the
+    /// following epoch.
     start: Cursor,
-    /// Where a resumed loader would go on.
+    /// Where a loader that resumes from `save_state` would go on.
     saved: Cursor,
     /// How many states have been loaded. Loading one ends the iterators that have begun.
-    loads: u64,
-    /// The batches that the last iterator to end had made ahead for the next.
-    ahead: Option<Pass>,
+    states_loaded: u64,
+    /// The batches that the last finished iterator prefetched for the next iterator.
+    prefetched: Option<Iteration>,
     /// Keeps other loaders from numbering the same classes differently, until this one is closed.
     classes: Option<ClassGuard>,
 }
@@ -81,7 +84,7 @@ impl Loader {
         LoaderBuilder::new(dataset, batch_size)
     }
 
-    /// The batches in a whole epoch, which are the same on every rank.
+    /// The number of batches in a whole epoch, which is the same on every rank.
     pub fn steps(&self) -> u64 {
         self.state().map_or(0, |state| state.sampler.steps())
     }
@@ -101,8 +104,9 @@ impl Loader {
     /// Iterates over the next epoch. An epoch counts as begun at its first batch, so after leaving one
     /// early the next call gives a whole new one. Iterators are independent: each runs its own epoch.
     ///
-    /// A batch that fails is an `Err` in its place, and the iterator goes on after it. One that fails for
-    /// want of storage, or of memory that could be freed, is tried again by the next call.
+    /// A batch that fails is an `Err` in its place, and the iterator goes on with the following batch. But if
+    /// storage is out of reach, or memory is short and could be freed, the next call tries the same batch
+    /// again.
     pub fn epoch(&self) -> Epoch<&Self> {
         Epoch::new(self)
     }
@@ -115,7 +119,7 @@ impl Loader {
         Ok(())
     }
 
-    /// Deals the epochs that begin from now on to other ranks.
+    /// Sets the rank and the number of ranks, for the epochs that begin from now on.
     #[doc(hidden)]
     pub fn set_rank(&self, rank: usize, world_size: usize) -> Result<()> {
         let state = &mut *self.state()?;
@@ -125,7 +129,7 @@ impl Loader {
         Ok(())
     }
 
-    /// The bad samples that were met in the batches so far, each once, if they are replaced.
+    /// The bad samples that have been replaced so far, each listed once.
     pub fn errors(&self) -> Result<Vec<SampleError>> {
         self.engine.queue.check_process().map(|()| self.engine.queue.errors.all())
     }
@@ -154,7 +158,7 @@ impl Loader {
     /// Ends the threads and frees all memory but that of batches still held. Dropping does too.
     pub fn close(&self) {
         if let Ok(mut state) = self.state() {
-            (state.ahead, state.classes) = (None, None);
+            (state.prefetched, state.classes) = (None, None);
         }
         self.engine.close();
     }

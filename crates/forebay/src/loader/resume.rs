@@ -25,16 +25,17 @@ struct Saved {
     position: u64,
 }
 
-/// As text, which no checkpoint library rounds or makes into a signed number.
+/// Fingerprints are stored as text, because a checkpoint library may round a large number or make it signed.
 fn hex(fingerprint: u64) -> String {
     format!("{fingerprint:016x}")
 }
 
 impl Saved {
-    /// Why a loader whose own state is `own` would not go on with the same samples.
-    fn misfit(&self, own: &Self) -> Option<String> {
+    /// Why resuming from this state would give other samples, in a loader whose own state is `own`. `None` if
+    /// the state fits.
+    fn mismatch(&self, own: &Self) -> Option<String> {
         let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && a != b;
-        // The order and the weights may change between epochs, as no epoch is then half done.
+        // The order and the weights may change between epochs, but not in the middle of one.
         let is_within_epoch = self.position > 0;
         Some(if self.samples != own.samples {
             format!("it is for a dataset of {} samples, and this one has {}", self.samples, own.samples)
@@ -76,14 +77,16 @@ impl Loader {
         })
     }
 
-    /// The seed, the epoch and the position after the last batch that the user got, as a JSON object.
-    /// It is the same on every rank. After an epoch's last batch it is the start of the next.
+    /// The seed, the epoch and the position after the last batch that the user got, as a JSON object. The
+    /// state is the same on every rank. After an epoch's last batch, it points to the start of the next
+    /// epoch.
     pub fn save_state(&self) -> Result<String> {
         serde_json::to_string(&self.saved()?).map_err(|error| Error::Internal(error.to_string()))
     }
 
-    /// Ends the iterators that have begun, and makes the next go on from a saved state, with its seed. The
-    /// batch size, the ranks and the dataset's place may have changed, but not its samples.
+    /// Ends the iterators that have begun, and makes the next iterator go on from a saved state, with that
+    /// state's seed. The batch size, the ranks and the dataset's location may have changed since, but not the
+    /// dataset's samples.
     pub fn load_state(&self, text: &str) -> Result<()> {
         self.load_state_with(text, true)
     }
@@ -94,7 +97,7 @@ impl Loader {
         let refuse = |why: String| Error::Argument(format!("cannot load the state: {why}"));
         check_version(text, FORMAT, VERSION, "a loader's state").map_err(refuse)?;
         let saved: Saved = serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
-        if strict && let Some(why) = saved.misfit(&self.saved()?) {
+        if strict && let Some(why) = saved.mismatch(&self.saved()?) {
             return Err(refuse(format!(
                 "{why}. To go on all the same, and perhaps skip and repeat samples, load it with strict=False"
             )));
@@ -103,7 +106,7 @@ impl Loader {
             return Err(refuse(format!("its position, {}, is past the dataset's end", saved.position)));
         }
         let state = &mut *self.state()?;
-        (state.seed, state.loads, state.ahead) = (saved.seed, state.loads + 1, None);
+        (state.seed, state.states_loaded, state.prefetched) = (saved.seed, state.states_loaded + 1, None);
         state.start_at(Cursor { epoch: saved.epoch, position: saved.position });
         Ok(())
     }

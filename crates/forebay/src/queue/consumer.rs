@@ -9,7 +9,8 @@ use forebay_exec::{BadSamples, Job, Outcome};
 
 use super::{Backlog, Entry, Queue, State, Wait};
 
-/// An iterator's place in the queue, or that of one run of a pipeline. Dropping it cancels its batches.
+/// The handle through which one iterator, or one run of a pipeline, uses the queue. Dropping it cancels its
+/// batches.
 pub(crate) struct Consumer {
     queue: Arc<Queue>,
     number: u64,
@@ -19,7 +20,7 @@ pub(crate) struct Consumer {
 pub(crate) enum Delivery {
     /// The batch, or the error in its place. The next poll gives the following batch.
     Next(Outcome),
-    /// Memory is short or storage is away. The next poll tries the same batch.
+    /// Memory is short or storage is out of reach. The next poll tries the same batch.
     TryAgain(Error),
     /// The feeder has finished, or the consumer was stopped.
     End,
@@ -61,8 +62,8 @@ impl Consumer {
         state.start_jobs(self.number, &self.queue.executor)
     }
 
-    /// Adds a batch behind the others, or an error that takes a batch's turn. The receipt is confirmed
-    /// when either is delivered.
+    /// Adds a batch after the others, or an error that is delivered in a batch's place. The receipt is
+    /// confirmed on delivery.
     pub(crate) fn push(&self, job: Result<Job>, receipt: Receipt) -> Result<()> {
         self.change(|backlog| backlog.entries.push_back(Entry { job, run: None, runs_alone: false, receipt }))
     }
@@ -72,12 +73,12 @@ impl Consumer {
         self.change(|backlog| backlog.is_finished = true)
     }
 
-    /// Starts the counts of a new epoch, whose first batches are already queued.
+    /// Resets the counts for a new epoch, whose first batches are already queued.
     pub(crate) fn begin_epoch(&self) -> Result<()> {
-        self.change(|backlog| (backlog.replaced, backlog.given) = (0, None))
+        self.change(|backlog| (backlog.replaced, backlog.last_delivery) = (0, None))
     }
 
-    /// Cancels its batches, and wakes whoever waits for them or for room.
+    /// Cancels the consumer's batches, and wakes the threads that wait for a batch or for room.
     pub(crate) fn stop(&self) {
         if let Ok(mut state) = self.queue.state() {
             state.backlogs.remove(&self.number);
@@ -85,7 +86,8 @@ impl Consumer {
         }
     }
 
-    /// Waits about `timeout` at most. An `Err` means that the queue itself cannot go on.
+    /// Waits for the next batch, for about `timeout` at most. An `Err` means that the queue itself cannot go
+    /// on.
     pub(crate) fn poll(&self, timeout: Duration) -> Result<Poll<Delivery>> {
         let _span = forebay_core::span!("wait for a batch");
         if self.begin_waiting()? {
@@ -95,12 +97,13 @@ impl Consumer {
             return Ok(Poll::Pending);
         }
         let mut state = self.queue.state()?;
-        // After a retry, its batch is taken before others start, so that `held` counts only the user's.
+        // Take a retried batch before starting other jobs. If it ran out of memory again, the memory in use
+        // is then only what the user holds, which the error reports.
         let first = state.backlogs.get(&self.number).and_then(|backlog| backlog.entries.front());
         if first.is_some_and(|first| !first.runs_alone) {
             state.start_jobs(self.number, &self.queue.executor)?;
         }
-        let Some(backlog) = state.backlogs.get(&self.number).filter(|backlog| !backlog.is_used_up()) else {
+        let Some(backlog) = state.backlogs.get(&self.number).filter(|backlog| !backlog.is_exhausted()) else {
             return self.queue.executor.check_usable().map(|()| Poll::Ready(Delivery::End));
         };
         match backlog.entries.front().map(|first| first.run.clone()) {
@@ -123,7 +126,8 @@ impl Consumer {
         }
     }
 
-    /// Tells whether this poll is a new request for a prefetched batch.
+    /// Starts timing a wait, unless an earlier poll has. Gives `true` for a new wait of a consumer that
+    /// prefetches, which is when maintenance is due.
     fn begin_waiting(&self) -> Result<bool> {
         let state = &mut *self.queue.state()?;
         let backlog = state.backlogs.get_mut(&self.number).filter(|backlog| backlog.wait.is_none());
@@ -134,7 +138,8 @@ impl Consumer {
         Ok(backlog.prefetches)
     }
 
-    /// Delivers the first batch if its job has ended, unless it deserves another try.
+    /// Delivers the first batch if its job has ended. A job that ran out of memory or met an outage of
+    /// storage stays queued, to be tried again.
     fn take(&self) -> Result<Poll<Delivery>> {
         let mut guard = self.queue.state()?;
         let state = &mut *guard;
@@ -152,21 +157,21 @@ impl Consumer {
 
         outcome.batch = match outcome.batch {
             Err(Error::OutOfMemory(_)) if ran && !ran_alone => {
-                state.depth.ran_out();
-                state.make_room_for(self.number);
+                state.depth.ran_out_of_memory();
+                state.schedule_retry(self.number);
                 return Ok(Poll::Pending);
             }
             Err(Error::OutOfMemory(mut shortage)) if ran => {
                 shortage.held = Some(self.queue.executor.memory().usage(shortage.kind).in_use);
                 if !shortage.is_hopeless() {
                     backlog.wait = None;
-                    state.make_room_for(self.number);
+                    state.schedule_retry(self.number);
                     return Ok(Poll::Ready(Delivery::TryAgain(shortage.into())));
                 }
                 Err(shortage.into())
             }
             Err(error @ Error::Storage(_)) if ran => {
-                // The batches behind it have most likely failed in the same outage.
+                // The later batches have most likely failed in the same outage, so they are made again too.
                 backlog.cancel();
                 if backlog.wait.as_mut().is_some_and(|wait| std::mem::take(&mut wait.was_ready)) {
                     return Ok(Poll::Pending);
@@ -188,21 +193,26 @@ impl Consumer {
         Ok(Poll::Ready(Delivery::Next(outcome)))
     }
 
-    /// Counts a batch, and its bad samples, which may be too many for the epoch.
+    /// Adds a batch to the statistics and its bad samples to the log. Fails the batch if the epoch now has
+    /// too many bad samples.
     fn account_for(&self, backlog: &mut Backlog, job: Option<Job>, outcome: &mut Outcome) {
         let Outcome { batch, failures } = outcome;
         if let Some(Job { bad_samples: BadSamples::Replace(stand_ins), .. }) = job {
             self.queue.errors.add(&failures.errors);
             backlog.replaced += failures.valid_rows.len();
-            if batch.is_ok() && !failures.valid_rows.is_empty() && backlog.replaced > stand_ins.most {
+            if batch.is_ok() && !failures.valid_rows.is_empty() && backlog.replaced > stand_ins.max_replaced {
                 *batch = Err(stand_ins.too_many(failures.errors[0].clone()));
             }
         }
         let wait = backlog.wait.take();
         if let Ok(batch) = batch {
             self.queue.stats.count(batch);
-            if let Some((given, wait)) = backlog.given.replace(Instant::now()).zip(wait) {
-                self.queue.stats.count_consumer(wait.since - given, wait.since.elapsed(), wait.starved);
+            if let Some((last_delivery, wait)) = backlog.last_delivery.replace(Instant::now()).zip(wait) {
+                self.queue.stats.count_consumer(
+                    wait.since - last_delivery,
+                    wait.since.elapsed(),
+                    wait.starved,
+                );
             }
         }
     }

@@ -1,8 +1,9 @@
-//! The one queue of batches, behind loaders, iterable sources, the drop-in and pipelines.
+//! The queue of batches behind loaders, iterable sources, the drop-in DataLoader and pipelines.
 //!
-//! Whoever names the batches pushes jobs through a [`Consumer`], and gets the batches back in that order.
-//! The queue decides how many run ahead, tries again after a shortage of memory or an outage of storage,
-//! and keeps the bad samples and the statistics. Nobody sleeps while holding its lock.
+//! A feeder, such as a loader's sampler, pushes jobs through a [`Consumer`], and the batches come back in the
+//! same order. The queue decides how many jobs run ahead, tries again after a shortage of memory or an outage
+//! of storage, and keeps the bad samples and the statistics. No thread sleeps while it holds the queue's
+//! lock.
 
 mod consumer;
 mod depth;
@@ -31,19 +32,21 @@ pub(crate) struct Queue {
 }
 
 struct State {
-    /// By the number of their consumer.
+    /// Keyed by the consumer's number.
     backlogs: HashMap<u64, Backlog>,
     consumers_made: u64,
     depth: Depth,
-    /// While there is one, no other job is started.
+    /// The retry in progress. No other job starts until it is over.
     retry: Option<Retry>,
 }
 
-/// The second try of a batch that ran out of memory, which it gets with no other job running.
+/// The second try of a batch that ran out of memory. It runs with no other job running.
 #[derive(Clone)]
 enum Retry {
-    /// The first batch of this consumer waits for the executor to become idle.
+    /// The running jobs are finishing. The first batch of the consumer with this number is retried after
+    /// them.
     Draining(u64),
+    /// The retried batch is running.
     Alone(Weak<Pending>),
 }
 
@@ -51,31 +54,34 @@ enum Retry {
 #[derive(Default)]
 struct Backlog {
     entries: VecDeque<Entry>,
-    /// Whether they are made before they are asked for. If so, they are cancelled to free memory.
+    /// Whether the batches are made before they are asked for. Only such batches are cancelled to free
+    /// memory.
     prefetches: bool,
     /// No more will be pushed.
     is_finished: bool,
     /// The samples that were replaced in this epoch.
     replaced: usize,
-    /// When the last batch was given.
-    given: Option<Instant>,
+    /// When the previous batch was delivered.
+    last_delivery: Option<Instant>,
     wait: Option<Wait>,
 }
 
 /// A consumer's wait for its next batch, which may take several polls.
 struct Wait {
     since: Instant,
-    /// The part of it in which the feeder had no job for it.
+    /// The part of the wait in which the feeder had not pushed a job yet.
     starved: Duration,
-    /// The batch had ended before it was asked for, so a storage error is old news.
+    /// Whether the job had ended before its batch was asked for. If it met an outage of storage, the outage
+    /// may be over by now, so the job is retried once before the error is reported.
     was_ready: bool,
 }
 
 struct Entry {
-    /// An error is the feeder's own, and is delivered in the batch's place.
+    /// The job, or an error that the feeder pushed to be delivered in a batch's place.
     job: Result<Job>,
     /// `None` before the job starts and after it is cancelled.
     run: Option<Arc<Pending>>,
+    /// Whether this run is a retry after running out of memory.
     runs_alone: bool,
     receipt: Receipt,
 }
@@ -90,19 +96,19 @@ impl Entry {
 }
 
 impl Backlog {
-    fn is_used_up(&self) -> bool {
+    fn is_exhausted(&self) -> bool {
         self.is_finished && self.entries.is_empty()
     }
 
-    /// The jobs stay, and start again when there is room.
+    /// Cancels the runs, except a retry. The jobs stay queued, and start again when there is room.
     fn cancel(&mut self) {
         self.entries.iter_mut().filter(|entry| !entry.runs_alone).for_each(|entry| entry.run = None);
     }
 }
 
 impl State {
-    /// How many jobs a consumer should have in the queue. One more than may run is at hand, so that it
-    /// starts without waiting for its feeder.
+    /// How many jobs a consumer should have in the queue. That is one more than may run, so that the next job
+    /// can start without waiting for the feeder.
     fn room(&self) -> usize {
         if self.retry.is_some() { 1 } else { self.depth.get() + 1 }
     }
@@ -116,8 +122,9 @@ impl State {
         backlog.entries.iter_mut().take(count).try_for_each(|entry| entry.start(executor, false))
     }
 
-    /// Frees what prefetching holds, and lets the first batch of `consumer` run alone next.
-    fn make_room_for(&mut self, consumer: u64) {
+    /// Cancels all prefetched batches to free their memory, and schedules the first batch of `consumer` to
+    /// run alone.
+    fn schedule_retry(&mut self, consumer: u64) {
         self.backlogs.values_mut().filter(|backlog| backlog.prefetches).for_each(Backlog::cancel);
         self.retry.get_or_insert(Retry::Draining(consumer));
     }
@@ -131,7 +138,7 @@ impl Queue {
         Self { state, changed, executor, stats, errors }
     }
 
-    /// It comes before any lock, which a fork may have left locked.
+    /// Fails in a forked child. Call it before taking any lock, because a fork may have left the lock locked.
     pub(crate) fn check_process(&self) -> Result<()> {
         if self.executor.memory().is_inherited() { Err(Error::Forked) } else { Ok(()) }
     }
@@ -146,14 +153,14 @@ impl Queue {
         *depth = Depth::new(depth.get(), true);
     }
 
-    /// The housekeeping that goes with each request for a batch, on the user's own thread.
+    /// The maintenance of the pools that goes with each request for a batch, on the user's own thread.
     pub(crate) fn maintain(&self) -> Result<()> {
         self.executor.check_usable()?;
         self.executor.memory().maintain()
     }
 
-    /// Takes a retry one step further, and tells whether it is over. Every consumer does this, since the
-    /// one that needs the retry may not come back.
+    /// Takes a retry one step further, and gives `true` if no retry is in progress any more. Every consumer
+    /// does this, because the consumer that needs the retry may never poll again.
     fn advance_retry(&self, timeout: Duration) -> Result<bool> {
         let retry = self.state()?.retry.clone();
         match retry {
@@ -189,7 +196,7 @@ impl Queue {
             .depth
             .delivered(usage.iter().map(|each| each.in_use).sum(), usage.iter().map(|each| each.peak).sum());
         if state.depth.get() > before {
-            // Without another thread, batches only wait for those that there are.
+            // If no thread can be started, the extra batches just wait for the existing lanes.
             drop(self.executor.add_lanes(state.depth.get()));
         }
     }
