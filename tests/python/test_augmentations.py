@@ -106,11 +106,7 @@ def test_lanczos_and_box(device, interpolation, size):
 @pytest.mark.parametrize("interpolation", FILTERS)
 def test_warps(device, interpolation):
     for name, arguments in warps(interpolation):
-        found = differences(name, arguments, device)
-        if interpolation == Mode.NEAREST:
-            assert (found > 0).mean() <= (0.001 if name == "perspective" else 0), (name, arguments)
-        else:
-            assert (found > 1).mean() <= (0.001 if name == "perspective" else 0), (name, arguments)
+        assert not differences(name, arguments, device).any(), (name, arguments)
 
 
 @pytest.mark.parametrize("arguments", [{"kernel_size": [3, 3]}, {"kernel_size": [9, 5], "sigma": [2.0, 0.4]}])

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::python::{Environment, Needs};
 use crate::shell::{Run, cargo, target};
-use crate::{header, kernels, layers};
+use crate::{header, kernels, layers, operators};
 
 /// The extension module has no Rust tests, and could only link them against libpython.
 const PACKAGES: [&str; 6] = ["--locked", "--workspace", "--exclude", "forebay-python", "--exclude", "xtask"];
@@ -47,6 +47,7 @@ pub fn all() -> Result<()> {
     layers::check()?;
     header::generate(true)?;
     let environment = Environment::with(Needs::Tests)?;
+    operators::generate(true)?;
     environment.python(["-m", "ruff", "format", "--check"]).run()?;
     environment.python(["-m", "ruff", "check"]).run()?;
     environment.python(["-m", "mypy", "--strict"]).run()?;

@@ -2,10 +2,12 @@
 
 mod bundle;
 mod checks;
+mod declarations;
 mod header;
 mod kernels;
 mod layers;
 mod nvrtc;
+mod operators;
 mod python;
 mod shell;
 
@@ -30,6 +32,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Generates the operators' Python functions from their Rust declarations
+    Operators,
     /// Generates crates/capi/include/forebay.h
     Header,
     /// Builds the release wheel into target/wheels
@@ -54,6 +58,7 @@ fn main() -> Result<()> {
         Task::Ci => checks::all(),
         Task::ReleaseCheck => checks::release(),
         Task::Kernels { check } => kernels::compile_all(check),
+        Task::Operators => operators::generate(false),
         Task::Header => header::generate(false),
         Task::Wheel { check } => {
             Environment::with(Needs::Tools)?.wheel("release")?;

@@ -116,7 +116,7 @@ impl Sample {
         let (values, arguments) = (self.tracer.ids(values)?, self.tracer.ids(arguments.iter().copied())?);
         let graph = &mut self.tracer.0.borrow_mut();
         let results =
-            forebay_ops::apply_together(graph, &operator.into_operator(), &values, &arguments, Call::here())?;
+            forebay_ops::apply_jointly(graph, &operator.into_operator(), &values, &arguments, Call::here())?;
         Ok(std::array::from_fn(|at| self.tracer.value(results[at])))
     }
 

@@ -1,31 +1,32 @@
-//! Forebay's operators. Each family's folder holds its host logic and its kernels side by side.
+//! Forebay's operators and their kernels. GPU host code is written once, against
+//! [`forebay_core::Stream`], so this crate knows no backend.
 //!
-//! GPU host logic is written once, against [`forebay_core::Stream`]; this crate knows no backend.
+//! Each module may use only those below it, which `cargo xtask ci` checks:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `registry` | The list of all operators, to find one by its name |
+//! | `operators` | What users call. An operator checks its arguments, draws, and hands the work down |
+//! | `program` | An image's work as a value, and the runner that executes a batch of programs |
+//! | `codecs` | The decoders of image files |
+//! | `kernels` | The code that touches pixels and array elements, in Rust, CUDA and WGSL |
+//! | `op` | What every operator is built from: its declaration, its arguments, where it runs |
+//! | `pixels` | Small types that describe images |
 
-mod alpha;
-mod annotations;
-mod arg;
-mod decode;
-mod define;
-mod effects;
-mod formats;
-mod general;
-mod gpu;
-mod image;
-mod jpeg;
+mod codecs;
+mod kernels;
+mod op;
+mod operators;
+mod pixels;
+mod program;
 mod registry;
-mod resample;
-mod strided;
 
-pub use crate::annotations::{Annotate, RandomIouCrop, SanitizeBoundingBoxes, apply_together};
-pub use crate::arg::Arg;
-pub use crate::decode::{DECODED_ON_CPU, DECODED_ON_GPU, DecodeImage, ImageFormat, Mode};
-pub use crate::general::{
-    Binary, BinaryOp, Cast, Cat, Constant, Contiguous, CutMix, Index, MixUp, OneHot, PeekImageShape, Permute,
-    Random, RandomErasing, Reduce, ReduceOp, Reshape, Shape, Squeeze, Stack, Subscript, Unary, UnaryOp,
-    Unsqueeze, Where,
-};
-pub use crate::image::*;
-pub use crate::registry::{IntoOperator, operator, operator_names, rewrites};
-pub use crate::resample::Interpolation;
-pub use crate::strided::Scalar;
+pub use crate::codecs::{DECODED_ON_CPU, DECODED_ON_GPU, ImageFormat};
+pub use crate::kernels::elementwise::Scalar;
+pub use crate::op::IntoOperator;
+pub use crate::op::arg::Arg;
+pub use crate::operators::annotations::*;
+pub use crate::operators::array::*;
+pub use crate::operators::image::*;
+pub use crate::pixels::{Interpolation, Mode};
+pub use crate::registry::{operator, operator_names, rewrites};

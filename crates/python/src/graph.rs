@@ -124,7 +124,7 @@ impl Graph {
         guarded(py, || {
             let (operator, call) =
                 (forebay::ops::operator(name, attributes)?, Call::at(location).with_key(key));
-            let outputs = forebay::ops::apply_together(
+            let outputs = forebay::ops::apply_jointly(
                 &mut self.0,
                 &operator,
                 &values(inputs.0),

@@ -15,24 +15,6 @@ from ._annotations import (
 )
 from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
 from ._coco import Coco, coco
-from ._colour import (
-    adjust_brightness,
-    adjust_contrast,
-    adjust_hue,
-    adjust_saturation,
-    adjust_sharpness,
-    autocontrast,
-    color_jitter,
-    equalize,
-    gaussian_blur,
-    gaussian_noise,
-    grayscale,
-    invert,
-    posterize,
-    random_gaussian_blur,
-    random_grayscale,
-    solarize,
-)
 from ._datasets import Dataset, concat, mix
 from ._devices import Device, devices
 from ._errors import (
@@ -48,36 +30,51 @@ from ._errors import (
     StorageError,
 )
 from ._files import ImageFolder, image_folder, webdataset
-from ._geometry import (
-    center_crop,
-    crop,
-    horizontal_flip,
-    pad,
-    random_crop,
-    random_horizontal_flip,
-    random_resized_crop,
-    random_vertical_flip,
-    resize,
-    resized_crop,
-    vertical_flip,
-)
-from ._image import decode_image, normalize, peek_image_shape
+from ._image import center_crop, decode_image, normalize, peek_image_shape
 from ._loader import BadSample, Loader
 from ._manifest import file_list
 from ._moving import pin_memory, to_device
 from ._native import VERSION as _VERSION
 from ._native import Tensor, TensorList
-from ._pipeline import Pipeline
-from ._policies import (
+from ._operators import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+    adjust_sharpness,
+    affine,
     auto_augment,
-    cutmix,
-    mixup,
+    autocontrast,
+    color_jitter,
+    crop,
+    equalize,
+    gaussian_blur,
+    gaussian_noise,
+    grayscale,
+    horizontal_flip,
+    invert,
+    pad,
+    perspective,
+    posterize,
     rand_augment,
-    random_apply,
-    random_choice,
-    random_erasing,
+    random_affine,
+    random_crop,
+    random_gaussian_blur,
+    random_grayscale,
+    random_horizontal_flip,
+    random_perspective,
+    random_resized_crop,
+    random_rotation,
+    random_vertical_flip,
+    resize,
+    resized_crop,
+    rotate,
+    solarize,
     trivial_augment_wide,
+    vertical_flip,
 )
+from ._pipeline import Pipeline
+from ._policies import cutmix, mixup, random_apply, random_choice, random_erasing
 from ._prefetch import Prefetcher, prefetch
 from ._python import python
 from ._sources import arrays, from_python
@@ -85,7 +82,6 @@ from ._spec import Spec
 from ._timeline import timeline
 from ._trace import Sample
 from ._value import Value
-from ._warps import affine, perspective, random_affine, random_perspective, random_rotation, rotate
 
 __version__: str = _VERSION
 

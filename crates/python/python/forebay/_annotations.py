@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _checks, _nest
+from ._arguments import Key, default
 from ._errors import GraphError
-from ._together import Key, X, default, together
+from ._jointly import X, apply_jointly
 from ._value import Number, Numbers, Value, apply
 
 
@@ -64,7 +65,7 @@ def random_iou_crop(
         "sampler_options": default(sampler_options, (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)),
         "trials": trials,
     }
-    return together("random_iou_crop", x, numbers, key)
+    return apply_jointly("random_iou_crop", x, numbers, key)
 
 
 def _marked(path: str, value: Any) -> Any:
@@ -81,4 +82,4 @@ def sanitize_bounding_boxes(x: X, min_size: Number = 1.0, min_area: Number = 1.0
     """
     leaves = (_marked(path, value) for path, value in _nest.leaves(x))
     marked: X = _nest.map_leaves(lambda _: next(leaves), x)
-    return together("sanitize_bounding_boxes", marked, {"min_size": min_size, "min_area": min_area})
+    return apply_jointly("sanitize_bounding_boxes", marked, {"min_size": min_size, "min_area": min_area})

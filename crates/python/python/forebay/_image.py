@@ -1,9 +1,10 @@
-"""The way into uint8 HWC images and out of them: decoding and normalizing."""
+"""The image operators whose Python functions are written by hand. The others are in _operators.py."""
 
 from typing import Any
 
 from . import _checks
 from ._errors import GraphError
+from ._jointly import X, transformed
 from ._spec import dtype_name
 from ._value import Numbers, Value, apply
 
@@ -53,6 +54,16 @@ def decode_image(
 def peek_image_shape(x: Value, mode: str = "RGB", exif_transpose: bool | None = None) -> Value:
     """The height, width and channels that `decode_image` would give, as int64, from the header alone."""
     return apply("peek_image_shape", [x], length=3, **_decoder(mode, exif_transpose, _checks.MAX_U64))
+
+
+def center_crop(x: X, size: "Numbers | None" = None, *, output_size: "Numbers | None" = None) -> X:
+    """Cuts out the central `(height, width)` or square, padding with black where the image is smaller.
+
+    torchvision's class calls the argument `size` and its function `output_size`. Either works.
+    """
+    if (size is None) == (output_size is None):
+        raise GraphError("center_crop takes exactly one of size and output_size")
+    return transformed("center_crop", x, {"size": output_size if size is None else size})
 
 
 def normalize(

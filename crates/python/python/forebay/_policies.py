@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _checks, random
+from ._arguments import Key, default
 from ._array import cond
 from ._errors import GraphError
-from ._together import Key, X, default, together, transformed, warped
+from ._jointly import X, apply_jointly, transformed
 from ._value import Number, Numbers, Value
 
 Function: TypeAlias = Callable[[Any], Any]
@@ -57,50 +58,6 @@ def switch(number: Value, ends: Sequence[float], functions: Sequence[Function], 
     return cond(number < ends[half - 1], below, above, x)
 
 
-def rand_augment(
-    x: X,
-    num_ops: Number = 2,
-    magnitude: Number = 9,
-    num_magnitude_bins: Number = 31,
-    interpolation: Any = "nearest",
-    fill: "Numbers | None" = None,
-    *,
-    key: Key = None,
-) -> X:
-    """RandAugment: `num_ops` random operations of one magnitude."""
-    numbers = {"num_ops": num_ops, "magnitude": magnitude, "num_magnitude_bins": num_magnitude_bins}
-    return warped("rand_augment", x, numbers, interpolation, fill, key)
-
-
-def trivial_augment_wide(
-    x: X,
-    num_magnitude_bins: Number = 31,
-    interpolation: Any = "nearest",
-    fill: "Numbers | None" = None,
-    *,
-    key: Key = None,
-) -> X:
-    """TrivialAugment: one random operation, of a random magnitude from a wide range."""
-    return warped(
-        "trivial_augment_wide", x, {"num_magnitude_bins": num_magnitude_bins}, interpolation, fill, key
-    )
-
-
-def auto_augment(
-    x: X,
-    policy: Any = "imagenet",
-    interpolation: Any = "nearest",
-    fill: "Numbers | None" = None,
-    *,
-    key: Key = None,
-) -> X:
-    """AutoAugment: a random pair of operations from the policy "imagenet", "cifar10" or "svhn"."""
-    name = _checks.choice(
-        "policy", getattr(policy, "value", policy), ("imagenet", "cifar10", "svhn"), GraphError
-    )
-    return warped("auto_augment", x, {}, interpolation, fill, key, policy=name)
-
-
 def random_erasing(
     x: X,
     p: Number = 0.5,
@@ -121,7 +78,7 @@ def _mix(name: str, pair: X, alpha: float, num_classes: int | None, key: Key) ->
         raise GraphError(f"{name}: alpha must be a number above 0, not {alpha!r}")
     if num_classes is not None:
         num_classes = _checks.integer("num_classes", num_classes, 1, 2**31, GraphError)
-    return together(name, pair, {}, key, alpha=float(alpha), num_classes=num_classes)
+    return apply_jointly(name, pair, {}, key, alpha=float(alpha), num_classes=num_classes)
 
 
 def mixup(pair: X, alpha: float = 1.0, num_classes: int | None = None, *, key: Key = None) -> X:

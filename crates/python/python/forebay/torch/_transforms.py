@@ -10,38 +10,38 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import _colour, _geometry, _policies, _warps
-from .._image import decode_image
-from .._together import filter_name
+from .. import _operators, _policies
+from .._arguments import filter_name
+from .._image import center_crop, decode_image
 from .._value import Value, apply, id_of
 from ._obstacles import Obstacle, name_of, stock_class
 
 # Each class's operator, and the attributes that are its arguments of the same names.
 _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
-    "Resize": (_geometry.resize, "size interpolation max_size"),
-    "CenterCrop": (_geometry.center_crop, "size"),
-    "RandomCrop": (_geometry.random_crop, "size padding pad_if_needed fill padding_mode"),
-    "RandomResizedCrop": (_geometry.random_resized_crop, "size scale ratio interpolation"),
-    "RandomHorizontalFlip": (_geometry.random_horizontal_flip, "p"),
-    "RandomVerticalFlip": (_geometry.random_vertical_flip, "p"),
-    "Pad": (_geometry.pad, "padding fill padding_mode"),
-    "RandomRotation": (_warps.random_rotation, "degrees interpolation expand center fill"),
-    "RandomAffine": (_warps.random_affine, "degrees translate scale shear interpolation fill center"),
-    "RandomPerspective": (_warps.random_perspective, "distortion_scale p interpolation fill"),
-    "ColorJitter": (_colour.color_jitter, "brightness contrast saturation hue"),
-    "Grayscale": (_colour.grayscale, "num_output_channels"),
-    "RandomGrayscale": (_colour.random_grayscale, "p"),
-    "RandomPosterize": (_colour.posterize, "bits p"),
-    "RandomSolarize": (_colour.solarize, "threshold p"),
-    "RandomInvert": (_colour.invert, "p"),
-    "RandomAutocontrast": (_colour.autocontrast, "p"),
-    "RandomEqualize": (_colour.equalize, "p"),
-    "RandomAdjustSharpness": (_colour.adjust_sharpness, "sharpness_factor p"),
-    "GaussianBlur": (_colour.random_gaussian_blur, "kernel_size sigma"),
-    "GaussianNoise": (_colour.gaussian_noise, "mean sigma clip"),
-    "RandAugment": (_policies.rand_augment, "num_ops magnitude num_magnitude_bins interpolation fill"),
-    "TrivialAugmentWide": (_policies.trivial_augment_wide, "num_magnitude_bins interpolation fill"),
-    "AutoAugment": (_policies.auto_augment, "policy interpolation fill"),
+    "Resize": (_operators.resize, "size interpolation max_size"),
+    "CenterCrop": (center_crop, "size"),
+    "RandomCrop": (_operators.random_crop, "size padding pad_if_needed fill padding_mode"),
+    "RandomResizedCrop": (_operators.random_resized_crop, "size scale ratio interpolation"),
+    "RandomHorizontalFlip": (_operators.random_horizontal_flip, "p"),
+    "RandomVerticalFlip": (_operators.random_vertical_flip, "p"),
+    "Pad": (_operators.pad, "padding fill padding_mode"),
+    "RandomRotation": (_operators.random_rotation, "degrees interpolation expand center fill"),
+    "RandomAffine": (_operators.random_affine, "degrees translate scale shear interpolation fill center"),
+    "RandomPerspective": (_operators.random_perspective, "distortion_scale p interpolation fill"),
+    "ColorJitter": (_operators.color_jitter, "brightness contrast saturation hue"),
+    "Grayscale": (_operators.grayscale, "num_output_channels"),
+    "RandomGrayscale": (_operators.random_grayscale, "p"),
+    "RandomPosterize": (_operators.posterize, "bits p"),
+    "RandomSolarize": (_operators.solarize, "threshold p"),
+    "RandomInvert": (_operators.invert, "p"),
+    "RandomAutocontrast": (_operators.autocontrast, "p"),
+    "RandomEqualize": (_operators.equalize, "p"),
+    "RandomAdjustSharpness": (_operators.adjust_sharpness, "sharpness_factor p"),
+    "GaussianBlur": (_operators.random_gaussian_blur, "kernel_size sigma"),
+    "GaussianNoise": (_operators.gaussian_noise, "mean sigma clip"),
+    "RandAugment": (_operators.rand_augment, "num_ops magnitude num_magnitude_bins interpolation fill"),
+    "TrivialAugmentWide": (_operators.trivial_augment_wide, "num_magnitude_bins interpolation fill"),
+    "AutoAugment": (_operators.auto_augment, "policy interpolation fill"),
     "RandomErasing": (_policies.random_erasing, "p scale ratio value"),
 }
 # Those that give on a uint8 tensor what they give on a Pillow image, within rounding. The others have
@@ -223,7 +223,7 @@ class _Translation:
         elif name == "RandomCrop" and arguments["padding"] and arguments["pad_if_needed"]:
             # It pads twice, and so may reflect its own padding.
             padding = {name: arguments[name] for name in ("fill", "padding_mode")}
-            self.steps.append(Step(_geometry.pad, {**padding, "padding": arguments.pop("padding")}))
+            self.steps.append(Step(_operators.pad, {**padding, "padding": arguments.pop("padding")}))
         elif name == "Grayscale":
             self.may_be_grey = arguments["num_output_channels"] == 1
         self.steps.append(Step(operator, arguments))

@@ -1,0 +1,206 @@
+//! The descriptor that every stage reads.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::header::Baseline;
+use super::huffman::{Code, MAX_COMPONENTS, Tables};
+use super::scan::BlockStart;
+use super::sync::{SPAN_BITS, Span};
+use crate::pixels::View;
+
+/// Bytes after the unstuffed bits that a bit reader may load, and never uses.
+const READ_AHEAD: usize = 48;
+
+/// The status of a file whose markers are not just the expected restarts and the end marker.
+pub(super) const BAD_MARKERS: u32 = 1;
+/// The status of a file with an invalid code, or with a coefficient past the end of a block.
+pub(super) const BAD_CODE: u32 = 2;
+/// The status of a file that has more or fewer blocks than its size calls for.
+pub(super) const BAD_COUNT: u32 = 3;
+
+/// One file and the part of it to decode. On the CPU all offsets are 0.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Image {
+    /// The scan's bytes in the uploaded files, up to and with an end marker.
+    pub(super) scan_begin: u32,
+    pub(super) scan_end: u32,
+    /// Where the image's part of each buffer starts, in that buffer's elements.
+    pub(super) bits_at: u32,
+    pub(super) ends_at: u32,
+    pub(super) spans_at: u32,
+    pub(super) index_at: u32,
+    pub(super) planes_at: u32,
+    pub(super) pixels_at: u32,
+
+    pub(super) height: u32,
+    pub(super) width: u32,
+    pub(super) components: u32,
+    /// The luma blocks down and across one MCU. Its chroma blocks, one of each, follow them.
+    pub(super) luma_down: u32,
+    pub(super) luma_across: u32,
+    pub(super) mcu_blocks: u32,
+    pub(super) mcus_across: u32,
+    pub(super) blocks: u32,
+    /// The stretches between restart markers, and the blocks in each but the last.
+    pub(super) segments: u32,
+    pub(super) segment_blocks: u32,
+
+    /// The MCUs that the view needs.
+    pub(super) mcu_top: u32,
+    pub(super) mcu_left: u32,
+    pub(super) mcu_rows: u32,
+    pub(super) mcu_columns: u32,
+    pub(super) view: View,
+
+    /// For each component, its DC and its AC code.
+    pub(super) codes: [[Code; 2]; MAX_COMPONENTS],
+    /// For each component, in zigzag order.
+    pub(super) quantisation: [[u16; 64]; MAX_COMPONENTS],
+}
+
+/// How many elements of each scratch buffer an image takes.
+pub(super) struct Needs {
+    pub(super) bits: usize,
+    pub(super) ends: usize,
+    pub(super) spans: usize,
+    pub(super) index: usize,
+    pub(super) planes: usize,
+}
+
+/// Where one component's samples for the needed MCUs lie.
+#[derive(Clone, Copy)]
+pub(super) struct Plane {
+    /// The byte offset among the image's planes.
+    pub(super) at: usize,
+    /// The blocks down and across one MCU, and the first of them in it.
+    pub(super) down: usize,
+    pub(super) across: usize,
+    pub(super) first_slot: usize,
+    /// The blocks down and across the plane.
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+}
+
+impl Baseline<'_> {
+    fn mcus(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.size[axis].div_ceil(8 * self.sampling[axis] as usize))
+    }
+
+    fn mcu_blocks(&self) -> usize {
+        (self.sampling[0] * self.sampling[1]) as usize + self.components.len() - 1
+    }
+
+    pub(super) fn blocks(&self) -> usize {
+        self.mcus()[0] * self.mcus()[1] * self.mcu_blocks()
+    }
+
+    /// The MCUs along one axis that hold these pixels, and the chroma samples next to them.
+    fn needed_mcus(&self, axis: usize, start: u32, len: u32) -> Range<u32> {
+        let (size, margin) = (8 * self.sampling[axis], self.sampling[axis] - 1);
+        start.saturating_sub(margin) / size..(start + len + margin).min(self.size[axis] as u32).div_ceil(size)
+    }
+
+    /// The descriptor without its tables, which is enough to size buffers.
+    fn outline(&self, view: View) -> Image {
+        let rows = self.needed_mcus(0, view.top, view.height);
+        let columns = self.needed_mcus(1, view.left, view.width);
+        let (blocks, mcu_blocks) = (self.blocks() as u32, self.mcu_blocks() as u32);
+        let segment_blocks =
+            if self.restart_interval == 0 { blocks } else { self.restart_interval * mcu_blocks };
+        Image {
+            scan_end: self.scan.len() as u32,
+            height: self.size[0] as u32,
+            width: self.size[1] as u32,
+            components: self.components.len() as u32,
+            luma_down: self.sampling[0],
+            luma_across: self.sampling[1],
+            mcu_blocks,
+            mcus_across: self.mcus()[1] as u32,
+            blocks,
+            segments: blocks.div_ceil(segment_blocks),
+            segment_blocks,
+            mcu_top: rows.start,
+            mcu_left: columns.start,
+            mcu_rows: rows.len() as u32,
+            mcu_columns: columns.len() as u32,
+            view,
+            ..Zeroable::zeroed()
+        }
+    }
+
+    pub(super) fn describe(&self, view: View) -> Image {
+        let mut image = self.outline(view);
+        for ((codes, table), component) in
+            image.codes.iter_mut().zip(&mut image.quantisation).zip(&self.components)
+        {
+            *codes = component.codes;
+            let values = component.quantisation.chunks_exact(component.quantisation.len() / 64);
+            for (entry, bytes) in table.iter_mut().zip(values) {
+                *entry = bytes.iter().fold(0, |value, &byte| value << 8 | u16::from(byte));
+            }
+        }
+        image
+    }
+
+    /// The bytes of all scratch that the kernels need, the uploaded file included.
+    pub(crate) fn gpu_scratch(&self, view: &View) -> usize {
+        let Needs { bits, ends, spans, index, planes } = self.outline(*view).needs();
+        let fixed = size_of::<Image>() + MAX_COMPONENTS * size_of::<Tables>();
+        self.scan.end
+            + bits
+            + 4 * ends
+            + spans * size_of::<Span>()
+            + index * size_of::<BlockStart>()
+            + planes
+            + fixed
+    }
+}
+
+impl Image {
+    pub(super) fn codes(&self) -> &[[Code; 2]] {
+        &self.codes[..self.components as usize]
+    }
+
+    /// The component of the block at `slot` in an MCU.
+    #[inline(always)]
+    pub(super) fn component(&self, slot: u32) -> usize {
+        (slot + 1).saturating_sub(self.luma_down * self.luma_across) as usize
+    }
+
+    /// The blocks that the index holds: all of those in the needed rows of MCUs.
+    pub(super) fn indexed_blocks(&self) -> Range<u32> {
+        let row = self.mcus_across * self.mcu_blocks;
+        self.mcu_top * row..(self.mcu_top + self.mcu_rows) * row
+    }
+
+    pub(super) fn plane(&self, component: usize) -> Plane {
+        let luma = (self.luma_down * self.luma_across) as usize;
+        let (down, across, first_slot) = match component {
+            0 => (self.luma_down as usize, self.luma_across as usize, 0),
+            _ => (1, 1, luma + component - 1),
+        };
+        let (rows, columns) = (self.mcu_rows as usize, self.mcu_columns as usize);
+        Plane {
+            at: rows * columns * first_slot * 64,
+            down,
+            across,
+            first_slot,
+            rows: rows * down,
+            columns: columns * across,
+        }
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        let scan = (self.scan_end - self.scan_begin) as usize;
+        Needs {
+            bits: (scan + READ_AHEAD).next_multiple_of(16),
+            ends: self.segments as usize,
+            spans: (scan * 8).div_ceil(SPAN_BITS as usize),
+            index: self.indexed_blocks().len(),
+            planes: (self.mcu_rows * self.mcu_columns * self.mcu_blocks) as usize * 64,
+        }
+    }
+}

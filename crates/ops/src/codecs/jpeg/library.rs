@@ -1,0 +1,73 @@
+//! Every JPEG that our own stages do not take, through `zune-jpeg`.
+
+use std::collections::BTreeMap;
+use std::panic::catch_unwind;
+
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::Jpeg;
+use super::segments::{EOI, SOS, Segments};
+use crate::pixels::View;
+
+/// Decodes the whole image, so that the verdict never depends on the view.
+pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(), String> {
+    // Only strict mode notices damage. It also refuses harmless things, so it gets a header
+    // without metadata or stray bytes.
+    let mut file = b"\xFF\xD8".to_vec();
+    jpeg.segments.iter().for_each(|segment| file.extend_from_slice(&jpeg.file[segment.clone()]));
+    file.extend_from_slice(&jpeg.file[jpeg.scan_start..]);
+    let end = Segments::new(&file).find(|segment| segment.marker == EOI).map(|segment| segment.range.start);
+    let truncated = || "the JPEG is truncated: its data ends before the image does".to_owned();
+    let data = &file[..end.unwrap_or(file.len())];
+    if (jpeg.progressive || end.is_none()) && !has_all_scans(data, jpeg.components) {
+        return Err(truncated());
+    }
+
+    // The library pads a short progressive scan with zeros. Ones are no code word, so it stumbles on them.
+    let data = &data[..data.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1)];
+    let padded = |ones: usize| strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size);
+    let rgb = match end {
+        // Arithmetic decoding reads zeros past the data by design, so only the marker shows its end.
+        Some(_) if jpeg.arithmetic => padded(0)?,
+        None if jpeg.arithmetic => return Err(truncated()),
+        Some(_) => padded(if jpeg.progressive { 8 } else { 0 })?,
+        // It lacks nothing but the marker if no padding is read at all, not even as a value's bits.
+        None => padded(0).ok().filter(|rgb| padded(8).as_ref() == Ok(rgb)).ok_or_else(truncated)?,
+    };
+    let (left, width) = (view.left as usize, jpeg.size[1]);
+    view.fill(pixels, |y, row| row.copy_from_slice(&rgb[(y * width + left) * 3..][..row.len()]));
+    Ok(())
+}
+
+fn strictly(file: &[u8], [height, width]: [usize; 2]) -> Result<Vec<u8>, String> {
+    let options = DecoderOptions::default()
+        .set_strict_mode(true)
+        .set_max_width(u16::MAX.into())
+        .set_max_height(u16::MAX.into())
+        .jpeg_set_out_colorspace(ColorSpace::RGB);
+    match catch_unwind(|| JpegDecoder::new_with_options(ZCursor::new(file), options).decode()) {
+        Ok(Ok(rgb)) if rgb.len() == height * width * 3 => Ok(rgb),
+        Ok(Err(error)) => Err(format!("the JPEG is damaged: {}", error.to_string().trim().trim_matches('"'))),
+        _ => Err("the JPEG is damaged".into()),
+    }
+}
+
+/// Whether every coefficient has had its last scan. The library takes any number of scans for all.
+fn has_all_scans(file: &[u8], components: usize) -> bool {
+    let mut finished = BTreeMap::<u8, u64>::new();
+    for scan in Segments::new(file).filter(|segment| segment.marker == SOS) {
+        if let [_, selectors @ .., first @ 0..64, last @ 0..64, approximation] = scan.body
+            && approximation & 15 == 0
+        {
+            let band = u64::MAX << first & u64::MAX >> (63 - last);
+            selectors
+                .iter()
+                .step_by(2)
+                .for_each(|&component| *finished.entry(component).or_default() |= band);
+        }
+    }
+    finished.values().filter(|&&bands| bands == u64::MAX).count() == components
+}

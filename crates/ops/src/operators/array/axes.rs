@@ -1,0 +1,36 @@
+//! Checks on the types and axes of arrays, which several operators share.
+
+use forebay_core::Spec;
+
+pub(super) fn numeric(spec: &Spec) -> Result<&Spec, String> {
+    if spec.is_numeric() { Ok(spec) } else { Err(format!("it takes numbers, not {spec}")) }
+}
+
+/// The axis that `dim` names among `ndim`, where negative ones count from the end.
+pub(super) fn axis(dim: i64, ndim: usize) -> Result<usize, String> {
+    let axis = if dim < 0 { dim + ndim as i64 } else { dim };
+    let valid = (0..ndim as i64).contains(&axis);
+    valid
+        .then_some(axis as usize)
+        .ok_or_else(|| format!("there is no dim {dim} among the {ndim} of one sample"))
+}
+
+/// Which axes of an image are its height, its width and its channels. Unnamed axes are CHW for floats.
+pub(super) fn image_axes(spec: &Spec) -> Result<[usize; 3], String> {
+    match spec.layout.as_deref() {
+        _ if spec.ndim != 3 || !spec.is_numeric() => Err(format!("it takes an image, not {spec}")),
+        Some("HWC") => Ok([0, 1, 2]),
+        Some("CHW") => Ok([1, 2, 0]),
+        None => Ok(if spec.dtype.is_float() { [1, 2, 0] } else { [0, 1, 2] }),
+        Some(_) => Err(format!("it takes an HWC or a CHW image, not {spec}")),
+    }
+}
+
+/// The type of the given axes of `spec`, which keep their names.
+pub(super) fn with_axes(spec: &Spec, axes: &[usize]) -> Spec {
+    let mut picked = Spec::new(spec.dtype, axes.len());
+    let letters =
+        spec.layout.as_ref().filter(|_| !axes.is_empty()).map(|layout| layout.chars().collect::<Vec<_>>());
+    picked.layout = letters.map(|letters| axes.iter().map(|&axis| letters[axis]).collect());
+    picked
+}

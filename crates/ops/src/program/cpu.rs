@@ -1,0 +1,67 @@
+//! Runs tasks on the CPU. One worker takes an image through all its stages, while it is in the cache.
+
+use std::borrow::Cow;
+
+use forebay_core::{Context, Result, TensorList};
+use rayon::prelude::*;
+
+use super::stages::{Action, Stage, adjusting_effect};
+use super::task::{Task, TaskSource};
+use crate::codecs::DECODED_ON_CPU;
+use crate::kernels::effects::{apply_on_cpu, histogram_on_cpu};
+use crate::kernels::resample::{Encoding, resample_on_cpu};
+use crate::pixels::volume;
+
+pub(super) fn run(
+    context: &Context<'_>,
+    input: &TensorList,
+    tasks: &[Task<'_>],
+    encoding: Encoding,
+    mut output: &mut [u8],
+) -> Result<()> {
+    let samples = input.host()?;
+    let outputs = Vec::from_iter(
+        tasks.iter().map(|task| output.split_off_mut(..task.output_len(encoding)).unwrap_or_default()),
+    );
+    let run = |(task, output): (&Task<'_>, &mut [u8])| {
+        run_task(task, samples.get(task.row), encoding, output)
+            .map_err(|why| context.sample_error(task.row, why))
+    };
+    let outcomes: Vec<_> =
+        context.parallel(|| tasks.par_iter().zip(outputs).with_max_len(1).map(run).collect());
+    outcomes.into_iter().try_for_each(|outcome| outcome.or_else(|error| context.reject(error)))?;
+    context.count(DECODED_ON_CPU, tasks.iter().filter_map(Task::file).count());
+    Ok(())
+}
+
+/// Only decoding can fail.
+fn run_task(task: &Task<'_>, sample: &[u8], encoding: Encoding, output: &mut [u8]) -> Result<(), String> {
+    let mut image = match &task.source {
+        TaskSource::File(file) if task.only_decodes() => return file.decode(task.window, output),
+        TaskSource::File(file) => {
+            let mut pixels = vec![0; task.source_len()];
+            file.decode(task.window, &mut pixels)?;
+            Cow::from(pixels)
+        }
+        TaskSource::Pixels { start } => Cow::from(&sample[*start..][..task.source_len()]),
+    };
+    let (earlier, last) = task.stages.split_at(task.stages.len() - 1);
+    for stage in earlier {
+        let mut next = vec![0; volume(stage.output())];
+        run_stage(stage, Encoding::LEVELS, &image, &mut next);
+        image = next.into();
+    }
+    run_stage(&last[0], encoding, &image, output);
+    Ok(())
+}
+
+fn run_stage(Stage { action, input }: &Stage, encoding: Encoding, source: &[u8], output: &mut [u8]) {
+    match action {
+        Action::Resample(resampling) => resample_on_cpu(resampling, encoding, source, output),
+        Action::Effect(effect) => apply_on_cpu(effect, *input, source, output),
+        Action::Adjust { adjustment, then } => {
+            let histogram = histogram_on_cpu(source, input[2], adjustment.is_of_gray());
+            apply_on_cpu(&adjusting_effect(adjustment, then.as_ref(), &histogram), *input, source, output);
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Runs tasks on the GPU, in rounds.
+//!
+//! Round `n` runs stage `n` of every task that has one. It reads one buffer, and writes the output for the
+//! tasks that end there and a new buffer for the others. So a batch takes a few launches for each stage of its
+//! longest program, however much the programs differ.
+
+use std::ops::Range;
+
+use forebay_core::{Binding, Buffer, Context, Result, Stream, TensorList};
+
+use super::stages::{Action, Stage, adjusting_effect};
+use super::task::{Task, TaskSource};
+use crate::codecs::{Wanted, decode_on_gpu};
+use crate::kernels::effects::{
+    PlacedEffect, PlacedImage, apply_on_gpu, histogram_scratch, histograms_on_gpu,
+};
+use crate::kernels::launch::{Chunk, Footprint, Offsets, chunks};
+use crate::kernels::resample::{Encoding, PlacedResampling, resample_on_gpu};
+use crate::pixels::volume;
+
+/// A task on its way through the rounds.
+struct Running<'a> {
+    task: &'a Task<'a>,
+    /// The byte offset of its image in the buffer that the next round reads.
+    from: u32,
+    /// The byte offset of its result in the output's binding.
+    to: u32,
+}
+
+pub(super) fn run(
+    context: &Context<'_>,
+    stream: &mut Stream,
+    input: &TensorList,
+    tasks: &[Task<'_>],
+    encoding: Encoding,
+    output: &mut Buffer,
+) -> Result<()> {
+    let backend = stream.memory().backend();
+    let (max_binding, max_steps) = (backend.max_binding(), backend.max_steps());
+    if let Some(task) =
+        tasks.iter().find(|task| task.stages.iter().any(|stage| loop_steps(stage) > max_steps))
+    {
+        let reason = "the image is shrunk further than this software GPU's loops allow; mark it with .cpu()";
+        return Err(context.sample_error(task.row, reason));
+    }
+    let mut end = 0;
+    let footprints = Vec::from_iter(tasks.iter().map(|task| {
+        let start = end;
+        end += task.output_len(encoding);
+        footprint(task, input, start..end, max_binding)
+    }));
+    let chunks = chunks(&footprints, max_binding).map_err(|at| {
+        let reason =
+            format!("the image needs a GPU buffer of more than {max_binding} bytes; mark it with .cpu()");
+        context.sample_error(tasks[at].row, reason)
+    })?;
+
+    for Chunk { rows: members, inputs: [(buffer, read)], output: written } in chunks {
+        let mut running = Vec::from_iter(members.iter().map(|&at| Running {
+            task: &tasks[at],
+            from: (footprints[at].inputs[0].1.start - read.start) as u32,
+            to: (footprints[at].output.start - written.start) as u32,
+        }));
+        if running.iter().all(|each| each.task.only_decodes()) {
+            decode_on_gpu(context, stream, input, &wanted(&running, |each| each.to), output, written)?;
+            continue;
+        }
+        // The buffer that the next round reads, unless that is the input.
+        let mut images = None;
+        if running[0].task.file().is_some() {
+            let mut offsets = Offsets::default();
+            running
+                .iter_mut()
+                .for_each(|each| each.from = offsets.take(each.task.source_len().next_multiple_of(4)));
+            let decoded = images.insert(stream.allocate(offsets.end())?);
+            decode_on_gpu(
+                context,
+                stream,
+                input,
+                &wanted(&running, |each| each.from),
+                decoded,
+                0..offsets.end(),
+            )?;
+        }
+        let mut round = 0;
+        while !running.is_empty() {
+            let source = match &images {
+                Some(images) => Binding::read(images),
+                None => Binding::read(&input.buffers()[buffer]).within(read.clone()),
+            };
+            let output = Binding::write(output).within(written.clone());
+            images = Some(run_round(stream, round, &mut running, encoding, source, output)?);
+            round += 1;
+        }
+    }
+    Ok(())
+}
+
+/// The windows to decode, each to the byte offset that `to` gives.
+fn wanted<'a>(running: &[Running<'a>], to: impl Fn(&Running<'a>) -> u32) -> Vec<Wanted<'a>> {
+    let wanted = |each @ &Running { task, .. }: &Running<'a>| {
+        Some(Wanted { row: task.row, file: task.file()?, window: task.window, to: to(each) })
+    };
+    running.iter().filter_map(wanted).collect()
+}
+
+/// The stages of one round that write to the same buffer.
+#[derive(Default)]
+struct Launches<'a> {
+    resamplings: Vec<PlacedResampling<'a>>,
+    effects: Vec<PlacedEffect>,
+}
+
+impl Launches<'_> {
+    fn queue(
+        &self,
+        stream: &mut Stream,
+        encoding: Encoding,
+        mut source: Binding<'_>,
+        mut output: Binding<'_>,
+    ) -> Result<()> {
+        resample_on_gpu(stream, &self.resamplings, encoding, source.reborrow(), output.reborrow())?;
+        apply_on_gpu(stream, &self.effects, source, output)
+    }
+}
+
+/// Queues one round, and takes the tasks that end in it off `running`. Gives the buffer of the others' images.
+fn run_round(
+    stream: &mut Stream,
+    round: usize,
+    running: &mut Vec<Running<'_>>,
+    encoding: Encoding,
+    mut source: Binding<'_>,
+    output: Binding<'_>,
+) -> Result<Buffer> {
+    let image = |each: &Running<'_>| PlacedImage { shape: each.task.stages[round].input, from: each.from };
+    let measured = Vec::from_iter(running.iter().filter_map(|each| match &each.task.stages[round].action {
+        Action::Adjust { adjustment, .. } => Some((image(each), adjustment.is_of_gray())),
+        _ => None,
+    }));
+    let histograms = histograms_on_gpu(stream, &measured, source.reborrow())?;
+    let mut used_histograms = 0;
+
+    let (mut ending, mut continuing, mut offsets) =
+        (Launches::default(), Launches::default(), Offsets::default());
+    for each in running.iter_mut() {
+        let (stage, source) = (&each.task.stages[round], image(each));
+        let (launches, to) = if round + 1 == each.task.stages.len() {
+            (&mut ending, each.to)
+        } else {
+            each.from = offsets.take(volume(stage.output()).next_multiple_of(4));
+            (&mut continuing, each.from)
+        };
+        match &stage.action {
+            Action::Resample(resampling) => {
+                launches.resamplings.push(PlacedResampling { resampling, from: source.from, to })
+            }
+            Action::Effect(effect) => {
+                launches.effects.push(PlacedEffect { effect: effect.clone(), source, to })
+            }
+            Action::Adjust { adjustment, then } => {
+                let effect = adjusting_effect(adjustment, then.as_ref(), &histograms[used_histograms]);
+                used_histograms += 1;
+                launches.effects.push(PlacedEffect { effect, source, to });
+            }
+        }
+    }
+    running.retain(|each| round + 1 < each.task.stages.len());
+
+    let mut images = stream.allocate(offsets.end())?;
+    continuing.queue(stream, Encoding::LEVELS, source.reborrow(), Binding::write(&mut images))?;
+    ending.queue(stream, encoding, source, output)?;
+    Ok(images)
+}
+
+/// A bound on the loop iterations of one thread in a stage.
+fn loop_steps(stage: &Stage) -> usize {
+    match &stage.action {
+        Action::Resample(resampling) => resampling.steps(),
+        Action::Effect(effect) => effect.loop_steps(),
+        Action::Adjust { .. } => 0,
+    }
+}
+
+/// The memory that a task touches. Chunks are cut by it, so that in each round every buffer fits one binding.
+fn footprint(task: &Task<'_>, input: &TensorList, output: Range<usize>, max_binding: usize) -> Footprint<1> {
+    let (place, decoder) = match &task.source {
+        TaskSource::File(file) => {
+            ((0, 0..0), file.for_gpu(task.window, max_binding).map_or(0, |(_, scratch)| scratch))
+        }
+        TaskSource::Pixels { start } => {
+            let (buffer, sample) = input.place(task.row);
+            ((buffer, sample.start + start..sample.start + start + task.source_len()), 0)
+        }
+    };
+    let add_round = |footprint: Footprint<1>, (round, stage): (usize, &Stage)| {
+        let scratch_image =
+            |is_scratch: bool, shape| if is_scratch { volume(shape).next_multiple_of(4) } else { 0 };
+        footprint.with_scratch(&[
+            if round == 0 { decoder } else { 0 },
+            scratch_image(round > 0 || task.file().is_some(), stage.input),
+            scratch_image(round + 1 < task.stages.len(), stage.output()),
+            match &stage.action {
+                Action::Resample(resampling) => resampling.scratch(),
+                Action::Effect(effect) => size_of_val(effect.table()),
+                Action::Adjust { .. } => histogram_scratch(stage.input),
+            },
+        ])
+    };
+    task.stages.iter().enumerate().fold(Footprint::new([place], output), add_round)
+}

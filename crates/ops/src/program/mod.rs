@@ -1,0 +1,38 @@
+//! An image's work as a value, and the runner that executes it.
+//!
+//! 1. Operators append [`ImageOp`]s to a [`Program`], one program for each sample.
+//! 2. [`Task::new`] cuts a program into stages, each of which is one or two passes of a kernel.
+//! 3. [`run`] executes the tasks of a batch. The CPU takes each image through all its stages. The GPU works in
+//!    rounds: the first stage of every image, then the second, with one launch for each kind of stage.
+
+mod builder;
+mod cpu;
+mod gpu;
+mod image_op;
+mod stages;
+mod task;
+
+use forebay_core::{Result, TensorList, TensorListMut};
+
+pub(crate) use self::builder::{Program, Unfit};
+pub(crate) use self::image_op::{Enhancement, ImageOp, MAX_TAPS};
+pub(crate) use self::task::{OutputTable, Task, TaskSource};
+use crate::kernels::resample::Encoding;
+use crate::op::Exec;
+
+/// Runs `tasks` on the samples of `input`. Their results fill `output`, one after the other.
+///
+/// Either all tasks decode a file or none does. Unless `encoding` is plain levels, each has an [`OutputTable`].
+pub(crate) fn run(
+    exec: &mut Exec<'_>,
+    input: &TensorList,
+    tasks: &[Task<'_>],
+    encoding: Encoding,
+    mut output: TensorListMut,
+) -> Result<TensorList> {
+    match &mut exec.stream {
+        Some(stream) => gpu::run(exec.context, stream, input, tasks, encoding, output.buffer_mut())?,
+        None => cpu::run(exec.context, input, tasks, encoding, output.buffer_mut().bytes_mut()?)?,
+    }
+    Ok(output.finish())
+}
