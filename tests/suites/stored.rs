@@ -65,7 +65,7 @@ fn every_operator_is_in_a_stored_pipeline(_: &TestBackend) {
             missing.retain(|&name| nodes.iter().all(|node| node["op"] != name));
         }
     }
-    assert!(missing.is_empty(), "add a pipeline with {missing:?} to tests/python/stored/write.py");
+    assert!(missing.is_empty(), "store a pipeline with {missing:?}; see tests/python/stored/write.py");
 }
 
 fn open(text: &str) -> Result<Pipeline, String> {

@@ -1,6 +1,7 @@
-"""Adds fixtures to this folder with the installed Forebay: `python write.py`. It never replaces one.
+"""Adds fixtures to this folder with the installed Forebay. It never replaces one.
 
-For a new operator, write a new pipeline. test_stored.py takes its inputs from here, so they never change.
+`python write.py` stores today's formats. `python write.py NAME [ARGUMENT ...]` stores a new image operator,
+called with those arguments, which are JSON. test_stored.py takes its inputs from here, so they never change.
 """
 
 import hashlib
@@ -8,6 +9,7 @@ import io
 import json
 import operator
 import os
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -184,7 +186,17 @@ def write_shard():
         add("shard-1.index", index.read_bytes())
 
 
-if __name__ == "__main__":
+def write_image_operator(name, *arguments):
+    def transform(sample):
+        image = fb.decode_image(sample["image"])
+        return {name: fb.ragged(getattr(fb, name)(image, *map(json.loads, arguments)))}
+
+    write_pipeline(f"{name}-1", transform)
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    write_image_operator(*sys.argv[1:])
+elif __name__ == "__main__":
     write_pipeline("operators-1", every_operator)
     for order in ORDERS:
         write_state(order)
