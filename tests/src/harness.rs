@@ -1,8 +1,10 @@
-//! Runs one test body on each backend, and reports those that are absent as skipped.
+//! Runs one test body on each backend, and reports absent backends as skipped.
 //!
-//! `FOREBAY_REQUIRE` lists, with commas, the backends whose absence is a failure instead.
-//! `FOREBAY_CORPUS` names a folder of real files; the tests that need it are skipped without it.
-//! `FOREBAY_TIGHT` gives every CUDA kernel bindings of exactly their size, for memory checkers.
+//! `FOREBAY_REQUIRE` is a comma-separated list of backends whose absence is a failure instead.
+//!
+//! `FOREBAY_CORPUS` names a folder of real files. The tests that need it are skipped without it.
+//!
+//! `FOREBAY_TIGHT` gives every CUDA kernel allocations of exactly its bindings' sizes, for memory checkers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,22 +27,22 @@ pub const GPUS: &[&str] = &["checker", "cuda", "wgpu"];
 pub const WGPU: &[&str] = &["wgpu"];
 /// For tests that look inside the device.
 pub const CHECKER: &[&str] = &["checker"];
-/// For tests that no backend matters to.
+/// For tests that do not depend on the backend.
 pub const CPU: &[&str] = &["cpu"];
 
 /// The backend that a test runs on.
-pub struct On {
+pub struct TestBackend {
     name: &'static str,
     checkers: Mutex<Vec<Arc<Checker>>>,
 }
 
-impl On {
+impl TestBackend {
     /// A device of this backend.
     pub fn device(&self) -> Device {
         self.device_with_seed(0)
     }
 
-    /// A device of this backend. On a checker, the seed decides the order of work.
+    /// A device of this backend. On a checker, the seed decides the order of commands.
     pub fn device_with_seed(&self, seed: u64) -> Device {
         match self.name {
             "checker" => Device::Custom(self.checker(Settings { seed, ..Settings::default() })),
@@ -49,7 +51,7 @@ impl On {
         }
     }
 
-    /// A checker that has to end the test without violations or leaks.
+    /// Creates a checker, which must have no violations or leaks when the test ends.
     pub fn checker(&self, settings: Settings) -> Arc<Checker> {
         let mut checkers = self.checkers.lock();
         let checker = Checker::new(Settings { seed: settings.seed + checkers.len() as u64, ..settings });
@@ -62,10 +64,11 @@ impl On {
         self.name != "cpu"
     }
 
-    /// Panics if a checker has seen a violation, or still has memory. Then forgets them.
+    /// Panics if a checker has seen a violation or still has memory allocated. Then forgets the checkers.
     pub fn assert_clean(&self) {
         for checker in self.checkers.lock().drain(..) {
-            // Tests run side by side, so another may be in the middle of freeing these orphans.
+            // Tests run in parallel, so another test's thread may be in the middle of freeing this checker's
+            // orphaned memory.
             let deadline = Instant::now() + Duration::from_secs(20);
             while checker.report().live_allocations > 0 && Instant::now() < deadline {
                 forebay::internal::free_orphans();
@@ -82,11 +85,11 @@ pub fn corpus() -> PathBuf {
     std::env::var_os("FOREBAY_CORPUS").expect("FOREBAY_CORPUS is set").into()
 }
 
-fn run(name: &str, backend: &'static str, body: fn(&On)) -> Result<Completion, Failed> {
+fn run(name: &str, backend: &'static str, body: fn(&TestBackend)) -> Result<Completion, Failed> {
     if name.contains("corpus") && std::env::var_os("FOREBAY_CORPUS").is_none() {
         return Ok(Completion::ignored_with("FOREBAY_CORPUS is not set"));
     }
-    let on = On { name: backend, checkers: Mutex::default() };
+    let on = TestBackend { name: backend, checkers: Mutex::default() };
     if let Err(why) = on.device().open() {
         let required = std::env::var("FOREBAY_REQUIRE").unwrap_or_default();
         let is_required = required.split(',').any(|required| required.trim() == backend);
@@ -105,7 +108,7 @@ fn run(name: &str, backend: &'static str, body: fn(&On)) -> Result<Completion, F
 pub fn on_each(
     name: String,
     backends: &'static [&'static str],
-    body: fn(&On),
+    body: fn(&TestBackend),
 ) -> impl Iterator<Item = Trial> {
     backends.iter().map(move |backend| {
         let name = format!("{name}::{backend}");

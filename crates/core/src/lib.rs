@@ -9,16 +9,18 @@ mod fingerprint;
 mod graph;
 mod host;
 mod kernel;
+mod maintenance;
 mod memory;
 mod operator;
 pub mod random;
 mod receipt;
 mod source;
+#[doc(hidden)]
+pub mod spans;
 mod spec;
 mod stream;
 pub mod sync;
 mod tensor;
-mod upkeep;
 mod waits;
 
 pub use crate::backend::{DeviceInfo, DeviceKind, MemoryKind};
@@ -29,6 +31,7 @@ pub use crate::fingerprint::Fingerprint;
 pub use crate::graph::{Action, Arm, Call, Graph, Node, Origin, Output, Side, ValueId};
 pub use crate::host::{HostAllocation, HostBackend, available_cores};
 pub use crate::kernel::{Access, Kernel, Twin, TwinBinding};
+pub use crate::maintenance::DeferredMaintenance;
 pub use crate::memory::{Arena, Buffer, Memory, Usage, free_orphans};
 pub use crate::operator::{Input, Operator, Placement, Rewrite, Role, Schema};
 pub use crate::random::Rng;
@@ -37,5 +40,4 @@ pub use crate::source::{CategoryNames, ClassNames, Dataset, Field, Rejections, R
 pub use crate::spec::{Content, Pixels, Spec};
 pub use crate::stream::{Binding, Stream};
 pub use crate::tensor::{HostSamples, Shapes, Spacing, Tensor, TensorList, TensorListMut};
-pub use crate::upkeep::Upkeep;
 pub use crate::waits::Waits;

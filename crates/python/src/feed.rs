@@ -1,11 +1,12 @@
-//! Loaders whose batches Python names: by their rows for an iterable source, by indices for the drop-in.
+//! Loaders for which Python chooses each batch. An iterable source pushes the samples themselves, and the
+//! drop-in DataLoader pushes their indices.
 
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use forebay::extend::{Request, Source, TensorListMut};
-use forebay::internal::{self, Fed, Outcome, Receipt, Upkeep};
+use forebay::internal::{self, BatchRequest, DeferredMaintenance, Outcome, Receipt};
 use forebay::{Error, Field, SampleId};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -23,7 +24,7 @@ use crate::tensor::TensorList;
 /// reading ahead takes nothing from the pools, and a batch can be made again.
 struct Rows {
     fields: Vec<Field>,
-    /// The index of the first.
+    /// The index of the first sample.
     first: u64,
     rows: Vec<Vec<HostSample>>,
 }
@@ -85,7 +86,13 @@ impl FedLoader {
 
     fn feed(&self, py: Python<'_>, seed: u64, epoch: u64) -> PyResult<Feed> {
         let feed = DropDetached::new(detached(py, || self.loader.feed())?);
-        Ok(Feed { feed, dataset: self.dataset.clone(), seed, epoch, upkeep: Upkeep::default() })
+        Ok(Feed {
+            feed,
+            dataset: self.dataset.clone(),
+            seed,
+            epoch,
+            maintenance: DeferredMaintenance::default(),
+        })
     }
 
     fn plan(&self, py: Python<'_>, graph: &Graph) -> PyResult<Plan> {
@@ -104,9 +111,14 @@ impl FedLoader {
             let dataset: Arc<dyn forebay::Dataset> = Arc::new(Slices::new(&plan.fields, memory, &bounds)?);
             let samples = (0..dataset.len()).map(|row| SampleId::new(row, row)).collect();
             let feed = DropDetached::new(self.loader.feed_with(plan.plan.clone())?);
-            let feed =
-                Feed { feed, dataset: self.dataset.clone(), seed: 0, epoch: 0, upkeep: Upkeep::default() };
-            feed.feed.push(Ok(feed.fed(dataset, samples, true)), Receipt::default())?;
+            let feed = Feed {
+                feed,
+                dataset: self.dataset.clone(),
+                seed: 0,
+                epoch: 0,
+                maintenance: DeferredMaintenance::default(),
+            };
+            feed.feed.push(Ok(feed.request(dataset, samples, true)), Receipt::default())?;
             feed.feed.finish().map(|()| feed)
         })
     }
@@ -132,7 +144,8 @@ impl FedLoader {
     }
 }
 
-/// The outputs, whether all samples are valid, and the row and the exception of each that was left out.
+/// The outputs, whether all samples are valid, and the row and the exception of each sample that was left
+/// out.
 type Delivered = (Vec<TensorList>, bool, Vec<(usize, PyErr)>);
 
 #[pyclass(frozen, module = "forebay._native")]
@@ -141,13 +154,24 @@ pub(crate) struct Feed {
     dataset: Arc<dyn forebay::Dataset>,
     seed: u64,
     epoch: u64,
-    /// That of a thread which pushes for the consumer.
-    upkeep: Upkeep,
+    /// The maintenance that the pushing thread defers, and that `next` does on the consumer's thread.
+    maintenance: DeferredMaintenance,
 }
 
 impl Feed {
-    fn fed(&self, dataset: Arc<dyn forebay::Dataset>, samples: Vec<SampleId>, leave_out: bool) -> Fed {
-        Fed { dataset, samples, seed: self.seed, epoch: self.epoch, leaves_out_bad_samples: leave_out }
+    fn request(
+        &self,
+        dataset: Arc<dyn forebay::Dataset>,
+        samples: Vec<SampleId>,
+        leave_out: bool,
+    ) -> BatchRequest {
+        BatchRequest {
+            dataset,
+            samples,
+            seed: self.seed,
+            epoch: self.epoch,
+            leaves_out_bad_samples: leave_out,
+        }
     }
 }
 
@@ -155,8 +179,8 @@ impl Feed {
 impl Feed {
     /// Marks the calling thread as one that reads ahead for the consumer.
     fn adopt_thread(&self) {
-        self.upkeep.adopt_thread();
-        Receipt::put_off_on_this_thread();
+        self.maintenance.adopt_thread();
+        Receipt::defer_on_this_thread();
     }
 
     fn has_room(&self) -> bool {
@@ -168,8 +192,8 @@ impl Feed {
         interruptibly(py, |_| Ok(self.feed.wait_for_room(Duration::MAX)))
     }
 
-    /// Pushes the samples with the indices from `first` on, and invalid repeats up to `pad_to`. Each
-    /// one's position is `offset` more than its row in the epoch.
+    /// Pushes a batch of samples, whose indices count from `first`. If there are fewer than `pad_to`, repeats
+    /// of them that are marked invalid fill the batch. The positions count from `first + offset`.
     fn push_rows(
         &self,
         py: Python<'_>,
@@ -186,21 +210,23 @@ impl Feed {
             };
             let samples = (0..count.max(pad_to)).map(sample).collect();
             let rows = Arc::new(Rows { fields: self.dataset.fields(), first, rows });
-            self.feed.push(Ok(self.fed(rows, samples, false)), Receipt::collect())
+            self.feed.push(Ok(self.request(rows, samples, false)), Receipt::collect())
         })
     }
 
-    /// Pushes samples of the dataset, both arguments as the bytes of `u64` arrays. Bad ones are left out.
+    /// Pushes a batch of the dataset's samples. Both arguments are the bytes of `u64` arrays. Bad samples are
+    /// left out of the batch.
     fn push_indices(&self, py: Python<'_>, indices: PyBackedBytes, positions: PyBackedBytes) -> PyResult<()> {
         detached(py, || {
             let [indices, positions] =
                 [&indices, &positions].map(|bytes| elements(bytes, u64::from_ne_bytes));
             let samples = indices.into_iter().zip(positions).map(|(index, at)| SampleId::new(index, at));
-            self.feed.push(Ok(self.fed(self.dataset.clone(), samples.collect(), true)), Receipt::default())
+            self.feed
+                .push(Ok(self.request(self.dataset.clone(), samples.collect(), true)), Receipt::default())
         })
     }
 
-    /// Pushes an exception, which is raised in a batch's turn.
+    /// Pushes an exception, which is raised in place of a batch.
     fn push_error(&self, py: Python<'_>, error: Bound<'_, PyAny>) -> PyResult<()> {
         let error = external("the source", PyErr::from_value(error));
         detached(py, || self.feed.push(Err(error), Receipt::default()))
@@ -216,9 +242,9 @@ impl Feed {
 
     /// The next batch, or None at the end.
     fn next(&self, py: Python<'_>) -> PyResult<Option<Delivered>> {
-        let mut upkeep = Some(&self.upkeep);
+        let mut maintenance = Some(&self.maintenance);
         let outcome = interruptibly(py, |timeout| {
-            upkeep.take().map_or(Ok(()), Upkeep::run)?;
+            maintenance.take().map_or(Ok(()), DeferredMaintenance::run)?;
             self.feed.poll(timeout)
         })?;
         let Some(Outcome { batch, failures }) = outcome else { return Ok(None) };

@@ -13,13 +13,13 @@ mod graph;
 mod import;
 mod loader;
 mod manifest;
-mod mover;
 mod operator;
 mod pipeline;
 mod slices;
 mod tensor;
 mod timeline;
 mod warnings;
+mod wrappers;
 
 #[pyo3::pymodule]
 mod _native {
@@ -34,6 +34,8 @@ mod _native {
     #[pymodule_export]
     use crate::files::{image_folder, webdataset};
     #[pymodule_export]
+    use crate::gil::wait_for_attached_threads;
+    #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]
     use crate::import::{Importer, inspect_capsule};
@@ -41,8 +43,6 @@ mod _native {
     use crate::loader::{Epoch, Loader};
     #[pymodule_export]
     use crate::manifest::{file_list, files};
-    #[pymodule_export]
-    use crate::mover::{Mover, Receipt, Upkeep};
     #[pymodule_export]
     use crate::pipeline::{Pipeline, Running};
     #[pymodule_export]
@@ -53,11 +53,14 @@ mod _native {
     use crate::timeline::Timeline;
     #[pymodule_export]
     use crate::warnings::log_warnings;
+    #[pymodule_export]
+    use crate::wrappers::{DeferredMaintenance, Receipt, Transfer};
 
     /// Runs the `forebay` command, and gives its exit status.
     #[pyo3::pyfunction]
     fn command(py: pyo3::Python<'_>, arguments: Vec<std::ffi::OsString>) -> pyo3::PyResult<u8> {
-        // Not `detached`, which would keep the warnings that the command prints as they come.
+        // `detached` would install the logger that queues warnings for Python, and the command prints its
+        // warnings itself.
         let outcome = py.detach(|| forebay::internal::catch_panic(|| Ok(forebay_cli::run(arguments))));
         outcome.map_err(|error| crate::errors::raise(py, error))
     }

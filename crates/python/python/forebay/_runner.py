@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import warnings
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from . import _callers, _checks, _devices, _frameworks, _native, _nest, _threads
+from . import _checks, _devices, _exit, _frameworks, _native, _nest, _threads
 from ._errors import ArgumentError, DeviceError
 from ._trace import Traced
 
@@ -18,16 +16,6 @@ Delivered: TypeAlias = tuple[list[_native.TensorList], bool]
 """A batch's outputs, and whether all of its samples are valid."""
 NextBatch: TypeAlias = Callable[[], Delivered | None]
 Self = TypeVar("Self", bound="Runner")
-
-_open: weakref.WeakSet[Native] = weakref.WeakSet()
-
-
-@atexit.register
-def _close_all() -> None:
-    """Ends the threads while the interpreter and the driver are still there."""
-    for native in list(_open):
-        native.close()
-    _callers.wait_for_all()
 
 
 class Settings:
@@ -43,7 +31,7 @@ class Settings:
     ) -> None:
         self.framework = _frameworks.load(framework)
         self.device = device = _devices.name_of(device)
-        """As it was asked for."""
+        """The device as the user named it. `options` has the one that was chosen."""
         self.options: _native._Options = {
             "device": _devices.choose(device),
             "seed": _checks.integer("seed", seed, 0),
@@ -56,6 +44,8 @@ class Settings:
 
 
 class Runner:
+    """The base of `Loader` and `Pipeline`. It owns the Rust engine, and converts the engine's batches."""
+
     _engine: Native
 
     def _start(
@@ -65,7 +55,7 @@ class Runner:
         framework.check(traced.outputs)
         self._settings, self._traced = settings, traced
         self._engine = start(traced.graph, options)
-        _open.add(self._engine)
+        _exit.engines.add(self._engine)
         if (
             settings.device == "auto"
             and not self.device.startswith("cuda")
@@ -85,7 +75,7 @@ class Runner:
 
     @property
     def device(self) -> str:
-        """The device that it runs on, such as "cuda:0"."""
+        """The device in use, such as "cuda:0"."""
         return self._engine.device()
 
     def explain(self) -> str:
@@ -104,7 +94,7 @@ class Runner:
         return stats
 
     def close(self) -> None:
-        """Ends the threads and frees all memory but that of batches which are still held."""
+        """Ends the threads and frees all memory, except for the batches that you still hold."""
         self._engine.close()
 
     def __enter__(self: Self) -> Self:
@@ -119,8 +109,8 @@ class Runner:
         )
 
 
-def outcome(step: Callable[[], object]) -> Exception | None:
-    """What a rehearsal's step raised, if anything."""
+def error_of(step: Callable[[], object]) -> Exception | None:
+    """Runs one step of a dry run, and returns the exception that it raised, if any."""
     try:
         _threads.wait(step)
     except Exception as error:
