@@ -5,6 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from .recipe import Source
+from .tensors import nests
+from .tensors.calls import Unrecordable
+from .tensors.planning import Planner
+from .tensors.programs import Run
+from .tensors.tensor import RecordingTensor, made_real, view_of
+
 
 @dataclass
 class Exported:
@@ -12,11 +21,42 @@ class Exported:
 
     batch: Any
     files: list[bytes | memoryview] = field(default_factory=list)
-    """The encoded images, and then any other bulk data. Empty the list before pickling the rest."""
-    sources: list[Any] = field(default_factory=list)
+    """The encoded images, their programs, and the bulk data. Empty the list before pickling the rest."""
+    sources: list[Source] = field(default_factory=list)
     """The `Source` of each encoded image in `files`. Empty the list before pickling the rest."""
+    runs: list[Run] = field(default_factory=list)
+    bulk_size: int = 0
+    """How many bytes at the end of `files` go to the device as they are, such as the noise of erasing."""
+
+    def pin_memory(self) -> Exported:
+        """Pins the batch's ordinary tensors."""
+        self.batch = pin_memory(self.batch)
+        return self
 
 
 def export(batch: Any) -> Exported:
-    """Call it inside the fetch, after `collate_fn`. A batch without `files` needs no replay."""
-    return Exported(batch)
+    """Call it inside the fetch, after `collate_fn`. A batch without `files` needs no replay.
+
+    A recording tensor within an object of another kind than the usual containers stays there, and becomes
+    real when it is pickled or used.
+    """
+    planner = Planner()
+    outputs: dict[int, Any] = {}
+
+    def planned(tensor: Any) -> Any:
+        try:
+            return planner.output(view_of(tensor), tensor._real_class)
+        except Unrecordable:
+            return made_real(tensor, "a view of this shape in a batch")
+
+    def once(tensor: Any) -> Any:
+        if id(tensor) not in outputs:
+            outputs[id(tensor)] = planned(tensor)
+        return outputs[id(tensor)]
+
+    batch = nests.replaced(batch, RecordingTensor, once)
+    if not planner.programs:
+        return Exported(batch)
+    sources, programs, runs = planner.programs.finish(planner.bulk.rows)
+    files = [*(source.file for source in sources), programs, *planner.bulk.pieces]
+    return Exported(batch, files, sources, runs, planner.bulk.size)

@@ -1,0 +1,50 @@
+"""Hooks that try to record a call of a library's function as a whole."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .. import hooks
+
+Attempt: TypeAlias = Callable[..., Any]
+
+
+def _diverted(attempt: Attempt, function: Any, original: Any) -> Any:
+    # TorchScript compiles what this gives in the function's place.
+    function.__prepare_scriptable__ = lambda: original
+
+    def diverted(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if (result := attempt(original, *args, **kwargs)) is not None:
+                return result
+        except Exception:
+            pass  # If the arguments are wrong, the original raises the real error.
+        return original(*args, **kwargs)
+
+    return diverted
+
+
+def diverts(*paths: str) -> Callable[[Attempt], Attempt]:
+    """Has `attempt(original, ...)` tried first in each call of the functions, once they are imported.
+
+    If it gives None or raises, the original is called.
+    """
+    places = [path.rsplit(".", 1) for path in paths]
+
+    def register(attempt: Attempt) -> Attempt:
+        @hooks.installer
+        def install() -> None:
+            for module, name in places:
+                # Another library may have put a function of its own there, which may do anything.
+                if (
+                    getattr(function := getattr(sys.modules.get(module), name, None), "__module__", "")
+                    == module
+                ):
+                    hooks.redirect(function, functools.partial(_diverted, attempt, function))
+
+        return attempt
+
+    return register
