@@ -44,9 +44,9 @@ class _Workspace:
     """What the steps of one batch work with."""
 
     def __init__(
-        self, columns: list[tuple[_native.TensorList, Format]], bulk: Any, mover: _native.Mover | None
+        self, columns: list[tuple[_native.TensorList, Format]], bulk: Any, transfer: _native.Transfer | None
     ) -> None:
-        self._columns, self.bulk, self._mover = columns, bulk, mover
+        self._columns, self.bulk, self._transfer = columns, bulk, transfer
 
     def column(self, number: int, row: int | None) -> Any:
         samples, format = self._columns[number]
@@ -55,10 +55,10 @@ class _Workspace:
         return images.permute(0, 3, 1, 2) if is_hwc else images
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        if self._mover is None:
+        if self._transfer is None:
             return torch.empty(shape, dtype=dtype, device="cpu")
         # From Forebay's pool, which reuses a block only after the work of all streams.
-        memory = torch.from_dlpack(self._mover.allocate(math.prod(shape) * dtype.itemsize))
+        memory = torch.from_dlpack(self._transfer.allocate(math.prod(shape) * dtype.itemsize))
         return memory.view(dtype).view(shape)
 
 
@@ -69,7 +69,7 @@ class Replayer:
         self.engine = ReplayEngine(placement.runs_on)
         is_in_place = placement.runs_on == placement.arrives_on
         device = placement.arrives_on if is_in_place else "cpu"
-        self._mover = None if device == "cpu" else _native.Mover(device)
+        self._transfer = None if device == "cpu" else _native.Transfer(device)
         self._stream = None if device == "cpu" else torch.cuda.Stream(device, priority=-1)
         # For a GPU that only torch can use.
         self._arrive = None if device == placement.arrives_on else Arrival(placement)
@@ -85,10 +85,10 @@ class Replayer:
     @contextlib.contextmanager
     def _beside_training(self) -> Iterator[None]:
         """Work that is queued within does not wait for the user's, and is finished at the end."""
-        if self._mover is None:
+        if self._transfer is None:
             yield
             return
-        self._mover.importer()  # Lets the pool reuse what the user has dropped.
+        self._transfer.importer()  # Lets the pool reuse what the user has dropped.
         with torch.cuda.stream(self._stream):
             yield
             finished = torch.cuda.Event(blocking=True)
@@ -97,7 +97,7 @@ class Replayer:
 
     def assemble(self, batch: Any, columns: list[tuple[_native.TensorList, Format]], bulk: Any) -> Any:
         """Puts a tensor in the place of each `Output`."""
-        space = _Workspace(columns, bulk, self._mover)
+        space = _Workspace(columns, bulk, self._transfer)
         tensors: dict[int, Any] = {}
 
         def made(output: Output) -> Any:

@@ -235,13 +235,12 @@ def _call_real(
 ) -> Any:
     name = getattr(function, "__name__", "")
     cause = f"torch's {function.__self__.__name__ if name in ('__get__', '__set__') else name}"
-    found = False
+    found: list[tuple[Any, Any]] = []
 
     def replaced(value: Any) -> Any:
-        nonlocal found
         if isinstance(value, RecordingTensor):
-            found = True
-            return real(value, cause)
+            found.append((value, real(value, cause)))
+            return found[-1][1]
         if isinstance(value, (list, tuple)):
             items = [replaced(item) for item in value]
             if any(new is not old for new, old in zip(items, value, strict=True)):
@@ -251,4 +250,6 @@ def _call_real(
     args, kwargs = replaced(args), {key: replaced(value) for key, value in kwargs.items()}
     # If the tensor lies in another kind of container, __torch_dispatch__ has to find it.
     with contextlib.nullcontext() if found else torch._C.DisableTorchFunctionSubclass():
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+    # A call that gives back its argument must not give away a delegate.
+    return next((given for given, used in found if used is result), result)
