@@ -142,8 +142,9 @@ def onto_canvas(rng, image):
 def flatten(rng, image):
     image = image.convert("RGBA")
     canvas = Image.new("RGB", rng.choice([image.size, (35, 35)]), rng.choice(["white", (9, 99, 199)]))
-    mask = rng.choice([lambda: image, lambda: image.split()[3], lambda: image.getchannel("A")])()
-    canvas.paste(image, rng.choice([None, (3, -2)]), seldom(rng, mask, image.split()[0], ImageOps.flip(mask)))
+    alpha = rng.choice([image, image.split()[3], image.getchannel("A")])
+    mask = seldom(rng, alpha, image.split()[0], ImageOps.flip(image))
+    canvas.paste(image, rng.choice([None, (3, -2)]), mask)
     return canvas
 
 
@@ -209,7 +210,7 @@ KNOWN = {
 
 
 class CoreFilter(ImageFilter.MultibandFilter):
-    """Hands the core to C, which takes no stand-in."""
+    """Hands the core to C, which takes only a real one."""
 
     def filter(self, image):
         return image.chop_add(image)

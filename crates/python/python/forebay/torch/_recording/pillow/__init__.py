@@ -1,7 +1,7 @@
 """Pillow images that record.
 
 An image stays an object of Pillow's own class, and Pillow's Python code runs on it unchanged. Only its core,
-the image in C, is a stand-in. `access` hands the stand-in to the few methods of Pillow's that are known to
+the image in C, is deferred. `access` hands a deferred core to the few methods of Pillow's that are known to
 treat it well, and makes the core real for all other code.
 """
 

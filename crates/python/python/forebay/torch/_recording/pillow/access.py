@@ -1,6 +1,6 @@
-"""Who gets a stand-in from `Image.im`, and who gets a real core.
+"""Who gets a deferred core from `Image.im`, and who gets a real core.
 
-C code would refuse a stand-in. So only the functions of Pillow's that are listed here get one, and only
+C code would refuse a deferred core. So only the functions of Pillow's that are listed here get one, and only
 within a fetch. Any other reader of `im` makes the core real by reading it.
 """
 
@@ -16,8 +16,8 @@ from PIL import Image, ImageFile, ImageFilter, ImageOps
 from .. import hooks
 from ..recipe import Core
 from ..state import is_recording, paused
+from .deferred import DeferredCore
 from .recorded import RecordedCore
-from .stand_in import StandIn
 
 # These call only the core's own methods, or pass the core to something that has a hook.
 _TRUSTED_FUNCTIONS = [
@@ -67,17 +67,17 @@ _STORED_AS = "_im" if _PILLOWS_PROPERTY else "im"
 
 
 def stored_core(image: Image.Image) -> Core | None:
-    """The core or its stand-in, without making it real. None if the image has not been loaded."""
+    """The core, real or deferred. None if the image has not been loaded."""
     core = image.__dict__.get(_STORED_AS)
-    return core.latest() if isinstance(core, StandIn) else core
+    return core.latest() if isinstance(core, DeferredCore) else core
 
 
 def recorded_core(image: Any) -> RecordedCore | None:
-    """Loads an image, as any use of its pixels would, and gives its stand-in if that has a recipe."""
+    """Loads an image, as any use of its pixels would, and gives its deferred core if that has a recipe."""
     if not (is_recording() and isinstance(image, Image.Image)):
         return None
     core = stored_core(image)
-    if not isinstance(core, StandIn) or image.palette:
+    if not isinstance(core, DeferredCore) or image.palette:
         image.load()
         core = stored_core(image)
     return (
@@ -89,11 +89,13 @@ def recorded_core(image: Any) -> RecordedCore | None:
 
 def _get_core(image: Image.Image) -> Core:
     core = image.__dict__.get(_STORED_AS)
-    if not isinstance(core, StandIn):
+    if not isinstance(core, DeferredCore):
         return _PILLOWS_PROPERTY.fget(image) if _PILLOWS_PROPERTY else core
     if core.successor is not None:
         core = image.__dict__[_STORED_AS] = core.latest()
-    if isinstance(core, StandIn) and not (id(sys._getframe(1).f_code) in _TRUSTED_CODE and is_recording()):
+    if isinstance(core, DeferredCore) and not (
+        id(sys._getframe(1).f_code) in _TRUSTED_CODE and is_recording()
+    ):
         core = image.__dict__[_STORED_AS] = core.real()
     return core
 
@@ -106,16 +108,16 @@ _GUARDED_PROPERTY = property(_get_core, _set_core)
 
 
 def _make_real(image: Any) -> None:
-    if isinstance(image, Image.Image) and isinstance(core := stored_core(image), StandIn):
+    if isinstance(image, Image.Image) and isinstance(core := stored_core(image), DeferredCore):
         core.real()
 
 
 def _guarding_sources(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For a method that hands other images' cores to the image's own core, which only a stand-in can take."""
+    """For a method that hands other images' cores to the image's own. A real core takes only real ones."""
 
     @functools.wraps(method)
     def guarded(self: Image.Image, *args: Any, **kwargs: Any) -> Any:
-        if not is_recording() or isinstance(stored_core(self), StandIn):
+        if not is_recording() or isinstance(stored_core(self), DeferredCore):
             return method(self, *args, **kwargs)
         # The pause would make them real too, but without a note.
         for argument in (*args, *kwargs.values()):

@@ -13,8 +13,8 @@ from ..recipe import Core, Recipe, Source, image_with
 from ..state import is_recording
 from . import colors
 from .arguments import CHANNELS, fits
+from .deferred import DeferredCore
 from .recorded import RecordedCore
-from .stand_in import StandIn
 
 _HEADERS = {
     "L": b"P5 %d %d 255\n",
@@ -47,7 +47,7 @@ class _MappedCore(RecordedCore):
     """In modes "L" and "RGBA", an image shares the array's memory, and so shows later changes to it."""
 
     def __init__(self, mapped: Core, data: Any) -> None:
-        StandIn.__init__(self, mapped.mode, mapped.size)
+        DeferredCore.__init__(self, mapped.mode, mapped.size)
         self.readonly = getattr(mapped, "readonly", 0)
         self._mapped = mapped
         self._data = data
@@ -63,7 +63,7 @@ class _MappedCore(RecordedCore):
         return self._mapped
 
     def paste(self, *args: Any) -> None:
-        StandIn.paste(self, *args)
+        DeferredCore.paste(self, *args)
 
 
 def _is_packed(mode: Any, size: Any, data: Any, decoder: tuple[Any, ...]) -> bool:

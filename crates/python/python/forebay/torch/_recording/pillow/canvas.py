@@ -16,8 +16,8 @@ from ..recipe import Core, Op
 from ..state import is_recording
 from . import geometry
 from .arguments import CHANNELS, REFUSALS, color_levels, fits, require
+from .deferred import DeferredCore, WithPalette, recorded
 from .recorded import BandCore, PremultipliedCore, RecordedCore
-from .stand_in import StandIn, WithPalette, recorded
 
 
 class CanvasCore(WithPalette):
@@ -39,7 +39,7 @@ class CanvasCore(WithPalette):
         """Nothing that Forebay could have computed is lost."""
 
     @recorded
-    def copy(self) -> StandIn:
+    def copy(self) -> DeferredCore:
         return copy.copy(self)
 
     @recorded
@@ -87,7 +87,7 @@ def _pasted(
 
 
 def _deferring(allocate: Callable[..., Core]) -> Callable[..., Core]:
-    """Of all the callers of a function that makes a core, only `Image.new` gets a stand-in."""
+    """Of all the callers of a function that makes a core, only `Image.new` gets a deferred core."""
 
     def allocate_later(*args: Any) -> Core:
         if is_recording():

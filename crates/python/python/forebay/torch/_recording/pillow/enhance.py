@@ -13,13 +13,13 @@ from ..recipe import Core, image_with
 from . import installed
 from .access import recorded_core
 from .arguments import REFUSALS, real_number, require
+from .deferred import DeferredCore, real_core
 from .recorded import RecordedCore
-from .stand_in import StandIn, real_core
 
 _ENHANCERS = ("Brightness", "Color", "Contrast", "Sharpness")
 
 
-class _DegenerateCore(StandIn):
+class _DegenerateCore(DeferredCore):
     def __init__(self, enhancer: str, original: RecordedCore) -> None:
         super().__init__(original.mode, original.size)
         self.enhancer = enhancer

@@ -77,7 +77,7 @@ def _sound_file(image: ImageFile.ImageFile) -> bytes | None:
     return file
 
 
-def _load_stand_in(image: ImageFile.ImageFile, file: bytes) -> None:
+def _load_deferred(image: ImageFile.ImageFile, file: bytes) -> None:
     """Leaves the image as `ImageFile.load` does."""
     mode = image.mode
     recipe = colors.decoded(_OpenedFile(file, _DECODING_MODES[mode]), mode, image.size)
@@ -98,7 +98,7 @@ def _deferring(load: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def load_later(self: ImageFile.ImageFile) -> Any:
         is_unread = is_recording() and self.tile and self.fp is not None and stored_core(self) is None
         if is_unread and (file := _sound_file(self)):
-            _load_stand_in(self, file)
+            _load_deferred(self, file)
         return load(self)
 
     return load_later

@@ -1,7 +1,7 @@
 """Functions of `ImageOps` and torchvision that read an image's pixels, but that one op can stand for.
 
-Each description takes the image and its stand-in, and then the function's own arguments. It gives the result,
-or raises one of `REFUSALS`, and then the function itself runs.
+Each description takes the image and its deferred core, and then the function's own arguments. It gives the
+result, or raises one of `REFUSALS`, and then the function itself runs.
 """
 
 from __future__ import annotations

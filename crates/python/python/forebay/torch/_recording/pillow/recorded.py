@@ -1,4 +1,4 @@
-"""The stand-ins that have a recipe."""
+"""The deferred cores that have a recipe."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from ..recipe import Core, Recipe
 from . import colors, geometry, survivors
 from .arguments import require
-from .stand_in import StandIn, WithPalette, recorded
+from .deferred import DeferredCore, WithPalette, recorded
 
 # An image that is kept and changed in every epoch would otherwise grow a program without end.
 _MAX_OPS = 100
@@ -40,49 +40,49 @@ class RecordedCore(WithPalette):
         return self.mode in ("L", "RGB") or index(filter) == geometry.NEAREST
 
     @recorded
-    def copy(self) -> StandIn:
+    def copy(self) -> DeferredCore:
         return self.following(self.recipe)
 
     @recorded
-    def crop(self, box: Any) -> StandIn:
+    def crop(self, box: Any) -> DeferredCore:
         return self.following(geometry.crop(self.recipe, box))
 
     @recorded
-    def transpose(self, method: Any) -> StandIn:
+    def transpose(self, method: Any) -> DeferredCore:
         return self.following(geometry.transpose(self.recipe, method))
 
     @recorded
-    def resize(self, size: Any, filter: Any, box: Any) -> StandIn:
+    def resize(self, size: Any, filter: Any, box: Any) -> DeferredCore:
         require(self.mixes_as_op(filter))
         return self.following(geometry.resize(self.recipe, size, filter, box))
 
     @recorded
-    def reduce(self, factors: Any, box: Any) -> StandIn:
+    def reduce(self, factors: Any, box: Any) -> DeferredCore:
         require(self.mode in ("L", "RGB"))
         return self.following(geometry.reduce(self.recipe, factors, box))
 
     @recorded
-    def convert(self, mode: str, dither: Any = 0) -> StandIn:
+    def convert(self, mode: str, dither: Any = 0) -> DeferredCore:
         require(index(dither) in range(4))
         if (self.mode, mode) == ("RGBA", "RGBa"):
             return PremultipliedCore(self.recipe.then(call=methodcaller("convert", mode)), is_mixed=False)
         return RecordedCore(colors.convert(self._with_colors(), mode), mode)
 
     @recorded
-    def point(self, table: Any, mode: str | None) -> StandIn:
+    def point(self, table: Any, mode: str | None) -> DeferredCore:
         require(mode is None)
         return self.following(colors.point(self._with_colors(), table))
 
     @recorded
-    def filter(self, size: Any, scale: Any, offset: Any, weights: Any) -> StandIn:
+    def filter(self, size: Any, scale: Any, offset: Any, weights: Any) -> DeferredCore:
         return self.following(colors.kernel(self._with_colors(), size, scale, offset, weights))
 
     @recorded
-    def gaussian_blur(self, radius: Any) -> StandIn:
+    def gaussian_blur(self, radius: Any) -> DeferredCore:
         return self.following(colors.blur(self._with_colors(), "gaussian_blur", radius))
 
     @recorded
-    def box_blur(self, radius: Any) -> StandIn:
+    def box_blur(self, radius: Any) -> DeferredCore:
         return self.following(colors.blur(self._with_colors(), "box_blur", radius))
 
     @recorded
@@ -90,18 +90,18 @@ class RecordedCore(WithPalette):
         self.successor = self.following(colors.erase(self.recipe, self.mode, color, box))
 
     @recorded
-    def split(self) -> tuple[StandIn, ...]:
+    def split(self) -> tuple[DeferredCore, ...]:
         require(self.mode == "RGBA")
         whole = functools.cache(self.recipe.to_core)
         return tuple(BandCore(self.recipe, whole, band) for band in range(4))
 
     @recorded
-    def getband(self, band: Any) -> StandIn:
+    def getband(self, band: Any) -> DeferredCore:
         require(self.mode == "RGBA" and index(band) == BandCore.ALPHA)
         return BandCore(self.recipe, self.recipe.to_core, BandCore.ALPHA)
 
 
-class PremultipliedCore(StandIn):
+class PremultipliedCore(DeferredCore):
     """An RGBA image between the two conversions with which Pillow surrounds a step that mixes pixels.
 
     One op stands for all three, so only that very sequence can be recorded.
@@ -121,21 +121,21 @@ class PremultipliedCore(StandIn):
         return index(filter) != geometry.NEAREST
 
     @recorded
-    def resize(self, size: Any, filter: Any, box: Any) -> StandIn:
+    def resize(self, size: Any, filter: Any, box: Any) -> DeferredCore:
         require(self.mixes_as_op(filter))
         return self.following(geometry.resize(self.recipe, size, filter, box))
 
     @recorded
-    def reduce(self, factors: Any, box: Any) -> StandIn:
+    def reduce(self, factors: Any, box: Any) -> DeferredCore:
         return self.following(geometry.reduce(self.recipe, factors, box))
 
     @recorded
-    def convert(self, mode: str, dither: Any) -> StandIn:
+    def convert(self, mode: str, dither: Any) -> DeferredCore:
         require(self._is_mixed and mode == "RGBA" and index(dither) in range(4))
         return RecordedCore(self.recipe.then(call=methodcaller("convert", mode)), mode)
 
 
-class BandCore(StandIn):
+class BandCore(DeferredCore):
     """One channel of an RGBA image, which is recorded only as the mask with which that image is pasted."""
 
     ALPHA = 3

@@ -1,4 +1,4 @@
-"""What all stand-ins for a core share: they turn into the real core for any call that they do not know."""
+"""What all deferred cores share: they turn into the real core for any call that they do not know."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from .arguments import CHANNELS, REFUSALS, require
 _PLAIN_NAMES = {"__array_interface__": "conversion to a NumPy array", "__getstate__": "pickling"}
 
 
-class StandIn:
+class DeferredCore:
     """A core whose pixels have not been computed.
 
-    A stand-in never changes. A change in place gives it a successor: a real core or another stand-in.
+    A deferred core never changes. A change in place gives it a successor, which is real or deferred.
     """
 
     recipe: Recipe
-    """Of the stand-in itself, or of the image from which it is made. A canvas has none."""
+    """Of the deferred core itself, or of the image from which it is made. A canvas has none."""
     readonly = 0
     successor: Core | None = None
     palette: Core | None = None
@@ -45,14 +45,14 @@ class StandIn:
 
     def latest(self) -> Core:
         core: Core = self
-        while isinstance(core, StandIn) and core.successor is not None:
+        while isinstance(core, DeferredCore) and core.successor is not None:
             core = core.successor
         return core
 
     def real(self) -> Core:
-        """The real core that takes this stand-in's place from now on."""
+        """The real core that takes this deferred core's place from now on."""
         core = self.latest()
-        if not isinstance(core, StandIn):
+        if not isinstance(core, DeferredCore):
             return core
         if is_recording():
             core._note_eager()
@@ -90,7 +90,7 @@ class StandIn:
 
 
 def real_core(value: Any) -> Any:
-    return value.real() if isinstance(value, StandIn) else value
+    return value.real() if isinstance(value, DeferredCore) else value
 
 
 def recorded(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -98,21 +98,21 @@ def recorded(method: Callable[..., Any]) -> Callable[..., Any]:
     name = method.__name__
 
     @functools.wraps(method)
-    def record_or_run(self: StandIn, *args: Any) -> Any:
+    def record_or_run(self: DeferredCore, *args: Any) -> Any:
         if self.successor is None:
             try:
                 return method(self, *args)
             except REFUSALS:
                 pass
-        if name in vars(StandIn):
-            return getattr(StandIn, name)(self, *args)
+        if name in vars(DeferredCore):
+            return getattr(DeferredCore, name)(self, *args)
         return getattr(self.real(), name)(*args)
 
     return record_or_run
 
 
-class WithPalette(StandIn):
-    """A stand-in that can be in mode "P"."""
+class WithPalette(DeferredCore):
+    """A deferred core that can be in mode "P"."""
 
     def _palette(self) -> Core:
         require(self.palette is not None)
@@ -148,7 +148,7 @@ class WithPalette(StandIn):
 class _PixelAccess:
     """What `Image.load` gives. Nearly all callers drop it, so the core is made real only when it is used."""
 
-    def __init__(self, core: StandIn, readonly: int) -> None:
+    def __init__(self, core: DeferredCore, readonly: int) -> None:
         self._core = core
         self._readonly = readonly
 

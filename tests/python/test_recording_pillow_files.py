@@ -1,0 +1,255 @@
+"""Which files are recorded, and what becomes of a recording image in the hands of a dataset."""
+
+import gc
+import inspect
+import io
+import pickle
+import random
+import struct
+import threading
+import weakref
+import zlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageOps, JpegImagePlugin
+from PIL.Image import open as open_image
+from PIL.ImageOps import equalize
+from recorded_images import EFFORT, check_replay
+from support import encoded, jpeg, opened, pixels
+
+from forebay.torch._recording import hooks
+from forebay.torch._recording.pillow import installed, recipe_of
+from forebay.torch._recording.state import recording
+
+PHOTO = jpeg(45, 61)
+PICTURE = Image.fromarray(pixels(45, 61))
+PNG = encoded(PICTURE, "PNG")
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(PHOTO)
+    return tmp_path / "photo.jpg"
+
+
+def test_paths_files_and_bytes_are_recorded(path):
+    with recording() as notes, path.open("rb") as file:
+        images = [open_image(place) for place in (path, str(path), file, io.BytesIO(PHOTO))]
+        handle = images[0].fp
+        assert [recipe_of(image).source.file for image in images] == [PHOTO] * 4
+        assert handle.closed and not file.closed
+    assert notes == [] and {type(image) for image in images} == {JpegImagePlugin.JpegImageFile}
+
+
+def test_views_share_one_source_and_a_gray_file_needs_no_op():
+    with recording():
+        image = opened(jpeg(20, 30, mode="L"))
+        assert recipe_of(image).ops == ()
+        assert recipe_of(image.rotate(9)).source is recipe_of(image.resize((5, 5))).source
+
+
+def test_nothing_is_recorded_outside_a_fetch_or_on_another_thread():
+    images = []
+    with recording():
+        thread = threading.Thread(target=lambda: images.append(opened(PHOTO)))
+        thread.start(), thread.join()
+    images.append(opened(PHOTO))
+    with recording():
+        assert list(map(recipe_of, images)) == [None, None]
+
+
+def test_a_file_may_be_deleted_or_rewritten_once_it_is_loaded(path):
+    with recording():
+        with Image.open(path) as image:
+            view = image.convert("RGB")
+        path.write_bytes(b"gone")
+        path.unlink()
+        assert recipe_of(view).source.file == PHOTO
+    assert view == opened(PHOTO)
+
+
+@pytest.mark.parametrize(
+    ("file", "reason"),
+    [
+        (jpeg(9, 9, mode="CMYK"), "JPEG files in mode CMYK"),
+        (encoded(PICTURE, "WEBP"), "WEBP files"),
+        (encoded(PICTURE, "TIFF"), "TIFF files"),
+        (encoded(PICTURE, "MPO", save_all=True, append_images=[PICTURE]), "MPO files"),
+        (encoded(PICTURE, "PNG", save_all=True, append_images=[PICTURE.rotate(9)]), "unusual PNG"),
+        (encoded(Image.fromarray(np.ones((3, 3), np.uint16)), "PNG"), "PNG files in mode I"),
+        (PHOTO[:2] + b"\xff\xff" + PHOTO[2:], "unusual JPEG"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_files_go_to_pillow_with_a_note(file, reason):
+    with recording() as notes:
+        image = opened(file)
+        assert recipe_of(image) is None
+    assert image == opened(file)
+    assert len(notes) == 1 and reason in notes[0].reason
+
+
+def test_a_note_names_the_users_line_once_for_each_file():
+    with recording() as notes:
+        image = opened(PHOTO)
+        views = image.rotate(9), image.rotate(18)
+        np.array(views[0]), (line := inspect.currentframe().f_lineno)
+        views[1].getpixel((0, 0))
+        ImageDraw.Draw(opened(PHOTO))
+        Image.new("RGB", (9, 9)).getpixel((0, 0))
+    assert notes == [
+        ("conversion to a NumPy array cannot be recorded", __file__, line),
+        ("PIL.ImageDraw.Draw cannot be recorded", __file__, line + 2),
+    ]
+
+
+@pytest.mark.parametrize("file", [PHOTO[:-200], PNG[:-200]], ids=["JPEG", "PNG"])
+def test_a_truncated_file_raises_where_it_is_loaded(file, monkeypatch):
+    with recording():
+        image = Image.open(io.BytesIO(file))
+        with pytest.raises(OSError, match="truncated"):
+            image.convert("RGB")
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    with recording():
+        image = opened(file)
+    assert image == opened(file)
+
+
+def loads(file):
+    try:
+        return opened(file).size is not None
+    except Exception:
+        return False
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "file", [PHOTO, jpeg(45, 61, progressive=True), PNG], ids=["JPEG", "progressive", "PNG"]
+)
+def test_a_damaged_file_raises_at_once_or_never(file, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)
+    rng, refused = random.Random(0), 0
+    for _ in range(400 * EFFORT):
+        damaged = bytearray(file)
+        damaged[rng.randrange(len(file))] = rng.choice([rng.randrange(256), 255])
+        is_sound = loads(damaged)
+        refused += not is_sound
+        with recording():
+            assert loads(damaged) == is_sound
+    assert refused > 10
+
+
+def test_the_limit_on_pixels_holds_where_pillow_checks_it(monkeypatch):
+    with recording():
+        image = opened(PHOTO)
+        monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+        with pytest.raises(Image.DecompressionBombError):
+            opened(PHOTO)
+        with pytest.raises(Image.DecompressionBombError):
+            image.crop((0, 0, 30, 30))
+    monkeypatch.undo()
+    plain = np.array(opened(PHOTO))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert_array_equal(image, plain)
+
+
+def test_metadata_behind_a_pngs_pixels_is_read():
+    text = b"tEXt" + b"Title\0Late"
+    file = (
+        PNG[:-12] + struct.pack(">I", len(text) - 4) + text + struct.pack(">I", zlib.crc32(text)) + PNG[-12:]
+    )
+    with recording():
+        image = Image.open(io.BytesIO(file))
+        assert image.info == {}
+        assert recipe_of(image) and image.info == image.text == {"Title": "Late"}
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_an_image_shows_later_changes_to_its_array_as_pillows_does(channels):
+    def views():
+        array = pixels(9, 11, channels=channels).squeeze()
+        image = Image.fromarray(array)
+        before = image.rotate(9)
+        array[2:5] = 7
+        return [image, before, image.rotate(9)]
+
+    with recording():
+        images = views()
+        recipes = list(map(recipe_of, images))
+    assert images == views()
+    check_replay(list(zip(recipes, views(), strict=True)), "cpu")
+
+
+def test_a_cached_image_records_again_in_later_fetches():
+    with recording():
+        cached = opened(PHOTO)
+    plain = opened(PHOTO)
+    for epoch in range(150):
+        with recording():
+            for image in cached, plain:
+                image.paste((epoch, 0, 0), (epoch % 50, epoch // 5, 60, 45))
+            recipe = recipe_of(cached)
+        # The program does not grow without end.
+        assert (recipe is None) == (epoch >= 100)
+    assert cached == plain
+
+
+def test_a_small_cached_image_lets_go_of_its_large_file():
+    file = jpeg(200, 200)
+    with recording():
+        cached = opened(file).resize((8, 8))
+        source = weakref.ref(recipe_of(cached).source)
+    for _ in range(2):
+        with recording():
+            pass
+    gc.collect()
+    assert source() is None
+    assert cached == opened(file).resize((8, 8))
+
+
+def test_a_function_that_was_imported_earlier_records_and_pickles():
+    with recording():
+        assert recipe_of(equalize(opened(PHOTO))).ops == ("equalize",)
+    assert pickle.loads(pickle.dumps(equalize)) is ImageOps.equalize
+    assert list(inspect.signature(equalize).parameters) == ["image", "mask"]
+
+
+def test_images_outlive_the_hooks():
+    with recording():
+        image = ImageEnhance.Color(equalize(opened(PHOTO))).enhance(0.3)
+    hooks.remove()
+    assert "PIL" in ImageFile.ImageFile.load.__code__.co_filename and "PIL" in equalize.__code__.co_filename
+    canvas = Image.new("RGB", image.size)
+    canvas.paste(image)
+    assert_array_equal(canvas, ImageEnhance.Color(equalize(opened(PHOTO))).enhance(0.3))
+
+
+def test_an_unknown_pillow_decodes_for_itself(monkeypatch):
+    hooks.remove()
+    monkeypatch.setattr(installed, "IS_KNOWN", False)
+    with recording() as notes:
+        assert recipe_of(opened(PHOTO)) is None and recipe_of(Image.fromarray(pixels(3, 3))) is None
+    hooks.remove()
+    assert "Pillow 10 to 13" in notes[0].reason
+
+
+def test_a_step_that_pillow_rounds_otherwise_is_left_to_pillow(monkeypatch):
+    monkeypatch.setattr(installed, "rounds_as_forebay", lambda step: step != "blend")
+    with recording():
+        assert recipe_of(opened(PHOTO).rotate(9))
+        assert recipe_of(ImageEnhance.Contrast(opened(PHOTO)).enhance(0.3)) is None
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_is_recorded_of_the_format_suites_is_exact(corpus):
+    pairs = []
+    for path in sorted(corpus.glob("formats/**/*")):
+        if path.suffix in (".jpg", ".jpeg", ".png") and loads(path.read_bytes()):
+            with recording():
+                recipe = recipe_of(Image.open(path))
+            if recipe:
+                pairs.append((recipe, Image.open(io.BytesIO(path.read_bytes()))))
+    assert len(pairs) > 200
+    check_replay(pairs, "cpu")
