@@ -69,7 +69,7 @@ def _sound_file(image: ImageFile.ImageFile) -> bytes | None:
         note_eager(obstacle)
         return None
     image.fp.seek(0)
-    file: bytes = image.fp.read()
+    file = bytes(image.fp.read(-1))
     sound_size = soundness.jpeg_size if type(image) is JpegImageFile else soundness.png_size
     if sound_size(file) != image.size:
         note_eager(f"a damaged or unusual {image.format} file is decoded by Pillow")
