@@ -5,8 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import io
-import pickle
-import types
 
 import numpy as np
 import pytest
@@ -109,10 +107,11 @@ def test_torchvisions_mixup(mix, name, device):
 def test_views_of_one_image_are_decoded_once(device):
     small = v1.Compose([v1.RandomResizedCrop(8), v1.ToTensor(), v1.Normalize(0.5, 0.5)])
 
+    def views_of(image):
+        return {"global": [TRAINING(image) for _ in range(2)], "local": [small(image) for _ in range(3)]}
+
     def as_dinov2():
-        batch = samples(
-            lambda image: {"global": [TRAINING(image) for _ in "ab"], "local": [small(image) for _ in "abc"]}
-        )
+        batch = samples(views_of)
         return {
             name: torch.stack([views[name][at] for at in range(count) for views, _ in batch]).to(torch.half)
             for name, count in [("global", 2), ("local", 3)]
@@ -140,7 +139,10 @@ def test_masks_and_boxes_in_lists_of_differing_shapes(device):
     def sample(at):
         image = photo(at)
         boxes = tv_tensors.BoundingBoxes([[1, 2, 20, 30]], format="XYXY", canvas_size=image.size[::-1])
-        return transform(image, {"mask": tv_tensors.Mask(photo(at, "P")), "boxes": boxes})
+        return transform(
+            image,
+            {"mask": tv_tensors.Mask(photo(at, "P"), dtype=torch.int64 if at % 2 else None), "boxes": boxes},
+        )
 
     exported, _ = check(lambda: tuple(zip(*map(sample, range(5)), strict=True)), device)
     assert len(exported.sources) == 10
@@ -230,8 +232,11 @@ def test_decoded_tensors_go_back_to_pillow():
 @pytest.mark.parametrize("blur", [v1.GaussianBlur((5, 9)), v2.GaussianBlur(23)], ids=["v1", "v2"])
 @pytest.mark.parametrize("before", [[], [v1.PILToTensor()]], ids=["image", "tensor"])
 def test_gaussian_blur_is_within_one_level(blur, before, device):
+    def images():
+        return photo(), photo(1, "L"), photo(2, size=(224, 224))
+
     def make():
-        return [v2.Compose([*before, blur, v2.PILToTensor()])(photo(at)) for at in range(3)]
+        return [v2.Compose([*before, blur, v2.PILToTensor()])(image) for image in images()]
 
     expected, _ = seeded(make, 0)
     with recording() as notes:
@@ -265,11 +270,44 @@ def test_containers_keep_their_types_and_are_not_changed():
     assert_same(kept[1]["image"].numpy(), kept[0]["image"].numpy())
 
 
-def test_an_object_of_another_kind_arrives_with_real_tensors():
-    expected, _ = seeded(lambda: TRAINING(photo()), 0)
+class Nested:
+    def __init__(self, images, more):
+        self.images, self.more = images, more
+
+    def pin_memory(self):
+        return Nested(self.images.contiguous().pin_memory(), self.more)
+
+
+def test_an_objects_own_tensors_are_replayed_and_those_deeper_in_it_are_real():
+    def make():
+        return Nested(TRAINING(photo()), [TRAINING(photo(1))])
+
+    expected, _ = seeded(make, 0)
     with recording():
-        exported, _ = seeded(lambda: export(types.SimpleNamespace(image=TRAINING(photo()))), 0)
-    assert_same(pickle.loads(pickle.dumps(exported.batch)).image, expected)
+        exported, _ = seeded(lambda: export(make()), 0)
+    assert len(exported.sources) == 1
+    assert_same(vars(replayed(exported.pin_memory())), vars(expected))
+
+
+@pytest.mark.parametrize("filter", ["nearest", "nearest-exact", "bilinear", "bicubic", "lanczos"])
+def test_large_tensors_are_resized_as_torch_does_in_either_memory_format(filter):
+    def make():
+        images = [v2.functional.to_image(photo(0, mode, (375, 500))) for mode in ("RGB", "L", "RGBA")]
+        images += [images[0].contiguous(), images[0][:, 20:333, 7:411]]
+        sizes = [224, 224], [375, 97], [750, 1000], [401, 500]
+        return [v2.Resize(size, v2.InterpolationMode(filter))(image) for image in images for size in sizes]
+
+    check(make)
+
+
+def test_replay_with_deterministic_algorithms_and_in_inference_mode(device):
+    mix = v2.CutMix(alpha=4.0, num_classes=8)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.inference_mode():
+            check(lambda: mix(*default_collate(samples(RECIPES["v1 erasing"]))), device)
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def test_a_cached_tensor_can_be_changed_in_every_epoch():

@@ -106,6 +106,7 @@ KNOWN = [
         [transforms.RandomInvert(1), transforms.ColorJitter(0.5), transforms.RGB()]
     )(x),
     lambda draw, x, _: x.as_subclass(torch.Tensor),
+    lambda draw, x, _: torch.as_tensor(x, dtype=draw.choice(DTYPES)),
     lambda draw, x, _: v1.pil_to_tensor(v1.to_pil_image(x.byte()).rotate(90)),
     lambda draw, x, _: x.roll(draw.randint(-2, 2), 0),
     lambda draw, x, y: draw.choice([torch.stack, torch.cat])([x, y, x][: draw.randint(1, 3)]),
@@ -123,7 +124,7 @@ UNKNOWN = [
     lambda draw, x, _: torch.from_dlpack(torch.utils.dlpack.to_dlpack(x)).zero_(),
     lambda draw, x, _: pickle.loads(pickle.dumps(x)),
     lambda draw, x, _: draw.choice([copy.copy, copy.deepcopy])(x),
-    lambda draw, x, _: torch.as_tensor(x, dtype=torch.float64),
+    lambda draw, x, _: torch.tensor(x, dtype=torch.float64),
     lambda draw, x, _: torch.Tensor.as_subclass(x, torch.Tensor),
     lambda draw, x, _: x.transpose(-1, -2),
     lambda draw, x, _: x.unsqueeze_(0),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from .recipe import Source
 from .tensors import nests
 from .tensors.calls import Unrecordable
-from .tensors.planning import Planner
+from .tensors.lowering import Lowering
 from .tensors.programs import Run
 from .tensors.tensor import RecordingTensor, made_real, view_of
 
@@ -30,33 +31,35 @@ class Exported:
 
     def pin_memory(self) -> Exported:
         """Pins the batch's ordinary tensors."""
-        self.batch = pin_memory(self.batch)
+        # A `pin_memory` of the user's may ask more of an `Output`. Without pinning, the batch is the same.
+        with contextlib.suppress(AttributeError, TypeError):
+            self.batch = pin_memory(self.batch)
         return self
 
 
 def export(batch: Any) -> Exported:
     """Call it inside the fetch, after `collate_fn`. A batch without `files` needs no replay.
 
-    A recording tensor within an object of another kind than the usual containers stays there, and becomes
-    real when it is pickled or used.
+    A recording tensor that `nests.replaced` does not reach stays where it is, and becomes real when it is
+    pickled or used.
     """
-    planner = Planner()
+    lowering = Lowering()
     outputs: dict[int, Any] = {}
 
-    def planned(tensor: Any) -> Any:
+    def lowered(tensor: Any) -> Any:
         try:
-            return planner.output(view_of(tensor), tensor._real_class)
+            return lowering.output(view_of(tensor), tensor._real_class)
         except Unrecordable:
             return made_real(tensor, "a view of this shape in a batch")
 
     def once(tensor: Any) -> Any:
         if id(tensor) not in outputs:
-            outputs[id(tensor)] = planned(tensor)
+            outputs[id(tensor)] = lowered(tensor)
         return outputs[id(tensor)]
 
     batch = nests.replaced(batch, RecordingTensor, once)
-    if not planner.programs:
+    if not lowering.programs:
         return Exported(batch)
-    sources, programs, runs = planner.programs.finish(planner.bulk.rows)
-    files = [*(source.file for source in sources), programs, *planner.bulk.pieces]
-    return Exported(batch, files, sources, runs, planner.bulk.size)
+    sources, programs, runs = lowering.programs.finish(lowering.bulk.rows)
+    files = [*(source.file for source in sources), programs, *lowering.bulk.pieces]
+    return Exported(batch, files, sources, runs, lowering.bulk.size)

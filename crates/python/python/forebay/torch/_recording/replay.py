@@ -163,7 +163,7 @@ class Pending:
     ) -> list[_native.TensorList]:
         """Repeats a run with Pillow's pixels for the files that Forebay refused, or adds to `unreadable`."""
         bounds = np.frombuffer(run.bounds, np.int64).reshape(-1, 1 + len(run.formats), 2).copy()
-        pieces, size = [self._data], len(self._data)
+        pieces, size = [], len(self._data)
         for row in rows:
             start, end = bounds[row, 0]
             try:
@@ -174,7 +174,7 @@ class Pending:
                 bounds[row, 0] = size, (size := size + len(pieces[-1]))
         if unreadable:
             return []
-        data = np.frombuffer(b"".join(pieces), np.uint8)
+        data = np.frombuffer(b"".join([self._data, *pieces]), np.uint8)
         lists, failures = _outcome(
             self._replayer.engine.start_views(run.mode, run.formats, data, bounds.tobytes())
         )

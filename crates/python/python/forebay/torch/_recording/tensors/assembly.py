@@ -1,6 +1,6 @@
 """The steps with which torch makes a batch's tensors out of what Forebay's programs gave.
 
-The worker plans them, and the training process runs them on the device. Each launches a few kernels however
+The worker chooses them, and the training process runs them on the device. Each launches a few kernels however
 many images it has, and each either copies bits or is one IEEE 754 operation. A step gives an NCHW tensor that
 nobody else holds.
 """
@@ -176,6 +176,10 @@ class Output:
     layout: Layout
     kind: Any
     """`torch.Tensor`, or one of torchvision's subclasses."""
+
+    def pin_memory(self) -> Output:
+        """For a batch of the user's own class, which pins its tensors itself."""
+        return self
 
     def run(self, space: Workspace) -> Any:
         shape, strides, dtype = self.layout

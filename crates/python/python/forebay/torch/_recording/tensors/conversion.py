@@ -18,7 +18,7 @@ from . import tables
 from .arithmetic import pointwise
 from .calls import Call, require
 from .diversions import diverts
-from .expressions import Decoded, Step, run_steps
+from .expressions import Decoded, TensorOp, run_tensor_ops
 from .geometry import decoded
 from .layouts import Layout, result_of
 from .tables import Table
@@ -69,8 +69,8 @@ def _to_tensor(original: Any, pic: Any) -> Any:
     return recipe and tensor_from(recipe, torch.get_default_dtype())
 
 
-def _in_pillow(steps: tuple[Step, ...], core: Core) -> Core:
-    pixels = run_steps(steps, image_with(core))
+def _in_pillow(tensor_ops: tuple[TensorOp, ...], core: Core) -> Core:
+    pixels = run_tensor_ops(tensor_ops, image_with(core))
     return Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()).copy().im
 
 
@@ -81,7 +81,7 @@ def _to_pil_image(original: Any, pic: Any, mode: Any = None) -> Any:
     (image,) = view_of(pic).images()
     image = decoded(image).as_levels()
     require(pic.ndim <= 3 and not image.has_indices and mode in (None, _MODES[image.channels]))
-    return image_of(image.recipe.then(call=functools.partial(_in_pillow, image.steps)))
+    return image_of(image.recipe.then(call=functools.partial(_in_pillow, image.tensor_ops)))
 
 
 @diverts(f"{_V1_TENSOR}.normalize", f"{_V2_MISC}.normalize_image")
@@ -94,7 +94,7 @@ def _normalize(original: Any, *args: Any, **kwargs: Any) -> Any:
 
 @diverts(f"{_V1_TENSOR}.gaussian_blur", f"{_V2_MISC}.gaussian_blur_image")
 def _gaussian_blur(original: Any, tensor: Any, kernel_size: Any, sigma: Any = None) -> Any:
-    """The one step that is not exact. Sums in float32 depend on their order, and may round 1 level apart."""
+    """The one call that is not exact. Sums in float32 depend on their order, and may round 1 level apart."""
     if type(tensor) is not PlainTensor:
         return None
     view = view_of(tensor)
@@ -107,9 +107,9 @@ def _gaussian_blur(original: Any, tensor: Any, kernel_size: Any, sigma: Any = No
         all(0 < each < 1e6 for each in (sigma_x, sigma_y)) and not any(each.has_indices for each in images)
     )
     op = {"convolve_gaussian": {"taps": [taps_y, taps_x], "sigma": [sigma_y, sigma_x]}}
-    step = functools.partial(original, kernel_size=[taps_x, taps_y], sigma=[sigma_x, sigma_y])
+    tensor_op = functools.partial(original, kernel_size=[taps_x, taps_y], sigma=[sigma_x, sigma_y])
     layout = result_of(Call.with_constants(original, [3, 3], [1.0, 1.0]), (view.layout,), view.layout.shape)
-    return new_tensor([image.then(op, step) for image in images], layout)
+    return new_tensor([image.then(op, tensor_op) for image in images], layout)
 
 
 def _taking_tensors(original: Any) -> Any:

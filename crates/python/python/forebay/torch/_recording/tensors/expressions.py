@@ -16,13 +16,13 @@ from .calls import ROUND, Call, Unrecordable, cast, require
 from .tables import Table
 
 # These bound a cached tensor that is changed in place in every epoch.
-_MOST_STEPS = 32
+_MOST_TENSOR_OPS = 32
 _MOST_PARTS = 32
 # Forebay's limits.
 _LONGEST_SIDE = 2**20
 _MOST_PIXELS = 2**28
 
-Step: TypeAlias = Callable[[Any], Any]
+TensorOp: TypeAlias = Callable[[Any], Any]
 """What an op does to a real CHW tensor of uint8."""
 
 
@@ -71,9 +71,9 @@ class Expression(abc.ABC):
 class Decoded(Expression):
     """A recipe's pixels, each looked up in a table."""
 
-    def __init__(self, recipe: Recipe, steps: tuple[Step, ...], table: Table) -> None:
+    def __init__(self, recipe: Recipe, tensor_ops: tuple[TensorOp, ...], table: Table) -> None:
         self.recipe = recipe
-        self.steps = steps
+        self.tensor_ops = tensor_ops
         """They stand for the recipe's last ops, for which it has no calls."""
         self.table = table
         self.dtype, self.file_bytes = table.dtype, len(recipe.source.file)
@@ -84,11 +84,11 @@ class Decoded(Expression):
         """Forebay moves a palette's indices, but never mixes or changes them."""
         return self.recipe.source.mode == "P"
 
-    def then(self, op: Op, step: Step, size: tuple[int, int] | None = None) -> Decoded:
+    def then(self, op: Op, tensor_op: TensorOp, size: tuple[int, int] | None = None) -> Decoded:
         """Appends an op before the table."""
-        require(len(self.steps) < _MOST_STEPS)
+        require(len(self.tensor_ops) < _MOST_TENSOR_OPS)
         require(size is None or (max(size) <= _LONGEST_SIDE and size[0] * size[1] <= _MOST_PIXELS))
-        return Decoded(self.recipe.then(op, size=size), (*self.steps, step), self.table)
+        return Decoded(self.recipe.then(op, size=size), (*self.tensor_ops, tensor_op), self.table)
 
     def as_levels(self) -> Decoded:
         """The same uint8 values without a table, for an op that does more than move them."""
@@ -96,23 +96,23 @@ class Decoded(Expression):
             return self
         require(self.dtype is torch.uint8 and not self.has_indices)
         recipe = self.recipe.then({"lookup": self.table.as_hex})
-        return Decoded(recipe, (*self.steps, self.table.apply), tables.identity(self.channels))
+        return Decoded(recipe, (*self.tensor_ops, self.table.apply), tables.identity(self.channels))
 
     def as_three_channels(self) -> Decoded:
         """Of a gray image."""
         require(not self.has_indices)
         table = functools.reduce(tables.followed_by, self.table.calls, tables.identity(3))
-        steps: tuple[Step, ...] = (*self.steps, Call.with_constants(torch.Tensor.repeat, 3, 1, 1))
-        return Decoded(self.recipe.then({"convert": "RGB"}, channels=3), steps, table)
+        tensor_ops = (*self.tensor_ops, _repeated)
+        return Decoded(self.recipe.then({"convert": "RGB"}, channels=3), tensor_ops, table)
 
     def computed(self) -> Any:
-        return self.table.apply(run_steps(self.steps, self.recipe.to_pillow()))
+        return self.table.apply(run_tensor_ops(self.tensor_ops, self.recipe.to_pillow()))
 
     def bounds(self) -> tuple[float, float]:
         return self.table.bounds
 
     def mapped(self, call: Call) -> Decoded:
-        return Decoded(self.recipe, self.steps, tables.followed_by(self.table, call))
+        return Decoded(self.recipe, self.tensor_ops, tables.followed_by(self.table, call))
 
     def cropped(self, window: Window) -> Decoded:
         return self.then({"crop": {"corner": window[:2], "size": window[2:]}}, window.of, window[2:])
@@ -122,11 +122,15 @@ class Decoded(Expression):
         return self.then(op, functools.partial(torch.flip, dims=[dim]))
 
 
-def run_steps(steps: tuple[Step, ...], image: Any) -> Any:
+def _repeated(pixels: Any) -> Any:
+    return pixels.repeat(3, 1, 1)
+
+
+def run_tensor_ops(tensor_ops: tuple[TensorOp, ...], image: Any) -> Any:
     """From a real Pillow image to a CHW tensor."""
     pixels = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
-    for step in steps:
-        pixels = step(pixels)
+    for tensor_op in tensor_ops:
+        pixels = tensor_op(pixels)
     return pixels
 
 

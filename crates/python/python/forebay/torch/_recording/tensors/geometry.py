@@ -101,5 +101,5 @@ def _interpolate(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         op = {"resize": {"size": size, "filter": mode, "like": "torch"}}
     call = Call.with_constants(function, **{**kwargs, "size": (9, 11)})
     layout = result_of(call, (view.layout,), (*view.layout.shape[:-2], height, width))
-    step = functools.partial(_interpolated, **{**kwargs, "size": size})
-    return new_tensor([image.then(op, step, (height, width)) for image in images], layout)
+    tensor_op = functools.partial(_interpolated, **{**kwargs, "size": size})
+    return new_tensor([image.then(op, tensor_op, (height, width)) for image in images], layout)

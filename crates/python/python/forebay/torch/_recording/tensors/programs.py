@@ -41,7 +41,7 @@ class Run(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class _View:
+class _ProgramOutput:
     """One image that a program makes."""
 
     recipe: Recipe
@@ -53,9 +53,9 @@ class _View:
 
 class Programs:
     def __init__(self) -> None:
-        self._views: dict[tuple[int, object, bool], _View] = {}
-        self._by_source: defaultdict[Source, list[_View]] = defaultdict(list)
-        self._requests: list[tuple[Merge, list[_View]]] = []
+        self._views: dict[tuple[int, object, bool], _ProgramOutput] = {}
+        self._by_source: defaultdict[Source, list[_ProgramOutput]] = defaultdict(list)
+        self._requests: list[tuple[Merge, list[_ProgramOutput]]] = []
 
     def __bool__(self) -> bool:
         return bool(self._requests)
@@ -70,7 +70,7 @@ class Programs:
         for recipe in recipes:
             key = id(recipe), levels, is_interleaved
             if (view := self._views.get(key)) is None:
-                view = self._views[key] = _View(recipe, format)
+                view = self._views[key] = _ProgramOutput(recipe, format)
                 self._by_source[recipe.source].append(view)
             view.uses += 1
             views.append(view)
@@ -97,7 +97,7 @@ class Programs:
             _fill(merge, views, rows)
         return sources, "".join(texts).encode(), runs
 
-    def _alike(self) -> dict[Any, list[tuple[int, list[_View]]]]:
+    def _alike(self) -> dict[Any, list[tuple[int, list[_ProgramOutput]]]]:
         """The index of each file with its views, grouped so that each column has one format and shape."""
         groups = defaultdict(list)
         for file, (source, all_views) in enumerate(self._by_source.items()):
@@ -112,7 +112,7 @@ def _shape(recipe: Recipe) -> tuple[int, int, int]:
     return recipe.channels, recipe.height, recipe.width
 
 
-def _fill(merge: Merge, views: list[_View], rows: Callable[[list[int]], Rows]) -> None:
+def _fill(merge: Merge, views: list[_ProgramOutput], rows: Callable[[list[int]], Rows]) -> None:
     by_column = defaultdict(list)
     for at, view in enumerate(views):
         if view.format.is_ragged:

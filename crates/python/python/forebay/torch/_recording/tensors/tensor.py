@@ -87,7 +87,12 @@ class RecordingTensor(torch.Tensor):  # type: ignore[misc]
     def __torch_dispatch__(
         cls, function: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        return _call_real(function, args, kwargs or {}, _delegate_of)
+        kwargs = kwargs or {}
+        # `torch.as_tensor(x, dtype=...)` comes this way, and with it `tv_tensors.Mask(image, dtype=...)`.
+        if function is torch.ops.aten._to_copy.default and _is_only_a_cast(kwargs):
+            with contextlib.suppress(Exception):
+                return _handlers[torch.Tensor.to](torch.Tensor.to, (args[0], kwargs["dtype"]), {"copy": True})
+        return _call_real(function, args, kwargs, _delegate_of)
 
     def as_subclass(self, kind: Any) -> Any:
         view, recording_kind = recording_view(self), _recording_class(kind)
@@ -113,6 +118,11 @@ class RecordingTensor(torch.Tensor):  # type: ignore[misc]
     @property
     def dtype(self) -> Any:
         return self._view.layout.dtype if self._view else _delegate_of(self).dtype
+
+
+def _is_only_a_cast(options: Mapping[str, Any]) -> bool:
+    unchanged = {"device": _CPU, "layout": torch.strided}
+    return all(name == "dtype" or value == unchanged.get(name) for name, value in options.items())
 
 
 class PlainTensor(RecordingTensor, metaclass=_EqualToRealClass):
@@ -230,6 +240,17 @@ def made_real(tensor: Any, cause: str) -> Any:
     return tensor
 
 
+def _replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """An argument, with `replace` applied to each recording tensor in it."""
+    if isinstance(value, RecordingTensor):
+        return replace(value)
+    if isinstance(value, (list, tuple)):
+        items = [_replaced(item, replace) for item in value]
+        if any(new is not old for new, old in zip(items, value, strict=True)):
+            return items if isinstance(value, list) else tuple(items)
+    return value
+
+
 def _call_real(
     function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], real: Callable[[Any, str], Any]
 ) -> Any:
@@ -237,17 +258,11 @@ def _call_real(
     cause = f"torch's {function.__self__.__name__ if name in ('__get__', '__set__') else name}"
     found: list[tuple[Any, Any]] = []
 
-    def replaced(value: Any) -> Any:
-        if isinstance(value, RecordingTensor):
-            found.append((value, real(value, cause)))
-            return found[-1][1]
-        if isinstance(value, (list, tuple)):
-            items = [replaced(item) for item in value]
-            if any(new is not old for new, old in zip(items, value, strict=True)):
-                return items if isinstance(value, list) else tuple(items)
-        return value
+    def replace(tensor: Any) -> Any:
+        found.append((tensor, real(tensor, cause)))
+        return found[-1][1]
 
-    args, kwargs = replaced(args), {key: replaced(value) for key, value in kwargs.items()}
+    args, kwargs = _replaced(args, replace), {key: _replaced(value, replace) for key, value in kwargs.items()}
     # If the tensor lies in another kind of container, __torch_dispatch__ has to find it.
     with contextlib.nullcontext() if found else torch._C.DisableTorchFunctionSubclass():
         result = function(*args, **kwargs)

@@ -62,8 +62,8 @@ def _kind(image: Expression) -> Hashable:
     return (Blend, image.is_rounded) if isinstance(image, Blend) else Decoded
 
 
-class Planner:
-    """Plans one batch."""
+class Lowering:
+    """Gathers the programs and the bulk data of one batch."""
 
     def __init__(self) -> None:
         self.programs = Programs()
