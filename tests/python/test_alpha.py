@@ -50,10 +50,7 @@ def test_a_fused_recipe_equals_pillow(device):
 
 
 @pytest.mark.parametrize("interpolation", [Mode.BILINEAR, Mode.BICUBIC])
-def test_warps_agree_with_pillow(device, interpolation):
-    def premultiplied(array):
-        return np.dstack([array[..., :3] * (array[..., 3:] / 255), array[..., 3]])
-
+def test_warps_equal_pillow(device, interpolation):
     corners = {
         "startpoints": [[0, 0], [52, 0], [52, 36], [0, 36]],
         "endpoints": [[3, 5], [47, 2], [50, 30], [6, 33]],
@@ -64,10 +61,7 @@ def test_warps_agree_with_pillow(device, interpolation):
         ("perspective", corners),
     ]:
         for ours, theirs in results(name, {**arguments, "interpolation": interpolation}, device):
-            # A warp is within a level, and dividing by alpha then truncates once more.
-            far = abs(premultiplied(ours) - premultiplied(theirs)) >= 2
-            assert far.mean() <= (0.001 if name == "perspective" else 0), name
-            assert (ours == theirs).mean() > 0.95, name
+            assert_array_equal(ours, theirs, name)
 
 
 def test_right_angles_lose_nothing(device):

@@ -97,9 +97,9 @@ def test_hue_on_a_lattice_of_all_colours(device):
 
 
 @needs_pillow_13
-@pytest.mark.parametrize("interpolation", [Mode.LANCZOS, Mode.BOX])
+@pytest.mark.parametrize("interpolation", [Mode.LANCZOS, Mode.BOX, Mode.HAMMING])
 @pytest.mark.parametrize("size", [[20, 31], [100, 77]])
-def test_lanczos_and_box(device, interpolation, size):
+def test_the_filters_that_only_resize(device, interpolation, size):
     assert not differences("resize", {"size": size, "interpolation": interpolation}, device).any()
 
 
@@ -107,6 +107,25 @@ def test_lanczos_and_box(device, interpolation, size):
 def test_warps(device, interpolation):
     for name, arguments in warps(interpolation):
         assert not differences(name, arguments, device).any(), (name, arguments)
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+def test_warps_with_drawn_parameters(interpolation):
+    draw = np.random.default_rng(0).uniform
+    for _ in range(15):
+        shared = {"angle": draw(-180, 180), "interpolation": interpolation}
+        motion = {
+            "translate": draw(-9, 9, 2).tolist(),
+            "scale": draw(0.5, 2),
+            "shear": draw(-20, 20, 2).tolist(),
+        }
+        moved = (CORNERS + draw(-6, 6, (4, 2))).round().tolist()
+        for name, arguments in [
+            ("rotate", {**shared, "expand": True}),
+            ("affine", shared | motion),
+            ("perspective", {"startpoints": CORNERS, "endpoints": moved, "interpolation": interpolation}),
+        ]:
+            assert not differences(name, arguments, "cpu").any(), (name, arguments)
 
 
 @pytest.mark.parametrize("arguments", [{"kernel_size": [3, 3]}, {"kernel_size": [9, 5], "sigma": [2.0, 0.4]}])

@@ -83,8 +83,9 @@ def test_python_keeps_its_names_and_signatures(release):
     )
     explained = (found.explain() for found in griffe.find_breaking_changes(then, now))
     breaks = {re.sub(r"\x1b\[\d+m", "", line).split(": ", 1)[1] for line in explained}
-    # Programs neither call a finalizer nor name the parameter of an index.
-    assert {found for found in breaks if not re.search(r"\.__del__|\.__getitem__\(", found)} <= PYTHON_BREAKS
+    # Programs cannot construct a Dataset, and neither call a finalizer nor name the parameter of an index.
+    unreachable = r"^Dataset\.__init__\(|\.__del__|\.__getitem__\("
+    assert {found for found in breaks if not re.search(unreachable, found)} <= PYTHON_BREAKS
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -12,6 +12,7 @@ mod jpeg;
 mod loader;
 mod memory;
 mod parsers;
+mod programs;
 mod replace;
 mod resume;
 mod sampler;
@@ -36,6 +37,7 @@ fn main() -> std::process::ExitCode {
         loader::trials(),
         memory::trials(),
         parsers::trials(),
+        programs::trials(),
         replace::trials(),
         resume::trials(),
         sampler::trials(),

@@ -22,6 +22,8 @@ use crate::shell::{Run, cargo};
 enum Task {
     /// Runs the Rust and Python tests, in a virtual environment that it makes
     Test,
+    /// Builds the Python package and installs it into the virtual environment of the tests
+    Develop,
     /// Runs the tests on the release wheel, the linters, and the checks of generated files and of earlier releases' programs
     Ci,
     /// Runs the checks that are too slow for CI: every way to install, and the heavy examples
@@ -55,6 +57,10 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => checks::test(),
+        Task::Develop => {
+            let environment = Environment::with(Needs::Tests)?;
+            environment.install(&environment.wheel("dev")?)
+        }
         Task::Ci => checks::all(),
         Task::ReleaseCheck => checks::release(),
         Task::Kernels { check } => kernels::compile_all(check),

@@ -113,14 +113,19 @@ impl ImageOp {
         Self::Resize(Resize { size, filter, ..Resize::default() })
     }
 
+    /// Gives each level of the color channels a new one, and leaves alpha as it is.
+    pub(crate) fn map_colors(new_level: impl Fn(u8) -> u8) -> Self {
+        Self::Lookup(Lookup::of_colors(new_level))
+    }
+
     /// Inverts the levels from `threshold` up.
     pub(crate) fn solarize(threshold: f64) -> Self {
-        Self::Lookup(Lookup::of_colors(|level| if f64::from(level) < threshold { level } else { !level }))
+        Self::map_colors(|level| if f64::from(level) < threshold { level } else { !level })
     }
 
     /// Keeps from 0 to 8 of each level's high bits.
     pub(crate) fn posterize(bits: u32) -> Self {
-        Self::Lookup(Lookup::of_colors(|level| level & (0xFF00u16 >> bits) as u8))
+        Self::map_colors(|level| level & (0xFF00u16 >> bits) as u8)
     }
 
     /// The form of this operation for an image of indices, which may be moved but never mixed or recolored.
