@@ -50,6 +50,15 @@ RECIPES = {
     ),
     "a table for each sample": v2.Compose([AS_BYTES, FLOATS[0], v2.ColorJitter(brightness=0.5), FLOATS[1]]),
     "bytes": AS_BYTES,
+    "colors on tensors": v2.Compose(
+        [
+            v2.ToImage(),
+            v2.RandomZoomOut([9, 99, 199], (1, 2)),
+            v2.RandomSolarize(99),
+            v2.Resize((24, 24)),
+            *FLOATS,
+        ]
+    ),
     "timm": timm.data.create_transform(24, is_training=True, re_prob=0.6, re_mode="pixel", re_count=2),
 }
 

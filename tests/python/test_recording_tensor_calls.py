@@ -105,6 +105,8 @@ KNOWN = [
     lambda draw, x, _: draw.choice(
         [transforms.RandomInvert(1), transforms.ColorJitter(0.5), transforms.RGB()]
     )(x),
+    lambda draw, x, _: draw.choice([v1, v2]).solarize(x, draw.choice([0.5, 128])),
+    lambda draw, x, _: draw.choice([v1, v2]).adjust_brightness(x, 2 * draw.random()),
     lambda draw, x, _: x.as_subclass(torch.Tensor),
     lambda draw, x, _: torch.as_tensor(x, dtype=draw.choice(DTYPES)),
     lambda draw, x, _: v1.pil_to_tensor(v1.to_pil_image(x.byte()).rotate(90)),

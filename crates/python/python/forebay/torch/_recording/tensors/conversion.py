@@ -27,6 +27,7 @@ from .tensor import IS_SUPPORTED, PlainTensor, RecordingTensor, made_real, new_t
 _V1 = "torchvision.transforms.functional"
 _V1_TENSOR = "torchvision.transforms._functional_tensor"
 _V2_MISC = "torchvision.transforms.v2.functional._misc"
+_V2_COLOR = "torchvision.transforms.v2.functional._color"
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _MOST_TAPS = 256
 
@@ -85,8 +86,9 @@ def _to_pil_image(original: Any, pic: Any, mode: Any = None) -> Any:
 
 
 @diverts(f"{_V1_TENSOR}.normalize", f"{_V2_MISC}.normalize_image")
-def _normalize(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """Its own calls would be recorded too, one by one, but take several times as long."""
+@diverts(f"{_V1_TENSOR}.solarize", f"{_V2_COLOR}.solarize_image", f"{_V1_TENSOR}.adjust_brightness")
+def _as_one_table(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """These are pointwise. Call by call, `normalize` takes several times as long, and the others are real."""
     if not args or type(args[0]) is not PlainTensor:
         return None
     return pointwise(args[0], Call.of(original, args, kwargs, args[0]))

@@ -23,7 +23,7 @@ _LONGEST_SIDE = 2**20
 _MOST_PIXELS = 2**28
 
 TensorOp: TypeAlias = Callable[[Any], Any]
-"""What an op does to a real CHW tensor of uint8."""
+"""What an op does to a real CHW tensor of uint8, which it may change."""
 
 
 class Window(NamedTuple):
@@ -66,6 +66,9 @@ class Expression(abc.ABC):
     @abc.abstractmethod
     def flipped(self, dim: int) -> Expression:
         """`dim` is -1 or -2."""
+
+    def patched(self, patch: Expression, window: Window) -> Expression:
+        return Patched(self, patch, *window[:2])
 
 
 class Decoded(Expression):
@@ -120,6 +123,19 @@ class Decoded(Expression):
     def flipped(self, dim: int) -> Decoded:
         op = {"flip": "horizontal" if dim == -1 else "vertical"}
         return self.then(op, functools.partial(torch.flip, dims=[dim]))
+
+    def patched(self, patch: Expression, window: Window) -> Expression:
+        """Levels of one color stay within the program, so that a resize may follow."""
+        if self.table.calls or self.has_indices or not (isinstance(patch, Given) and patch.is_one_color):
+            return super().patched(patch, window)
+        color = [*patch.values.flatten().tolist(), 0, 0, 0][:4]
+        op = {"erase": {"corner": window[:2], "size": window[2:], "color": color}}
+        return self.then(op, functools.partial(_erased, window, patch.values))
+
+
+def _erased(window: Window, color: Any, pixels: Any) -> Any:
+    window.of(pixels).copy_(color)
+    return pixels
 
 
 def _repeated(pixels: Any) -> Any:

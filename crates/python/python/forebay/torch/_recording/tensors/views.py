@@ -14,7 +14,7 @@ import torch
 from .. import hooks
 from ..state import is_recording
 from .calls import require
-from .expressions import Expression, Patched, Window
+from .expressions import Expression, Window
 from .layouts import Layout
 
 
@@ -139,7 +139,7 @@ class View:
         require(len(values) == len(self.indices))
         if window is not None:
             pairs = zip(self.indices, values, strict=True)
-            values = [Patched(images[index], value, *window[:2]) for index, value in pairs]
+            values = [images[index].patched(value, window) for index, value in pairs]
         for index, value in zip(self.indices, values, strict=True):
             images[index] = value
 
