@@ -110,15 +110,3 @@ class Recipe(NamedTuple):
     def to_pillow(self) -> Image.Image:
         """A real image with the recipe's pixels and no `info`. Raises if Pillow refuses the file."""
         return image_with(self.to_core())
-
-
-def recipe_of(image: object) -> Recipe | None:
-    from . import pillow
-
-    return pillow.recipe_of(image)
-
-
-def image_of(recipe: Recipe) -> Image.Image:
-    from . import pillow
-
-    return pillow.image_of(recipe)
