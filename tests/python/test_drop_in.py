@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import pytest
 import torch
@@ -43,9 +44,13 @@ def epoch(kind, dataset, seed=0, **options):
     return list(kind(dataset, **{"batch_size": 8, **options}))
 
 
-def compare(dataset, device="cpu", place="cpu", tolerance=0, **options):
+def compare(dataset, device="cpu", place="cpu", tolerance=0, is_translated=True, **options):
+    torch.manual_seed(0)
+    loader = DataLoader(dataset, device=device, **{"batch_size": 8, **options})
+    ours = list(loader)
+    assert bool(loader.stats()["samples"]["translated"]) == is_translated
     assert_equal(
-        epoch(DataLoader, dataset, device=device, **options),
+        ours,
         epoch(data.DataLoader, dataset, **options),
         place,
         tolerance,
@@ -245,31 +250,33 @@ OBSTACLES = {
 
 
 @pytest.mark.parametrize("obstacle", OBSTACLES)
-def test_anything_else_runs_as_before_with_one_warning(folder, device, place, obstacle):
+def test_anything_else_is_not_translated(folder, device, place, obstacle):
     dataset = OBSTACLES[obstacle](folder)
     loader = DataLoader(dataset, 8, device=device)
-    with pytest.warns(SlowPathWarning, match=obstacle) as caught:
-        for _ in range(2):
-            assert_equal(loader, data.DataLoader(dataset, 8), place)
-    assert len([each for each in caught if each.category is SlowPathWarning]) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SlowPathWarning)
+        assert_equal(loader, data.DataLoader(dataset, 8), place)
+    samples = loader.stats()["samples"]
+    assert (samples["translated"], sum(samples.values())) == (0, len(dataset))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-@needs_unix
-def test_options_that_are_obstacles(folder, device, place, monkeypatch):
+def test_a_collate_fn_and_truncated_files_are_honored(folder, device, place, monkeypatch):
     dataset = ImageFolder(folder, validation())
-    with pytest.warns(SlowPathWarning, match="collate_fn"):
-        compare(
-            dataset,
-            device,
-            place,
-            collate_fn=lambda batch: [batch[0][0]],
-            num_workers=1,
-            multiprocessing_context="fork",
-        )
+    compare(dataset, device, place, is_translated=False, collate_fn=lambda batch: [batch[0][0]])
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    with pytest.warns(SlowPathWarning, match="TRUNCATED"):
-        compare(dataset, device, place)
+    truncated = folder / "class0" / "01.jpg"
+    truncated.write_bytes(truncated.read_bytes()[:-300])
+    compare(dataset, device, place, is_translated=False)
+
+
+def test_exact_records_what_would_be_translated(folder, device, place):
+    dataset = ImageFolder(folder, v1.Compose([v1.RandomResizedCrop(16), v1.RandAugment(), v1.ToTensor()]))
+    translated, exact = (DataLoader(dataset, 8, device=device, exact=exact) for exact in (False, True))
+    torch.manual_seed(0)
+    assert_equal(list(exact), epoch(data.DataLoader, dataset), place)
+    list(translated)
+    assert translated.stats()["samples"] == {"translated": 42, "recorded": 0, "eager": 0}
+    assert exact.stats()["samples"] == {"translated": 0, "recorded": 42, "eager": 0}
 
 
 def test_translate(device):

@@ -20,7 +20,7 @@ def test_ray_train(tmp_path):
 
 def test_lightning_shards_the_drop_in(tmp_path):
     options = ["--size=32", "--batch-size=5", "--epochs=2", "--devices=2"]
-    environment = {"PYTHONWARNINGS": "error:using PyTorch's own DataLoader"}
+    environment = {"PYTHONWARNINGS": "error:samples were made on the CPU"}
     assert "finished after 8 steps" in example(
         "lightning_module.py", photo_folder(tmp_path), *options, **environment
     )

@@ -3,6 +3,7 @@
 import sys
 import threading
 from dataclasses import dataclass
+from types import ModuleType
 
 from . import _checks, _native
 
@@ -42,6 +43,17 @@ def choose(device: object) -> str:
     return _native.choose_device(name, chosen_by_torch()) if name in ("auto", "cuda") else name
 
 
+def choose_for_torch() -> int:
+    """As `choose`, but among torch's GPUs, which Forebay may not be able to use."""
+    chosen = chosen_by_torch()
+    return _local_gpu(sys.modules["torch.cuda"]) if chosen is None else chosen
+
+
+def _local_gpu(cuda: ModuleType) -> int:
+    gpus: int = cuda.device_count()
+    return _native.local_rank() % max(gpus, 1)
+
+
 def chosen_by_torch() -> int | None:
     """The GPU that torch works on, or None if torch has not initialized CUDA."""
     if hasattr(_thread, "gpu"):
@@ -51,7 +63,7 @@ def chosen_by_torch() -> int | None:
     if cuda is None or not cuda.is_initialized():
         return None
     current: int = cuda.current_device()
-    local = _native.local_rank() % max(cuda.device_count(), 1)
+    local = _local_gpu(cuda)
     # A program that moves its model to its rank's GPU without `set_device` leaves the current one at 0.
     is_default = current == 0 and cuda.memory_reserved(local) and not cuda.memory_reserved(0)
     return local if is_default else current

@@ -134,5 +134,15 @@ def trace(transform: Transform, fields: Fields, run_dry: DryRunner) -> Traced:
     tracer = Tracer(run_dry, thread_of(transform))
     returned = _record(transform, fields, tracer)
     _check_repeatable(transform, fields, tracer)
+    return _traced(tracer, returned)
+
+
+def trace_generated(transform: Transform, fields: Fields) -> Traced:
+    """Traces a transform of Forebay's own, which neither draws from a generator nor uses `fb.python`."""
+    tracer = Tracer(None, thread_of(transform))
+    return _traced(tracer, _record(transform, fields, tracer))
+
+
+def _traced(tracer: Tracer, returned: Any) -> Traced:
     indices = iter(range(len(tracer.graph.outputs())))
     return Traced(tracer.graph, _nest.map_leaves(lambda _: next(indices), returned), tracer.callbacks)

@@ -51,21 +51,23 @@ class Job:
         return [switch(label % count, range(1, count + 1), self.transforms, image), label // count]
 
 
-def _check_folder(folder: Any) -> None:
+def _is_stock_folder(dataset: Any) -> bool:
+    kind = stock_class(dataset, "torchvision.datasets", _ACCESS)
+    if not kind or any(
+        getattr(kind, name).__qualname__ != f"DatasetFolder.{name}" for name in ("__getitem__", "__len__")
+    ):
+        return False
     import torchvision
     from PIL import ImageFile
 
     loaders = torchvision.datasets.folder
-    is_default = folder.loader is loaders.default_loader and torchvision.get_image_backend() == "PIL"
-    if not (is_default or folder.loader is loaders.pil_loader):
-        raise Obstacle(f"the dataset has its own loader, {name_of(folder.loader)}. Use the default one")
-    if folder.target_transform is not None:
-        raise Obstacle("the dataset has a target_transform. Change the labels in its samples instead")
-    if ImageFile.LOAD_TRUNCATED_IMAGES:
-        raise Obstacle(
-            "Pillow's LOAD_TRUNCATED_IMAGES is set, and Forebay refuses truncated files. Unset it, and find "
-            "those with `forebay check`"
-        )
+    is_default = dataset.loader is loaders.default_loader and torchvision.get_image_backend() == "PIL"
+    return (
+        (is_default or dataset.loader is loaders.pil_loader)
+        and dataset.target_transform is None
+        # Forebay refuses truncated files.
+        and not ImageFile.LOAD_TRUNCATED_IMAGES
+    )
 
 
 def _samples(dataset: Any, transforms: list[Step]) -> tuple[list[tuple[Any, Any]], list[int]]:
@@ -78,15 +80,8 @@ def _samples(dataset: Any, transforms: list[Step]) -> tuple[list[tuple[Any, Any]
     if kind and kind.__name__ == "ConcatDataset":
         found = [_samples(part, transforms) for part in dataset.datasets]
         return [file for files, _ in found for file in files], [part for _, parts in found for part in parts]
-    kind = stock_class(dataset, "torchvision.datasets", _ACCESS)
-    if not kind or any(
-        getattr(kind, name).__qualname__ != f"DatasetFolder.{name}" for name in ("__getitem__", "__len__")
-    ):
-        raise Obstacle(
-            f"the dataset {name_of(dataset)} is not an ImageFolder, Subset or ConcatDataset that behaves as "
-            "the stock one. Use those, or forebay.Loader with forebay.file_list"
-        )
-    _check_folder(dataset)
+    if not _is_stock_folder(dataset):
+        raise Obstacle(f"{name_of(dataset)} is not a stock ImageFolder, Subset or ConcatDataset")
     steps = to_tensor(dataset.transform)
     if steps not in transforms:
         transforms.append(steps)
@@ -98,7 +93,7 @@ def job_of(dataset: Any) -> Job:
     files, parts = _samples(dataset, transforms)
     most = 2**62 // len(transforms)
     if not all(type(label) is int and abs(label) < most for _, label in files):
-        raise Obstacle("the dataset has labels that are not of the type int. Make them so")
+        raise Obstacle("the dataset has labels that are not of the type int")
     from PIL import Image
 
     # Pillow warns at its limit, and refuses at twice that.

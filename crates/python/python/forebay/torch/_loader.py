@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
-import warnings
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import torch
 import torch.utils.data
 
-from .. import _checks, _devices
 from .._errors import GraphError
 from ._datasets import job_of
-from ._obstacles import Obstacle, SlowPathWarning, name_of
-from ._placement import MovedBatches, Placement, place
+from ._install import RecordingTimeout
+from ._placement import Placement, check_device, place
+from ._recorder import Recorder
 from ._translated import Engine, TranslatedEpoch
 
 Sample = TypeVar("Sample", covariant=True)
@@ -24,53 +22,70 @@ Sample = TypeVar("Sample", covariant=True)
 class DataLoader(torch.utils.data.DataLoader[Sample]):  # type: ignore[misc]
     """`torch.utils.data.DataLoader`, with the same arguments and batches, made on the GPU.
 
-    That holds for an ImageFolder, or a Subset or ConcatDataset of those, with torchvision's
-    transforms. Anything else runs as in PyTorch, after one `SlowPathWarning`, and its tensors are moved.
+    The dataset runs in PyTorch's workers on images that only record what is done to them, and the GPU
+    replays that. A stock ImageFolder with a stock recipe is translated instead, which needs no workers and
+    draws other random numbers. What can be neither runs as in PyTorch, after one `SlowPathWarning`.
 
     Args:
         device: where batches arrive; by default this process's GPU if torch has one, else the host.
+        exact: never translate, so that random augmentations too equal PyTorch's to the bit.
     """
 
-    def __init__(self, dataset: Any, *arguments: Any, device: Any = None, **options: Any) -> None:
-        super().__init__(dataset, *arguments, **options)
-        self.device = device
+    def __init__(
+        self, dataset: Any, *arguments: Any, device: Any = None, exact: bool = False, **options: Any
+    ) -> None:
+        check_device(device)
+        self._recorder = Recorder(device, moves_all_tensors=True)
         self._engine: Engine | None = None
-        self._obstacle: str | None = None
         self._seed: int | None = None
-        if not re.fullmatch(r"auto|cpu|(cuda|wgpu)(:\d+)?", _devices.name_of(device)):
-            _checks.choice("device", device, ("auto", "cpu", "cuda", "cuda:N", "wgpu", "wgpu:N"))
+        super().__init__(dataset, *arguments, **options)
+        self.device, self.exact = device, exact
 
-    def _prepare(self, placement: Placement) -> Engine:
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "timeout":
+            value = RecordingTimeout.of(value, self._recorder)
+        elif name == "device":
+            self._recorder.device = value
+        super().__setattr__(name, value)
+
+    def _translation(self, placement: Placement) -> Engine | None:
         """Looks at the dataset again, as a program may change its transform between epochs."""
-        if self.batch_sampler is None:
-            raise Obstacle("batch_size is None. Give a batch size")
-        if self.collate_fn is not torch.utils.data.default_collate:
-            raise Obstacle(
-                f"there is a collate_fn, {name_of(self.collate_fn)}. Apply it to the batch instead"
-            )
-        job = job_of(self.dataset)
-        if not job.files:
-            raise Obstacle("the dataset is empty")
-        if self._engine is None or self._engine.made_for != (job, placement, os.getpid()):
-            self._engine = None  # Its memory is free before the next one takes any.
-            self._engine = Engine(job, placement)
+        is_stock = self.batch_sampler is not None and self.collate_fn is torch.utils.data.default_collate
+        if self.exact or not is_stock:
+            return None
+        try:
+            job = job_of(self.dataset)
+            if not job.files:
+                return None
+            if self._engine is None or self._engine.made_for != (job, placement, os.getpid()):
+                self._engine = None  # Its memory is free before the next one takes any.
+                return Engine(job, placement)
+        except GraphError:
+            return None
         return self._engine
 
     def __iter__(self) -> Iterator[Any]:
         # Chosen late, as a program may pick its GPU after it makes its loaders.
-        placement = place(self.device)
-        try:
-            engine = self._prepare(placement)
-        except GraphError as obstacle:
-            self._engine = None
-            if self._obstacle != str(obstacle):
-                self._obstacle = str(obstacle)
-                warnings.warn(
-                    f"using PyTorch's own DataLoader, because {obstacle}", SlowPathWarning, stacklevel=2
-                )
-        else:
-            return TranslatedEpoch(engine, self, iter(self._index_sampler), self._next_seed())
-        return MovedBatches(super().__iter__(), placement)
+        self._engine = self._translation(place(self.device))
+        if self._engine is None:
+            recorded: Iterator[Any] = super().__iter__()
+            return recorded
+        return TranslatedEpoch(
+            self._engine, self, iter(self._index_sampler), self._next_seed(), self._recorder.statistics
+        )
+
+    def stats(self) -> dict[str, Any]:
+        """Sums over the delivered batches.
+
+        `["samples"]` counts those that were "translated", "recorded", and "eager": made on the CPU as in
+        PyTorch. `["bottleneck"]` is one sentence on what limits the rate, with the file and line that make
+        samples eager. `["seconds"]` says how long the training thread waited for "fetching" and "replaying",
+        and how long it spent "training" between batches.
+        """
+        stats = self._recorder.statistics.report()
+        if self._engine is not None:
+            stats["bottleneck"] = self._engine.stats()["bottleneck"]
+        return stats
 
     def _next_seed(self) -> int:
         """Drawn when PyTorch draws its workers' seed, so that a sampler then gets the same numbers."""

@@ -6,7 +6,7 @@ from .._errors import GraphError
 
 
 class SlowPathWarning(UserWarning):
-    """Says why a DataLoader runs as PyTorch's own does."""
+    """Says why a DataLoader makes samples on the CPU, as PyTorch's own does."""
 
 
 class Obstacle(GraphError):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from .. import _devices, _frameworks, _moving, _native
+from .. import _checks, _devices, _frameworks, _moving, _native
 from .._errors import DeviceError
 
 
@@ -22,6 +22,11 @@ class Placement:
     """The device of torch's tensors."""
 
 
+def check_device(device: object) -> None:
+    if not re.fullmatch(r"auto|cpu|(cuda|wgpu)(:\d+)?", _devices.name_of(device)):
+        _checks.choice("device", device, ("auto", "cpu", "cuda", "cuda:N", "wgpu", "wgpu:N"))
+
+
 def place(device: object) -> Placement:
     name = _devices.name_of(device)
     if not name.startswith(("auto", "cuda")) or not torch.cuda.is_available():
@@ -29,9 +34,7 @@ def place(device: object) -> Placement:
             raise DeviceError(f'torch cannot use {name}. The device "cpu" needs no GPU')
         return Placement(name, "cpu")
     if name in ("auto", "cuda"):
-        # As `_devices.choose`, but among torch's GPUs, which Forebay may not be able to use.
-        chosen = _devices.chosen_by_torch()
-        name = f"cuda:{_native.local_rank() % torch.cuda.device_count() if chosen is None else chosen}"
+        name = f"cuda:{_devices.choose_for_torch()}"
     # With ROCm, torch calls AMD's GPUs "cuda".
     return Placement(name if torch.version.hip is None and _is_usable(name) else "cpu", name)
 
@@ -65,20 +68,3 @@ class Arrival:
             return leaf.to(self._device) if moves_itself and self._device != "cpu" else leaf
 
         return _moving.map_items(move, batch, "to")
-
-
-class MovedBatches(Iterator[Any]):
-    """PyTorch's own iterator, on the caller's thread, with each batch moved."""
-
-    def __init__(self, batches: Any, placement: Placement) -> None:
-        self._batches, self._arrive = batches, Arrival(placement)
-
-    def __len__(self) -> int:
-        return len(self._batches)
-
-    def __next__(self) -> Any:
-        return self._arrive(next(self._batches))
-
-    def __getattr__(self, name: str) -> Any:
-        """Programs reach for its private parts, such as `_shutdown_workers`."""
-        return getattr(object.__getattribute__(self, "_batches"), name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -14,10 +15,11 @@ import torch
 from .. import _checks, _native
 from .._errors import GraphError
 from .._runner import Runner, Settings
-from .._trace import trace
+from .._trace import trace_generated
 from ._datasets import Job
 from ._obstacles import SlowPathWarning
 from ._placement import Arrival, Placement
+from ._statistics import Statistics
 
 # The caller of a fed loader does the sampling.
 _SAMPLING: _native._Sampling = {
@@ -43,7 +45,7 @@ class Engine(Runner):
         dataset = job.dataset()._native
         self._start(
             Settings(placement.runs_on, "torch", 0, None, None),
-            trace(job.transform, dataset.sample_fields(), lambda _: iter(())),
+            trace_generated(job.transform, dataset.sample_fields()),
             lambda graph, options: _native.FedLoader(dataset, graph, _SAMPLING, options),
         )
 
@@ -54,9 +56,12 @@ class Engine(Runner):
 class TranslatedEpoch(Iterator[Any]):
     """Not a generator, which could not go on after a batch has raised."""
 
-    def __init__(self, engine: Engine, loader: Any, batches: Iterator[Any], seed: int) -> None:
+    def __init__(
+        self, engine: Engine, loader: Any, batches: Iterator[Any], seed: int, statistics: Statistics
+    ) -> None:
         self._engine, self._dataset, self._sampler = engine, loader.dataset, loader._index_sampler
         self._feed, self._batches = engine.feed(seed), batches
+        self._statistics, self._is_first = statistics, True
         self._pushed = 0
         # Without workers, PyTorch leaves the sampler alone until the first batch is asked for.
         if loader.num_workers:
@@ -83,13 +88,19 @@ class TranslatedEpoch(Iterator[Any]):
         return len(self._sampler)
 
     def __next__(self) -> Any:
+        began = time.perf_counter()
         self._fill()
         if (delivered := self._feed.next()) is None:
             raise StopIteration
         self._fill()
         lists, _, failures = delivered
         batch = self._engine._deliver(lists) if lists else None
-        return self._engine.arrive(self._with_pillows(batch, failures) if failures else batch)
+        batch = self._engine.arrive(self._with_pillows(batch, failures) if failures else batch)
+        self._statistics.samples["translated"] += len(lists[0]) if lists else 0
+        self._statistics.samples["eager"] += len(failures)
+        self._statistics.add_times(began, began, self._is_first)
+        self._is_first = False
+        return batch
 
     def _with_pillows(self, batch: Any, failures: list[tuple[int, Any]]) -> Any:
         """Puts the dataset's own samples into the rows that Forebay left out."""
