@@ -1,10 +1,12 @@
 """The folders that the benchmarks read, made from a folder of photos."""
 
+import io
 import itertools
 import os
 import random
 import shutil
 import statistics
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,6 +30,19 @@ def copy_photos(photos: Path, root: Path, copies: int) -> None:
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(fill, itertools.count(), _listed(photos)))
+
+
+def captioned_shards(photos: list[Path], root: Path, count: int) -> list[Path]:
+    shards = [root / f"{number}.tar" for number in range(count)]
+    for number, shard in enumerate(shards):
+        with tarfile.open(shard, "w", format=tarfile.USTAR_FORMAT) as archive:
+            for key in range(number, len(photos), count):
+                caption = f"a photo of something, number {key} of a long series".encode()
+                for suffix, content in ("jpg", photos[key].read_bytes()), ("txt", caption):
+                    member = tarfile.TarInfo(f"{key}.{suffix}")
+                    member.size = len(content)
+                    archive.addfile(member, io.BytesIO(content))
+    return shards
 
 
 def _mosaic(photos: list[Path], seed: int, to: Path) -> None:

@@ -17,8 +17,6 @@ of each one's runs. A case is a loader, and any settings of `Case` in cases.py: 
 import argparse
 import importlib.util
 import json
-import multiprocessing
-import os
 import shutil
 import statistics
 import subprocess
@@ -28,7 +26,7 @@ from pathlib import Path
 
 import files
 from cases import LOADERS, Case
-from measure import Figures, measure
+from measure import Figures, in_new_process, measure
 
 ALL = [
     "forebay",
@@ -71,25 +69,7 @@ def yardstick(photos: Path, program: Path, seconds: float) -> Figures:
 
 
 def forked(cases: list[Case], root: Path, seconds: float) -> list[Figures]:
-    """Measures in a new process, which inherits the imports but no state of the GPU."""
-    context = multiprocessing.get_context("fork")
-    results, sender = context.Pipe(duplex=False)
-
-    def child() -> None:
-        sender.send([measure(case, root / case.files, seconds) for case in cases])
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(0)  # The peers take long to shut down.
-
-    process = context.Process(target=child)
-    process.start()
-    sender.close()
-    try:
-        figures: list[Figures] = results.recv()
-    except EOFError:
-        figures = []
-    process.join()
-    return figures
+    return in_new_process(lambda: [measure(case, root / case.files, seconds) for case in cases]) or []
 
 
 def run(

@@ -2,7 +2,9 @@
 
 import functools
 import json
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -17,14 +19,39 @@ from cases import LOADERS, Case
 Figures: TypeAlias = dict[str, float]
 
 
-def _busy_seconds() -> float:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function in a process that has the imports but no state of the GPU. A failure gives None."""
+    context = multiprocessing.get_context("fork")
+    results, sender = context.Pipe(duplex=False)
+
+    def child() -> None:
+        sender.send(function(*arguments))
+        sys.stdout.flush()
+        # The peers take long to shut down, and PyTorch would report its workers' end.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        os._exit(0)
+
+    process = context.Process(target=child)
+    process.start()
+    sender.close()
+    try:
+        return results.recv()
+    except EOFError:
+        return None
+    finally:
+        process.join()
+
+
+def busy_seconds() -> float:
     """The processor time that the whole machine has used, so that worker processes count."""
     user, nice, system, _idle, _waiting, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
     return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
 
 
 @functools.cache
-def _training_step(name: str, batch_size: int) -> Callable[[Any], None]:
+def training_step(name: str, batch_size: int) -> Callable[[Any], None]:
     torch.backends.cudnn.benchmark = True
     model = torchvision.models.get_model(name).to("cuda", memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9)
@@ -75,7 +102,7 @@ def measure(case: Case, root: Path, seconds: float) -> Figures:
     if case.loader == "command":
         return _without_python(case, root, seconds)
     on_gpu = case.device == "cuda"
-    step = _training_step(case.model, case.batch_size) if case.model else None
+    step = training_step(case.model, case.batch_size) if case.model else None
     torch.zeros(1, device=case.device)
     free_before = torch.cuda.mem_get_info()[0] if on_gpu else 0
     start = time.perf_counter()
@@ -89,7 +116,7 @@ def measure(case: Case, root: Path, seconds: float) -> Figures:
     # Workers deliver in waves, so the DataLoader needs longer for a steady figure.
     seconds *= 2 if case.loader == "torch" else 1
     for duration in seconds / 2, seconds:
-        start, busy, images = time.perf_counter(), _busy_seconds(), 0
+        start, busy, images = time.perf_counter(), busy_seconds(), 0
         for batch in batches:
             images += len(batch)
             if step:
@@ -101,7 +128,7 @@ def measure(case: Case, root: Path, seconds: float) -> Figures:
         if on_gpu:
             torch.cuda.current_stream().synchronize()
         elapsed = time.perf_counter() - start
-        figures |= {"images/s": images / elapsed, "cores": (_busy_seconds() - busy) / elapsed}
+        figures |= {"images/s": images / elapsed, "cores": (busy_seconds() - busy) / elapsed}
     if on_gpu and not step:
         figures["GPU MiB"] = (free_before - least_free) / 2**20
     batches.close()
