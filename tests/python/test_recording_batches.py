@@ -22,6 +22,7 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 from transformers import CLIPImageProcessor, DetrImageProcessor, ViTImageProcessor
 
+from forebay import ArgumentError
 from forebay.torch._placement import place
 from forebay.torch._recording import hooks
 from forebay.torch._recording.export import export
@@ -368,6 +369,13 @@ def test_varying_tables_and_structures_take_one_engine_and_few_plans():
     for count in range(1, 40):
         check(lambda count=count: [TRAINING(photo(at)) * (count + at) for at in range(1 + count % 7)])
     assert replayer("cpu").engine.plan.cache_info().currsize <= 32
+
+
+def test_files_that_are_cut_short_are_an_error():
+    with recording():
+        exported = export(TRAINING(photo()))
+    with pytest.raises(ArgumentError, match="each sample needs a slice"):
+        replayer("cpu").start(exported, [b"".join(exported.files)[:-1]])
 
 
 def unchecked(file):

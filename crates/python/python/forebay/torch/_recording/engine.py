@@ -11,7 +11,7 @@ from ... import _native
 from ..._array import ragged
 from ..._programs import run_program
 from ..._runner import Runner, Settings
-from ..._trace import Sample, Traced, trace
+from ..._trace import Sample, Traced, trace_generated
 from ..._value import Value, apply
 from .._translated import _SAMPLING
 from .tensors.programs import Format
@@ -53,7 +53,7 @@ def _trace_views(mode: str, formats: tuple[Format, ...]) -> Traced:
         return [_formatted(run_program(image, sample[program]), format) for program, format in pairs]
 
     fields = [(name, _native.Spec("bytes", 1, None)) for name in ("file", *programs)]
-    return trace(transform, fields, lambda _: iter(()))
+    return trace_generated(transform, fields)
 
 
 def _borrowed(data: Any) -> _native._NumpyBytes:
@@ -66,9 +66,7 @@ class ReplayEngine(Runner):
     _engine: _native.FedLoader
 
     def __init__(self, device: str) -> None:
-        upload = trace(
-            lambda sample: sample["bulk"], [("bulk", _native.Spec("uint8", 1, None))], lambda _: iter(())
-        )
+        upload = trace_generated(lambda sample: sample["bulk"], [("bulk", _native.Spec("uint8", 1, None))])
         self._start(
             Settings(device, "torch", 0, None, None),
             upload,
