@@ -250,9 +250,11 @@ class Resumable(Stream):
 def test_a_stateful_loader_saves_the_same_states_and_resumes(folder, workers, is_iterable):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
+    has_gpu = torch.cuda.is_available()
+
     def loader():
         dataset = Resumable(Photos(folder)) if is_iterable else Photos(folder)
-        return StatefulDataLoader(dataset, 7, not is_iterable, num_workers=workers)
+        return StatefulDataLoader(dataset, 7, not is_iterable, num_workers=workers, pin_memory=has_gpu)
 
     def job():
         first, second = loader(), loader()

@@ -209,6 +209,24 @@ def test_one_warning_and_the_statistics_name_the_line_that_needs_pixels(folder, 
     assert place in stats["bottleneck"] and stats["samples"] == {"translated": 0, "recorded": 0, "eager": 84}
 
 
+def test_the_statistics_name_a_mask_that_is_made_beside_a_recorded_image(folder):
+    def load(path):
+        return recipe()(Image.open(path)), np.array(Image.open(path).resize((9, 9)))
+
+    stats = compare(lambda: Loaded(folder, load), 8, epochs=1)
+    assert stats["samples"] == only_recorded(42) and sum(stats["engine"]["decoded"].values()) == 42
+    assert f"{__file__}:{inspect.getsourcelines(load)[1] + 1}" in stats["bottleneck"]
+
+
+def test_a_subclass_may_set_its_device_early(folder):
+    class Early(DataLoader):
+        def __init__(self):
+            self.device = "cpu"
+            super().__init__(Photos(folder), 42, device=self.device)
+
+    assert [batch["image"].is_cpu for batch in Early()] == [True]
+
+
 def test_a_dataset_without_pillow_runs_as_before(folder, device):
     dataset = Loaded(folder, lambda path: cv2.resize(cv2.imread(str(path)), (9, 9)))
     with pytest.warns(SlowPathWarning, match="no image from Pillow"):

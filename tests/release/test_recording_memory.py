@@ -28,7 +28,7 @@ def resources():
 def test_memory_stays_flat_over_a_million_samples(tmp_path):
     dataset = Photos(photo_folder(tmp_path), recipe(8))
     sampler = torch.utils.data.RandomSampler(dataset, replacement=True, num_samples=SAMPLES)
-    loader = DataLoader(dataset, 250, sampler=sampler, num_workers=2)
+    loader = DataLoader(dataset, 250, sampler=sampler, num_workers=len(os.sched_getaffinity(0)))
     (early, early_files), (late, late_files) = [
         resources() for number, _ in enumerate(loader) if number in (len(loader) // 5, len(loader) - 1)
     ]

@@ -17,8 +17,8 @@ from ._statistics import Statistics
 class RecordingTimeout(float):
     """A loader's `timeout`, which also makes the loader record.
 
-    Accelerate, Ray and others replace a loader with a stock one, built from the first one's attributes.
-    Of those, this is one that they all pass on and that nobody looks into.
+    Accelerate replaces a loader with a stock one, built from the first one's attributes. Of those attributes,
+    this is one that is passed on unchanged and that no library takes as a reason to do anything else.
     """
 
     recorder: Recorder
@@ -35,13 +35,15 @@ class Installation:
 
     def __init__(self, device: Any) -> None:
         self._device = device
-        self._recorders: weakref.WeakKeyDictionary[Any, Recorder] = weakref.WeakKeyDictionary()
+        self._recorders: dict[int, Recorder] = {}
+        """By the id of each living loader, which need not be hashable."""
         self._total = Statistics()
 
     def _recorder_of(self, loader: Any) -> Recorder:
-        if loader not in self._recorders:
-            self._recorders[loader] = Recorder(self._device, moves_all_tensors=False, total=self._total)
-        return self._recorders[loader]
+        if id(loader) not in self._recorders:
+            self._recorders[id(loader)] = Recorder(self._device, moves_all_tensors=False, total=self._total)
+            weakref.finalize(loader, self._recorders.pop, id(loader), None)
+        return self._recorders[id(loader)]
 
     def stats(self) -> dict[str, Any]:
         """As `DataLoader.stats`, summed over all loaders that have recorded under this installation."""
@@ -104,10 +106,10 @@ def _extend(iterator: Any, loader: Any, recorder: Recorder) -> None:
     kind: type = type(iterator)
     iterator._recorder = recorder
     if _has_pillow():
-        from ._recording.iterator import RecordingIterator, can_record
+        from ._recording.iterator import RecordingIterator, recording_addition
 
-        if can_record(kind):
-            iterator.__class__ = _combined(RecordingIterator, kind)
+        if addition := recording_addition(kind, loader.num_workers):
+            iterator.__class__ = _combined(addition, kind)
             return RecordingIterator.prepare(iterator, loader)
     if recorder.moves_all_tensors:
         iterator.__class__ = _combined(_MovingIterator, kind)

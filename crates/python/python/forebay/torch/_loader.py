@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -35,11 +36,15 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):  # type: ignore[misc]
         self, dataset: Any, *arguments: Any, device: Any = None, exact: bool = False, **options: Any
     ) -> None:
         check_device(device)
-        self._recorder = Recorder(device, moves_all_tensors=True)
         self._engine: Engine | None = None
         self._seed: int | None = None
         super().__init__(dataset, *arguments, **options)
         self.device, self.exact = device, exact
+
+    @functools.cached_property
+    def _recorder(self) -> Recorder:
+        """Made at its first use, as a subclass may set `device` before it calls `__init__`."""
+        return Recorder(None, moves_all_tensors=True)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "timeout":
@@ -80,11 +85,14 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):  # type: ignore[misc]
         `["samples"]` counts those that were "translated", "recorded", and "eager": made on the CPU as in
         PyTorch. `["bottleneck"]` is one sentence on what limits the rate, with the file and line that make
         samples eager. `["seconds"]` says how long the training thread waited for "fetching" and "replaying",
-        and how long it spent "training" between batches.
+        and how long it spent "training" between batches. `["engine"]` has the figures of `Loader.stats` for
+        the work on the device, once there has been any.
         """
         stats = self._recorder.statistics.report()
+        for engine in [self._engine] if self._engine else self._recorder.replayers.values():
+            stats["engine"] = engine.stats()
         if self._engine is not None:
-            stats["bottleneck"] = self._engine.stats()["bottleneck"]
+            stats["bottleneck"] = stats["engine"]["bottleneck"]
         return stats
 
     def _next_seed(self) -> int:

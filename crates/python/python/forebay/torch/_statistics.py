@@ -56,12 +56,12 @@ class Statistics:
         if self.has_many_eager() or not self.samples["recorded"]:
             return self.why_eager()
         fetching, replaying, training = self.seconds.values()
+        if self._is_many(self.notes.total()):
+            return f"images that are made on the CPU beside the recorded ones, {self._cause()}"
         if fetching + replaying < 0.1 * training:
             return "the training loop, which hardly waits for batches"
         if replaying > fetching:
             return "decoding and transforming the recorded images"
-        if self._is_many(self.notes.total()):
-            return f"images that are made on the CPU beside the recorded ones, {self._cause()}"
         advice = "More workers help" if self.workers else "Workers help: set num_workers"
         return f"the dataset's own Python code and the reading of its files. {advice}"
 

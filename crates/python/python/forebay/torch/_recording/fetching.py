@@ -7,8 +7,9 @@ import operator
 import os
 import random
 import traceback
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ class Refetch:
     """Sent in place of indices, to have a fetch and all later ones done again without recording."""
 
     number: int
+    token: uuid.UUID = field(default_factory=uuid.uuid4)
+    """Tells the answer from that to an earlier request, which Ctrl-C may have interrupted."""
 
 
 class RecordedCollation:

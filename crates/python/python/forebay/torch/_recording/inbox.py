@@ -12,8 +12,8 @@ from .transport import Parcel, SharedFile
 
 
 def payload_of(data: Any) -> Any:
-    """torchdata's workers send their state beside what they fetched."""
-    return data[0] if type(data) is tuple else data
+    """torchdata's workers add their state to what they fetched, in a tuple that pinning may make a list."""
+    return data[0] if isinstance(data, (tuple, list)) else data
 
 
 class Inbox:
@@ -60,7 +60,6 @@ class Inbox:
             if isinstance(message, Exception):
                 raise message
             if isinstance(message[0], Refetch):
-                # Any other answer is to a request that Ctrl-C interrupted.
                 if message[0] == self.awaited:
                     return message
             elif self.awaited is None:

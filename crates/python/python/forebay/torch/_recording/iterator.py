@@ -70,31 +70,12 @@ class RecordingIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # typ
 
     _recorder: Recorder
     _epoch: _Epoch
-    _inbox: Inbox | None = None
-    _data_queue: Any
 
     def prepare(self, loader: Any) -> None:
         """Takes the place of `__init__`, which has begun already."""
         lead = loader.num_workers * (loader.prefetch_factor or 0)
         self._collate_fn = RecordedCollation(loader.collate_fn, shared_files(loader.num_workers), lead)
         self._epoch = _Epoch(self._recorder)
-
-    def _reset(self, loader: Any, *arguments: Any, **options: Any) -> None:
-        if self._num_workers and self._inbox is None:
-            self._data_queue = self._inbox = Inbox(self._data_queue, self._collate_fn.shared_files)
-        super()._reset(loader, *arguments, **options)
-        self._epoch = _Epoch(self._recorder)
-        if self._inbox is not None:
-            self._inbox.upcoming.clear()
-
-    def _shutdown_workers(self) -> None:
-        try:
-            super()._shutdown_workers()
-        finally:
-            # A loader may keep its finished iterator, which should not keep the memory.
-            if self._inbox is not None:
-                self._inbox.clear()
-                self._collate_fn.shared_files.clear()
 
     def _next_data(self) -> Any:
         began = time.perf_counter()
@@ -116,26 +97,11 @@ class RecordingIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # typ
         exported, files = self._opened(fetched)
         return self._epoch.replayer.start(exported, exported.files if files is None else [files])
 
-    def _look_ahead(self, inbox: Inbox) -> None:
-        """Starts the replay of those of the next batches that have arrived."""
-        inbox.poll()
-        turns = range(self._rcvd_idx, self._rcvd_idx + _AHEAD) if self._in_order else inbox.upcoming
-        for fetched in filter(None, map(inbox.upcoming.get, itertools.islice(turns, _AHEAD))):
-            if fetched.replay is None:
-                # An error comes again in the batch's own turn.
-                with contextlib.suppress(Exception):
-                    fetched.replay = self._start(fetched)
-
     def _replayed(self, fetched: Fetched) -> Any:
-        replay = fetched.replay or self._start(fetched)
-        if self._inbox is not None:
-            self._look_ahead(self._inbox)
-        return replay.result()
+        return self._start(fetched).result()
 
     def _made(self, fetched: Fetched) -> tuple[Fetched, Any]:
         """Gives the fetch that counts in the end, and its batch."""
-        if self._inbox is not None:
-            self._inbox.forget(fetched)
         refetched, key = self._epoch.refetched, (fetched.worker, fetched.number)
         again = refetched.pop(key, None)
         if isinstance(again, Fetched):
@@ -161,20 +127,65 @@ class RecordingIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # typ
         return again, again.content
 
     def _refetch(self, fetched: Fetched) -> Any:
-        request, inbox = Refetch(fetched.number), self._inbox
-        if inbox is None:
-            outcomes = self._dataset_fetcher.fetch(request)
-            return pin_memory(outcomes) if self._pin_memory else outcomes
+        outcomes = self._dataset_fetcher.fetch(Refetch(fetched.number))
+        return pin_memory(outcomes) if self._pin_memory else outcomes
+
+
+class _IteratorWithWorkers(RecordingIterator):
+    """Replays a few batches ahead. Without workers, fetching ahead would change the random numbers."""
+
+    _inbox: Inbox | None = None
+    _data_queue: Any
+
+    def _reset(self, loader: Any, *arguments: Any, **options: Any) -> None:
+        if self._inbox is None:
+            self._data_queue = self._inbox = Inbox(self._data_queue, self._collate_fn.shared_files)
+        super()._reset(loader, *arguments, **options)
+        self._epoch = _Epoch(self._recorder)
+        self._inbox.upcoming.clear()
+
+    def _shutdown_workers(self) -> None:
+        try:
+            super()._shutdown_workers()
+        finally:
+            # A loader may keep its finished iterator, which should not keep the memory.
+            if self._inbox is not None:
+                self._inbox.clear()
+                self._collate_fn.shared_files.clear()
+
+    def _made(self, fetched: Fetched) -> tuple[Fetched, Any]:
+        self._data_queue.forget(fetched)
+        return super()._made(fetched)
+
+    def _replayed(self, fetched: Fetched) -> Any:
+        replay = fetched.replay or self._start(fetched)
+        self._look_ahead(self._data_queue)
+        return replay.result()
+
+    def _look_ahead(self, inbox: Inbox) -> None:
+        """Starts the replay of those of the next batches that have arrived."""
+        inbox.poll()
+        turns = itertools.count(self._rcvd_idx) if getattr(self, "_in_order", True) else iter(inbox.upcoming)
+        for fetched in filter(None, map(inbox.upcoming.get, itertools.islice(turns, _AHEAD))):
+            if fetched.replay is None:
+                # An error comes again in the batch's own turn.
+                with contextlib.suppress(Exception):
+                    fetched.replay = self._start(fetched)
+
+    def _refetch(self, fetched: Fetched) -> Any:
+        request = self._data_queue.awaited = Refetch(fetched.number)
         # torchdata's workers are also told whether to send their state.
         task = (request, False) if type(self).__module__ == _TORCHDATA else request
-        self._index_queues[fetched.worker].put((request, task))
-        inbox.awaited = request
         try:
+            self._index_queues[fetched.worker].put((request, task))
             return payload_of(self._get_data()[1])
         finally:
-            inbox.awaited = None
+            self._data_queue.awaited = None
 
 
-def can_record(kind: type) -> bool:
+def recording_addition(kind: type, workers: int) -> type | None:
+    """The class that makes an iterator of `kind` record, if there is one."""
     # A loader inside a dataset is part of that dataset's work.
-    return kind.__module__ in _KNOWN_ITERATORS and not is_recording() and get_worker_info() is None
+    if kind.__module__ not in _KNOWN_ITERATORS or is_recording() or get_worker_info() is not None:
+        return None
+    return _IteratorWithWorkers if workers else RecordingIterator

@@ -8,11 +8,13 @@ process dies, and the size of /dev/shm does not limit it.
 
 from __future__ import annotations
 
+import ctypes
 import io
 import mmap
 import multiprocessing.reduction
 import os
 import pickle
+import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +33,16 @@ _MIN_SLOT = 1 << 24
 
 _FREE, _TAKEN = 0, 1
 """The first byte of a slot. The worker takes a slot, and the training process frees it."""
+
+
+def _create_in_memory() -> int:
+    """Not `os.memfd_create`, which a Python lacks if it was built against an old C library."""
+    close_on_exec = 1
+    number: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"forebay-batches", close_on_exec)
+    if number < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"cannot create the shared memory of a DataLoader worker: {os.strerror(code)}")
+    return number
 
 
 class _Descriptor:
@@ -55,7 +67,7 @@ class SharedFile:
     """The memory that one worker writes and the training process reads."""
 
     def __init__(self, inherited: Any = None) -> None:
-        number = os.memfd_create("forebay-batches") if inherited is None else inherited.detach()
+        number = _create_in_memory() if inherited is None else inherited.detach()
         self._descriptor = _Descriptor(number, is_original=inherited is None)
         self._mapping: _Mapping | None = None
         self._slots: list[tuple[int, int]] = []
@@ -107,7 +119,7 @@ def _free(mapping: _Mapping, start: int, reader: int) -> None:
 
 def shared_files(workers: int) -> list[SharedFile]:
     """There are none outside Linux, where batches go through PyTorch's queue."""
-    return [SharedFile() for _ in range(workers)] if hasattr(os, "memfd_create") else []
+    return [SharedFile() for _ in range(workers)] if sys.platform == "linux" else []
 
 
 def _shared_tensor(index: int) -> Any:
