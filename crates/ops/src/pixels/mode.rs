@@ -22,7 +22,7 @@ pub enum Mode {
 
 impl Mode {
     pub(crate) const NO_INDICES: &str =
-        "mode P takes a palette or a gray image, and this one has several channels";
+        "mode P takes a palette or a grey image, and this one has several channels";
 
     pub(crate) fn channels(self) -> usize {
         match self {

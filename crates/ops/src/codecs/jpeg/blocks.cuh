@@ -35,14 +35,14 @@ INLINE void transform(u32* v) {
 // A tile is 128 consecutive blocks of one plane. A thread reads one block's bits, which the walk
 // has found flawless, and writes its 8 x 8 samples.
 KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
-                                const u32* __restrict__ bits, const u32* __restrict__ firsts,
+                                const u32* __restrict__ bits, const u32* __restrict__ first_tiles,
                                 const BlockStart* __restrict__ index, const u32* __restrict__ status,
                                 u8* __restrict__ planes, u32 samples) {
   __shared__ Table table;
   // Pairs of coefficients in zigzag order. Each thread has a column, and so a bank, of its own.
   __shared__ i16 __align__(4) pairs[32][TILE_BLOCKS][2];
   __shared__ u32 quantisation[64];
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   if (status[tile.sample]) return;
   const Image& image = images[tile.sample];
   u32 me = threadIdx.x;

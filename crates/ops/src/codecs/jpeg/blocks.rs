@@ -117,10 +117,10 @@ impl Visitor for Painter<'_> {
 pub(super) fn blocks_twin(mut launch: Twin<'_>) {
     let (images, tables, bits) =
         (launch.read::<Image>(), launch.read::<[Tables; MAX_COMPONENTS]>(), launch.read::<u8>());
-    let (firsts, index, status, planes) =
+    let (first_tiles, index, status, planes) =
         (launch.read(), launch.read::<BlockStart>(), launch.read::<u32>(), launch.write::<u8>());
     for (sample, (image, launched)) in
-        with_tiles(images, firsts, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
+        with_tiles(images, first_tiles, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
     {
         assert_eq!(launched.len(), tiles(image) as usize);
         let mut painter = Painter::new(image, &mut planes[image.planes_at as usize..]);

@@ -1,6 +1,6 @@
 // Decodes the needed blocks and inverts their DCT, as blocks.rs does.
 
-@group(0) @binding(3) var<storage, read> firsts: array<u32>;
+@group(0) @binding(3) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(4) var<storage, read> index: array<vec2u>;
 @group(0) @binding(5) var<storage, read> status: array<u32>;
 @group(0) @binding(6) var<storage, read_write> planes: array<vec2u>;

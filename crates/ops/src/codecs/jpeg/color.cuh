@@ -9,10 +9,10 @@ INLINE u32 far_sample(u32 pixel, u32 len) { return pixel % 2 ? min(pixel / 2 + 1
 
 // A tile is 1024 consecutive stored pixels of one view, and a thread converts every 256th of them.
 // It reads their samples and the neighbouring chroma, and writes only where the view sends them.
-KERNEL(256) jpeg_color(const Image* __restrict__ images, const u32* __restrict__ firsts,
+KERNEL(256) jpeg_color(const Image* __restrict__ images, const u32* __restrict__ first_tiles,
                         const u8* __restrict__ planes, const u32* __restrict__ status,
                         u8* __restrict__ pixels, u32 samples) {
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   if (status[tile.sample]) return;
   const Image& image = images[tile.sample];
   const View view = image.view;

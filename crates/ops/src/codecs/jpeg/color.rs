@@ -91,10 +91,10 @@ fn upsample_row(image: &Image, plane: &[u8], y: usize, sums: &mut Vec<u16>, chro
 
 /// The twin of `jpeg_color`.
 pub(super) fn color_twin(mut launch: Twin<'_>) {
-    let (images, firsts, planes) = (launch.read::<Image>(), launch.read(), launch.read::<u8>());
+    let (images, first_tiles, planes) = (launch.read::<Image>(), launch.read(), launch.read::<u8>());
     let (status, pixels) = (launch.read::<u32>(), launch.write::<u8>());
     for ((image, tiles), _) in
-        with_tiles(images, firsts, launch.tiles()).zip(status).filter(|(_, status)| **status == 0)
+        with_tiles(images, first_tiles, launch.tiles()).zip(status).filter(|(_, status)| **status == 0)
     {
         assert_eq!(tiles.len(), image.view.pixels().div_ceil(TILE_PIXELS));
         convert(image, &planes[image.planes_at as usize..], &mut pixels[image.pixels_at as usize..]);

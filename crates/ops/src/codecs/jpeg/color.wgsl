@@ -1,6 +1,6 @@
 // Upsamples chroma and converts to RGB, as color.rs does.
 
-@group(0) @binding(1) var<storage, read> firsts: array<u32>;
+@group(0) @binding(1) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(2) var<storage, read> planes: array<u32>;
 @group(0) @binding(3) var<storage, read> status: array<u32>;
 // The pixels.

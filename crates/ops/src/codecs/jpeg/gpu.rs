@@ -10,7 +10,7 @@ use super::kernels::{BLOCKS, COLOR, COUNT, INDEX, STITCH, SYNC, TABLES, UNSTUFF}
 use super::scan::BlockStart;
 use super::sync::{Span, TILE_SPANS};
 use super::{blocks, color, unstuff};
-use crate::kernels::launch::{Offsets, Tables};
+use crate::kernels::launch::{Offsets, Upload};
 use crate::pixels::View;
 
 /// A view of the file that is sample `row`, and the byte offset that its pixels go to.
@@ -30,7 +30,11 @@ fn write(buffer: &mut Buffer) -> Binding<'_> {
 }
 
 /// Uploads the jobs' files, and gives the offset of each. Neighbours in a buffer go in one copy.
-fn upload(stream: &mut Stream, files: &TensorList, jobs: &[GpuJob<'_>]) -> Result<(Buffer, Vec<usize>)> {
+fn upload_files(
+    stream: &mut Stream,
+    files: &TensorList,
+    jobs: &[GpuJob<'_>],
+) -> Result<(Buffer, Vec<usize>)> {
     let mut places: Vec<_> = jobs.iter().enumerate().map(|(at, job)| (files.place(job.row), at)).collect();
     places.sort_by_key(|((buffer, range), _)| (*buffer, range.start));
     let mut regions = vec![Vec::<Region>::new(); files.buffers().len()];
@@ -60,7 +64,7 @@ pub(crate) fn queue(
     jobs: &[GpuJob<'_>],
     pixels: Binding<'_>,
 ) -> Result<Buffer> {
-    let (files, file_offsets) = upload(stream, files, jobs)?;
+    let (files, file_offsets) = upload_files(stream, files, jobs)?;
     let [mut bits, mut ends, mut spans, mut index, mut planes] = <[Offsets; 5]>::default();
     let describe = |(job, file_at): (&GpuJob<'_>, usize)| {
         let image = job.baseline.describe(job.view);
@@ -79,16 +83,16 @@ pub(crate) fn queue(
     };
     let images: Vec<Image> = jobs.iter().zip(file_offsets).map(describe).collect();
 
-    let mut tables = Tables::default();
-    let chunks = tables.push_grid(images.iter().map(unstuff::chunks));
+    let mut upload = Upload::default();
+    let chunks = upload.push_grid(images.iter().map(unstuff::chunks));
     let walks =
-        tables.push_grid(images.iter().map(|image| (image.needs().spans as u32).div_ceil(TILE_SPANS)));
-    let transforms = tables.push_grid(images.iter().map(blocks::tiles));
+        upload.push_grid(images.iter().map(|image| (image.needs().spans as u32).div_ceil(TILE_SPANS)));
+    let transforms = upload.push_grid(images.iter().map(blocks::tiles));
     let conversions =
-        tables.push_grid(images.iter().map(|image| image.view.pixels().div_ceil(color::TILE_PIXELS) as u32));
-    let images = tables.push(&images);
-    let tables = tables.upload(stream)?;
-    let images = || images.bind(&tables);
+        upload.push_grid(images.iter().map(|image| image.view.pixels().div_ceil(color::TILE_PIXELS) as u32));
+    let images = upload.push(&images);
+    let uploaded = upload.send(stream)?;
+    let images = || images.bind(&uploaded);
     let samples = jobs.len() as u32;
 
     let mut codes = stream.allocate(jobs.len() * MAX_COMPONENTS * size_of::<huffman::Tables>())?;
@@ -102,11 +106,16 @@ pub(crate) fn queue(
 
     let mut counts = stream.allocate(chunks.tiles as usize * 4)?;
     let (mut bits, mut ends) = (stream.allocate(bits.end())?, stream.allocate(ends.end() * 4)?);
-    let firsts = || chunks.firsts.bind(&tables);
-    stream.launch(&COUNT, chunks.tiles, &samples, &[images(), firsts(), read(&files), write(&mut counts)])?;
+    let first_tiles = || chunks.first_tiles.bind(&uploaded);
+    stream.launch(
+        &COUNT,
+        chunks.tiles,
+        &samples,
+        &[images(), first_tiles(), read(&files), write(&mut counts)],
+    )?;
     let bindings = [
         images(),
-        firsts(),
+        first_tiles(),
         read(&files),
         read(&counts),
         write(&mut bits),
@@ -118,9 +127,16 @@ pub(crate) fn queue(
 
     let mut spans = stream.allocate(spans.end() * size_of::<Span>())?;
     let mut index = stream.allocate(index.end() * size_of::<BlockStart>())?;
-    let firsts = || walks.firsts.bind(&tables);
-    let bindings =
-        [images(), read(&codes), read(&bits), read(&ends), firsts(), write(&mut status), write(&mut spans)];
+    let first_tiles = || walks.first_tiles.bind(&uploaded);
+    let bindings = [
+        images(),
+        read(&codes),
+        read(&bits),
+        read(&ends),
+        first_tiles(),
+        write(&mut status),
+        write(&mut spans),
+    ];
     stream.launch(&SYNC, walks.tiles, &samples, &bindings)?;
     let bindings = [images(), read(&codes), read(&bits), read(&ends), write(&mut spans), write(&mut status)];
     stream.launch(&STITCH, samples, &(), &bindings)?;
@@ -129,7 +145,7 @@ pub(crate) fn queue(
         read(&codes),
         read(&bits),
         read(&ends),
-        firsts(),
+        first_tiles(),
         read(&spans),
         write(&mut index),
         write(&mut status),
@@ -138,11 +154,11 @@ pub(crate) fn queue(
     let verdicts = stream.duplicate(&status, MemoryKind::Pinned)?;
 
     let mut planes = stream.allocate(planes.end())?;
-    let firsts = transforms.firsts.bind(&tables);
+    let first_tiles = transforms.first_tiles.bind(&uploaded);
     let bindings =
-        [images(), read(&codes), read(&bits), firsts, read(&index), read(&status), write(&mut planes)];
+        [images(), read(&codes), read(&bits), first_tiles, read(&index), read(&status), write(&mut planes)];
     stream.launch(&BLOCKS, transforms.tiles, &samples, &bindings)?;
-    let bindings = [images(), conversions.firsts.bind(&tables), read(&planes), read(&status), pixels];
+    let bindings = [images(), conversions.first_tiles.bind(&uploaded), read(&planes), read(&status), pixels];
     stream.launch(&COLOR, conversions.tiles, &samples, &bindings)?;
     Ok(verdicts)
 }

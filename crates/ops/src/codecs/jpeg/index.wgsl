@@ -1,4 +1,4 @@
-@group(0) @binding(4) var<storage, read> firsts: array<u32>;
+@group(0) @binding(4) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(5) var<storage, read> spans: array<Span>;
 @group(0) @binding(6) var<storage, read_write> index: array<vec2u>;
 @group(0) @binding(7) var<storage, read_write> status: array<atomic<u32>>;

@@ -1,6 +1,6 @@
 // Finds the data and the markers in a chunk of a scan, for counting and for unstuffing.
 
-@group(0) @binding(1) var<storage, read> firsts: array<u32>;
+@group(0) @binding(1) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(2) var<storage, read> files: array<vec4u>;
 
 const CHUNK = 4096u;

@@ -43,7 +43,7 @@ fn mend(base: u32, me: u32) -> bool {
 // it turns the tallies into running ones.
 fn jpeg_stitch(tile: u32, me: u32) {
   sample = tile;
-  if agree(me, atomicLoad(&status[sample])) != 0 { return; }
+  if broadcast_first(me, atomicLoad(&status[sample])) != 0 { return; }
   let spans_at = images[sample].spans_at;
   let count = span_count();
 

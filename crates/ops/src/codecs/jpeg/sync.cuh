@@ -28,12 +28,12 @@ INLINE Span walk_span(const Scan& scan, u32 span, u32 entry, Tally tally = {}, B
 // is usual. The spans to redo are queued, so that they fill few warps.
 KERNEL(256) jpeg_sync(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
                              const uint4* __restrict__ bits, const u32* __restrict__ ends,
-                             const u32* __restrict__ firsts, const u32* __restrict__ status,
+                             const u32* __restrict__ first_tiles, const u32* __restrict__ status,
                              Span* __restrict__ spans, u32 samples) {
   __shared__ Tables tables[MAX_COMPONENTS];
   __shared__ u32 entries[256], exits[256], queued;
   __shared__ u8 queue[256];
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   if (status[tile.sample]) return;
   Scan scan = open_scan(images + tile.sample, tables, bits, ends);
   u32 own = tile.number * TILE_SPANS, first = own - min(own, LEAD_SPANS), me = threadIdx.x;
@@ -112,10 +112,10 @@ KERNEL(256) jpeg_stitch(const Image* __restrict__ images, const Tables* __restri
 // segments end, so a span without a needed block is skipped only if the file has no restarts.
 KERNEL(256) jpeg_index(const Image* __restrict__ images, const Tables* __restrict__ all_tables,
                               const uint4* __restrict__ bits, const u32* __restrict__ ends,
-                              const u32* __restrict__ firsts, const Span* __restrict__ spans,
+                              const u32* __restrict__ first_tiles, const Span* __restrict__ spans,
                               BlockStart* __restrict__ index, u32* status, u32 samples) {
   __shared__ Tables tables[MAX_COMPONENTS];
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   // Another tile may be setting the status, so the threads agree on what they saw.
   if (__syncthreads_or(status[tile.sample])) return;
   const Image& image = images[tile.sample];

@@ -80,9 +80,9 @@ impl<'a> Scans<'a> {
 /// The twin of `jpeg_sync`: makes the spans within each tile agree.
 pub(super) fn sync_twin(mut launch: Twin<'_>) {
     let scans = Scans::bind(&mut launch);
-    let (firsts, status, spans) = (launch.read(), launch.write::<u32>(), launch.write::<Span>());
+    let (first_tiles, status, spans) = (launch.read(), launch.write::<u32>(), launch.write::<Span>());
     for (sample, (image, tiles)) in
-        with_tiles(scans.images, firsts, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
+        with_tiles(scans.images, first_tiles, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
     {
         let scan = scans.get(sample);
         let spans = &mut spans[image.spans_at as usize..][..span_count(&scan)];
@@ -130,10 +130,10 @@ pub(super) fn stitch_twin(mut launch: Twin<'_>) {
 /// The twin of `jpeg_index`: walks once more, knowing each block's number and DC value.
 pub(super) fn index_twin(mut launch: Twin<'_>) {
     let scans = Scans::bind(&mut launch);
-    let (firsts, spans) = (launch.read(), launch.read::<Span>());
+    let (first_tiles, spans) = (launch.read(), launch.read::<Span>());
     let (index, status) = (launch.write::<BlockStart>(), launch.write::<u32>());
     for ((sample, (image, tiles)), status) in
-        with_tiles(scans.images, firsts, launch.tiles()).enumerate().zip(status)
+        with_tiles(scans.images, first_tiles, launch.tiles()).enumerate().zip(status)
     {
         if *status != 0 {
             continue;

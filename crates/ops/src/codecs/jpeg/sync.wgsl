@@ -1,4 +1,4 @@
-@group(0) @binding(4) var<storage, read> firsts: array<u32>;
+@group(0) @binding(4) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(5) var<storage, read_write> status: array<atomic<u32>>;
 @group(0) @binding(6) var<storage, read_write> spans: array<Span>;
 
@@ -23,7 +23,7 @@ fn enter(block: u32, position: u32, dc: u32) {}
 fn jpeg_sync(launched: u32, me: u32) {
   let tile = find_tile(launched, samples);
   sample = tile.sample;
-  if agree(me, atomicLoad(&status[sample])) != 0 { return; }
+  if broadcast_first(me, atomicLoad(&status[sample])) != 0 { return; }
   let own = tile.number * TILE_SPANS;
   if own >= span_count() { return; }
 
@@ -60,7 +60,7 @@ fn jpeg_sync(launched: u32, me: u32) {
       queue[atomicAdd(&queued, 1u)] = me;
     }
     workgroupBarrier();
-    jobs = agree(me, atomicLoad(&queued));
+    jobs = broadcast_first(me, atomicLoad(&queued));
   }
   if loops_are_cut() { atomicStore(&status[sample], NOT_CONVERGED); }
 }

@@ -53,9 +53,9 @@ INLINE Piece read_piece(const Image& image, const u8* __restrict__ files, u32 ch
 INLINE u32 count_of(const Piece& piece) { return __popc(piece.data) | __popc(piece.restarts) << 16; }
 
 // A tile reads one chunk of one scan and writes its count, which unstuff.rs documents.
-KERNEL(256) jpeg_count(const Image* __restrict__ images, const u32* __restrict__ firsts,
+KERNEL(256) jpeg_count(const Image* __restrict__ images, const u32* __restrict__ first_tiles,
                        const u8* __restrict__ files, u32* __restrict__ counts, u32 samples) {
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   Piece piece = read_piece(images[tile.sample], files, tile.number);
   u32 total;
   sum_before(count_of(piece), total);
@@ -64,11 +64,11 @@ KERNEL(256) jpeg_count(const Image* __restrict__ images, const u32* __restrict__
 
 // A tile writes the data bytes of one chunk behind those of the chunks before it, and the ends of
 // the segments that end in it. No more data comes out than went in, so the bits always fit.
-KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict__ firsts,
+KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict__ first_tiles,
                          const u8* __restrict__ files, const u32* __restrict__ counts,
                          u8* __restrict__ bits, u32* __restrict__ ends, u32* __restrict__ status, u32 samples) {
   __shared__ u32 staged[CHUNK / 4 + 1];
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   const Image& image = images[tile.sample];
 
   u32 bytes = 0, restarts = 0, stopped = 0, bytes_before, restarts_before;

@@ -41,9 +41,9 @@ pub(super) fn unstuff(mut scan: &[u8], bits: &mut [u8], ends: &mut [u32]) -> Opt
 /// The twin of `jpeg_count`. A chunk's count is its data bytes, its restart markers shifted by 16,
 /// and in the top bit whether another marker stops the scan there; what follows that is left out.
 pub(super) fn count_twin(mut launch: Twin<'_>) {
-    let (images, firsts, files, counts) =
+    let (images, first_tiles, files, counts) =
         (launch.read::<Image>(), launch.read(), launch.read::<u8>(), launch.write::<u32>());
-    for (image, tiles) in with_tiles(images, firsts, launch.tiles()) {
+    for (image, tiles) in with_tiles(images, first_tiles, launch.tiles()) {
         for (tile, start) in tiles.zip((image.scan_begin & !15..).step_by(CHUNK as usize)) {
             let mut count = 0;
             for at in start.max(image.scan_begin) as usize..(start + CHUNK).min(image.scan_end) as usize {
@@ -64,10 +64,10 @@ pub(super) fn count_twin(mut launch: Twin<'_>) {
 
 /// The twin of `jpeg_unstuff`. Being serial it has no need of the counts, so it checks them.
 pub(super) fn unstuff_twin(mut launch: Twin<'_>) {
-    let (images, firsts, files, counts) =
+    let (images, first_tiles, files, counts) =
         (launch.read::<Image>(), launch.read(), launch.read::<u8>(), launch.read::<u32>());
     let (bits, ends, status) = (launch.write::<u8>(), launch.write::<u32>(), launch.write::<u32>());
-    for (sample, (image, tiles)) in with_tiles(images, firsts, launch.tiles()).enumerate() {
+    for (sample, (image, tiles)) in with_tiles(images, first_tiles, launch.tiles()).enumerate() {
         let scan = &files[image.scan_begin as usize..image.scan_end as usize];
         let ends = &mut ends[image.ends_at as usize..][..image.segments as usize];
         if unstuff(scan, &mut bits[image.bits_at as usize..], ends).is_none() {

@@ -23,7 +23,7 @@ const WARP_NEAREST = 14u;
 const WARP_BILINEAR = 15u;
 
 @group(0) @binding(0) var<storage, read> descriptors: array<Descriptor>;
-@group(0) @binding(1) var<storage, read> firsts: array<u32>;
+@group(0) @binding(1) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(2) var<storage, read> source: array<u32>;
 @group(0) @binding(8) var<uniform> samples: u32;
 

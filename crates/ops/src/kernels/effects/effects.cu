@@ -7,10 +7,10 @@ constexpr u32 THREADS = 256, TILE_PIXELS = 1024, HISTOGRAM_PIXELS = 1 << 16;
 // A tile is 1024 consecutive output pixels of one image, and a thread makes every 256th of them. It
 // reads that image and its table, and writes only those pixels.
 template <typename Effect>
-INLINE void make_tile(const Descriptor* __restrict__ effects, const u32* __restrict__ firsts,
+INLINE void make_tile(const Descriptor* __restrict__ effects, const u32* __restrict__ first_tiles,
                       const u8* __restrict__ source, const u32* __restrict__ words, u8* __restrict__ output,
                       u32 samples) {
-  Tile tile = find_tile(firsts, samples);
+  Tile tile = find_tile(first_tiles, samples);
   const Descriptor own = effects[tile.sample];
   const Effect image = {{own, words + own.table, source + own.from}};
   u32 end = min((tile.number + 1) * TILE_PIXELS, own.height * own.width);
@@ -21,24 +21,24 @@ INLINE void make_tile(const Descriptor* __restrict__ effects, const u32* __restr
   }
 }
 
-KERNEL(THREADS) effect(const Descriptor* __restrict__ effects, const u32* __restrict__ firsts,
+KERNEL(THREADS) effect(const Descriptor* __restrict__ effects, const u32* __restrict__ first_tiles,
                        const u8* __restrict__ source, const u32* __restrict__ words, u8* __restrict__ output,
                        u32 samples) {
-  make_tile<IntegerEffect>(effects, firsts, source, words, output, samples);
+  make_tile<IntegerEffect>(effects, first_tiles, source, words, output, samples);
 }
 
-KERNEL(THREADS) float_effect(const Descriptor* __restrict__ effects, const u32* __restrict__ firsts,
+KERNEL(THREADS) float_effect(const Descriptor* __restrict__ effects, const u32* __restrict__ first_tiles,
                              const u8* __restrict__ source, const u32* __restrict__ words,
                              u8* __restrict__ output, u32 samples) {
-  make_tile<FloatEffect>(effects, firsts, source, words, output, samples);
+  make_tile<FloatEffect>(effects, first_tiles, source, words, output, samples);
 }
 
 // A tile counts the levels of 65536 consecutive pixels of one image, and writes a histogram of its own.
-KERNEL(THREADS) histogram(const Descriptor* __restrict__ images, const u32* __restrict__ firsts,
+KERNEL(THREADS) histogram(const Descriptor* __restrict__ images, const u32* __restrict__ first_tiles,
                           const u8* __restrict__ source, u32* __restrict__ histograms, u32 samples) {
   __shared__ u32 counts[4][256];
   EACH(c, 4) counts[c][threadIdx.x] = 0;
-  Tile tile = find_tile(firsts, samples);  // It also waits for the zeros.
+  Tile tile = find_tile(first_tiles, samples);  // It also waits for the zeros.
   const Descriptor own = images[tile.sample];
   const Source image = {own, nullptr, source + own.from};
   u32 end = min((tile.number + 1) * HISTOGRAM_PIXELS, own.height * own.width);

@@ -52,13 +52,13 @@ fn linear_form(first: i32, point: vec2i) -> Real {
 // The value a share `t` of the way between the middle two of `taps` values.
 fn exact_curve(values: array<Real, 4>, taps: i32, t: Real) -> Real {
   // The coefficients of the polynomial, from the constant one up.
-  var powers = array(values[0], sum64(values[1], opposite(values[0])), ONE, ONE);
+  var powers = array(values[0], sum64(values[1], real_negated(values[0])), ONE, ONE);
   if taps == 4 {
     let rise = powers[1];
     powers[0] = values[1];
-    powers[1] = sum64(values[2], opposite(values[0]));
-    powers[2] = sum64(sum64(scaled(opposite(rise), 1), values[2]), opposite(values[3]));
-    powers[3] = sum64(sum64(rise, opposite(values[2])), values[3]);
+    powers[1] = sum64(values[2], real_negated(values[0]));
+    powers[2] = sum64(sum64(scaled(real_negated(rise), 1), values[2]), real_negated(values[3]));
+    powers[3] = sum64(sum64(rise, real_negated(values[2])), values[3]);
   }
   var value = powers[taps - 1];
   for (var power = taps - 2; power >= 0; power--) { value = sum64(powers[power], product64(t, value)); }
@@ -95,7 +95,7 @@ fn rough_weights(taps: i32, share: Real) -> vec4f {
 // whole number. Only those few channels are computed exactly.
 fn interpolated(nearest: vec2i, taps: i32, across: Real, down: Real) -> vec4i {
   var pixel = clamped(nearest);
-  if is_nought(across) && is_nought(down) { return pixel; }
+  if is_real_zero(across) && is_real_zero(down) { return pixel; }
   let corner = nearest + 1 - taps / 2;
   let column_weights = rough_weights(taps, across);
   let row_weights = rough_weights(taps, down);
@@ -126,12 +126,12 @@ fn warped(point: vec2i) -> vec4i {
     var at = forms[axis];
     if is_perspective { at = rounded(quotient(at, forms[2], false), F64); }
     nearest[axis] = i32(to_integer(at).x);
-    let is_outside = at.is_nan || (at.negative && !is_nought(at)) || at.exponent > 24 || nearest[axis] > last_point()[axis];
+    let is_outside = at.is_nan || (at.negative && !is_real_zero(at)) || at.exponent > 24 || nearest[axis] > last_point()[axis];
     if is_outside { return levels_of(own.color); }
     if own.kind != WARP_NEAREST {
       // Measured from pixels' centres, a coordinate is at least -0.5.
-      at = sum64(at, opposite(HALF));
-      nearest[axis] = select(i32(to_integer(at).x), -1, at.negative && !is_nought(at));
+      at = sum64(at, real_negated(HALF));
+      nearest[axis] = select(i32(to_integer(at).x), -1, at.negative && !is_real_zero(at));
       shares[axis] = sum64(at, exactly(-nearest[axis]));
     }
   }

@@ -7,7 +7,7 @@ use forebay_core::{Binding, Kernel, MemoryKind, Result, Stream, Twin};
 use super::cpu;
 use super::effect::{Descriptor, Effect};
 use super::histogram::{Histogram, histogram_on_cpu};
-use crate::kernels::launch::{Tables, Words, wgsl, with_tiles};
+use crate::kernels::launch::{LookupTables, Upload, wgsl, with_tiles};
 use crate::pixels::Shape;
 
 /// The pixels in a tile of the effect kernels, and in one of the histogram kernel.
@@ -38,9 +38,9 @@ static HISTOGRAM: Kernel =
         .with_wgsl(&[wgsl::TILES, DESCRIPTOR, include_str!("histogram.wgsl")]);
 
 fn effect_twin(mut launch: Twin<'_>) {
-    let (effects, firsts, source) = (launch.read::<Descriptor>(), launch.read(), launch.read::<u8>());
+    let (effects, first_tiles, source) = (launch.read::<Descriptor>(), launch.read(), launch.read::<u8>());
     let (words, output) = (launch.read::<u32>(), launch.write::<u8>());
-    for (effect, tiles) in with_tiles(effects, firsts, launch.tiles()) {
+    for (effect, tiles) in with_tiles(effects, first_tiles, launch.tiles()) {
         assert_eq!(tiles.len(), effect.pixels().div_ceil(TILE_PIXELS));
         let (table, source) = (&words[effect.table as usize..], &source[effect.from as usize..]);
         cpu::run(effect, table, source, &mut output[effect.to as usize..]);
@@ -49,9 +49,9 @@ fn effect_twin(mut launch: Twin<'_>) {
 
 /// Each tile writes a histogram of its own. A descriptor's first parameter is 1 to count the image in gray.
 fn histogram_twin(mut launch: Twin<'_>) {
-    let (images, firsts, source) = (launch.read::<Descriptor>(), launch.read(), launch.read::<u8>());
+    let (images, first_tiles, source) = (launch.read::<Descriptor>(), launch.read(), launch.read::<u8>());
     let histograms = launch.write::<Histogram>();
-    for (image, tiles) in with_tiles(images, firsts, launch.tiles()) {
+    for (image, tiles) in with_tiles(images, first_tiles, launch.tiles()) {
         let channels = image.channels as usize;
         let pixels = &source[image.from as usize..][..image.pixels() * channels];
         for (tile, part) in tiles.zip(pixels.chunks(HISTOGRAM_PIXELS * channels)) {
@@ -84,7 +84,7 @@ pub(crate) fn apply_on_gpu(
     if effects.is_empty() {
         return Ok(());
     }
-    let (mut words, mut tables) = (Words::default(), Tables::default());
+    let (mut words, mut upload) = (LookupTables::default(), Upload::default());
     let descriptors = effects.iter().map(|PlacedEffect { effect, source, to }| Descriptor {
         from: source.from,
         to: *to,
@@ -94,17 +94,17 @@ pub(crate) fn apply_on_gpu(
     let (floats, integers): (Vec<_>, Vec<_>) = descriptors.partition(Descriptor::is_float);
     let launches = [(&EFFECT, &integers), (&FLOAT_EFFECT, &floats)].map(|(kernel, effects)| {
         let grid =
-            tables.push_grid(effects.iter().map(|effect| effect.pixels().div_ceil(TILE_PIXELS) as u32));
-        (kernel, tables.push(effects), grid, effects.len() as u32)
+            upload.push_grid(effects.iter().map(|effect| effect.pixels().div_ceil(TILE_PIXELS) as u32));
+        (kernel, upload.push(effects), grid, effects.len() as u32)
     });
-    let words = tables.push_words(words);
-    let tables = tables.upload(stream)?;
+    let words = upload.push_lookup_tables(words);
+    let uploaded = upload.send(stream)?;
     for (kernel, effects, grid, samples) in launches {
         let bindings = [
-            effects.bind(&tables),
-            grid.firsts.bind(&tables),
+            effects.bind(&uploaded),
+            grid.first_tiles.bind(&uploaded),
             source.reborrow(),
-            words.bind(&tables),
+            words.bind(&uploaded),
             output.reborrow(),
         ];
         stream.launch(kernel, grid.tiles, &samples, &bindings)?;
@@ -133,13 +133,13 @@ pub(crate) fn histograms_on_gpu(
     let descriptors = Vec::from_iter(images.iter().map(|&(PlacedImage { shape, from }, of_gray)| {
         Descriptor { from, params: [of_gray.into(), 0, 0, 0], ..Descriptor::between(shape, shape) }
     }));
-    let mut tables = Tables::default();
-    let grid = tables.push_grid(images.iter().map(|(image, _)| histogram_tiles(image.shape) as u32));
-    let descriptors = tables.push(&descriptors);
-    let tables = tables.upload(stream)?;
+    let mut upload = Upload::default();
+    let grid = upload.push_grid(images.iter().map(|(image, _)| histogram_tiles(image.shape) as u32));
+    let descriptors = upload.push(&descriptors);
+    let uploaded = upload.send(stream)?;
     let mut counts = stream.allocate(grid.tiles as usize * size_of::<Histogram>())?;
     let bindings =
-        [descriptors.bind(&tables), grid.firsts.bind(&tables), source, Binding::write(&mut counts)];
+        [descriptors.bind(&uploaded), grid.first_tiles.bind(&uploaded), source, Binding::write(&mut counts)];
     stream.launch(&HISTOGRAM, grid.tiles, &(images.len() as u32), &bindings)?;
 
     let counts = stream.duplicate(&counts, MemoryKind::Pinned)?;

@@ -41,11 +41,11 @@ fn element(dtype: u32, at: i32, words: vec2u) -> Wide {
 fn converted(value: Wide, source: u32, to: u32) -> Wide {
   if source == to { return value; }
   if to == F32 && source <= I16 { return wide(bitcast<u32>(f32(i32(value.x)))); }
-  if !is_float(source) && !is_float(to) { return select(wrapped(value, to), truth(!is_zero(value)), to == BOOL); }
+  if !is_float(source) && !is_float(to) { return select(wrapped(value, to), from_bool(!is_zero(value)), to == BOOL); }
   var number = from_integer(value);
   if is_float(source) { number = decoded(value, format_of(source)); }
   if is_float(to) { return encoded(number, format_of(to)); }
-  return select(wrapped(to_integer(number), to), truth(!is_nought(number)), to == BOOL);
+  return select(wrapped(to_integer(number), to), from_bool(!is_real_zero(number)), to == BOOL);
 }
 
 // Converts through each of four dtypes in turn. As a loop, it is compiled only once.
@@ -65,7 +65,7 @@ fn store(dtype: u32, at: i32, lane: u32, value: Wide) {
 fn takes_second(function: u32, lane: u32, a: Wide, b: Wide) -> bool {
   let low = select(a, b, function == MINIMUM);
   let high = select(b, a, function == MINIMUM);
-  if lane == I64 { return less(low, high); }
+  if lane == I64 { return signed_less(low, high); }
   let format = format_of(lane);
   return is_less(decoded(low, format), decoded(high, format)) || decoded(b, format).is_nan;
 }

@@ -8,7 +8,7 @@ use forebay_core::{Binding, DType, Kernel, MemoryKind, Result, TensorList, Tenso
 use super::lanes::{self, Function, Lane, RUN, Scalar};
 use super::sweep::{OUTPUT, Sweep};
 use super::{PTX, WGSL, checked_chunks};
-use crate::kernels::launch::{Footprint, Tables, wgsl, with_tiles};
+use crate::kernels::launch::{Footprint, Upload, wgsl, with_tiles};
 use crate::op::Exec;
 
 const TILE_ELEMENTS: u32 = 1024;
@@ -153,10 +153,10 @@ impl Pointwise<'_> {
                 sweep
             };
             let sweeps: Vec<Sweep> = chunk.rows.iter().map(placed).collect();
-            let mut tables = Tables::default();
-            let grid = tables.push_grid(sweeps.iter().map(|sweep| sweep.len.div_ceil(TILE_ELEMENTS)));
-            let table = tables.push(&sweeps);
-            let tables = tables.upload(stream)?;
+            let mut upload = Upload::default();
+            let grid = upload.push_grid(sweeps.iter().map(|sweep| sweep.len.div_ceil(TILE_ELEMENTS)));
+            let table = upload.push(&sweeps);
+            let uploaded = upload.send(stream)?;
             let mut status = if self.can_fail() {
                 stream.upload(&vec![0u32; sweeps.len()])?
             } else {
@@ -167,12 +167,12 @@ impl Pointwise<'_> {
                 (Some(list), (buffer, range)) if !range.is_empty() => {
                     Binding::read(&list.buffers()[buffer]).within(range)
                 }
-                _ => table.bind(&tables),
+                _ => table.bind(&uploaded),
             });
             let written = Binding::write(output.buffer_mut()).within(chunk.output);
             let bindings = [
-                table.bind(&tables),
-                grid.firsts.bind(&tables),
+                table.bind(&uploaded),
+                grid.first_tiles.bind(&uploaded),
                 a,
                 b,
                 c,
@@ -262,10 +262,10 @@ fn compute<L: Lane>(function: Function, [a, b, c]: [&[L]; 3], results: &mut [L])
 
 fn twin(mut launch: Twin<'_>) {
     let params: Params = launch.params();
-    let (sweeps, firsts) = (launch.read::<Sweep>(), launch.read());
+    let (sweeps, first_tiles) = (launch.read::<Sweep>(), launch.read());
     let operands = [launch.read(), launch.read(), launch.read()];
     let (output, status) = (launch.write(), launch.write::<u32>());
-    for (sample, (each, tiles)) in with_tiles(sweeps, firsts, launch.tiles()).enumerate() {
+    for (sample, (each, tiles)) in with_tiles(sweeps, first_tiles, launch.tiles()).enumerate() {
         assert_eq!(tiles.len() as u32, each.len.div_ceil(TILE_ELEMENTS));
         if !in_lane_of!(lanes::dtype_of(params.common), sweep(&params, each, operands, output))
             && params.checked != 0

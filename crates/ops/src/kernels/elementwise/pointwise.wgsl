@@ -43,7 +43,7 @@ fn operand(which: u32, at: i32, lane: u32) -> Wide {
 }
 
 fn integer_power(a: Wide, b: Wide) -> Wide {
-  var power = truth(!is_negative(b) || same(magnitude(a), wide(1)));
+  var power = from_bool(!is_negative(b) || wide_equal(magnitude(a), wide(1)));
   var base = a;
   for (var left = magnitude(b); !is_zero(left); left = shifted_right(left, 1)) {
     if left.x % 2 == 1 { power = times(power, base); }
@@ -63,13 +63,13 @@ fn on_integers(function: u32, a: Wide, b: Wide, c: Wide) -> Wide {
     case AND: { return a & b; }
     case OR: { return a | b; }
     case XOR: { return a ^ b; }
-    case EQUAL: { return truth(same(a, b)); }
-    case NOT_EQUAL: { return truth(!same(a, b)); }
-    case LESS: { return truth(less(a, b)); }
-    case LESS_OR_EQUAL: { return truth(!less(b, a)); }
+    case EQUAL: { return from_bool(wide_equal(a, b)); }
+    case NOT_EQUAL: { return from_bool(!wide_equal(a, b)); }
+    case LESS: { return from_bool(signed_less(a, b)); }
+    case LESS_OR_EQUAL: { return from_bool(!signed_less(b, a)); }
     case ONE_HOT: {
-      failed = failed || is_negative(a) || !less(a, c);
-      return truth(same(a, b));
+      failed = failed || is_negative(a) || !signed_less(a, c);
+      return from_bool(wide_equal(a, b));
     }
     default: {}
   }
@@ -78,29 +78,29 @@ fn on_integers(function: u32, a: Wide, b: Wide, c: Wide) -> Wide {
   let opposed = is_negative(a) != is_negative(b);
   // Rounding towards zero differs from rounding down.
   let adjusts = opposed && !is_zero(division.rest);
-  if function == FLOOR_DIVIDE { return minus(negated_if(opposed, division.quotient), truth(adjusts)); }
+  if function == FLOOR_DIVIDE { return minus(negated_if(opposed, division.quotient), from_bool(adjusts)); }
   return plus(negated_if(is_negative(a), division.rest), select(Wide(), b, adjusts));
 }
 
 // Python's floor division and remainder, with each step rounded.
 fn floor_division(function: u32, a: Real, b: Real, format: vec2u) -> Real {
-  let rest = left_over(a, b);
-  let adjusts = !is_nought(rest) && rest.negative != b.negative;
+  let rest = real_remainder(a, b);
+  let adjusts = !is_real_zero(rest) && rest.negative != b.negative;
   if function == REMAINDER {
     if adjusts { return added(rest, b); }
     return rest;
   }
-  if is_nought(b) { return multiplied(a, scaled(with_sign(ONE, b.negative), HUGE)); }
-  var exact = rounded(quotient(rounded(added(a, opposite(rest)), format), b, format.x == 23), format);
-  if adjusts { exact = rounded(added(exact, opposite(ONE)), format); }
+  if is_real_zero(b) { return multiplied(a, scaled(with_sign(ONE, b.negative), HUGE)); }
+  var exact = rounded(quotient(rounded(added(a, real_negated(rest)), format), b, format.x == 23), format);
+  if adjusts { exact = rounded(added(exact, real_negated(ONE)), format); }
   var whole = floored(exact);
-  if is_less(scaled(ONE, -1), added(exact, opposite(whole))) { whole = added(whole, ONE); }
-  return with_sign(whole, select(whole.negative, a.negative != b.negative, is_nought(whole)));
+  if is_less(scaled(ONE, -1), added(exact, real_negated(whole))) { whole = added(whole, ONE); }
+  return with_sign(whole, select(whole.negative, a.negative != b.negative, is_real_zero(whole)));
 }
 
 fn on_reals(function: u32, a: Real, b: Real, format: vec2u) -> Real {
   switch function {
-    case NEGATE: { return opposite(a); }
+    case NEGATE: { return real_negated(a); }
     case ABSOLUTE: { return with_sign(a, false); }
     case ADD, SUBTRACT: { return added(a, with_sign(b, b.negative != (function == SUBTRACT))); }
     case MULTIPLY: { return multiplied(a, b); }
@@ -110,7 +110,7 @@ fn on_reals(function: u32, a: Real, b: Real, format: vec2u) -> Real {
     default: {}
   }
   let holds = (is_less(a, b) && function >= LESS) || (is_equal(a, b) && function != LESS);
-  return from_integer(truth(holds != (function == NOT_EQUAL)));
+  return from_integer(from_bool(holds != (function == NOT_EQUAL)));
 }
 
 // Whether an f32 is one that the hardware adds and multiplies without overflow or underflow.

@@ -8,7 +8,7 @@ use forebay_core::{Binding, DType, Kernel, Result, Stream, TensorList, TensorLis
 use super::lanes::{self, Function, Lane, RUN};
 use super::sweep::{OUTPUT, Strided, Sweep};
 use super::{PTX, WGSL, checked_chunks};
-use crate::kernels::launch::{Footprint, Offsets, Tables, wgsl, with_tiles};
+use crate::kernels::launch::{Footprint, Offsets, Upload, wgsl, with_tiles};
 use crate::op::Exec;
 
 const THREADS: u32 = 256;
@@ -232,20 +232,21 @@ fn launch(
     if reductions.is_empty() {
         return Ok(());
     }
-    let mut tables = Tables::default();
-    let grid = tables.push_grid(reductions.iter().map(Reduction::tiles));
+    let mut upload = Upload::default();
+    let grid = upload.push_grid(reductions.iter().map(Reduction::tiles));
     let sweeps = Vec::from_iter(reductions.iter().map(|each| [each.kept, each.folded]));
     let teams = Vec::from_iter(reductions.iter().map(|each| each.teams));
-    let (sweeps, teams) = (tables.push(&sweeps), tables.push(&teams));
-    let tables = tables.upload(stream)?;
-    let bindings = [sweeps.bind(&tables), grid.firsts.bind(&tables), teams.bind(&tables), input, output];
+    let (sweeps, teams) = (upload.push(&sweeps), upload.push(&teams));
+    let uploaded = upload.send(stream)?;
+    let bindings =
+        [sweeps.bind(&uploaded), grid.first_tiles.bind(&uploaded), teams.bind(&uploaded), input, output];
     stream.launch(&REDUCE, grid.tiles, &FoldParams { samples: reductions.len() as u32, ..params }, &bindings)
 }
 
 fn twin(mut launch: Twin<'_>) {
-    let (sweeps, firsts, teams) = (launch.read::<[Sweep; 2]>(), launch.read(), launch.read::<Teams>());
+    let (sweeps, first_tiles, teams) = (launch.read::<[Sweep; 2]>(), launch.read(), launch.read::<Teams>());
     let (input, output) = (launch.read(), launch.write());
-    for ((&[kept, folded], tiles), &teams) in with_tiles(sweeps, firsts, launch.tiles()).zip(teams) {
+    for ((&[kept, folded], tiles), &teams) in with_tiles(sweeps, first_tiles, launch.tiles()).zip(teams) {
         let reduction = Reduction { kept, folded, teams };
         assert_eq!(tiles.len() as u32, reduction.tiles());
         reduction.run(&launch.params(), input, output);

@@ -74,10 +74,10 @@ INLINE bool map_tile(const Sweep& sweep, u32 tile, const Params& params, const v
 
 // A tile is 1024 consecutive steps of one sample's sweep, and a thread takes every 256th of them. It
 // reads those elements of the operands, writes those of the output, and may flag its sample.
-KERNEL(THREADS) pointwise(const Sweep* __restrict__ sweeps, const u32* __restrict__ firsts,
+KERNEL(THREADS) pointwise(const Sweep* __restrict__ sweeps, const u32* __restrict__ first_tiles,
                           const void* __restrict__ a, const void* __restrict__ b, const void* __restrict__ c,
                           void* __restrict__ output, u32* __restrict__ status, Params params) {
-  Tile tile = find_tile(firsts, params.samples);
+  Tile tile = find_tile(first_tiles, params.samples);
   const Sweep& sweep = sweeps[tile.sample];
   bool failed = params.common == F64      ? map_tile<double>(sweep, tile.number, params, a, b, c, output)
                 : is_float(params.common) ? map_tile<float>(sweep, tile.number, params, a, b, c, output)
@@ -116,9 +116,9 @@ INLINE void fold_tile(const Sweep& kept, const Sweep& folded, Teams teams, u32 t
 }
 
 // A tile is 256 threads in teams. A team folds one part of the inputs of one output, and writes that.
-KERNEL(THREADS) reduce(const Sweep* __restrict__ sweeps, const u32* __restrict__ firsts, const Teams* __restrict__ teams,
+KERNEL(THREADS) reduce(const Sweep* __restrict__ sweeps, const u32* __restrict__ first_tiles, const Teams* __restrict__ teams,
                        const void* __restrict__ input, void* __restrict__ output, FoldParams params) {
-  Tile tile = find_tile(firsts, params.samples);
+  Tile tile = find_tile(first_tiles, params.samples);
   const Sweep &kept = sweeps[2 * tile.sample], &folded = sweeps[2 * tile.sample + 1];
   if (is_float(params.to)) fold_tile<double>(kept, folded, teams[tile.sample], tile.number, params, input, output);
   else fold_tile<i64>(kept, folded, teams[tile.sample], tile.number, params, input, output);

@@ -4,7 +4,7 @@ struct Walk { start: i32, strides: array<i32, 7> }
 struct Sweep { len: u32, ndim: u32, shape: array<u32, 7>, walks: array<Walk, 4> }
 
 @group(0) @binding(0) var<storage, read> sweeps: array<Sweep>;
-@group(0) @binding(1) var<storage, read> firsts: array<u32>;
+@group(0) @binding(1) var<storage, read> first_tiles: array<u32>;
 
 // The element of each array at the `index`-th step of a sweep. The output's is the last.
 fn locate(which: u32, index: u32) -> vec4i {

@@ -1,33 +1,35 @@
-// Writes bytes to `output`, an array of atomic words, as WGSL has no narrower stores. A thread gathers
-// the bytes of one word. It stores a whole word plainly, and merges a part with other threads' parts.
+// Writes single bytes, although WGSL can store nothing smaller than a word. The kernel must bind `output`, an
+// array of atomic words. A thread gathers its bytes until it moves on to another word. It then stores a full
+// word at once, and merges a partial word atomically, since other threads may write the other bytes.
 
-var<private> held_word: u32;
-var<private> held_bits: u32;
-var<private> held_mask: u32;
+// The index of the word being gathered, its bits so far, and a mask of the bytes that are set.
+var<private> pending_word: u32;
+var<private> pending_bits: u32;
+var<private> pending_mask: u32;
 
-// Every thread that writes must call this last.
+// Stores the pending bytes. Every thread that writes must call this last.
 fn flush() {
-  if held_mask == 0xFFFFFFFFu {
-    atomicStore(&output[held_word], held_bits);
-  } else if held_mask != 0 {
-    atomicAnd(&output[held_word], ~held_mask);
-    atomicOr(&output[held_word], held_bits);
+  if pending_mask == 0xFFFFFFFFu {
+    atomicStore(&output[pending_word], pending_bits);
+  } else if pending_mask != 0 {
+    atomicAnd(&output[pending_word], ~pending_mask);
+    atomicOr(&output[pending_word], pending_bits);
   }
-  held_bits = 0;
-  held_mask = 0;
+  pending_bits = 0;
+  pending_mask = 0;
 }
 
-fn hold(word: u32, bits: u32, mask: u32) {
-  if word != held_word { flush(); }
-  held_word = word;
-  held_bits |= bits & mask;
-  held_mask |= mask;
+fn gather_bytes(word: u32, bits: u32, mask: u32) {
+  if word != pending_word { flush(); }
+  pending_word = word;
+  pending_bits |= bits & mask;
+  pending_mask |= mask;
 }
 
-// Writes the low `count` bytes of `value`, 1 to 4, from byte `at` on.
+// Writes the low `count` bytes of `value` from byte `at` of the output on. `count` is from 1 to 4.
 fn write_bytes(at: u32, value: u32, count: u32) {
   let mask = 0xFFFFFFFFu >> (32 - 8 * count);
   let shift = at % 4 * 8;
-  hold(at / 4, value << shift, mask << shift);
-  if at % 4 + count > 4 { hold(at / 4 + 1, value >> (32 - shift), mask >> (32 - shift)); }
+  gather_bytes(at / 4, value << shift, mask << shift);
+  if at % 4 + count > 4 { gather_bytes(at / 4 + 1, value >> (32 - shift), mask >> (32 - shift)); }
 }

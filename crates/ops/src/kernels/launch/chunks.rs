@@ -4,17 +4,18 @@ use std::ops::Range;
 
 use forebay_core::backend::ALIGNMENT;
 
-/// The scratch memory after which a batch is split. A sample that needs more goes alone.
+/// The most scratch memory that a chunk may need. A sample that needs more gets a chunk of its own.
 const SCRATCH_BUDGET: usize = 512 << 20;
 
 /// The memory that one sample touches, in `N` inputs and the output.
 pub(crate) struct Footprint<const N: usize> {
-    /// Which buffer of each input holds it, and where. A launch binds only one buffer of each.
+    /// For each input, the index of the buffer that holds the sample, and the sample's bytes in that buffer.
+    /// A launch binds only one buffer of each input.
     pub(crate) inputs: [(usize, Range<usize>); N],
     pub(crate) output: Range<usize>,
     /// The most scratch bytes that the sample needs at one time.
     scratch: usize,
-    /// A bound on its part of any one scratch buffer.
+    /// The most bytes that the sample needs of any one scratch buffer.
     largest_scratch: usize,
 }
 
@@ -56,7 +57,7 @@ impl<const N: usize> Footprint<N> {
     }
 }
 
-/// Groups the samples, or gives the row of one that no binding of `max_binding` bytes can hold.
+/// Groups the samples into chunks. The error is the row of a sample that exceeds `max_binding` bytes alone.
 pub(crate) fn chunks<const N: usize>(
     samples: &[Footprint<N>],
     max_binding: usize,

@@ -1,17 +1,20 @@
-// Floating-point arithmetic in integers. WGSL has no f64, and its f32 may flush small numbers, divide
-// inexactly and do anything with infinities. Results have 64 bits, the last of which is set if any was
-// lost, so rounding one to a format gives what IEEE 754 does.
+// Floating-point arithmetic done in integers. WGSL has no f64, and its f32 may flush subnormal numbers to
+// zero, divide inexactly and do anything with infinities.
+//
+// A result keeps 64 binary digits. The last is a sticky bit, which is set if any lower digit was lost.
+// Rounding such a result to a format therefore gives what IEEE 754 prescribes.
 
-// It is `digits` times 2 to the power `exponent - 63`. The top digit is set unless it is zero.
+// The number `digits` times 2 to the power `exponent - 63`. The top digit is set unless the number is zero.
 struct Real { digits: Wide, exponent: i32, negative: bool, is_nan: bool }
 
-// The exponent of infinity, and negated, that of zero.
+// Infinity has the exponent HUGE, and zero has -HUGE.
 const HUGE = 100000i;
 const TOP = Wide(0, 0x80000000u);
 const NAN = Real(TOP, HUGE, false, true);
 const ONE = Real(TOP, 0, false, false);
 const LN_2 = Real(Wide(0xD1CF79ACu, 0xB17217F7u), -1, false, false);
 
+// Normalizes the digits. An exponent that is far out of range gives zero or infinity.
 fn real(digits: Wide, exponent: i32, negative: bool) -> Real {
   let zeros = leading_zeros(digits);
   if zeros == 64 || exponent < -HUGE / 4 { return Real(Wide(), -HUGE, negative, false); }
@@ -20,18 +23,19 @@ fn real(digits: Wide, exponent: i32, negative: bool) -> Real {
 }
 
 fn is_infinite(a: Real) -> bool { return a.exponent == HUGE; }
-fn is_nought(a: Real) -> bool { return a.exponent == -HUGE; }
+fn is_real_zero(a: Real) -> bool { return a.exponent == -HUGE; }
 fn with_sign(a: Real, negative: bool) -> Real { return Real(a.digits, a.exponent, negative, a.is_nan); }
-fn opposite(a: Real) -> Real { return with_sign(a, !a.negative); }
+fn real_negated(a: Real) -> Real { return with_sign(a, !a.negative); }
+// `a` times 2 to the power `by`.
 fn scaled(a: Real, by: i32) -> Real { return real(a.digits, a.exponent + by, a.negative); }
 
-// Shifts, and sets the last bit if any is lost.
-fn shifted_out(a: Wide, by: u32) -> Wide {
+// Shifts right, and sets the last bit if any set bit is shifted out.
+fn shifted_right_sticky(a: Wide, by: u32) -> Wide {
   let kept = shifted_right(a, by);
-  return kept | truth(!same(shifted_left(kept, by % 64), a));
+  return kept | from_bool(!wide_equal(shifted_left(kept, by % 64), a));
 }
 
-// A format is its bits of fraction and of exponent.
+// Reads the bits of an IEEE 754 number. `format` holds the widths of the fraction and of the exponent.
 fn decoded(bits: Wide, format: vec2u) -> Real {
   let head = shifted_right(bits, format.x).x;
   let full = (1u << format.y) - 1;
@@ -40,19 +44,19 @@ fn decoded(bits: Wide, format: vec2u) -> Real {
   let fraction = bits & minus(shifted_left(wide(1), format.x), wide(1));
   if field == full { return Real(TOP, HUGE, negative, !is_zero(fraction)); }
   let exponent = i32(max(field, 1)) - i32(full / 2) + 63 - i32(format.x);
-  return real(fraction | shifted_left(truth(field != 0), format.x), exponent, negative);
+  return real(fraction | shifted_left(from_bool(field != 0), format.x), exponent, negative);
 }
 
-// Rounds to the nearest, and to even between two.
+// Gives the bits of the nearest IEEE 754 number, with ties to even.
 fn encoded(a: Real, format: vec2u) -> Wide {
   let full = (1u << format.y) - 1;
   let bias = i32(full / 2);
-  let sign = shifted_left(truth(a.negative), format.x + format.y);
+  let sign = shifted_left(from_bool(a.negative), format.x + format.y);
   if a.exponent > bias { return sign | shifted_left(wide(2 * full + u32(a.is_nan)), format.x - 1); }
   let exponent = max(a.exponent, 1 - bias);
-  let kept = shifted_out(a.digits, 61 - format.x + u32(exponent - a.exponent));
+  let kept = shifted_right_sticky(a.digits, 61 - format.x + u32(exponent - a.exponent));
   let digits = shifted_right(plus(kept, wide(1 + ((kept.x >> 2) & 1))), 2);
-  // The top digit adds one to the field, and a carry from rounding another.
+  // The top digit adds one to the exponent field, and a carry from rounding adds another.
   return sign | plus(shifted_left(wide(u32(exponent + bias - 1)), format.x), digits);
 }
 
@@ -68,21 +72,22 @@ fn to_integer(a: Real) -> Wide {
 }
 
 fn is_whole(a: Real) -> bool {
-  return is_nought(a) || a.exponent >= 63 || (a.exponent >= 0 && is_zero(shifted_left(a.digits, u32(a.exponent + 1))));
+  return is_real_zero(a) || a.exponent >= 63 || (a.exponent >= 0 && is_zero(shifted_left(a.digits, u32(a.exponent + 1))));
 }
 
 fn floored(a: Real) -> Real {
   if is_whole(a) { return a; }
-  return from_integer(minus(to_integer(a), truth(a.negative)));
+  return from_integer(minus(to_integer(a), from_bool(a.negative)));
 }
 
+// Compares magnitudes.
 fn is_smaller(a: Real, b: Real) -> bool {
-  return select(a.exponent < b.exponent, below(a.digits, b.digits), a.exponent == b.exponent);
+  return select(a.exponent < b.exponent, unsigned_less(a.digits, b.digits), a.exponent == b.exponent);
 }
 
 fn is_equal(a: Real, b: Real) -> bool {
-  return !a.is_nan && !b.is_nan && a.exponent == b.exponent && same(a.digits, b.digits) &&
-         (a.negative == b.negative || is_nought(a));
+  return !a.is_nan && !b.is_nan && a.exponent == b.exponent && wide_equal(a.digits, b.digits) &&
+         (a.negative == b.negative || is_real_zero(a));
 }
 
 fn is_less(a: Real, b: Real) -> bool {
@@ -99,7 +104,7 @@ fn added(a: Real, b: Real) -> Real {
     large = b;
     small = a;
   }
-  let aligned = shifted_out(small.digits, u32(1 + large.exponent - small.exponent));
+  let aligned = shifted_right_sticky(small.digits, u32(1 + large.exponent - small.exponent));
   let sum = plus(shifted_right(large.digits, 1), negated_if(opposed, aligned));
   return real(sum, large.exponent + 1, large.negative && !(opposed && is_zero(sum)));
 }
@@ -110,17 +115,18 @@ fn multiplied(a: Real, b: Real) -> Real {
   let first = plus(product(a.digits.y, b.digits.x), wide(low.y));
   let second = plus(product(a.digits.x, b.digits.y), wide(first.x));
   let high = plus(plus(product(a.digits.y, b.digits.y), wide(first.y)), wide(second.y));
-  return real(high | truth((low.x | second.x) != 0), a.exponent + b.exponent + 1, a.negative != b.negative);
+  return real(high | from_bool((low.x | second.x) != 0), a.exponent + b.exponent + 1, a.negative != b.negative);
 }
 
-// With `narrow`, the operands have 24 digits and the result is good for rounding to as many.
+// `narrow` says that the operands have at most 24 digits, as an f32 has. The result is then precise enough
+// only for rounding to 24 digits.
 fn quotient(a: Real, b: Real, narrow: bool) -> Real {
   if a.is_nan || b.is_nan || (abs(a.exponent) == HUGE && a.exponent == b.exponent) { return NAN; }
   let negative = a.negative != b.negative;
   let exponent = a.exponent - b.exponent + 1;
-  if is_nought(a) || is_nought(b) { return real(TOP, exponent, negative); }
+  if is_real_zero(a) || is_real_zero(b) { return real(TOP, exponent, negative); }
   if narrow {
-    // The hardware's quotient is near enough for the rest to fit a word.
+    // The hardware's quotient is so close that the remainder fits a word, and corrects the guess.
     let top = a.digits.y >> 8;
     let bottom = b.digits.y >> 8;
     let guess = u32(f32(top) / f32(bottom) * 33554432.0) - 32;
@@ -131,28 +137,28 @@ fn quotient(a: Real, b: Real, narrow: bool) -> Real {
   var rest = shifted_right(a.digits, 1);
   var digits = Wide();
   for (var bit = 0u; bit < 63; bit++) {
-    let fits = !below(rest, divisor);
-    digits = shifted_left(digits, 1) | truth(fits);
+    let fits = !unsigned_less(rest, divisor);
+    digits = shifted_left(digits, 1) | from_bool(fits);
     rest = shifted_left(select(rest, minus(rest, divisor), fits), 1);
   }
-  return real(digits | truth(!is_zero(rest)), exponent, negative);
+  return real(digits | from_bool(!is_zero(rest)), exponent, negative);
 }
 
 // C's `fmod`, which is exact.
-fn left_over(a: Real, b: Real) -> Real {
-  if a.is_nan || b.is_nan || is_infinite(a) || is_nought(b) { return NAN; }
+fn real_remainder(a: Real, b: Real) -> Real {
+  if a.is_nan || b.is_nan || is_infinite(a) || is_real_zero(b) { return NAN; }
   if is_smaller(a, b) { return a; }
   let divisor = shifted_right(b.digits, 1);
   var rest = shifted_right(a.digits, 1);
   for (var exponent = a.exponent; exponent >= b.exponent; exponent--) {
-    rest = shifted_left(select(minus(rest, divisor), rest, below(rest, divisor)), 1);
+    rest = shifted_left(select(minus(rest, divisor), rest, unsigned_less(rest, divisor)), 1);
   }
   return real(rest, b.exponent, a.negative);
 }
 
-// A positive, finite `a` to a finite power, by way of its logarithm. With `quick` the hardware takes
-// that and undoes it, which is good for an f32 and a small power.
-fn raised(a: Real, b: Real, quick: bool) -> Real {
+// Raises a positive, finite `a` to a finite power, as exp2(b * log2(a)). With `quick` the hardware computes
+// log2 and exp2, which is precise enough for an f32 and a small power.
+fn power_by_logarithm(a: Real, b: Real, quick: bool) -> Real {
   var fraction = Wide();
   if quick {
     let mantissa = bitcast<f32>(0x3F000000u + (a.digits.y >> 8));
@@ -168,12 +174,12 @@ fn raised(a: Real, b: Real, quick: bool) -> Real {
   let power = multiplied(b, added(from_integer(sign_extended(a.exponent)), real(fraction, -1, false)));
   if power.exponent > 12 { return scaled(ONE, select(HUGE, -HUGE, power.negative)); }
   let whole = floored(power);
-  let part = added(power, opposite(whole));
+  let part = added(power, real_negated(whole));
   let by = i32(to_integer(whole).x);
   if quick {
     return scaled(decoded(wide(bitcast<u32>(exp2(bitcast<f32>(encoded(part, vec2(23, 8)).x)))), vec2(23, 8)), by);
   }
-  // exp(x) - 1 of a tiny share of the argument, which is then doubled again and again.
+  // For a tiny x, exp(x) - 1 is x. Each step then doubles x, as exp(2x) - 1 = g * (g + 2) for g = exp(x) - 1.
   var grown = scaled(multiplied(part, LN_2), -64);
   for (var doubling = 0u; doubling < 64; doubling++) { grown = multiplied(grown, added(grown, scaled(ONE, 1))); }
   return scaled(added(grown, ONE), by);
@@ -181,7 +187,7 @@ fn raised(a: Real, b: Real, quick: bool) -> Real {
 
 // C's `pow`.
 fn power_of(a: Real, b: Real, narrow: bool) -> Real {
-  if is_nought(b) || is_equal(a, ONE) { return ONE; }
+  if is_real_zero(b) || is_equal(a, ONE) { return ONE; }
   let is_ordinary = abs(a.exponent) != HUGE;
   if a.is_nan || b.is_nan || (a.negative && is_ordinary && !is_whole(b)) { return NAN; }
   var base = with_sign(a, false);
@@ -193,7 +199,7 @@ fn power_of(a: Real, b: Real, narrow: bool) -> Real {
     }
     if b.negative { result = quotient(ONE, result, false); }
   } else if is_ordinary && !is_infinite(b) {
-    result = raised(base, b, narrow && b.exponent < 1);
+    result = power_by_logarithm(base, b, narrow && b.exponent < 1);
   } else if !is_equal(base, ONE) {
     result = scaled(ONE, select(-HUGE, HUGE, is_smaller(ONE, base) != b.negative));
   }

@@ -1,18 +1,21 @@
-// Decisions that all threads of a tile take alike, so that barriers may follow. All must call these.
+// Decisions that all threads of a tile take together. WGSL allows a barrier only where it can prove that all
+// threads take the same branch, which it can for these results. All threads of the tile must call these
+// functions.
 
-var<workgroup> agreed: u32;
+var<workgroup> broadcast_value: u32;
 var<workgroup> votes: atomic<u32>;
 
-// The value of thread 0.
-fn agree(me: u32, value: u32) -> u32 {
-  if me == 0 { agreed = value; }
-  return workgroupUniformLoad(&agreed);
+// Gives every thread the `value` of thread 0.
+fn broadcast_first(thread: u32, value: u32) -> u32 {
+  if thread == 0 { broadcast_value = value; }
+  return workgroupUniformLoad(&broadcast_value);
 }
 
-fn any_thread(me: u32, holds: bool) -> bool {
-  if me == 0 { atomicStore(&votes, 0u); }
+// Whether `condition` holds in at least one thread.
+fn any_thread(thread: u32, condition: bool) -> bool {
+  if thread == 0 { atomicStore(&votes, 0u); }
   workgroupBarrier();
-  if holds { atomicStore(&votes, 1u); }
+  if condition { atomicStore(&votes, 1u); }
   workgroupBarrier();
-  return agree(me, atomicLoad(&votes)) != 0;
+  return broadcast_first(thread, atomicLoad(&votes)) != 0;
 }

@@ -7,7 +7,7 @@ use forebay_core::{Binding, Kernel, Result, Stream, Twin};
 
 use super::cpu;
 use super::pass::{Encoding, Lowered, Pass, Resampling};
-use crate::kernels::launch::{Grid, Offsets, Table, Tables, Words, wgsl, with_tiles};
+use crate::kernels::launch::{Grid, LookupTables, Offsets, Upload, UploadPart, wgsl, with_tiles};
 
 const TILE_PIXELS: usize = 1024;
 
@@ -27,9 +27,9 @@ struct Params {
 
 fn twin(mut launch: Twin<'_>) {
     let Params { encoding, .. } = launch.params();
-    let (passes, firsts, words) = (launch.read::<Pass>(), launch.read(), launch.read::<u32>());
+    let (passes, first_tiles, words) = (launch.read::<Pass>(), launch.read(), launch.read::<u32>());
     let (source, output) = (launch.read::<u8>(), launch.write::<u8>());
-    for (pass, tiles) in with_tiles(passes, firsts, launch.tiles()) {
+    for (pass, tiles) in with_tiles(passes, first_tiles, launch.tiles()) {
         assert_eq!(tiles.len(), pass.pixels().div_ceil(TILE_PIXELS));
         let weights = bytemuck::cast_slice(&words[pass.weights as usize..]);
         let lookup = &words[pass.lookup as usize..];
@@ -51,7 +51,7 @@ pub(crate) struct PlacedResampling<'a> {
     pub(crate) to: u32,
 }
 
-fn place<'a>(words: &mut Words<'a>, lowered: &'a Lowered, from: u32, to: u32) -> Pass {
+fn place<'a>(words: &mut LookupTables<'a>, lowered: &'a Lowered, from: u32, to: u32) -> Pass {
     let weights =
         lowered.weights.as_ref().map_or(0, |weights| words.add(bytemuck::cast_slice(&weights.words)));
     Pass { from, to, weights, ..lowered.pass }
@@ -68,7 +68,7 @@ pub(crate) fn resample_on_gpu(
     if resamplings.is_empty() {
         return Ok(());
     }
-    let mut words = Words::default();
+    let mut words = LookupTables::default();
     let mut between = Offsets::default();
     // The first and the second passes of the images that take two, and the passes of all other images.
     let (mut early, mut late, mut only) = (Vec::new(), Vec::new(), Vec::new());
@@ -85,17 +85,18 @@ pub(crate) fn resample_on_gpu(
         }
     }
 
-    let mut tables = Tables::default();
+    let mut upload = Upload::default();
     let [early, late, only] = [&early, &late, &only].map(|passes| {
-        let grid = tables.push_grid(passes.iter().map(|pass| pass.pixels().div_ceil(TILE_PIXELS) as u32));
-        (tables.push(passes), grid, passes.len() as u32)
+        let grid = upload.push_grid(passes.iter().map(|pass| pass.pixels().div_ceil(TILE_PIXELS) as u32));
+        (upload.push(passes), grid, passes.len() as u32)
     });
-    let words = tables.push_words(words);
-    let tables = tables.upload(stream)?;
+    let words = upload.push_lookup_tables(words);
+    let uploaded = upload.send(stream)?;
     let mut between = stream.allocate(between.end())?;
     let mut launch =
-        |(passes, grid, samples): (Table, Grid, u32), encoding, from: Binding<'_>, to: Binding<'_>| {
-            let bindings = [passes.bind(&tables), grid.firsts.bind(&tables), words.bind(&tables), from, to];
+        |(passes, grid, samples): (UploadPart, Grid, u32), encoding, from: Binding<'_>, to: Binding<'_>| {
+            let bindings =
+                [passes.bind(&uploaded), grid.first_tiles.bind(&uploaded), words.bind(&uploaded), from, to];
             stream.launch(&RESAMPLE, grid.tiles, &Params { samples, encoding }, &bindings)
         };
     launch(early, Encoding::LEVELS, source.reborrow(), Binding::write(&mut between))?;

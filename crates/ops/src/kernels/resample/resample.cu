@@ -75,10 +75,10 @@ INLINE void make_pixel(const Pass& pass, Encoding encoding, const u32* __restric
 
 // A tile is 1024 consecutive output pixels of one image, and a thread makes every 256th of them.
 // It reads the source pixels under their taps and writes only their elements.
-KERNEL(THREADS) resample(const Pass* __restrict__ passes, const u32* __restrict__ firsts,
+KERNEL(THREADS) resample(const Pass* __restrict__ passes, const u32* __restrict__ first_tiles,
                          const u32* __restrict__ words, const u8* __restrict__ source,
                          u8* __restrict__ output, Params params) {
-  Tile tile = find_tile(firsts, params.samples);
+  Tile tile = find_tile(first_tiles, params.samples);
   const Pass pass = passes[tile.sample];
   u32 width = pass.columns.len, first = tile.number * TILE_PIXELS + threadIdx.x;
   u32 y = first / width, x = first % width, down = THREADS / width, across = THREADS % width;

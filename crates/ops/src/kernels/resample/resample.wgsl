@@ -13,7 +13,7 @@ struct Pass {
 struct Params { samples: u32, element_size: u32, planar: u32 }
 
 @group(0) @binding(0) var<storage, read> passes: array<Pass>;
-@group(0) @binding(1) var<storage, read> firsts: array<u32>;
+@group(0) @binding(1) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(2) var<storage, read> words: array<u32>;
 @group(0) @binding(3) var<storage, read> source: array<u32>;
 @group(0) @binding(4) var<storage, read_write> output: array<atomic<u32>>;
