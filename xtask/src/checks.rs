@@ -11,22 +11,22 @@ const PACKAGES: [&str; 6] = ["--locked", "--workspace", "--exclude", "forebay-py
 
 /// Runs all tests.
 pub fn test() -> Result<()> {
-    test_python(&test_rust_and_install("dev")?)
+    test_rust()?;
+    let environment = Environment::with(Needs::Tests)?;
+    environment.install(&environment.wheel("dev")?)?;
+    test_python(&environment)
 }
 
-/// Runs the Rust tests, and gives an environment with a wheel of this profile.
-fn test_rust_and_install(profile: &str) -> Result<Environment> {
+fn test_rust() -> Result<()> {
     cargo(["test"]).args(PACKAGES).run()?;
     // The C library, which a Python test uses. The same packages keep the features, and so what was built.
-    cargo(["build", "--lib"]).args(PACKAGES).run()?;
-    let environment = Environment::with(Needs::Tests)?;
-    environment.install(&environment.wheel(profile)?)?;
-    Ok(environment)
+    cargo(["build", "--lib"]).args(PACKAGES).run()
 }
 
+/// One process uses little more than one core. Each further one imports the frameworks again, so two run.
 fn test_python(environment: &Environment) -> Result<()> {
     environment
-        .python(["-m", "pytest", "tests/python"])
+        .python(["-m", "pytest", "tests/python", "--numprocesses=2", "--dist=worksteal", "--durations=10"])
         .env("FOREBAY_C_LIBRARY_DIR", target().join("debug"))
         .run()
 }
@@ -46,22 +46,26 @@ pub fn all() -> Result<()> {
     cargo(["fmt", "--check", "--manifest-path", "examples/candle/Cargo.toml"]).run()?;
     layers::check()?;
     header::generate(true)?;
-    let environment = Environment::with(Needs::Tests)?;
+    let tools = Environment::with(Needs::Tools)?;
     operators::generate(true)?;
-    environment.python(["-m", "ruff", "format", "--check"]).run()?;
-    environment.python(["-m", "ruff", "check"]).run()?;
-    environment.python(["-m", "mypy", "--strict"]).run()?;
+    tools.python(["-m", "ruff", "format", "--check"]).run()?;
+    tools.python(["-m", "ruff", "check"]).run()?;
     kernels::compile_all(true)?;
 
-    let mut clippy =
-        cargo(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]);
-    clippy.env("PYO3_PYTHON", environment.interpreter()).run()?;
-    let environment = test_rust_and_install("release")?;
-    // pytest leaves most of a core idle.
-    std::thread::scope(|scope| {
-        let compiling = scope.spawn(features_and_reference);
-        test_python(&environment).and(compiling.join().expect("it does not panic"))
+    // pip takes minutes over the frameworks, on one core.
+    let environment = std::thread::scope(|scope| {
+        let installing = scope.spawn(|| Environment::with(Needs::Tests));
+        let mut clippy =
+            cargo(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]);
+        let compiled =
+            clippy.env("PYO3_PYTHON", tools.interpreter()).run().and_then(|()| features_and_reference());
+        compiled.and(installing.join().expect("it does not panic"))
     })?;
+    environment.python(["-m", "mypy", "--strict"]).run()?;
+
+    test_rust()?;
+    environment.install(&environment.wheel("release")?)?;
+    test_python(&environment)?;
     environment.python(["-m", "mypy.stubtest", "forebay._native", "--allowlist=xtask/stubtest.txt"]).run()?;
     environment.python(["-m", "pytest", "tests/release/test_compatibility.py"]).run()?;
     wheel(&environment)
