@@ -22,7 +22,7 @@ mod program;
 mod registry;
 
 pub use crate::codecs::{DECODED_ON_CPU, DECODED_ON_GPU, ImageFormat};
-pub use crate::kernels::elementwise::Scalar;
+pub use crate::kernels::strided::Scalar;
 pub use crate::op::IntoOperator;
 pub use crate::op::arg::Arg;
 pub use crate::operators::annotations::*;

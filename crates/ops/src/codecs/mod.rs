@@ -1,21 +1,33 @@
 //! The decoders of image files.
 //!
-//! [`DecodeOptions::parse`] reads a file's header and gives an [`Encoded`]. A window of that is then decoded
-//! on the CPU by [`Encoded::decode`], or with the rest of its batch by [`decode_on_gpu`].
+//! A file becomes pixels in three steps:
+//!
+//! 1. [`DecodeOptions::parse`] tells the format by the file's first bytes, reads the header, and gives an
+//!    [`Encoded`]. That knows the image's size and orientation, and holds no pixels.
+//! 2. The caller works out which window of the upright image it needs.
+//! 3. [`Encoded::decode`] decodes that window on the CPU. Or [`decode_on_gpu`] decodes the windows of a whole
+//!    batch into GPU memory: baseline JPEG files with kernels, and all other files on the CPU, followed by a
+//!    copy.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `decoder` | Steps 1 and 3. It is the only module that knows every format |
+//! | `jpeg` | Our own decoder, for the CPU and the GPU. It skips most of the work outside the window |
+//! | `bmp`, `gif`, `png`, `pnm`, `tiff`, `webp` | A `header` and a `decode` function around a library, which decodes the whole image on the CPU |
+//! | `shared` | What the formats use: errors, orientation, bit depths and color conversions |
+//!
+//! Whether a file is accepted depends neither on the backend nor on the window.
 
-mod batch;
 mod decoder;
-mod depth;
-mod formats;
-mod jpeg;
-mod orientation;
-mod png;
-mod raster;
-mod simple;
-mod sniff;
-mod tiff;
+mod shared;
 
-pub(crate) use self::batch::{Wanted, decode_on_gpu};
-pub use self::decoder::{DECODED_ON_CPU, DECODED_ON_GPU};
-pub(crate) use self::decoder::{DecodeOptions, Encoded};
-pub use self::sniff::ImageFormat;
+mod bmp;
+mod gif;
+mod jpeg;
+mod png;
+mod pnm;
+mod tiff;
+mod webp;
+
+pub use self::decoder::{DECODED_ON_CPU, DECODED_ON_GPU, ImageFormat};
+pub(crate) use self::decoder::{DecodeOptions, Encoded, Wanted, decode_on_gpu};

@@ -1,4 +1,4 @@
-//! TIFF.
+//! TIFF, through the `tiff` crate.
 
 use std::borrow::Cow;
 use std::io::Cursor;
@@ -8,10 +8,8 @@ use tiff::decoder::Decoder;
 use tiff::tags::{SampleFormat, Tag};
 use tiff::{ColorType, TiffError};
 
-use super::depth::{Depth, gray_ramp, unpacked};
-use super::formats::{Failure, Header, Outcome, zeroed};
-use super::raster::{Colors, Decoded};
-use crate::codecs::jpeg::from_ycbcr;
+use super::jpeg::from_ycbcr;
+use super::shared::{Colors, Decoded, Depth, Failure, FormatResult, Header, gray_ramp, unpacked, zeroed};
 use crate::pixels::unpremultiplied;
 
 const WHITE_IS_ZERO: u16 = 0;
@@ -19,25 +17,26 @@ const BLACK_IS_ZERO: u8 = 1;
 const PALETTE: u16 = 3;
 const JPEG_COMPRESSION: u16 = 7;
 const LOWEST_BIT_FIRST: u16 = 2;
-/// A tile may be this long on a side even if the image is smaller.
+/// A TIFF tile may be this long on a side even if the image is smaller.
 const LARGEST_USUAL_TILE: u32 = 4096;
 
-fn judged(error: TiffError) -> Failure {
+fn to_failure(error: TiffError) -> Failure {
     match error {
         TiffError::UnsupportedError(what) => Failure::Unsupported(format!("an unusual TIFF ({what})")),
         error => error.into(),
     }
 }
 
-pub(super) fn header(file: &[u8]) -> Outcome<Header> {
-    let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
+pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
+    let mut decoder = Decoder::new(Cursor::new(file)).map_err(to_failure)?;
     let (width, height) = decoder.dimensions()?;
     let orientation = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten().unwrap_or(1);
     Ok(Header { orientation, ..Header::new(height, width) })
 }
 
-/// A copy of a palette file that claims to be gray. The library refuses palettes, but reads this.
-fn relabelled(file: &[u8], directory: usize) -> Option<Vec<u8>> {
+/// Copies a palette file, and marks the copy as gray. The library refuses palette files, but reads the copy's
+/// indices as gray levels. `directory` is the offset of the image's tags.
+fn relabeled_as_gray(file: &[u8], directory: usize) -> Option<Vec<u8>> {
     let (is_little, is_big_tiff) = (file[0] == b'I', file[2..4].contains(&43));
     let (count_len, entry_len, value_at) = if is_big_tiff { (8, 20, 12) } else { (2, 12, 8) };
     let short = |value: u16| if is_little { value.to_le_bytes() } else { value.to_be_bytes() };
@@ -49,7 +48,7 @@ fn relabelled(file: &[u8], directory: usize) -> Option<Vec<u8>> {
 }
 
 /// The height and the width that each frame header of a JPEG claims.
-fn claimed_sizes(mut jpeg: &[u8]) -> impl Iterator<Item = [u32; 2]> {
+fn jpeg_frame_sizes(mut jpeg: &[u8]) -> impl Iterator<Item = [u32; 2]> {
     let number = |high: u8, low: u8| u16::from_be_bytes([high, low]);
     std::iter::from_fn(move || {
         loop {
@@ -68,12 +67,12 @@ fn claimed_sizes(mut jpeg: &[u8]) -> impl Iterator<Item = [u32; 2]> {
     })
 }
 
-/// The file with its bits in the order that the library assumes. Refuses strips and tiles that are out
-/// of proportion to the image, since the library allocates whatever they claim.
-fn prepared(file: &[u8]) -> Outcome<Cow<'_, [u8]>> {
-    let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
+/// Gives the file with the highest bit of each byte first, as the library assumes. Refuses strips and tiles
+/// that are far larger than the image, since the library allocates whatever size they claim.
+fn checked_and_reordered(file: &[u8]) -> FormatResult<Cow<'_, [u8]>> {
+    let mut decoder = Decoder::new(Cursor::new(file)).map_err(to_failure)?;
     let (width, height) = decoder.dimensions()?;
-    let mut numbers = |tags: [Tag; 2]| -> Outcome<Vec<u64>> {
+    let mut numbers = |tags: [Tag; 2]| -> FormatResult<Vec<u64>> {
         Ok(decoder
             .find_tag_unsigned_vec(tags[0])?
             .or(decoder.find_tag_unsigned_vec(tags[1])?)
@@ -93,9 +92,11 @@ fn prepared(file: &[u8]) -> Outcome<Cow<'_, [u8]>> {
     let tile = [decoder.find_tag_unsigned(Tag::TileLength)?, decoder.find_tag_unsigned(Tag::TileWidth)?]
         .map(|side| side.unwrap_or(1));
     let is_jpeg = decoder.find_tag_unsigned(Tag::Compression)? == Some(JPEG_COMPRESSION);
-    let frames = chunks.iter().filter(|_| is_jpeg).flat_map(|chunk| claimed_sizes(&file[chunk.clone()]));
-    let most = [height, width].map(|side| side.saturating_mul(2).max(LARGEST_USUAL_TILE));
-    if let Some([rows, columns]) = frames.chain([tile]).find(|size| size[0] > most[0] || size[1] > most[1]) {
+    let frames = chunks.iter().filter(|_| is_jpeg).flat_map(|chunk| jpeg_frame_sizes(&file[chunk.clone()]));
+    let largest_part = [height, width].map(|side| side.saturating_mul(2).max(LARGEST_USUAL_TILE));
+    if let Some([rows, columns]) =
+        frames.chain([tile]).find(|size| size[0] > largest_part[0] || size[1] > largest_part[1])
+    {
         return Err(Failure::Damaged(format!(
             "it has {height} x {width} pixels, but a part of {rows} x {columns}"
         )));
@@ -110,35 +111,36 @@ fn prepared(file: &[u8]) -> Outcome<Cow<'_, [u8]>> {
     Ok(copy.into())
 }
 
-pub(super) fn decode(file: &[u8], depth: Depth) -> Outcome<Decoded> {
-    let file = &prepared(file)?[..];
-    let mut decoder = Decoder::new(Cursor::new(file)).map_err(judged)?;
+pub(super) fn decode(file: &[u8], depth: Depth) -> FormatResult<Decoded> {
+    let file = &checked_and_reordered(file)?[..];
+    let mut decoder = Decoder::new(Cursor::new(file)).map_err(to_failure)?;
     if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? != Some(PALETTE) {
         return read(decoder, None, depth);
     }
     let map = decoder.get_tag_u16_vec(Tag::ColorMap)?;
     let entry = |index| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + index] >> 8) as u8);
     let palette = Colors::palette((0..map.len() / 3).map(entry), &[]);
-    let copy = decoder.ifd_pointer().and_then(|at| relabelled(file, at.0.try_into().ok()?));
+    let copy = decoder.ifd_pointer().and_then(|at| relabeled_as_gray(file, at.0.try_into().ok()?));
     let copy = copy.ok_or(Failure::Damaged("its directory cannot be read".into()))?;
-    read(Decoder::new(Cursor::new(&copy[..])).map_err(judged)?, Some(palette), depth)
+    read(Decoder::new(Cursor::new(&copy[..])).map_err(to_failure)?, Some(palette), depth)
 }
 
-/// The first `channels` of some planes as pixels. A sample has `size` bytes.
+/// Interleaves the first `channels` of the `planes` into pixels. A sample has `size` bytes.
 fn interleaved(samples: &[u8], planes: usize, channels: usize, size: usize) -> Vec<u8> {
     let area = samples.len() / size / planes;
     let sample = |at: usize| &samples[(at % channels * area + at / channels) * size..][..size];
     (0..area * channels).flat_map(sample).copied().collect()
 }
 
-fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) -> Outcome<Decoded> {
+fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) -> FormatResult<Decoded> {
     let mut limits = tiff::decoder::Limits::default();
-    // The size was checked against the user's limit, and one strip may hold the whole image.
+    // The library's limits are lifted. `max_pixels` has bounded the size, and one strip may hold the whole
+    // image.
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) =
         (isize::MAX as usize, isize::MAX as usize);
     let mut decoder = decoder.with_limits(limits);
     let (kind, layout) =
-        (decoder.colortype().map_err(judged)?, decoder.image_buffer_layout().map_err(judged)?);
+        (decoder.colortype().map_err(to_failure)?, decoder.image_buffer_layout().map_err(to_failure)?);
     let is_jpeg = decoder.find_tag_unsigned(Tag::Compression)? == Some(JPEG_COMPRESSION);
     let is_premultiplied =
         decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?.is_some_and(|extra| extra == [1]);
@@ -163,22 +165,24 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) 
     }
 
     let mut samples = zeroed(Some(layout.complete_len))?;
-    decoder.read_image_bytes(&mut samples).map_err(judged)?;
+    decoder.read_image_bytes(&mut samples).map_err(to_failure)?;
     if layout.planes > 1 {
         samples = interleaved(&samples, layout.planes, colors.channels(), usize::from(bits / 8));
     }
     let is_inverted = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? == Some(WHITE_IS_ZERO);
     let (colors, mut samples) = match bits {
-        // The library has inverted these. Pillow does not, and the bits in use are those of the stored values.
+        // The library inverts a file in which white is zero. That is undone here, because the number of bits
+        // in use is that of the stored values. Levels are inverted again after narrowing, unless Pillow is
+        // being followed, which does not invert 16-bit files.
         16 if is_inverted => {
             let (colors, mut stored) =
-                depth.narrowed(colors, &samples, |bytes| !u16::from_ne_bytes(bytes))?;
+                depth.narrow_to_bytes(colors, &samples, |bytes| !u16::from_ne_bytes(bytes))?;
             if matches!(depth, Depth::Bits(_) | Depth::Unstated) {
                 stored.iter_mut().for_each(|level| *level = !*level);
             }
             (colors, stored)
         }
-        16 => depth.narrowed(colors, &samples, u16::from_ne_bytes)?,
+        16 => depth.narrow_to_bytes(colors, &samples, u16::from_ne_bytes)?,
         _ => (colors, unpacked(samples, bits.into(), decoder.dimensions()?.0 as usize)),
     };
     match colors {

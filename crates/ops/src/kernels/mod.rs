@@ -4,4 +4,6 @@
 pub(crate) mod effects;
 pub(crate) mod elementwise;
 pub(crate) mod launch;
+pub(crate) mod reduce;
 pub(crate) mod resample;
+pub(crate) mod strided;

@@ -2,16 +2,17 @@
 
 use forebay_core::Twin;
 
-use super::huffman::{BitReader, MAX_COMPONENTS, Tables};
+use super::bit_reader::BitReader;
+use super::descriptor::{Image, Plane};
+use super::huffman::{ComponentTables, MAX_COMPONENTS};
 use super::idct::inverse_dct;
-use super::image::{Image, Plane};
 use super::scan::{BlockStart, Visitor};
 use crate::kernels::launch::with_tiles;
 
 /// The blocks in a tile, all of one component.
 pub(super) const TILE_BLOCKS: u32 = 128;
 
-/// The place in a block, row by row, of each coefficient in zigzag order. Those past the end go to a
+/// Maps a coefficient's zigzag number to its place in the block, row by row. Numbers from 64 on map to a
 /// spare place, which saves a branch.
 const NATURAL: [u8; 256] = {
     let (mut order, mut next, mut diagonal) = ([64; 256], 0, 0);
@@ -30,29 +31,31 @@ const NATURAL: [u8; 256] = {
     order
 };
 
+/// The number of tiles that `jpeg_blocks` needs for an image.
 pub(super) fn tiles(image: &Image) -> u32 {
     let planes = (0..image.components as usize).map(|component| image.plane(component));
     planes.map(|plane| ((plane.rows * plane.columns) as u32).div_ceil(TILE_BLOCKS)).sum()
 }
 
-/// Fills the planes of the needed MCUs. It has to see every block from the first needed row on.
-pub(super) struct Painter<'a> {
+/// A visitor that decodes the needed blocks into their planes. It keeps count of its place in the image, so
+/// it must be shown every block from `next` on.
+pub(super) struct PlaneWriter<'a> {
     image: &'a Image,
     planes: &'a mut [u8],
     layouts: [Plane; MAX_COMPONENTS],
     /// For each component, row by row.
-    quantisation: [[i32; 64]; MAX_COMPONENTS],
+    quantization: [[i32; 64]; MAX_COMPONENTS],
     /// The next block: the row and column of its MCU, and its slot there.
     next: [u32; 3],
-    /// The block being read: its component, the offset of its samples, and its coefficients.
+    /// The current block's component, the offset of its samples in the planes, and its coefficients.
     component: usize,
     at: usize,
     coefficients: [i16; 256],
 }
 
-impl<'a> Painter<'a> {
+impl<'a> PlaneWriter<'a> {
     pub(super) fn new(image: &'a Image, planes: &'a mut [u8]) -> Self {
-        let quantisation = image.quantisation.map(|zigzag| {
+        let quantization = image.quantization.map(|zigzag| {
             let mut natural = [0; 64];
             NATURAL.iter().zip(zigzag).for_each(|(&at, step)| natural[usize::from(at)] = step.into());
             natural
@@ -62,7 +65,7 @@ impl<'a> Painter<'a> {
             image,
             planes,
             layouts,
-            quantisation,
+            quantization,
             next: [0; 3],
             component: 0,
             at: 0,
@@ -71,7 +74,7 @@ impl<'a> Painter<'a> {
     }
 }
 
-impl Visitor for Painter<'_> {
+impl Visitor for PlaneWriter<'_> {
     #[inline(always)]
     fn begin(&mut self, _: u32, start: BlockStart) -> bool {
         let (image, [row, column, slot]) = (self.image, self.next);
@@ -86,7 +89,7 @@ impl Visitor for Painter<'_> {
         }
         self.component = image.component(slot);
         let plane = &self.layouts[self.component];
-        // Factors are 1 or 2, so a shift divides and a mask gives the remainder.
+        // Sampling factors are 1 or 2, so a shift divides and a mask gives the remainder.
         let within = slot as usize - plane.first_slot;
         let row = row as usize * plane.down + (within >> (plane.across - 1));
         let column = column as usize * plane.across + (within & (plane.across - 1));
@@ -106,7 +109,7 @@ impl Visitor for Painter<'_> {
         let (pitch, coefficients) =
             (self.layouts[self.component].columns * 8, &mut self.coefficients.as_chunks_mut().0[0]);
         let samples = &mut self.planes[self.at..][..7 * pitch + 8];
-        for (y, levels) in inverse_dct(coefficients, &self.quantisation[self.component]).iter().enumerate() {
+        for (y, levels) in inverse_dct(coefficients, &self.quantization[self.component]).iter().enumerate() {
             samples[y * pitch..][..8].copy_from_slice(levels);
         }
         *coefficients = [0; 64];
@@ -116,30 +119,30 @@ impl Visitor for Painter<'_> {
 /// The twin of `jpeg_blocks`.
 pub(super) fn blocks_twin(mut launch: Twin<'_>) {
     let (images, tables, bits) =
-        (launch.read::<Image>(), launch.read::<[Tables; MAX_COMPONENTS]>(), launch.read::<u8>());
+        (launch.read::<Image>(), launch.read::<[ComponentTables; MAX_COMPONENTS]>(), launch.read::<u8>());
     let (first_tiles, index, status, planes) =
         (launch.read(), launch.read::<BlockStart>(), launch.read::<u32>(), launch.write::<u8>());
     for (sample, (image, launched)) in
         with_tiles(images, first_tiles, launch.tiles()).enumerate().filter(|(at, _)| status[*at] == 0)
     {
         assert_eq!(launched.len(), tiles(image) as usize);
-        let mut painter = Painter::new(image, &mut planes[image.planes_at as usize..]);
-        painter.next = [image.mcu_top, 0, 0];
-        for (number, &start) in image.indexed_blocks().zip(&index[image.index_at as usize..]) {
-            if !painter.begin(number, start) {
+        let mut writer = PlaneWriter::new(image, &mut planes[image.planes_offset as usize..]);
+        writer.next = [image.mcu_top, 0, 0];
+        for (number, &start) in image.indexed_blocks().zip(&index[image.index_offset as usize..]) {
+            if !writer.begin(number, start) {
                 continue;
             }
-            let (table, code) = (&tables[sample][painter.component].ac, &image.codes[painter.component][1]);
+            let (table, code) = (&tables[sample][writer.component].ac, &image.codes[writer.component][1]);
             let (mut reader, mut zigzag) =
-                (BitReader::new(&bits[image.bits_at as usize..], start.position), 0);
+                (BitReader::new(&bits[image.bits_offset as usize..], start.position), 0);
             while zigzag < 63 {
                 reader.refill();
                 let entry = table.decode(code, reader.window());
                 zigzag += entry.advance();
-                painter.coefficient(zigzag, entry.value(reader.window()));
+                writer.coefficient(zigzag, entry.value(reader.window()));
                 reader.skip(entry.bits());
             }
-            painter.end();
+            writer.end();
         }
     }
 }

@@ -3,7 +3,7 @@
 use forebay_core::Twin;
 use multiversion::multiversion;
 
-use super::image::Image;
+use super::descriptor::Image;
 use crate::kernels::launch::with_tiles;
 
 pub(super) const TILE_PIXELS: usize = 1024;
@@ -41,10 +41,10 @@ pub(super) fn convert(image: &Image, planes: &[u8], pixels: &mut [u8]) {
     );
 }
 
-/// For a pixel along an axis of `len` that is subsampled by `factor`: its own chroma sample, and
-/// the other one that it is near to, which at the image's edges is the same.
+/// Gives the two chroma samples nearest to a pixel, the nearer first, along an axis of `len` pixels that is
+/// subsampled by `factor`. At the image's edges the two are the same.
 #[inline(always)]
-fn neighbours(pixel: usize, factor: u32, len: u32) -> (usize, usize) {
+fn neighbors(pixel: usize, factor: u32, len: u32) -> (usize, usize) {
     match (factor, pixel % 2) {
         (1, _) => (pixel, pixel),
         (_, 0) => (pixel / 2, (pixel / 2).saturating_sub(1)),
@@ -52,24 +52,24 @@ fn neighbours(pixel: usize, factor: u32, len: u32) -> (usize, usize) {
     }
 }
 
-/// Gives the chroma of the view's part of row `y`: 3/4 of the own sample and 1/4 of the other, along
-/// each subsampled axis, with libjpeg's alternating rounding.
+/// Upsamples the view's part of row `y` into `chroma`. Along each subsampled axis a pixel takes 3/4 of the
+/// nearer sample and 1/4 of the other, with libjpeg's alternating rounding. `sums` is scratch.
 #[inline(always)]
 fn upsample_row(image: &Image, plane: &[u8], y: usize, sums: &mut Vec<u16>, chroma: &mut [u8]) {
     let (left, pitch, first_column) =
         (image.view.left as usize, image.mcu_columns as usize * 8, image.mcu_left as usize * 8);
     let row = |row: usize| &plane[(row - image.mcu_top as usize * 8) * pitch..][..pitch];
-    let (near, far) = neighbours(y, image.luma_down, image.height);
+    let (near, far) = neighbors(y, image.luma_down, image.height);
     let (near, far) = (row(near), row(far));
     let mix = |near: u16, far: u16| 3 * near + far;
     if image.luma_across == 1 {
-        // With no subsampling at all the two rows are one, and this copies it.
+        // Without any subsampling, `near` and `far` are the same row, and this copies that row.
         let rows = near[left - first_column..].iter().zip(&far[left - first_column..]);
         for (out, (&near, &far)) in chroma.iter_mut().zip(rows) {
             *out = ((mix(near.into(), far.into()) + 1 + y as u16 % 2) >> 2) as u8;
         }
     } else if image.width <= 4 {
-        // libjpeg only repeats samples when a row has fewer than three.
+        // When a chroma row has fewer than three samples, libjpeg repeats them and does not blend.
         (left..).zip(chroma).for_each(|(x, out)| *out = near[x / 2]);
     } else {
         sums.clear();
@@ -83,13 +83,13 @@ fn upsample_row(image: &Image, plane: &[u8], y: usize, sums: &mut Vec<u16>, chro
             *out = [level(pair[0], pair[1], 1), level(pair[1], pair[0], 0)];
         }
         for at in (0..lead).chain(lead + 2 * paired..chroma.len()) {
-            let (near, far) = neighbours(left + at, 2, image.width);
+            let (near, far) = neighbors(left + at, 2, image.width);
             chroma[at] = level(sums[near - first_column], sums[far - first_column], (left + at) % 2);
         }
     }
 }
 
-/// The twin of `jpeg_color`.
+/// The twin of `jpeg_colour`.
 pub(super) fn color_twin(mut launch: Twin<'_>) {
     let (images, first_tiles, planes) = (launch.read::<Image>(), launch.read(), launch.read::<u8>());
     let (status, pixels) = (launch.read::<u32>(), launch.write::<u8>());
@@ -97,6 +97,6 @@ pub(super) fn color_twin(mut launch: Twin<'_>) {
         with_tiles(images, first_tiles, launch.tiles()).zip(status).filter(|(_, status)| **status == 0)
     {
         assert_eq!(tiles.len(), image.view.pixels().div_ceil(TILE_PIXELS));
-        convert(image, &planes[image.planes_at as usize..], &mut pixels[image.pixels_at as usize..]);
+        convert(image, &planes[image.planes_offset as usize..], &mut pixels[image.pixels_offset as usize..]);
     }
 }

@@ -1,10 +1,13 @@
-//! Reads the segments before a JPEG's first scan.
+//! Reads the marker segments before a JPEG's first scan, and decides whether our own code can decode the
+//! file.
 
 use std::ops::Range;
 
-use super::huffman::Code;
-use super::segments::{EOI, SOS, Segment, Segments, be16};
+use super::huffman::HuffmanCode;
+use super::markers::{EOI, MarkerSegment, MarkerSegments, SOS, be16};
 
+// Markers, by their names in the standard. SOF starts the frame header, and says how the image is coded. DAC,
+// DHT and DQT define arithmetic, Huffman and quantization tables, and DRI the restart interval.
 const SOF_BASELINE: u8 = 0xC0;
 const SOF_EXTENDED: u8 = 0xC1;
 const SOF_PROGRESSIVE: u8 = 0xC2;
@@ -19,7 +22,7 @@ const APP1: u8 = 0xE1;
 const APP14: u8 = 0xEE;
 const SOF_LS: u8 = 0xF7;
 
-/// The longest scan for our own stages, whose bit positions have 32 bits.
+/// The most bytes of a scan that our own code takes, as it counts bit positions in 32 bits.
 const MAX_SCAN: usize = 256 << 20;
 
 /// A JPEG file whose header has been read.
@@ -33,10 +36,11 @@ pub(crate) struct Jpeg<'a> {
     pub(crate) xmp: Option<&'a [u8]>,
     pub(super) progressive: bool,
     pub(super) arithmetic: bool,
-    /// Present when our own stages can decode the file.
+    /// Present when our own code can decode the file.
     pub(crate) baseline: Option<Baseline<'a>>,
-    /// The segments that decide the pixels, and where the first scan's data starts.
-    pub(super) segments: Vec<Range<usize>>,
+    /// The marker segments that affect the pixels.
+    pub(super) pixel_segments: Vec<Range<usize>>,
+    /// The offset of the first scan's data.
     pub(super) scan_start: usize,
 }
 
@@ -48,49 +52,50 @@ pub(crate) struct Baseline<'a> {
     pub(super) components: Vec<Component<'a>>,
     /// The MCUs between restart markers, or 0.
     pub(super) restart_interval: u32,
-    /// From the scan's first byte to the end of the file's last end marker.
+    /// The bytes of the file from the start of the scan's data through the last end marker.
     pub(super) scan: Range<usize>,
 }
 
 pub(super) struct Component<'a> {
     /// 64 big-endian values of one or two bytes, in zigzag order.
-    pub(super) quantisation: &'a [u8],
-    /// Its DC and AC codes.
-    pub(super) codes: [Code; 2],
+    pub(super) quantization: &'a [u8],
+    /// The DC code and the AC code.
+    pub(super) codes: [HuffmanCode; 2],
 }
 
-/// What the segments have said so far.
+/// What the marker segments have defined so far.
 #[derive(Default)]
-struct Seen<'a> {
+struct HeaderState<'a> {
+    /// The SOF marker, and the frame header.
     frame: Option<(u8, &'a [u8])>,
-    quantisation: [Option<&'a [u8]>; 4],
-    /// By class (DC, AC) and number: 16 counts, then the symbols.
+    quantization: [Option<&'a [u8]>; 4],
+    /// Huffman codes by class (DC, AC) and number. Each is 16 counts, then the symbols.
     codes: [[Option<&'a [u8]>; 4]; 2],
     restart_interval: u32,
     jfif: bool,
     adobe_transform: Option<u8>,
     exif: Option<&'a [u8]>,
     xmp: Option<&'a [u8]>,
-    /// Whether a segment was malformed, which only the library may judge.
-    irregular: bool,
+    /// A file with a malformed segment is left to the library, which decides whether to accept it.
+    has_malformed_segment: bool,
 }
 
 impl<'a> Jpeg<'a> {
     /// Parses a file that starts with the JPEG marker.
     pub(crate) fn parse(file: &'a [u8]) -> Result<Self, String> {
-        let (mut seen, mut segments) = (Seen::default(), Vec::new());
-        let mut all = Segments::new(file).take_while(|segment| segment.marker != EOI);
+        let (mut state, mut pixel_segments) = (HeaderState::default(), Vec::new());
+        let mut all = MarkerSegments::new(file).take_while(|segment| segment.marker != EOI);
         let (scan_header, at) = loop {
-            let Segment { marker, body, range } =
+            let MarkerSegment { marker, body, range } =
                 all.next().ok_or("the JPEG is truncated or damaged: it ends before its image data")?;
-            if seen.read(marker, body)? {
-                segments.push(range.clone());
+            if state.read(marker, body)? {
+                pixel_segments.push(range.clone());
             }
             if marker == SOS {
                 break (body, range.end);
             }
         };
-        let (process, frame) = seen.frame.ok_or("the JPEG is damaged: it has no frame header")?;
+        let (process, frame) = state.frame.ok_or("the JPEG is damaged: it has no frame header")?;
         let size = [be16(&frame[1..]), be16(&frame[3..])];
         if size[0] == 0 && size[1] > 0 {
             return Err("the file is a JPEG that gives its height after its data (in a DNL marker), which cannot be decoded; convert it".into());
@@ -102,24 +107,24 @@ impl<'a> Jpeg<'a> {
         let end = memchr::memrchr_iter(EOI, &file[at..]).find(|&end| end > 0 && file[at + end - 1] == 0xFF);
         let is_sequential_huffman = matches!(process, SOF_BASELINE | SOF_EXTENDED);
         let scan = end.filter(|&end| end < MAX_SCAN && is_sequential_huffman).map(|end| at..at + end + 1);
-        let baseline = scan.and_then(|scan| seen.baseline(size, frame, scan_header, scan));
+        let baseline = scan.and_then(|scan| state.baseline(size, frame, scan_header, scan));
         Ok(Self {
             file,
             size,
             components: frame[5].into(),
-            exif: seen.exif,
-            xmp: seen.xmp,
+            exif: state.exif,
+            xmp: state.xmp,
             progressive: matches!(process, SOF_PROGRESSIVE | SOF_PROGRESSIVE_ARITHMETIC),
             arithmetic: matches!(process, SOF_ARITHMETIC | SOF_PROGRESSIVE_ARITHMETIC),
             baseline,
-            segments,
+            pixel_segments,
             scan_start: at,
         })
     }
 }
 
-impl<'a> Seen<'a> {
-    /// Takes in one segment, and tells whether it bears on the pixels.
+impl<'a> HeaderState<'a> {
+    /// Reads one marker segment, and tells whether the segment affects the pixels.
     fn read(&mut self, marker: u8, body: &'a [u8]) -> Result<bool, String> {
         let unsupported = |what: &str| {
             Err(format!("the file is {what}, which cannot be decoded; convert it to baseline JPEG"))
@@ -138,10 +143,10 @@ impl<'a> Seen<'a> {
             0xC3 | 0xCB => return unsupported("a lossless JPEG"),
             0xC5..=0xC7 | 0xCD..=0xCF => return unsupported("a hierarchical JPEG"),
             SOF_LS => return unsupported("a JPEG-LS image"),
-            DQT => self.irregular |= self.read_quantisation(body).is_none(),
-            DHT => self.irregular |= self.read_codes(body).is_none(),
+            DQT => self.has_malformed_segment |= self.read_quantization(body).is_none(),
+            DHT => self.has_malformed_segment |= self.read_codes(body).is_none(),
             DRI if body.len() == 2 => self.restart_interval = be16(body) as u32,
-            DRI => self.irregular = true,
+            DRI => self.has_malformed_segment = true,
             SOS | DAC => {}
             APP0 if body.len() >= 14 && body.starts_with(b"JFIF\0") => self.jfif = true,
             APP14 if body.len() >= 12 && body.starts_with(b"Adobe") => self.adobe_transform = Some(body[11]),
@@ -155,10 +160,10 @@ impl<'a> Seen<'a> {
         Ok(true)
     }
 
-    fn read_quantisation(&mut self, mut body: &'a [u8]) -> Option<()> {
+    fn read_quantization(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some((&id, rest)) = body.split_first() {
             let (table, rest) = rest.split_at_checked(*[64, 128].get(usize::from(id >> 4))?)?;
-            *self.quantisation.get_mut(usize::from(id & 15))? = Some(table);
+            *self.quantization.get_mut(usize::from(id & 15))? = Some(table);
             body = rest;
         }
         Some(())
@@ -174,6 +179,7 @@ impl<'a> Seen<'a> {
         Some(())
     }
 
+    /// Describes the file for our own code, or gives `None` if that code does not take such a file.
     fn baseline(
         &self,
         size: [usize; 2],
@@ -181,17 +187,17 @@ impl<'a> Seen<'a> {
         scan_header: &[u8],
         scan: Range<usize>,
     ) -> Option<Baseline<'a>> {
-        let (described, []) = frame[6..].as_chunks::<3>() else { return None };
+        let (frame_components, []) = frame[6..].as_chunks::<3>() else { return None };
         let [count, selectors @ .., 0, 63, 0] = scan_header else { return None };
         let (selectors, []) = selectors.as_chunks::<2>() else { return None };
-        if self.irregular
-            || [frame[5], *count].map(usize::from) != [described.len(); 2]
-            || selectors.len() != described.len()
+        if self.has_malformed_segment
+            || [frame[5], *count].map(usize::from) != [frame_components.len(); 2]
+            || selectors.len() != frame_components.len()
         {
             return None;
         }
-        let sampling = match *described {
-            // One component is never interleaved, whatever its factors say.
+        let sampling = match *frame_components {
+            // A lone component's MCU is one block, whatever its sampling factors say.
             [[_, factors, _]]
                 if [factors >> 4, factors & 15].iter().all(|factor| (1..=4).contains(factor)) =>
             {
@@ -205,17 +211,19 @@ impl<'a> Seen<'a> {
             _ => return None,
         };
 
-        let code =
-            |class: usize, number: u8| Code::new(class == 1, (*self.codes[class].get(usize::from(number))?)?);
-        let mut components = Vec::with_capacity(described.len());
-        for (&[id, _, quantisation], &[selected, tables]) in described.iter().zip(selectors) {
+        let code = |class: usize, number: u8| {
+            HuffmanCode::new(class == 1, (*self.codes[class].get(usize::from(number))?)?)
+        };
+        let mut components = Vec::with_capacity(frame_components.len());
+        for (&[id, _, quantization], &[selected, tables]) in frame_components.iter().zip(selectors) {
             let codes = [code(0, tables >> 4)?, code(1, tables & 15)?];
-            let quantisation =
-                (*self.quantisation.get(usize::from(quantisation))?).filter(|_| selected == id)?;
-            components.push(Component { quantisation, codes });
+            let quantization =
+                (*self.quantization.get(usize::from(quantization))?).filter(|_| selected == id)?;
+            components.push(Component { quantization, codes });
         }
         let baseline = Baseline { size, sampling, components, restart_interval: self.restart_interval, scan };
-        // Every block takes two bits or more. This keeps a lying header from sizing any buffer.
+        // Every block takes at least two bits. This check keeps a false size in the header from sizing any
+        // buffer.
         (baseline.blocks() / 4 <= baseline.scan.len()).then_some(baseline)
     }
 

@@ -1,33 +1,35 @@
 //! Huffman codes, and the tables that decode a symbol with one lookup.
+//!
+//! A window is the next 32 bits of the scan, with the first at the top. A prefix is a window's first 16 bits,
+//! which is the length of the longest code word.
 
 use bytemuck::{Pod, Zeroable};
-use forebay_core::Twin;
-
-use super::image::Image;
 
 pub(super) const MAX_COMPONENTS: usize = 3;
 
-/// The bits that index [`Tables::skips`].
+/// The bits that index [`ComponentTables::skips`].
 const SKIP_BITS: u32 = 11;
 
-/// 16-bit prefixes from here on have an entry each, and the others one for their high 10 bits. Long
-/// codes are the highest, so this covers nearly all of them without a dependent load.
+/// A [`SymbolTable`] has two parts. In its tail, each prefix from this one up has an entry of its own. In its
+/// head, the lower prefixes have an entry for each value of their first 10 bits. Long code words have the
+/// highest prefixes, so one load decodes nearly every symbol, and no second table is needed.
 const TAIL: u32 = 0xFC00;
-/// The entries before those of the tail.
+/// The number of entries in a table's head.
 const HEAD: usize = TAIL as usize >> 6;
 
-/// A code as the file gives it.
+/// A Huffman code as the file stores it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Code {
+pub(super) struct HuffmanCode {
     is_ac: u32,
     /// How many code words there are of each length from 1 to 16.
     counts: [u8; 16],
     symbols: [u8; 256],
 }
 
-/// What a symbol means: its bits with those of its value (5 bits), the bits of its value (4), and
-/// how far it advances within the block (7). A table holds 0 where it cannot tell.
+/// What a symbol means. From the lowest bit up, the fields are the symbol's whole length in bits (5 bits),
+/// the length of its value (4 bits), and the number of coefficients that it advances by (7 bits). A table
+/// holds 0 for a code word that is too long for the head, which then has to be searched for.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub(super) struct Entry(u16);
@@ -35,9 +37,10 @@ pub(super) struct Entry(u16);
 impl Entry {
     /// The advance of the end-of-block symbol.
     pub(super) const END_OF_BLOCK: u32 = 64;
-    /// An end of block, of no bits.
+    /// An end of block that takes no bits.
     pub(super) const END: Self = Self::new(0, 0, Self::END_OF_BLOCK);
-    /// It runs past the end of any block, which is how a walk notices it.
+    /// Stands for bits that are no valid symbol. It advances past the end of any block, which is how a walk
+    /// notices it.
     const INVALID: Self = Self::new(16, 0, 127);
 
     /// A skip that fits no block.
@@ -77,13 +80,15 @@ impl Entry {
     }
 }
 
-impl Code {
-    /// Takes 16 counts and the symbols. `None` if they are no prefix code that libjpeg accepts.
+impl HuffmanCode {
+    /// Takes 16 counts and then the symbols. Gives `None` unless they form a prefix code that libjpeg
+    /// accepts.
     pub(super) fn new(is_ac: bool, bytes: &[u8]) -> Option<Self> {
         let (counts, symbols) = bytes.split_first_chunk::<16>()?;
         let mut code = Self { is_ac: is_ac.into(), counts: *counts, symbols: [0; 256] };
         code.symbols.get_mut(..symbols.len())?.copy_from_slice(symbols);
-        // The word of all ones stays unused, so the padding after a segment is never a symbol.
+        // The code word of all ones must stay unused, so that the 1-bits that pad a segment are never a
+        // symbol.
         let used: u32 = (1..=16).zip(counts).map(|(len, &count)| u32::from(count) << (16 - len)).sum();
         (used < 1 << 16).then_some(code)
     }
@@ -97,7 +102,7 @@ impl Code {
         }
     }
 
-    /// Each code word's 16-bit prefixes, its length and its meaning, in rising order.
+    /// For each code word in rising order: the prefixes that start with it, its length and its meaning.
     fn words(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32, Entry)> {
         let lengths =
             (1..=16).zip(self.counts).flat_map(|(len, count)| std::iter::repeat_n(len, count.into()));
@@ -115,12 +120,13 @@ impl Code {
     }
 }
 
+/// The entry for each prefix: first the head, then the tail. See [`TAIL`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub(super) struct Table([Entry; 2048]);
+pub(super) struct SymbolTable([Entry; 2048]);
 
-impl Table {
-    fn new(code: &Code) -> Self {
+impl SymbolTable {
+    fn new(code: &HuffmanCode) -> Self {
         let mut table = Self::zeroed();
         let (head, tail) = table.0.split_at_mut(HEAD);
         tail.fill(Entry::INVALID);
@@ -146,14 +152,15 @@ impl Table {
 
     /// The symbol that `window` starts with. The table must have been built from `code`.
     #[inline(always)]
-    pub(super) fn decode(&self, code: &Code, window: u32) -> Entry {
+    pub(super) fn decode(&self, code: &HuffmanCode, window: u32) -> Entry {
         match self.look_up(window) {
             Entry(0) => code.search(window >> 16),
             entry => entry,
         }
     }
 
-    /// All the AC symbols whose code words lie within `prefix`, as one.
+    /// Builds the skip for a window that starts with these [`SKIP_BITS`] bits. A skip is one entry that
+    /// passes all the AC symbols whose code words lie within those bits.
     fn skip(&self, prefix: u32) -> Entry {
         let (mut bits, mut advance) = (0, 0);
         while bits < SKIP_BITS && advance < Entry::END_OF_BLOCK {
@@ -171,81 +178,22 @@ impl Table {
 /// The tables of one component.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Tables {
-    pub(super) dc: Table,
-    pub(super) ac: Table,
-    /// Sums of the next few AC symbols, for walks that need no values. One step passes two on average.
+pub(super) struct ComponentTables {
+    pub(super) dc: SymbolTable,
+    pub(super) ac: SymbolTable,
+    /// Skips, for walks that need no AC values. One skip passes two symbols on average.
     skips: [Entry; 1 << SKIP_BITS],
 }
 
-impl Tables {
-    pub(super) fn new([dc, ac]: &[Code; 2]) -> Self {
-        let ac = Table::new(ac);
-        Self { dc: Table::new(dc), ac, skips: std::array::from_fn(|prefix| ac.skip(prefix as u32)) }
+impl ComponentTables {
+    pub(super) fn new([dc, ac]: &[HuffmanCode; 2]) -> Self {
+        let ac = SymbolTable::new(ac);
+        Self { dc: SymbolTable::new(dc), ac, skips: std::array::from_fn(|prefix| ac.skip(prefix as u32)) }
     }
 
-    /// The skip that `window` starts with. It counts only if it [fits](Entry::fits).
+    /// The skip that `window` starts with. It may be taken only if it [fits](Entry::fits).
     #[inline(always)]
     pub(super) fn skip(&self, window: u32) -> Entry {
         self.skips[window as usize >> (32 - SKIP_BITS)]
-    }
-}
-
-/// The twin of `jpeg_tables`.
-pub(super) fn tables_twin(mut launch: Twin<'_>) {
-    let (images, tables, status) =
-        (launch.read::<Image>(), launch.write::<[Tables; MAX_COMPONENTS]>(), launch.write::<u32>());
-    for (sample, image) in images.iter().enumerate() {
-        status[sample] = 0;
-        for (tables, codes) in tables[sample].iter_mut().zip(image.codes()) {
-            *tables = Tables::new(codes);
-        }
-    }
-}
-
-/// Reads bits from the most significant on, and loads up to 16 bytes past its position.
-pub(super) struct BitReader<'a> {
-    bytes: &'a [u8],
-    next: usize,
-    buffer: u64,
-    available: u32,
-    position: u32,
-}
-
-impl<'a> BitReader<'a> {
-    #[inline(always)]
-    pub(super) fn new(bytes: &'a [u8], position: u32) -> Self {
-        let next = position as usize / 8;
-        let mut reader = Self { bytes, next, buffer: 0, available: 0, position: position & !7 };
-        reader.refill();
-        reader.skip(position % 8);
-        reader
-    }
-
-    #[inline(always)]
-    pub(super) fn position(&self) -> u32 {
-        self.position
-    }
-
-    /// Makes room for two steps of up to 28 bits. It has no branch, which could not be predicted.
-    #[inline(always)]
-    pub(super) fn refill(&mut self) {
-        let word: [u8; 8] = self.bytes[self.next..self.next + 8].try_into().unwrap_or_default();
-        self.buffer |= u64::from_be_bytes(word) >> self.available;
-        self.next += (63 - self.available) as usize / 8;
-        self.available |= 56;
-    }
-
-    /// The bits of the next step.
-    #[inline(always)]
-    pub(super) fn window(&self) -> u32 {
-        (self.buffer >> 32) as u32
-    }
-
-    #[inline(always)]
-    pub(super) fn skip(&mut self, bits: u32) {
-        self.buffer <<= bits;
-        self.available -= bits;
-        self.position += bits;
     }
 }

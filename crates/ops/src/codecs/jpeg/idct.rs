@@ -2,12 +2,12 @@
 
 use std::num::Wrapping;
 
-/// Gives a block's samples. Both arguments go row by row.
+/// Dequantizes a block and gives its samples. Both arguments are in row order, not zigzag order.
 #[inline(always)]
-pub(super) fn inverse_dct(coefficients: &[i16; 64], quantisation: &[i32; 64]) -> [[u8; 8]; 8] {
+pub(super) fn inverse_dct(coefficients: &[i16; 64], quantization: &[i32; 64]) -> [[u8; 8]; 8] {
     let mut columns = [[0; 8]; 8];
     for x in 0..8 {
-        let value = |y: usize| i32::from(coefficients[y * 8 + x]).wrapping_mul(quantisation[y * 8 + x]);
+        let value = |y: usize| i32::from(coefficients[y * 8 + x]).wrapping_mul(quantization[y * 8 + x]);
         let column = transform::<11>(std::array::from_fn(value));
         (0..8).for_each(|y| columns[y][x] = column[y]);
     }
@@ -18,8 +18,8 @@ pub(super) fn inverse_dct(coefficients: &[i16; 64], quantisation: &[i32; 64]) ->
     levels
 }
 
-/// The 8-point inverse DCT of Loeffler, Ligtenberg and Moschytz with 13-bit constants, rounded and
-/// shifted right. Damaged data may overflow it, and wraps alike on every backend.
+/// The 8-point inverse DCT of Loeffler, Ligtenberg and Moschytz with 13-bit constants, rounded and shifted
+/// right by `SHIFT`. Damaged data may overflow, and then wraps alike on every backend.
 #[inline(always)]
 fn transform<const SHIFT: usize>(values: [i32; 8]) -> [i32; 8] {
     let [v0, v1, v2, v3, v4, v5, v6, v7] = values.map(Wrapping);

@@ -1,4 +1,4 @@
-//! Every JPEG that our own stages do not take, through `zune-jpeg`.
+//! Decodes, through `zune-jpeg`, every JPEG that our own code does not take.
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
@@ -8,33 +8,38 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::Jpeg;
-use super::segments::{EOI, SOS, Segments};
+use super::header::Jpeg;
+use super::markers::{EOI, MarkerSegments, SOS};
 use crate::pixels::View;
 
-/// Decodes the whole image, so that the verdict never depends on the view.
+/// Decodes the whole image, so that whether a file is accepted never depends on the view.
 pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(), String> {
-    // Only strict mode notices damage. It also refuses harmless things, so it gets a header
-    // without metadata or stray bytes.
+    // zune-jpeg notices damage only in its strict mode. That mode also refuses harmless oddities, so the file
+    // is rebuilt with a header that has no metadata or stray bytes.
     let mut file = b"\xFF\xD8".to_vec();
-    jpeg.segments.iter().for_each(|segment| file.extend_from_slice(&jpeg.file[segment.clone()]));
+    jpeg.pixel_segments.iter().for_each(|segment| file.extend_from_slice(&jpeg.file[segment.clone()]));
     file.extend_from_slice(&jpeg.file[jpeg.scan_start..]);
-    let end = Segments::new(&file).find(|segment| segment.marker == EOI).map(|segment| segment.range.start);
+    let end =
+        MarkerSegments::new(&file).find(|segment| segment.marker == EOI).map(|segment| segment.range.start);
     let truncated = || "the JPEG is truncated: its data ends before the image does".to_owned();
     let data = &file[..end.unwrap_or(file.len())];
     if (jpeg.progressive || end.is_none()) && !has_all_scans(data, jpeg.components) {
         return Err(truncated());
     }
 
-    // The library pads a short progressive scan with zeros. Ones are no code word, so it stumbles on them.
+    // zune-jpeg pads a truncated progressive scan with zeros and succeeds. Appended 1-bits are never a valid
+    // Huffman code, so they make truncation an error.
     let data = &data[..data.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1)];
-    let padded = |ones: usize| strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size);
+    let padded =
+        |ones: usize| decode_strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size);
     let rgb = match end {
-        // Arithmetic decoding reads zeros past the data by design, so only the marker shows its end.
+        // Arithmetic decoding reads zeros past the data by design, so only the end marker shows that such a
+        // file is whole.
         Some(_) if jpeg.arithmetic => padded(0)?,
         None if jpeg.arithmetic => return Err(truncated()),
         Some(_) => padded(if jpeg.progressive { 8 } else { 0 })?,
-        // It lacks nothing but the marker if no padding is read at all, not even as a value's bits.
+        // A file without an end marker is whole if the decoder reads no padding at all, which is so if two
+        // different paddings give the same pixels.
         None => padded(0).ok().filter(|rgb| padded(8).as_ref() == Ok(rgb)).ok_or_else(truncated)?,
     };
     let (left, width) = (view.left as usize, jpeg.size[1]);
@@ -42,7 +47,7 @@ pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(
     Ok(())
 }
 
-fn strictly(file: &[u8], [height, width]: [usize; 2]) -> Result<Vec<u8>, String> {
+fn decode_strictly(file: &[u8], [height, width]: [usize; 2]) -> Result<Vec<u8>, String> {
     let options = DecoderOptions::default()
         .set_strict_mode(true)
         .set_max_width(u16::MAX.into())
@@ -55,10 +60,11 @@ fn strictly(file: &[u8], [height, width]: [usize; 2]) -> Result<Vec<u8>, String>
     }
 }
 
-/// Whether every coefficient has had its last scan. The library takes any number of scans for all.
+/// Whether every coefficient of every component has had its final scan. zune-jpeg does not check this, and
+/// would accept a progressive file that was cut between two scans.
 fn has_all_scans(file: &[u8], components: usize) -> bool {
     let mut finished = BTreeMap::<u8, u64>::new();
-    for scan in Segments::new(file).filter(|segment| segment.marker == SOS) {
+    for scan in MarkerSegments::new(file).filter(|segment| segment.marker == SOS) {
         if let [_, selectors @ .., first @ 0..64, last @ 0..64, approximation] = scan.body
             && approximation & 15 == 0
         {

@@ -1,64 +1,75 @@
-//! JPEG decoding, with libjpeg's pixels.
+//! JPEG decoding on the CPU and on the GPU, with the same pixels as libjpeg.
 //!
-//! Baseline files go through our own stages, which exist as kernels and as plain Rust:
+//! # The format
 //!
-//! 1. [`unstuff`] removes byte stuffing and restart markers from the scan.
-//! 2. [`huffman`] expands the code tables, and [`scan`] walks the bits to find where each block
-//!    starts and what its DC value is. On the GPU, thousands of threads do that from guessed states.
-//! 3. [`blocks`] decodes and transforms only the blocks that the crop needs. No coefficient is
-//!    ever stored in device memory.
-//! 4. [`color`] upsamples chroma and converts to RGB.
+//! An image has one component (gray) or three (luma, and blue and red chroma). Chroma may have half the
+//! resolution along either axis. These are the terms that the code uses:
 //!
-//! They accept only flawless files. Whatever they do not take or flag goes to [`library`], whose
-//! verdict is final. The CPU runs the same stages as the GPU, so all backends agree on every file.
+//! | Term | Meaning |
+//! |---|---|
+//! | block | 8 x 8 samples of one component, stored as 64 DCT coefficients in zigzag order |
+//! | DC, AC | A block's first coefficient, stored as the difference from the component's last one; the other 63 |
+//! | MCU | The blocks of all components that cover the same pixels. A block's place in its MCU is its slot |
+//! | scan | The Huffman-coded coefficients of all MCUs, row by row |
+//! | symbol | A code word and the value bits after it: one coefficient, a run of zeros, or the end of a block |
+//! | stuffing | The zero byte after each 0xFF in a scan, which tells that byte from a marker |
+//! | segment | The part of a scan between two restart markers. It starts on a byte, with DC values of zero |
+//! | walk | A pass over a scan's symbols, to find where blocks start |
+//! | plane | One component's decoded samples, for the MCUs that the crop needs |
+//!
+//! Symbols vary in length, so a block can only be found by walking all the symbols before it.
+//!
+//! # Baseline files
+//!
+//! Our own code takes 8-bit sequential Huffman files in gray, 4:4:4, 4:2:2, 4:4:0 and 4:2:0. The host parses
+//! the header ([`header`]), and makes a [`descriptor`] of the file and the crop. For a GPU, [`gpu`] uploads
+//! the files as they are, and eight kernels do the rest:
+//!
+//! | Kernel | Rust twin in | Does |
+//! |---|---|---|
+//! | `jpeg_tables` | [`tables`] | Expands each Huffman code into a lookup table, and sums runs of AC symbols into skips |
+//! | `jpeg_count`, `jpeg_unstuff` | [`unstuff`] | Remove the stuffing and the restart markers |
+//! | `jpeg_sync`, `jpeg_stitch` | [`sync`] | Walk the bits in parallel spans, from guessed states, until neighboring spans agree. Then sum the blocks and the DC differences before each span |
+//! | `jpeg_index` | [`sync`] | Records where each block in the crop's rows starts, and its DC value |
+//! | `jpeg_blocks` | [`blocks`] | One thread decodes one block of the crop, and inverts its DCT into a plane |
+//! | `jpeg_colour` | [`color`] | Upsamples chroma, converts to RGB and applies the orientation |
+//!
+//! Their code is in `cuda/` and `wgsl/`. A large image spreads over many tiles in every kernel but the short
+//! `jpeg_tables` and `jpeg_stitch`.
+//!
+//! Indexing blocks instead of storing their coefficients costs one more pass over the crop's bits. In return
+//! a block takes 8 bytes of scratch instead of 128, nothing has to be zeroed, and no two threads write to one
+//! word.
+//!
+//! The CPU ([`cpu`]) runs the twins' own code in a single walk ([`scan`]), which decodes the crop's blocks as
+//! it meets them and skips the others.
+//!
+//! # All other files
+//!
+//! The kernels stay in bounds and end, whatever the bytes are. They flag any file that is not flawless, and
+//! the caller decodes that file on the CPU. There `zune-jpeg` takes whatever our own code does not, such as
+//! progressive, CMYK and damaged files ([`library`]). If it refuses a file too, that is the sample's error.
+//!
+//! The whole scan is always walked, however small the crop. So every backend accepts the same files and gives
+//! the same pixels, whatever the crop.
 
+mod bit_reader;
 mod blocks;
 mod color;
+mod cpu;
+mod descriptor;
 mod gpu;
 mod header;
 mod huffman;
 mod idct;
-mod image;
 mod kernels;
 mod library;
+mod markers;
 mod scan;
-mod segments;
 mod sync;
+mod tables;
 mod unstuff;
 
 pub(crate) use self::color::from_ycbcr;
-pub(crate) use self::gpu::{GpuJob, queue};
+pub(crate) use self::gpu::{GpuImage, queue};
 pub(crate) use self::header::{Baseline, Jpeg};
-
-use crate::pixels::View;
-
-impl Jpeg<'_> {
-    /// Decodes on the CPU.
-    pub(crate) fn decode(&self, view: View, pixels: &mut [u8]) -> Result<(), String> {
-        match &self.baseline {
-            Some(baseline) if decode_baseline(self.file, baseline, view, pixels).is_some() => Ok(()),
-            _ => library::decode(self, view, pixels),
-        }
-    }
-}
-
-/// Runs our stages, the second and third in one walk. `None` means that the scan is not flawless.
-fn decode_baseline(file: &[u8], baseline: &Baseline<'_>, view: View, pixels: &mut [u8]) -> Option<()> {
-    let image = baseline.describe(view);
-    let needs = image.needs();
-    let (mut bits, mut ends) = (vec![0; needs.bits], vec![0; needs.ends]);
-    unstuff::unstuff(&file[baseline.scan.clone()], &mut bits, &mut ends)?;
-    let mut distinct = image.codes().to_vec();
-    if let [_, blue, red] = &distinct[..]
-        && blue == red
-    {
-        distinct.pop();
-    }
-    let tables: Vec<_> = distinct.iter().map(huffman::Tables::new).collect();
-    let tables = std::array::from_fn(|component| &tables[component.min(tables.len() - 1)]);
-    let mut planes = vec![0; needs.planes];
-    let scan = scan::Scan { image: &image, tables, bits: &bits, ends: &ends };
-    scan.walk_whole(&mut blocks::Painter::new(&image, &mut planes))?;
-    color::convert(&image, &planes, pixels);
-    Some(())
-}

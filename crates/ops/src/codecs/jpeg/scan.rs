@@ -1,22 +1,23 @@
-//! Walks entropy-coded bits to find each block, and reads the AC coefficients only of those asked for.
+//! Walks a scan's symbols to find each block. AC values are read only for the blocks that a visitor wants.
 
 use bytemuck::{Pod, Zeroable};
 use multiversion::multiversion;
 
-use super::huffman::{BitReader, Code, Entry, MAX_COMPONENTS, Table, Tables};
-use super::image::Image;
+use super::bit_reader::BitReader;
+use super::descriptor::Image;
+use super::huffman::{ComponentTables, Entry, HuffmanCode, MAX_COMPONENTS, SymbolTable};
 
-/// All that a decoder has to know to go on from a place in the bits.
+/// All that a decoder has to know to continue from a position in the bits.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct State {
     pub(super) position: u32,
     /// The next coefficient of the block, in zigzag order; 0 between blocks.
     pub(super) zigzag: u32,
-    /// Which block of its MCU this is.
+    /// The current block's place in its MCU.
     pub(super) slot: u32,
 }
 
-/// What a walk adds up.
+/// The running totals of a walk.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Tally {
@@ -30,13 +31,14 @@ pub(super) struct Tally {
 impl Tally {
     /// The walk passed the end of a segment.
     pub(super) const RESTARTED: u32 = 1;
-    /// It met something that a flawless file does not hold.
+    /// The walk met something that a flawless file does not hold.
     pub(super) const FLAWED: u32 = 2;
-    /// A segment ended after the wrong block. Meaningful only if counting began with the scan.
+    /// A segment ended after the wrong number of blocks. This is meaningful only if the tally counts from the
+    /// start of the scan.
     pub(super) const MISCOUNTED: u32 = 4;
 
     /// The tally of this walk followed by `next`.
-    pub(super) fn then(self, next: Self) -> Self {
+    pub(super) fn followed_by(self, next: Self) -> Self {
         let kept = if next.flags & Self::RESTARTED == 0 { self.dc } else { [0; 3] };
         let dc = [0, 1, 2].map(|component| kept[component].wrapping_add(next.dc[component]));
         Self { blocks: self.blocks + next.blocks, dc, flags: self.flags | next.flags }
@@ -55,15 +57,15 @@ pub(super) struct BlockStart {
 #[derive(Clone, Copy)]
 pub(super) struct Scan<'a> {
     pub(super) image: &'a Image,
-    pub(super) tables: [&'a Tables; MAX_COMPONENTS],
+    pub(super) tables: [&'a ComponentTables; MAX_COMPONENTS],
     pub(super) bits: &'a [u8],
     /// The bit at which each segment ends.
-    pub(super) ends: &'a [u32],
+    pub(super) segment_ends: &'a [u32],
 }
 
 impl Scan<'_> {
     pub(super) fn len(&self) -> u32 {
-        self.ends[self.ends.len() - 1]
+        self.segment_ends[self.segment_ends.len() - 1]
     }
 
     /// Shows every block to `visitor`. `None` unless the scan is flawless.
@@ -79,12 +81,12 @@ impl Scan<'_> {
     }
 }
 
-/// What is done with the blocks that begin during a walk.
+/// Receives the blocks that begin during a walk.
 pub(super) trait Visitor {
-    /// Tells whether the block's AC coefficients are wanted.
+    /// Starts a block, and tells whether its AC coefficients are wanted.
     fn begin(&mut self, number: u32, start: BlockStart) -> bool;
 
-    /// Takes a coefficient of a wanted block. What is at `zigzag` 64 or later is none.
+    /// Receives a coefficient of a wanted block. A call with `zigzag` 64 or more must be ignored.
     #[inline(always)]
     fn coefficient(&mut self, _zigzag: u32, _value: i32) {}
 
@@ -93,30 +95,31 @@ pub(super) trait Visitor {
     fn end(&mut self) {}
 }
 
-/// Notes where the blocks from number `first` on start, as far as it has room.
+/// Records where the blocks from number `first` on start, until `starts` is full.
 #[derive(Default)]
-pub(super) struct Index<'a> {
+pub(super) struct BlockIndex<'a> {
     pub(super) first: u32,
     pub(super) starts: &'a mut [BlockStart],
 }
 
-impl Visitor for Index<'_> {
+impl Visitor for BlockIndex<'_> {
     #[inline(always)]
     fn begin(&mut self, number: u32, start: BlockStart) -> bool {
-        if let Some(noted) = self.starts.get_mut(number.wrapping_sub(self.first) as usize) {
-            *noted = start;
+        if let Some(entry) = self.starts.get_mut(number.wrapping_sub(self.first) as usize) {
+            *entry = start;
         }
         false
     }
 }
 
-/// More than the bits of two steps.
+/// More than the bits of any two steps, where a step is one symbol or one skip.
 const TWO_STEPS: u32 = 56;
 
-/// Decodes the symbols that start before `end`, from any state at all, and adds them to `tally`.
+/// Decodes the symbols that start before bit `end`, and adds them to `tally`. `from` may be any state, even a
+/// wrongly guessed one.
 ///
-/// A symbol that would cross the end of its segment is taken for padding, and the walk goes on with
-/// the next segment. So every step moves forward, and no bit past the scan affects the result.
+/// A symbol that would cross the end of its segment counts as padding, and the walk continues with the next
+/// segment. So every step moves forward, and no bit past the scan affects the result.
 #[multiversion(targets("x86_64+avx2+bmi2"))]
 pub(super) fn walk<V: Visitor>(
     scan: &Scan<'_>,
@@ -125,18 +128,18 @@ pub(super) fn walk<V: Visitor>(
     mut tally: Tally,
     visitor: &mut V,
 ) -> (State, Tally) {
-    let Scan { image, bits, ends, .. } = *scan;
+    let Scan { image, bits, segment_ends, .. } = *scan;
     let State { position, mut zigzag, mut slot } = from;
-    let mut segment = ends.partition_point(|&end| end < position);
+    let mut segment = segment_ends.partition_point(|&end| end < position);
     let mut reader = BitReader::new(bits, position);
     while reader.position() < end {
-        let (limit, component) = (ends[segment], image.component(slot));
+        let (limit, component) = (segment_ends[segment], image.component(slot));
         let (tables, [dc_code, ac_code]) = (scan.tables[component], &image.codes[component]);
         let (mut crossed, mut wanted) = (false, false);
-        // The last symbol that was taken by itself, as only those can overrun a block.
+        // The last symbol that was decoded singly. Skips need no check, as they never overrun a block.
         let mut last = Entry::END;
         if zigzag == 0 {
-            match take(&tables.dc, dc_code, &mut reader, limit) {
+            match take_symbol(&tables.dc, dc_code, &mut reader, limit) {
                 Some((entry, value)) => {
                     let dc = &mut tally.dc[component];
                     *dc = dc.wrapping_add(value);
@@ -148,11 +151,11 @@ pub(super) fn walk<V: Visitor>(
             }
         }
 
-        // Far from both ends, no step needs to look out for them.
-        let safe = end.min(limit).saturating_sub(TWO_STEPS);
+        // Before this position, two steps can cross neither the end of the walk nor the end of the segment.
+        let unchecked_end = end.min(limit).saturating_sub(TWO_STEPS);
         macro_rules! in_pairs {
             ($step:block) => {
-                while zigzag < 64 && reader.position() < safe {
+                while zigzag < 64 && reader.position() < unchecked_end {
                     reader.refill();
                     $step
                     if zigzag < 64 {
@@ -162,7 +165,8 @@ pub(super) fn walk<V: Visitor>(
             };
         }
         if wanted {
-            // Each coefficient is stored a step late, as the next lookup may have to wait for that.
+            // Each coefficient is stored after the next lookup, which might otherwise have to wait for the
+            // store.
             let (mut at, mut value) = (64, 0);
             in_pairs!({
                 last = tables.ac.decode(ac_code, reader.window());
@@ -186,7 +190,7 @@ pub(super) fn walk<V: Visitor>(
             });
         }
         while !crossed && zigzag < 64 && reader.position() < end {
-            match take(&tables.ac, ac_code, &mut reader, limit) {
+            match take_symbol(&tables.ac, ac_code, &mut reader, limit) {
                 Some((entry, value)) => {
                     (zigzag, last) = (zigzag + entry.advance(), entry);
                     if wanted {
@@ -221,7 +225,12 @@ pub(super) fn walk<V: Visitor>(
 
 /// Takes the next symbol and its value, unless it would cross `limit`.
 #[inline(always)]
-fn take(table: &Table, code: &Code, reader: &mut BitReader<'_>, limit: u32) -> Option<(Entry, i32)> {
+fn take_symbol(
+    table: &SymbolTable,
+    code: &HuffmanCode,
+    reader: &mut BitReader<'_>,
+    limit: u32,
+) -> Option<(Entry, i32)> {
     reader.refill();
     let window = reader.window();
     let entry = table.decode(code, window);

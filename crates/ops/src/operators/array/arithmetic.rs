@@ -4,29 +4,13 @@ use forebay_core::{DType, Input, Placement, Result, Role, Schema, Shapes, Spec, 
 use serde::{Deserialize, Serialize};
 
 use super::axes::numeric;
-use super::promote::{Typed, broadcast_shape, broadcast_spec, holds, result_type};
-use crate::kernels::elementwise::{Function, Operand, Pointwise, Scalar, Strided, Sweep};
+use super::promote::{OperandType, broadcast_shape, broadcast_spec, can_hold, result_type};
+use crate::kernels::elementwise::{Elementwise, Operand};
+use crate::kernels::strided::{Function, Scalar, Strided, Sweep};
 use crate::op::{Exec, SimpleOperator};
 
-impl From<bool> for Scalar {
-    fn from(value: bool) -> Self {
-        Self::Bool(value)
-    }
-}
-
-impl From<i64> for Scalar {
-    fn from(value: i64) -> Self {
-        Self::Int(value)
-    }
-}
-
-impl From<f64> for Scalar {
-    fn from(value: f64) -> Self {
-        Self::Float(value)
-    }
-}
-
-/// Fills the places that hold no number with the inputs, in order.
+/// Lists an operator's operands in order. An operand is the given number if there is one, and else the next
+/// input.
 fn operands<T, const N: usize>(
     numbers: [Option<Scalar>; N],
     inputs: impl IntoIterator<Item = T>,
@@ -36,8 +20,9 @@ fn operands<T, const N: usize>(
     numbers.into_iter().filter_map(|given| given.map(&number).or_else(|| inputs.next())).collect()
 }
 
+/// The dtype that the operands are promoted to.
 fn common_type<const N: usize>(numbers: [Option<Scalar>; N], inputs: &[&Spec]) -> DType {
-    result_type(&operands(numbers, inputs.iter().map(|spec| Typed::Array(spec)), Typed::Number))
+    result_type(&operands(numbers, inputs.iter().map(|spec| OperandType::Array(spec)), OperandType::Number))
 }
 
 fn lists(inputs: &[Input]) -> Result<(Vec<&TensorList>, Vec<&Spec>)> {
@@ -49,8 +34,8 @@ fn data_schema(inputs: usize) -> Schema {
 }
 
 /// Broadcasts the operands against each other, and computes the output.
-pub(super) fn broadcast(exec: &mut Exec<'_>, pointwise: &Pointwise<'_>) -> Result<TensorList> {
-    let lists: Vec<_> = pointwise
+pub(super) fn broadcast(exec: &mut Exec<'_>, elementwise: &Elementwise<'_>) -> Result<TensorList> {
+    let lists: Vec<_> = elementwise
         .operands
         .iter()
         .map(|operand| if let Operand::List(list) = operand { Some(*list) } else { None })
@@ -64,13 +49,14 @@ pub(super) fn broadcast(exec: &mut Exec<'_>, pointwise: &Pointwise<'_>) -> Resul
             lists.iter().map(|list| list.map(|list| Strided::of(list, row)).unwrap_or_default()).collect();
         Ok(Sweep::new(&shapes[row], &operands, &Strided::dense(exec.spec(), &shapes[row])))
     })?;
-    match pointwise.run(exec, &sweeps, &mut output)? {
+    match elementwise.run(exec, &sweeps, &mut output)? {
         Some(row) => Err(exec.context.sample_error(row, "an integer is divided by zero")),
         None => Ok(output.finish()),
     }
 }
 
-macro_rules! named {
+/// Declares a public enum of functions, with the name that each has in PyTorch and in stored pipelines.
+macro_rules! function_enum {
     ($(#[$doc:meta])* $enum:ident { $($variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,9 +74,9 @@ macro_rules! named {
         }
     };
 }
-pub(super) use named;
+pub(super) use function_enum;
 
-named! {
+function_enum! {
     /// A function of two operands.
     BinaryOp {
         Add = "add", Sub = "sub", Mul = "mul", Div = "div", FloorDivide = "floor_divide", Remainder = "remainder", Pow = "pow",
@@ -99,7 +85,7 @@ named! {
     }
 }
 
-named! {
+function_enum! {
     /// A function of one operand.
     UnaryOp { Neg = "neg", Abs = "abs", Not = "bitwise_not", }
 }
@@ -114,17 +100,17 @@ pub struct Binary {
 }
 
 impl Binary {
-    /// On two inputs.
+    /// Applies `op` to two inputs.
     pub fn new(op: BinaryOp) -> Self {
         Self { op, left: None, right: None }
     }
 
-    /// On one input, with a number to its right.
+    /// Applies `op` to one input on the left and `number` on the right.
     pub fn with_right(op: BinaryOp, number: impl Into<Scalar>) -> Self {
         Self { right: Some(number.into()), ..Self::new(op) }
     }
 
-    /// On one input, with a number to its left.
+    /// Applies `op` to `number` on the left and one input on the right.
     pub fn with_left(op: BinaryOp, number: impl Into<Scalar>) -> Self {
         Self { left: Some(number.into()), ..Self::new(op) }
     }
@@ -196,7 +182,7 @@ impl SimpleOperator for Binary {
             BinaryOp::Lt | BinaryOp::Gt => Function::Less,
             BinaryOp::Le | BinaryOp::Ge => Function::LessOrEqual,
         };
-        broadcast(exec, &Pointwise { function, operands: &operands, common: self.common(&specs) })
+        broadcast(exec, &Elementwise { function, operands: &operands, common: self.common(&specs) })
     }
 }
 
@@ -245,7 +231,7 @@ impl SimpleOperator for Unary {
         let all_ones = Operand::Scalar(Scalar::Int(if common == DType::Bool { 1 } else { -1 }));
         broadcast(
             exec,
-            &Pointwise { function, operands: &[Operand::List(inputs[0].samples()?), all_ones], common },
+            &Elementwise { function, operands: &[Operand::List(inputs[0].samples()?), all_ones], common },
         )
     }
 }
@@ -260,13 +246,13 @@ pub struct Where {
 }
 
 impl Where {
-    /// Takes a number where the condition holds.
+    /// Gives `number` where the condition is true.
     #[must_use]
     pub fn if_true(self, number: impl Into<Scalar>) -> Self {
         Self { if_true: Some(number.into()), ..self }
     }
 
-    /// Takes a number where it does not.
+    /// Gives `number` where the condition is false.
     #[must_use]
     pub fn if_false(self, number: impl Into<Scalar>) -> Self {
         Self { if_false: Some(number.into()), ..self }
@@ -288,7 +274,7 @@ impl SimpleOperator for Where {
         let dtype = common_type([self.if_true, self.if_false], &inputs[1..]);
         for number in [self.if_true, self.if_false] {
             if let Some(Scalar::Int(number)) = number
-                && !holds(dtype, number)
+                && !can_hold(dtype, number)
             {
                 return Err(format!("{dtype} cannot hold {number}; convert the other operand with astype"));
             }
@@ -298,6 +284,7 @@ impl SimpleOperator for Where {
 
     fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
         let (mut lists, _) = lists(inputs)?;
+        // The kernel takes the condition last.
         lists.rotate_left(1);
         let operands = operands(
             [self.if_true, self.if_false, None],
@@ -306,7 +293,7 @@ impl SimpleOperator for Where {
         );
         broadcast(
             exec,
-            &Pointwise { function: Function::Where, operands: &operands, common: exec.spec().dtype },
+            &Elementwise { function: Function::Where, operands: &operands, common: exec.spec().dtype },
         )
     }
 }

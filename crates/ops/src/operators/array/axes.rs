@@ -6,7 +6,7 @@ pub(super) fn numeric(spec: &Spec) -> Result<&Spec, String> {
     if spec.is_numeric() { Ok(spec) } else { Err(format!("it takes numbers, not {spec}")) }
 }
 
-/// The axis that `dim` names among `ndim`, where negative ones count from the end.
+/// The axis that `dim` names among `ndim` axes. A negative `dim` counts from the end.
 pub(super) fn axis(dim: i64, ndim: usize) -> Result<usize, String> {
     let axis = if dim < 0 { dim + ndim as i64 } else { dim };
     let valid = (0..ndim as i64).contains(&axis);
@@ -15,7 +15,7 @@ pub(super) fn axis(dim: i64, ndim: usize) -> Result<usize, String> {
         .ok_or_else(|| format!("there is no dim {dim} among the {ndim} of one sample"))
 }
 
-/// Which axes of an image are its height, its width and its channels. Unnamed axes are CHW for floats.
+/// The axes of an image's height, width and channels. Without a layout, floats are CHW and other dtypes HWC.
 pub(super) fn image_axes(spec: &Spec) -> Result<[usize; 3], String> {
     match spec.layout.as_deref() {
         _ if spec.ndim != 3 || !spec.is_numeric() => Err(format!("it takes an image, not {spec}")),
@@ -26,7 +26,7 @@ pub(super) fn image_axes(spec: &Spec) -> Result<[usize; 3], String> {
     }
 }
 
-/// The type of the given axes of `spec`, which keep their names.
+/// The type of an array that has only these axes of `spec`. The axes keep their letters in the layout.
 pub(super) fn with_axes(spec: &Spec, axes: &[usize]) -> Spec {
     let mut picked = Spec::new(spec.dtype, axes.len());
     let letters =

@@ -1,4 +1,4 @@
-//! Operators that write each element anew: casts, permutations and one-hot codes.
+//! Operators that copy each element to a new array: casts, permutations and one-hot codes.
 
 use forebay_core::{DType, Input, Placement, Result, Role, Schema, Shapes, Spec, TensorList, TensorListMut};
 use serde::{Deserialize, Serialize};
@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::arithmetic::broadcast;
 use super::axes::{axis, numeric, with_axes};
 use super::promote::broadcast_spec;
-use crate::kernels::elementwise::{Function, Operand, Pointwise, Strided, Sweep};
-use crate::op::arg::{self, Arg, Args};
+use crate::kernels::elementwise::{Elementwise, Operand};
+use crate::kernels::strided::{Function, Strided, Sweep};
+use crate::op::arg::{self, Args};
+use crate::op::declare::{Declared, Number, operator};
 use crate::op::{Exec, SimpleOperator};
 
 /// Copies `list`, converted to the output's dtype, along one sweep for each sample.
@@ -17,18 +19,18 @@ pub(super) fn copy(
     sweeps: &[Sweep],
     output: &mut TensorListMut,
 ) -> Result<()> {
-    Pointwise {
+    Elementwise {
         function: Function::Copy,
         operands: &[Operand::List(list)],
-        common: through(list.spec().dtype, exec.spec().dtype),
+        common: conversion_dtype(list.spec().dtype, exec.spec().dtype),
     }
     .run(exec, sweeps, output)
     .map(drop)
 }
 
-/// A dtype that a conversion can pass through without rounding twice. Like PyTorch's, those to half
-/// precision pass through `f32`.
-fn through(from: DType, to: DType) -> DType {
+/// The dtype to compute a conversion in, so that no value is rounded twice. The exception is PyTorch's:
+/// conversions to half precision pass through `f32`.
+fn conversion_dtype(from: DType, to: DType) -> DType {
     match (from, to) {
         (DType::F64, _) | (_, DType::F64) => DType::F64,
         _ if from.is_float() || to.is_float() => DType::F32,
@@ -36,7 +38,7 @@ fn through(from: DType, to: DType) -> DType {
     }
 }
 
-/// Makes the output from a strided window, given with its shape, of each sample of `list`.
+/// Makes the output by copying one window from each sample of `list`. A window is a shape and its strides.
 pub(super) fn gather(
     exec: &mut Exec<'_>,
     list: &TensorList,
@@ -52,8 +54,8 @@ pub(super) fn gather(
 }
 
 fn convert(exec: &mut Exec<'_>, list: &TensorList) -> Result<TensorList> {
-    let common = through(list.spec().dtype, exec.spec().dtype);
-    broadcast(exec, &Pointwise { function: Function::Copy, operands: &[Operand::List(list)], common })
+    let common = conversion_dtype(list.spec().dtype, exec.spec().dtype);
+    broadcast(exec, &Elementwise { function: Function::Copy, operands: &[Operand::List(list)], common })
 }
 
 fn one_data_input() -> Schema {
@@ -113,19 +115,15 @@ impl SimpleOperator for Contiguous {
     }
 }
 
-/// Reorders the axes, and stores the result in their new order.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Permute {
-    dims: Vec<i64>,
+operator! {
+    /// Reorders the axes, and stores the result in their new order.
+    ///
+    /// Axis `i` of the result is the input's axis `dims[i]`.
+    #[python(by_hand)]
+    Permute = permute(dims: Vec<i64>) {}
 }
 
 impl Permute {
-    /// Makes axis `i` of the result the input's `dims[i]`.
-    pub fn new(dims: impl Into<Vec<i64>>) -> Self {
-        Self { dims: dims.into() }
-    }
-
     fn axes(&self, ndim: usize) -> Result<Vec<usize>, String> {
         let axes = self.dims.iter().map(|&dim| axis(dim, ndim)).collect::<Result<Vec<_>, _>>()?;
         let is_permutation = axes.len() == ndim && (0..ndim).all(|axis| axes.contains(&axis));
@@ -136,7 +134,7 @@ impl Permute {
 }
 
 impl SimpleOperator for Permute {
-    const NAMES: &[&str] = &["permute"];
+    const NAMES: &[&str] = &[Self::NAME];
 
     fn schema(&self) -> Schema {
         one_data_input()
@@ -161,29 +159,25 @@ impl SimpleOperator for Permute {
     }
 }
 
-/// Turns class numbers into `int64` one-hot codes along a new last axis.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OneHot {
-    num_classes: Arg,
+operator! {
+    /// Turns class numbers into `int64` one-hot codes along a new last axis.
+    ///
+    /// A class outside `0..num_classes` is an error for its sample.
+    #[python(by_hand)]
+    OneHot = one_hot(num_classes: Number) {}
 }
 
 impl OneHot {
-    /// A class outside `0..num_classes` is an error for its sample.
-    pub fn new(num_classes: impl Into<Arg>) -> Self {
-        Self { num_classes: num_classes.into() }
-    }
-
     fn classes(&self, args: Args<'_>) -> Result<usize, String> {
         Ok(args.integer("num_classes", &self.num_classes, 1..=1 << 28)? as usize)
     }
 }
 
 impl SimpleOperator for OneHot {
-    const NAMES: &[&str] = &["one_hot"];
+    const NAMES: &[&str] = &[Self::NAME];
 
     fn schema(&self) -> Schema {
-        Schema::new(Placement::WithData, arg::roles([Role::Data], [&self.num_classes])).waiting(true)
+        Schema::new(Placement::WithData, arg::roles([Role::Data], self.args())).waiting(true)
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
@@ -200,6 +194,8 @@ impl SimpleOperator for OneHot {
         let shapes = exec.each(|row| Ok([&list.shapes()[row], &[classes[row]]].concat()))?;
         let mut output = exec.output(Shapes::new(exec.spec().ndim, &shapes))?;
         let sweeps = exec.each(|row| {
+            // The kernel compares the class with a counter along the new axis, and checks it against the
+            // count.
             let mut class = Strided::of(list, row);
             class.strides.push(0);
             let (counter, count) = (
@@ -209,7 +205,7 @@ impl SimpleOperator for OneHot {
             Ok(Sweep::new(&shapes[row], &[class, counter, count], &Strided::dense(exec.spec(), &shapes[row])))
         })?;
         let operands = [Operand::List(list), Operand::Offset, Operand::Offset];
-        match (Pointwise { function: Function::OneHot, operands: &operands, common: DType::I64 }).run(
+        match (Elementwise { function: Function::OneHot, operands: &operands, common: DType::I64 }).run(
             exec,
             &sweeps,
             &mut output,

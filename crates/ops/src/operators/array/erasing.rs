@@ -7,7 +7,7 @@ use forebay_core::{
 use super::axes::image_axes;
 use super::convert::copy;
 use crate::kernels::effects::quantiles;
-use crate::kernels::elementwise::{Strided, Sweep};
+use crate::kernels::strided::{Strided, Sweep};
 use crate::op::arg::{self, Args};
 use crate::op::declare::{Declared, Number, Numbers, operator};
 use crate::op::{Exec, SimpleOperator};
@@ -15,8 +15,8 @@ use crate::op::{Exec, SimpleOperator};
 /// A rectangle of an image: its top and left, and its height and width.
 pub(super) type Patch = ([usize; 2], [usize; 2]);
 
-/// The shape of a patch of a sample, and its place in a sample that is stored as `whole`.
-pub(super) fn window(
+/// The shape and the strides of a patch, in a sample of `shape` that is stored as `whole`.
+pub(super) fn patch_window(
     spec: &Spec,
     shape: &[usize],
     (corner, size): Patch,
@@ -30,8 +30,8 @@ pub(super) fn window(
     (shape, whole)
 }
 
-/// A copy of `list` as the operator's output, to be changed in places.
-pub(super) fn copied(exec: &mut Exec<'_>, list: &TensorList) -> Result<TensorListMut> {
+/// Copies `list` to the operator's output, so that the caller can overwrite patches.
+pub(super) fn copy_to_output(exec: &mut Exec<'_>, list: &TensorList) -> Result<TensorListMut> {
     let mut output = exec.output(Shapes::clone(list.shapes()))?;
     let sweeps = exec.each(|row| {
         Ok(Sweep::new(
@@ -60,7 +60,8 @@ operator! {
     }
 }
 
-struct Bound {
+/// One sample's validated arguments.
+struct Parameters {
     p: f64,
     scale: [f64; 2],
     ratio: [f64; 2],
@@ -68,8 +69,8 @@ struct Bound {
 }
 
 impl RandomErasing {
-    fn bind(&self, args: Args<'_>) -> Result<Bound, String> {
-        Ok(Bound {
+    fn parameters(&self, args: Args<'_>) -> Result<Parameters, String> {
+        Ok(Parameters {
             p: args.probability("p", &self.p)?,
             scale: args.bounds("scale", &self.scale, 0.0..=1.0, |scale| [scale; 2])?,
             ratio: args.bounds("ratio", &self.ratio, 1e-9..=f64::MAX, |ratio| [ratio; 2])?,
@@ -78,8 +79,8 @@ impl RandomErasing {
     }
 }
 
-/// Ten tries for a rectangle that is smaller than the image.
-fn draw(Bound { p, scale, ratio, .. }: &Bound, image: [usize; 2], rng: &mut Rng) -> Patch {
+/// Draws the patch to erase. As in torchvision, it is empty if none of ten tries is smaller than the image.
+fn draw(Parameters { p, scale, ratio, .. }: &Parameters, image: [usize; 2], rng: &mut Rng) -> Patch {
     for _ in 0..if rng.coin_flip(*p) { 10 } else { 0 } {
         let area = (image[0] * image[1]) as f64 * rng.uniform(scale[0], scale[1]);
         let aspect = libm::exp(rng.uniform(libm::log(ratio[0]), libm::log(ratio[1])));
@@ -99,7 +100,7 @@ impl SimpleOperator for RandomErasing {
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
-        image_axes(inputs[0]).and(arg::check(&inputs[1..], |args| self.bind(args)))?;
+        image_axes(inputs[0]).and(arg::check(&inputs[1..], |args| self.parameters(args)))?;
         if self.noise && !inputs[0].dtype.is_float() {
             return Err("random values need an image of floats; erase after normalize".into());
         }
@@ -112,10 +113,13 @@ impl SimpleOperator for RandomErasing {
         let [down, across, channel] = image_axes(exec.spec()).map_err(forebay_core::Error::Graph)?;
         let (mut values, mut shapes, quantiles) = (Vec::<f32>::new(), Vec::new(), self.noise.then(quantiles));
         let windows = exec.each(|row| {
-            let (bound, shape, rng) =
-                (self.bind(Args { inputs: &arguments, row })?, &images.shapes()[row], &mut context.rng(row));
-            let patch = draw(&bound, [shape[down], shape[across]], rng);
-            let window = window(exec.spec(), shape, patch, Strided::dense(exec.spec(), shape));
+            let (parameters, shape, rng) = (
+                self.parameters(Args { inputs: &arguments, row })?,
+                &images.shapes()[row],
+                &mut context.rng(row),
+            );
+            let patch = draw(&parameters, [shape[down], shape[across]], rng);
+            let window = patch_window(exec.spec(), shape, patch, Strided::dense(exec.spec(), shape));
             if let Some(quantiles) = &quantiles {
                 let indices = std::iter::repeat_with(|| rng.bits())
                     .flat_map(|bits| [0, 16, 32, 48].map(|shift| (bits >> shift) as usize % quantiles.len()));
@@ -123,15 +127,15 @@ impl SimpleOperator for RandomErasing {
                     indices.take(window.0.iter().product()).map(|at| quantiles[at] as i32 as f32 / 4096.0),
                 );
                 shapes.push(window.0.clone());
-            } else if [1, shape[channel]].contains(&bound.value.len()) {
-                values.extend(bound.value.iter().map(|&value| value as f32));
+            } else if [1, shape[channel]].contains(&parameters.value.len()) {
+                values.extend(parameters.value.iter().map(|&value| value as f32));
                 shapes.push(Vec::from_iter(
-                    (0..3).map(|axis| if axis == channel { bound.value.len() } else { 1 }),
+                    (0..3).map(|axis| if axis == channel { parameters.value.len() } else { 1 }),
                 ));
             } else {
                 return Err(format!(
                     "value has {} numbers, but the image has {} channel(s)",
-                    bound.value.len(),
+                    parameters.value.len(),
                     shape[channel]
                 ));
             }
@@ -146,7 +150,7 @@ impl SimpleOperator for RandomErasing {
         if let Some(stream) = &mut exec.stream {
             values = values.copy_on(stream, MemoryKind::Device)?;
         }
-        let mut output = copied(exec, images)?;
+        let mut output = copy_to_output(exec, images)?;
         let sweeps = windows
             .iter()
             .enumerate()

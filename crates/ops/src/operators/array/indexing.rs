@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::axes::{numeric, with_axes};
 use super::convert::gather;
-use crate::kernels::elementwise::Strided;
+use crate::kernels::strided::Strided;
 use crate::op::arg::{self, Arg, Args};
+use crate::op::declare::{Declared, operator};
 use crate::op::{Exec, SimpleOperator};
 
 /// What is taken along one axis. Negative positions count from the end.
@@ -20,33 +21,27 @@ pub enum Subscript {
     Slice {
         /// The first position.
         start: Option<Arg>,
-        /// The position that it stops before.
+        /// The position that the slice stops before.
         stop: Option<Arg>,
         /// The distance between positions; 1 by default, and never 0.
         step: Option<Arg>,
     },
     /// A new axis of length 1.
     NewAxis,
-    /// All axes that the other subscripts leave.
+    /// Python's `...`: all the axes that no other subscript takes.
     Rest,
 }
 
-/// Copies out a part of each sample.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Index {
-    subscripts: Vec<Subscript>,
+operator! {
+    /// Copies out a part of each sample, as `x[subscripts]` does in Python.
+    #[python(by_hand)]
+    Index = index(subscripts: Vec<Subscript>) {}
 }
 
 const WHOLE: &Subscript = &Subscript::Slice { start: None, stop: None, step: None };
 
 impl Index {
-    /// As `x[subscripts]` in Python.
-    pub fn new(subscripts: impl Into<Vec<Subscript>>) -> Self {
-        Self { subscripts: subscripts.into() }
-    }
-
-    /// The subscripts, with whole slices for the axes that they leave.
+    /// The subscripts, with a whole slice for each axis that no subscript takes.
     fn expanded(&self, ndim: usize) -> Result<Vec<&Subscript>, String> {
         let used = self
             .subscripts
@@ -64,7 +59,7 @@ impl Index {
         Ok(before.iter().chain(std::iter::repeat_n(WHOLE, left)).chain(after).collect())
     }
 
-    /// The shape and the place of the window in a sample of `shape` that is stored as `whole`.
+    /// The shape and the strides of the indexed part, in a sample of `shape` that is stored as `whole`.
     fn window(
         &self,
         args: Args<'_>,
@@ -117,7 +112,7 @@ impl Index {
 }
 
 impl SimpleOperator for Index {
-    const NAMES: &[&str] = &["index"];
+    const NAMES: &[&str] = &[Self::NAME];
 
     fn schema(&self) -> Schema {
         let args = self.subscripts.iter().flat_map(|subscript| match subscript {

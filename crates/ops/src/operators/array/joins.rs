@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::axes::{axis, numeric, with_axes};
 use super::convert::copy;
-use super::promote::join;
-use crate::kernels::elementwise::{Strided, Sweep};
+use super::promote::promote_types;
+use crate::kernels::strided::{Strided, Sweep};
 use crate::op::{Exec, SimpleOperator};
 
 macro_rules! join_operator {
@@ -67,7 +67,7 @@ fn check(inputs: &[&Spec], dim: i64, new_axis: bool) -> Result<Spec, String> {
                 "all values need the same number of dims, but there are {first} and {input}"
             ));
         }
-        spec.dtype = join(spec.dtype, input.dtype);
+        spec.dtype = promote_types(spec.dtype, input.dtype);
     }
     axis(dim, spec.ndim).map(|_| spec)
 }

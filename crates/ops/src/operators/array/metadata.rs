@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::op::{Exec, SimpleOperator};
 use crate::operators::image::DecodeImage;
 
-/// A sample's shape, as `int64` on the host. It neither waits for its input nor keeps it alive.
+/// A sample's shape, as `int64` on the host. The operator neither waits for its input's data nor keeps that
+/// data in memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -36,7 +37,7 @@ impl SimpleOperator for Shape {
 pub struct PeekImageShape(DecodeImage);
 
 impl PeekImageShape {
-    /// For a decoder with other options than the defaults.
+    /// Gives the shape that `decoder` would produce. The default is for a decoder with default options.
     pub fn new(decoder: DecodeImage) -> Self {
         Self(decoder)
     }

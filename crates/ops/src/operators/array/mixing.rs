@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::arithmetic::broadcast;
 use super::axes::image_axes;
 use super::convert::copy;
-use super::erasing::{Patch, copied, window};
-use crate::kernels::elementwise::{Function, Operand, Pointwise, Scalar, Strided, Sweep};
+use super::erasing::{Patch, copy_to_output, patch_window};
+use crate::kernels::elementwise::{Elementwise, Operand};
+use crate::kernels::strided::{Function, Scalar, Strided, Sweep};
 use crate::op::declare::{Declared, operator};
 use crate::op::{Exec, SimpleOperator};
 
@@ -35,7 +36,7 @@ operator! {
     }
 }
 
-/// What both have in common.
+/// The attributes of a `MixUp` or a `CutMix`, from which the images and the labels make the same draw.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Mix {
@@ -57,7 +58,7 @@ impl CutMix {
 }
 
 /// The logarithm of a draw from the Gamma distribution, by Marsaglia and Tsang's method.
-fn log_gamma(shape: f64, rng: &mut Rng) -> f64 {
+fn draw_log_gamma(shape: f64, rng: &mut Rng) -> f64 {
     let d = shape + 1.0 - 1.0 / 3.0;
     loop {
         let x = rng.normal();
@@ -68,12 +69,13 @@ fn log_gamma(shape: f64, rng: &mut Rng) -> f64 {
     }
 }
 
-/// What a batch drew.
-struct Mixture {
+/// The one draw of a batch.
+struct BatchDraw {
     /// The share that a sample keeps of itself.
     kept: f64,
+    /// The rectangle that CutMix pastes.
     patch: Patch,
-    /// An invalid sample is its own partner, and no other's.
+    /// The row that each sample is mixed with. An invalid sample is mixed with itself, and into no other.
     partners: Vec<usize>,
 }
 
@@ -88,8 +90,9 @@ impl Mix {
         if self.cut { image_axes(images).map(drop) } else { Ok(()) }
     }
 
-    /// `axes` are those of the images' height and width.
-    fn draw(&self, context: &Context<'_>, shapes: &Shapes, axes: [usize; 2]) -> Result<Mixture> {
+    /// Draws the share from a Beta distribution, and for CutMix the patch. `axes` are the images' height and
+    /// width.
+    fn draw(&self, context: &Context<'_>, shapes: &Shapes, axes: [usize; 2]) -> Result<BatchDraw> {
         if let Some(row) = shapes.first_different() {
             return Err(Error::Graph(format!(
                 "it mixes images of one shape, but there are {:?} and {:?}; resize them first",
@@ -100,9 +103,9 @@ impl Mix {
         let mut partners = Vec::from_iter(0..context.rows());
         valid.iter().zip(valid.iter().cycle().skip(1)).for_each(|(&before, &row)| partners[row] = before);
         let rng = &mut context.rng(valid.first().copied().unwrap_or(0));
-        let kept = 1.0 / (1.0 + libm::exp(log_gamma(self.alpha, rng) - log_gamma(self.alpha, rng)));
+        let kept = 1.0 / (1.0 + libm::exp(draw_log_gamma(self.alpha, rng) - draw_log_gamma(self.alpha, rng)));
         if !self.cut || shapes.volume(0) == 0 {
-            return Ok(Mixture { kept, patch: Patch::default(), partners });
+            return Ok(BatchDraw { kept, patch: Patch::default(), partners });
         }
         let sides = axes.map(|axis| shapes[0][axis]);
         let spans = sides.map(|side| {
@@ -111,7 +114,11 @@ impl Mix {
             middle.saturating_sub(half)..side.min(middle + half)
         });
         let patch @ (_, size) = (spans.clone().map(|span| span.start), spans.map(|span| span.len()));
-        Ok(Mixture { kept: 1.0 - (size[0] * size[1]) as f64 / (sides[0] * sides[1]) as f64, patch, partners })
+        Ok(BatchDraw {
+            kept: 1.0 - (size[0] * size[1]) as f64 / (sides[0] * sides[1]) as f64,
+            patch,
+            partners,
+        })
     }
 }
 
@@ -128,9 +135,9 @@ impl SimpleOperator for MixUp {
 
     fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
         let (images, common) = (inputs[0].samples()?, exec.spec().dtype);
-        let Mixture { kept, partners, .. } = self.mix().draw(exec.context, images.shapes(), [0; 2])?;
+        let BatchDraw { kept, partners, .. } = self.mix().draw(exec.context, images.shapes(), [0; 2])?;
         let mut compute = |function, operands: [Operand<'_>; 2]| {
-            broadcast(exec, &Pointwise { function, operands: &operands, common })
+            broadcast(exec, &Elementwise { function, operands: &operands, common })
         };
         let other = compute(
             Function::Multiply,
@@ -141,7 +148,7 @@ impl SimpleOperator for MixUp {
     }
 }
 
-fn sides(images: &Spec) -> Result<[usize; 2]> {
+fn height_and_width_axes(images: &Spec) -> Result<[usize; 2]> {
     image_axes(images).map(|[down, across, _]| [down, across]).map_err(Error::Graph)
 }
 
@@ -158,14 +165,14 @@ impl SimpleOperator for CutMix {
 
     fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
         let (images, spec) = (inputs[0].samples()?, exec.spec().clone());
-        let Mixture { patch, partners, .. } =
-            self.mix().draw(exec.context, images.shapes(), sides(&spec)?)?;
+        let BatchDraw { patch, partners, .. } =
+            self.mix().draw(exec.context, images.shapes(), height_and_width_axes(&spec)?)?;
         let (mut output, others, shape) =
-            (copied(exec, images)?, images.select(&partners), &images.shapes()[0]);
+            (copy_to_output(exec, images)?, images.select(&partners), &images.shapes()[0]);
         let sweeps = exec.each(|row| {
             let ((size, from), (_, to)) = (
-                window(&spec, shape, patch, Strided::of(&others, row)),
-                window(&spec, shape, patch, Strided::dense(&spec, shape)),
+                patch_window(&spec, shape, patch, Strided::of(&others, row)),
+                patch_window(&spec, shape, patch, Strided::dense(&spec, shape)),
             );
             Ok(Sweep::new(&size, &[from], &to))
         })?;
@@ -174,18 +181,18 @@ impl SimpleOperator for CutMix {
     }
 }
 
-/// The labels that go with either. Its inputs are the labels and the images, whose axes of height and
-/// width it keeps.
+/// Mixes the labels of a `MixUp` or a `CutMix`. Its inputs are the labels and the images.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct MixLabels {
     mix: Mix,
+    /// The axes of the images' height and width.
     axes: [usize; 2],
 }
 
 impl Mix {
     pub(crate) fn labels(self, images: &Spec) -> MixLabels {
-        MixLabels { mix: self, axes: sides(images).unwrap_or_default() }
+        MixLabels { mix: self, axes: height_and_width_axes(images).unwrap_or_default() }
     }
 }
 
@@ -199,7 +206,7 @@ impl SimpleOperator for MixLabels {
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
         self.mix.check_images(inputs[1])?;
         match (inputs[0].ndim, self.mix.num_classes) {
-            _ if self.axes != sides(inputs[1]).unwrap_or_default() => {
+            _ if self.axes != height_and_width_axes(inputs[1]).unwrap_or_default() => {
                 Err("its axes are not those of the images".into())
             }
             _ if !inputs[0].is_numeric() => Err(format!("labels must be numbers, not {}", inputs[0])),
@@ -214,7 +221,7 @@ impl SimpleOperator for MixLabels {
     }
 
     fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
-        let (list, Mixture { kept, partners, .. }) =
+        let (list, BatchDraw { kept, partners, .. }) =
             (inputs[0].samples()?, self.mix.draw(exec.context, inputs[1].shapes(), self.axes)?);
         let (labels, is_number) = (list.host()?, list.spec().ndim == 0);
         let classes =

@@ -1,4 +1,7 @@
-//! Operators on arrays of any type. Their meaning for one sample is PyTorch's.
+//! Operators on arrays of any dtype. Each does to one sample what PyTorch does to a tensor.
+//!
+//! Those that compute or move elements on a GPU lower to the kernels `elementwise` and `reduce`. An operator
+//! works out each sample's shape and strides, and the kernel does the rest, on the CPU or on a stream.
 
 mod arithmetic;
 mod axes;

@@ -2,17 +2,17 @@
 
 use forebay_core::{DType, Spec};
 
-use crate::kernels::elementwise::Scalar;
+use crate::kernels::strided::Scalar;
 
-/// What takes part in promotion: an array, or a bare number.
+/// An operand as type promotion sees it: an array, or a plain number.
 #[derive(Clone, Copy)]
-pub(super) enum Typed<'a> {
+pub(super) enum OperandType<'a> {
     Array(&'a Spec),
     Number(Scalar),
 }
 
-/// Booleans, integers, floats.
-fn kind(dtype: DType) -> u8 {
+/// Ranks a dtype's category: booleans are 0, integers 1 and floats 2.
+fn category(dtype: DType) -> u8 {
     u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
 }
 
@@ -21,43 +21,43 @@ fn is_signed(dtype: DType) -> bool {
 }
 
 /// Whether `number` is in the range of `dtype`.
-pub(super) fn holds(dtype: DType, number: i64) -> bool {
+pub(super) fn can_hold(dtype: DType, number: i64) -> bool {
     let above = i128::from(number) >> (8 * dtype.size() - usize::from(is_signed(dtype)));
     dtype.is_float() || above == 0 || (above == -1 && is_signed(dtype))
 }
 
-/// The smallest type of the higher kind that holds both.
-pub(super) fn join(a: DType, b: DType) -> DType {
-    let holds = |wide: DType, narrow: DType| {
+/// The dtype of the higher category. Within one category, the smallest dtype that holds the values of both.
+pub(super) fn promote_types(a: DType, b: DType) -> DType {
+    let contains = |wide: DType, narrow: DType| {
         wide == narrow || (wide.size() > narrow.size() && (is_signed(wide) || !is_signed(narrow)))
     };
-    if kind(a) != kind(b) {
-        return if kind(a) > kind(b) { a } else { b };
+    if category(a) != category(b) {
+        return if category(a) > category(b) { a } else { b };
     }
-    let mut candidates = DType::ALL.iter().copied().filter(|&dtype| kind(dtype) == kind(a));
-    candidates.find(|&dtype| holds(dtype, a) && holds(dtype, b)).unwrap_or(a)
+    let mut candidates = DType::ALL.iter().copied().filter(|&dtype| category(dtype) == category(a));
+    candidates.find(|&dtype| contains(dtype, a) && contains(dtype, b)).unwrap_or(a)
 }
 
-/// Arrays with axes decide the type. Arrays without, and then bare numbers, count only where they
-/// are of a higher kind.
-pub(super) fn result_type(operands: &[Typed<'_>]) -> DType {
+/// The dtype of a result. Arrays with axes decide it. Arrays without axes, and after them plain numbers,
+/// count only if they are of a higher category.
+pub(super) fn result_type(operands: &[OperandType<'_>]) -> DType {
     let mut ranks = [None; 3];
     for operand in operands {
         let (rank, dtype) = match *operand {
-            Typed::Array(spec) => (usize::from(spec.ndim == 0), spec.dtype),
-            Typed::Number(Scalar::Bool(_)) => (2, DType::Bool),
-            Typed::Number(Scalar::Int(_)) => (2, DType::I64),
-            Typed::Number(Scalar::Float(_)) => (2, DType::F32),
+            OperandType::Array(spec) => (usize::from(spec.ndim == 0), spec.dtype),
+            OperandType::Number(Scalar::Bool(_)) => (2, DType::Bool),
+            OperandType::Number(Scalar::Int(_)) => (2, DType::I64),
+            OperandType::Number(Scalar::Float(_)) => (2, DType::F32),
         };
-        ranks[rank] = Some(ranks[rank].map_or(dtype, |other| join(other, dtype)));
+        ranks[rank] = Some(ranks[rank].map_or(dtype, |other| promote_types(other, dtype)));
     }
     let strongest_first = ranks.into_iter().flatten();
     strongest_first
-        .reduce(|strong, weak| if kind(weak) > kind(strong) { weak } else { strong })
+        .reduce(|strong, weak| if category(weak) > category(strong) { weak } else { strong })
         .unwrap_or(DType::F32)
 }
 
-/// A result of `dtype` with the axes, and their order in memory, of the input that has most.
+/// The type of a broadcast result of `dtype`. It has the layout and memory order of the input with most axes.
 pub(super) fn broadcast_spec(inputs: &[&Spec], dtype: DType) -> Spec {
     let widest = inputs.iter().rev().max_by_key(|spec| (spec.ndim, spec.layout.is_some()));
     let mut spec = widest.map_or(Spec::new(dtype, 0), |&spec| spec.clone());

@@ -7,7 +7,7 @@ use crate::op::arg::{self, Arg, Args};
 use crate::op::{Exec, SimpleOperator};
 
 /// The integers that an `f64` argument holds exactly.
-const EXACT: std::ops::RangeInclusive<i64> = -(1 << 53)..=1 << 53;
+const EXACT_INTEGERS: std::ops::RangeInclusive<i64> = -(1 << 53)..=1 << 53;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -61,7 +61,7 @@ impl Random {
         Self { shape: shape.into(), ..self }
     }
 
-    /// Draws an array with the shape of the first input, of which nothing else is read.
+    /// Draws an array with the shape of the first input, whose data is not read.
     #[must_use]
     pub fn like(self) -> Self {
         Self { like: true, ..self }
@@ -72,7 +72,7 @@ impl Random {
             [number] if (number as f32).is_finite() => Ok(number),
             [number] => Err(format!("{name} must fit a float32, but is {number}")),
         };
-        let integer = |name, arg| args.integer(name, arg, EXACT).map(|number| number as f64);
+        let integer = |name, arg| args.integer(name, arg, EXACT_INTEGERS).map(|number| number as f64);
         let require = |parameters: Parameters, holds: fn(Parameters) -> bool, rule: &str| {
             if holds(parameters) {
                 Ok(parameters)
@@ -101,7 +101,8 @@ impl Random {
     }
 }
 
-/// Fills the output with `draw`. A sample's values are a sequence from its own generator.
+/// Fills the output with the results of `draw`. Each sample's values come in order from that sample's
+/// generator.
 fn fill<T: Element>(
     exec: &Exec<'_>,
     shapes: Shapes,

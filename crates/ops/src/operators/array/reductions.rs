@@ -3,12 +3,13 @@
 use forebay_core::{DType, Input, Placement, Result, Role, Schema, Shapes, Spec, TensorList};
 use serde::{Deserialize, Serialize};
 
-use super::arithmetic::named;
+use super::arithmetic::function_enum;
 use super::axes::{axis, numeric, with_axes};
-use crate::kernels::elementwise::{Fold, Function, Reduction, reduce};
+use crate::kernels::reduce::{Fold, Reduction, reduce};
+use crate::kernels::strided::Function;
 use crate::op::{Exec, SimpleOperator};
 
-named! {
+function_enum! {
     /// A way to fold elements into one.
     ReduceOp { Sum = "sum", Mean = "mean", Min = "min", Max = "max", }
 }

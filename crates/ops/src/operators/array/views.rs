@@ -4,7 +4,8 @@ use forebay_core::{Input, Result, Role, Schema, Shapes, Spec, TensorList};
 use serde::{Deserialize, Serialize};
 
 use super::axes::{axis, numeric, with_axes};
-use crate::op::arg::{self, Arg, Args};
+use crate::op::arg::{self, Args};
+use crate::op::declare::{Declared, Numbers, operator};
 use crate::op::{Exec, SimpleOperator};
 
 fn viewable(spec: &Spec) -> Result<&Spec, String> {
@@ -24,19 +25,15 @@ fn view(
     input.samples()?.view(exec.spec().clone(), Shapes::new(exec.spec().ndim, shapes))
 }
 
-/// Gives the elements another shape.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reshape {
-    shape: Arg,
+operator! {
+    /// Gives the elements another shape.
+    ///
+    /// `shape` has one length for each axis. One length may be -1, which stands for whatever is left.
+    #[python(by_hand)]
+    Reshape = reshape(shape: Numbers) {}
 }
 
 impl Reshape {
-    /// One number for each axis, of which one may be -1: whatever is left.
-    pub fn new(shape: impl Into<Arg>) -> Self {
-        Self { shape: shape.into() }
-    }
-
     fn wanted(&self, args: Args<'_>) -> Result<Vec<i64>, String> {
         let wanted = args.shape("shape", &self.shape, -1)?;
         if wanted.iter().filter(|&&len| len < 0).count() > 1 {
@@ -48,10 +45,10 @@ impl Reshape {
 }
 
 impl SimpleOperator for Reshape {
-    const NAMES: &[&str] = &["reshape"];
+    const NAMES: &[&str] = &[Self::NAME];
 
     fn schema(&self) -> Schema {
-        Schema::view(arg::roles([Role::Data], [&self.shape]))
+        Schema::view(arg::roles([Role::Data], self.args()))
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
@@ -88,7 +85,8 @@ pub struct Squeeze {
 }
 
 impl Squeeze {
-    /// Drops `dim`. All samples have one rank, so any other length is an error for its sample.
+    /// Drops `dim`. All samples must keep the same number of axes, so a length other than 1 is a sample's
+    /// error.
     pub fn new(dim: i64) -> Self {
         Self { dim }
     }
@@ -127,7 +125,7 @@ pub struct Unsqueeze {
 }
 
 impl Unsqueeze {
-    /// Adds it so that it is `dim` of the result.
+    /// Adds an axis that becomes `dim` of the result.
     pub fn new(dim: i64) -> Self {
         Self { dim }
     }

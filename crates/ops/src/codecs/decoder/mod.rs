@@ -1,0 +1,11 @@
+//! Finds a file's format, and hands the file to that format's decoder.
+
+mod batch;
+mod encoded;
+mod sniff;
+mod whole_image;
+
+pub(crate) use self::batch::{Wanted, decode_on_gpu};
+pub use self::encoded::{DECODED_ON_CPU, DECODED_ON_GPU};
+pub(crate) use self::encoded::{DecodeOptions, Encoded};
+pub use self::sniff::ImageFormat;

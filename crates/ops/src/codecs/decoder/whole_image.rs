@@ -1,0 +1,61 @@
+//! Dispatches to the formats other than JPEG. Libraries decode the whole first frame of these on the CPU.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::sniff::ImageFormat;
+use crate::codecs::shared::{Depth, Failure, FormatResult, Header, Raster};
+use crate::codecs::{bmp, gif, png, pnm, tiff, webp};
+
+/// Runs `read`, and words its failure for the user. If a library panics, the file counts as damaged.
+fn with_error_message<T>(format: ImageFormat, read: impl FnOnce() -> FormatResult<T>) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(Failure::Damaged(why))) => Err(format!("the {format} is truncated or damaged: {why}")),
+        Ok(Err(Failure::Unsupported(what))) => {
+            Err(format!("the file is {what}, which cannot be decoded; convert it"))
+        }
+        Ok(Err(Failure::NoRoom(len))) => {
+            Err(format!("there is no room for the {len} bytes of the decoded {format}"))
+        }
+        Ok(Err(Failure::Refused(why))) => Err(why),
+        Err(_) => Err(format!("the {format} is damaged")),
+    }
+}
+
+/// Reads the header. Nothing is allocated for the pixels.
+pub(super) fn header(format: ImageFormat, file: &[u8]) -> Result<Header, String> {
+    let header = with_error_message(format, || match format {
+        ImageFormat::Png => png::header(file),
+        ImageFormat::Tiff => tiff::header(file),
+        ImageFormat::WebP => webp::header(file),
+        ImageFormat::Gif => gif::header(file),
+        ImageFormat::Bmp => bmp::header(file),
+        _ => pnm::header(file),
+    })?;
+    match header.size {
+        [height @ 0, width] | [height, width @ 0] => {
+            Err(format!("the {format}'s header gives its size as {height} x {width} pixels"))
+        }
+        _ => Ok(header),
+    }
+}
+
+/// Decodes a file whose header gave `size`.
+pub(super) fn decode(
+    format: ImageFormat,
+    file: &[u8],
+    size: [usize; 2],
+    depth: Depth,
+) -> Result<Raster, String> {
+    with_error_message(format, || {
+        let (colors, samples) = match format {
+            ImageFormat::Png => png::decode(file, depth),
+            ImageFormat::Tiff => tiff::decode(file, depth),
+            ImageFormat::WebP => webp::decode(file),
+            ImageFormat::Gif => gif::decode(file, size),
+            ImageFormat::Bmp => bmp::decode(file),
+            _ => pnm::decode(file, depth),
+        }?;
+        Raster::new(size, colors, samples).ok_or(Failure::Damaged("its pixels do not fill its size".into()))
+    })
+}

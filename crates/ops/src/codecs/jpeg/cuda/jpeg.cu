@@ -1,0 +1,5 @@
+// The JPEG kernels, as one module. ../mod.rs says how they work together.
+#include "blocks.cuh"
+#include "color.cuh"
+#include "sync.cuh"
+#include "unstuff.cuh"

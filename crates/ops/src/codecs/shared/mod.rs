@@ -1,0 +1,15 @@
+//! What the formats share. Nothing here knows any one format.
+
+mod depth;
+mod failure;
+mod header;
+mod image_crate;
+mod orientation;
+mod raster;
+
+pub(super) use self::depth::{Depth, gray_ramp, unpacked};
+pub(super) use self::failure::{Failure, FormatResult, zeroed};
+pub(super) use self::header::Header;
+pub(super) use self::image_crate::{header_of, samples_of};
+pub(super) use self::orientation::{orientation, orientation_for_annotations};
+pub(super) use self::raster::{Colors, Decoded, Raster};
