@@ -44,6 +44,8 @@ pub fn release() -> Result<()> {
 pub fn all() -> Result<()> {
     cargo(["fmt", "--all", "--check"]).run()?;
     cargo(["fmt", "--check", "--manifest-path", "examples/candle/Cargo.toml"]).run()?;
+    // Tested apart from the workspace, xtask reuses the dependencies that were built to run it.
+    cargo(["test", "--quiet", "--locked", "--package", "xtask"]).run()?;
     layers::check()?;
     header::generate(true)?;
     let tools = Environment::with(Needs::Tools)?;

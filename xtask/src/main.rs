@@ -4,6 +4,7 @@ mod bundle;
 mod checks;
 mod declarations;
 mod header;
+mod imports;
 mod kernels;
 mod layers;
 mod nvrtc;
@@ -34,6 +35,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Checks which crate depends on which, and which file imports which
+    Layers,
     /// Generates the operators' Python functions from their Rust declarations
     Operators,
     /// Generates crates/capi/include/forebay.h
@@ -64,6 +67,7 @@ fn main() -> Result<()> {
         Task::Ci => checks::all(),
         Task::ReleaseCheck => checks::release(),
         Task::Kernels { check } => kernels::compile_all(check),
+        Task::Layers => layers::check(),
         Task::Operators => operators::generate(false),
         Task::Header => header::generate(false),
         Task::Wheel { check } => {
