@@ -172,8 +172,8 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) 
     let is_inverted = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? == Some(WHITE_IS_ZERO);
     let (colors, mut samples) = match bits {
         // The library inverts a file in which white is zero. That is undone here, because the number of bits
-        // in use is that of the stored values. Levels are inverted again after narrowing, unless Pillow is
-        // being followed, which does not invert 16-bit files.
+        // in use is that of the stored values. Levels are inverted again after narrowing. Indices are not,
+        // and neither is a file that is read as Pillow reads it.
         16 if is_inverted => {
             let (colors, mut stored) =
                 depth.narrow_to_bytes(colors, &samples, |bytes| !u16::from_ne_bytes(bytes))?;

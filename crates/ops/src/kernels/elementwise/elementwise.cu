@@ -27,7 +27,8 @@ INLINE bool map_tile(const Sweep& sweep, u32 tile, const Params& params, const v
                      const void* __restrict__ b, const void* __restrict__ c, void* __restrict__ output) {
   bool failed = false;
 #pragma unroll 1
-  for (u32 index = tile * TILE_ELEMENTS + threadIdx.x; index < min(sweep.len, (tile + 1) * TILE_ELEMENTS); index += THREADS) {
+  for (u32 index = tile * TILE_ELEMENTS + threadIdx.x; index < min(sweep.len, (tile + 1) * TILE_ELEMENTS);
+       index += THREADS) {
     ElementOffsets offsets = locate(sweep, index);
     Value result = compute(params.function, operand<Value, 0>(params, a, offsets), operand<Value, 1>(params, b, offsets),
                           operand<Value, 2>(params, c, offsets), failed);
@@ -40,8 +41,9 @@ INLINE bool map_tile(const Sweep& sweep, u32 tile, const Params& params, const v
 // each step the thread reads one element of each operand, and writes one element of the output. If an element
 // has no result, the thread also writes its sample's status.
 KERNEL(THREADS) elementwise(const Sweep* __restrict__ sweeps, const u32* __restrict__ first_tiles,
-                          const void* __restrict__ a, const void* __restrict__ b, const void* __restrict__ c,
-                          void* __restrict__ output, u32* __restrict__ status, Params params) {
+                            const void* __restrict__ a, const void* __restrict__ b,
+                            const void* __restrict__ c, void* __restrict__ output, u32* __restrict__ status,
+                            Params params) {
   Tile tile = find_tile(first_tiles, params.samples);
   const Sweep& sweep = sweeps[tile.sample];
   bool failed = params.common == F64      ? map_tile<double>(sweep, tile.number, params, a, b, c, output)

@@ -40,7 +40,8 @@ fn operand(which: u32, at: i32, compute_type: u32) -> Wide {
     }
     value = element(source, at, value);
   }
-  return converted_along(value, vec4(source, compute_type, select(compute_type, params.common_, params.rounded[which] != 0), compute_type));
+  let rounded_to = select(compute_type, params.common_, params.rounded[which] != 0);
+  return converted_along(value, vec4(source, compute_type, rounded_to, compute_type));
 }
 
 fn integer_power(a: Wide, b: Wide) -> Wide {

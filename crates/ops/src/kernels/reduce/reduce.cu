@@ -50,8 +50,9 @@ INLINE void fold_tile(const Sweep& kept, const Sweep& folded, Teams teams, u32 t
 // output element. Each member reads an equal share of those inputs, and the members then combine their
 // results in shared memory. Only the team's first member writes, and only the team's one element of the
 // output.
-KERNEL(THREADS) reduce(const Sweep* __restrict__ sweeps, const u32* __restrict__ first_tiles, const Teams* __restrict__ teams,
-                       const void* __restrict__ input, void* __restrict__ output, ReduceParams params) {
+KERNEL(THREADS) reduce(const Sweep* __restrict__ sweeps, const u32* __restrict__ first_tiles,
+                       const Teams* __restrict__ teams, const void* __restrict__ input,
+                       void* __restrict__ output, ReduceParams params) {
   Tile tile = find_tile(first_tiles, params.samples);
   const Sweep &kept = sweeps[2 * tile.sample], &folded = sweeps[2 * tile.sample + 1];
   if (is_float(params.to)) fold_tile<double>(kept, folded, teams[tile.sample], tile.number, params, input, output);

@@ -18,7 +18,8 @@ fn size_of(dtype: u32) -> u32 { return 1u << ((0xE5E940u >> (2 * dtype)) & 3); }
 
 // The widths of a float's fraction and exponent.
 fn format_of(dtype: u32) -> vec2u {
-  return select(select(vec2(10u, 5), vec2(7u, 8), dtype == BF16), select(vec2(23u, 8), vec2(52u, 11), dtype == F64), dtype >= F32);
+  return select(select(vec2(10u, 5), vec2(7u, 8), dtype == BF16),
+                select(vec2(23u, 8), vec2(52u, 11), dtype == F64), dtype >= F32);
 }
 
 // The value that the low bits stand for as an element of `dtype`.
@@ -49,8 +50,8 @@ fn converted(value: Wide, source: u32, to: u32) -> Wide {
   return select(wrapped(to_integer(number), to), from_bool(!is_real_zero(number)), to == BOOL);
 }
 
-// Converts from the first dtype of `path` through the other three. Drivers inline every call, so a loop keeps
-// them from compiling `converted` three times.
+// Converts from the first dtype of `path` through the other three. The loop lets the driver compile
+// `converted` once, and not three times.
 fn converted_along(value: Wide, path: vec4u) -> Wide {
   var result = value;
   for (var rest = path; any(rest != rest.wwww); rest = rest.yzww) { result = converted(result, rest.x, rest.y); }

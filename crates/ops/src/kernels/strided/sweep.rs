@@ -66,11 +66,9 @@ impl Sweep {
             len: shape.iter().fold(1, |len: u32, &axis| len.wrapping_mul(axis as u32)),
             ..Zeroable::zeroed()
         };
-        sweep
-            .arrays
-            .iter_mut()
-            .zip(given)
-            .for_each(|(addressing, array)| addressing.start = array.start as i32);
+        for (addressing, array) in sweep.arrays.iter_mut().zip(given) {
+            addressing.start = array.start as i32;
+        }
 
         let mut axes: Vec<usize> =
             (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 && sweep.len > 0).collect();
@@ -83,11 +81,9 @@ impl Sweep {
             if ndim > 0 && sweep.arrays.iter().zip(given).all(continues) {
                 sweep.shape[ndim - 1] *= shape[axis] as u32;
             } else {
-                sweep
-                    .arrays
-                    .iter_mut()
-                    .zip(given)
-                    .for_each(|(addressing, array)| addressing.strides[ndim] = stride(array, axis));
+                for (addressing, array) in sweep.arrays.iter_mut().zip(given) {
+                    addressing.strides[ndim] = stride(array, axis);
+                }
                 (sweep.shape[ndim], sweep.ndim) = (shape[axis] as u32, sweep.ndim + 1);
             }
         }
@@ -98,9 +94,9 @@ impl Sweep {
     pub(in crate::kernels) fn locate(&self, mut index: u32) -> [i32; ARRAYS] {
         let mut offsets = self.arrays.map(|addressing| addressing.start);
         for axis in 0..self.ndim as usize {
-            offsets.iter_mut().zip(&self.arrays).for_each(|(offset, addressing)| {
-                *offset += (index % self.shape[axis]) as i32 * addressing.strides[axis]
-            });
+            for (offset, addressing) in offsets.iter_mut().zip(&self.arrays) {
+                *offset += (index % self.shape[axis]) as i32 * addressing.strides[axis];
+            }
             index /= self.shape[axis];
         }
         offsets

@@ -16,7 +16,8 @@ fn locate(which: u32, index: u32) -> vec4i {
     var outer = 0u;
     if axis + 1 < (*sweep).ndim { outer = rest / (*sweep).shape[axis]; }
     offsets += i32(rest - outer * (*sweep).shape[axis]) *
-              vec4((*arrays)[0].strides[axis], (*arrays)[1].strides[axis], (*arrays)[2].strides[axis], (*arrays)[3].strides[axis]);
+              vec4((*arrays)[0].strides[axis], (*arrays)[1].strides[axis],
+                   (*arrays)[2].strides[axis], (*arrays)[3].strides[axis]);
     rest = outer;
   }
   return offsets;

@@ -35,7 +35,8 @@ INLINE void transform(u32* v) {
 // A tile is 128 consecutive blocks of one plane, and one thread decodes one block and inverts its DCT. The
 // thread reads the block's entry of the index and the block's bits, which the walk has found flawless. It
 // writes only the block's 8 x 8 samples in the plane. A flagged image is skipped.
-KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images, const ComponentTables* __restrict__ all_tables,
+KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images,
+                                const ComponentTables* __restrict__ all_tables,
                                 const u32* __restrict__ bits, const u32* __restrict__ first_tiles,
                                 const BlockStart* __restrict__ index, const u32* __restrict__ status,
                                 u8* __restrict__ planes, u32 samples) {

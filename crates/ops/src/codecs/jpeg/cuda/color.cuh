@@ -5,7 +5,9 @@
 constexpr u32 TILE_PIXELS = 1024;
 
 // The second nearest chroma sample to a pixel, along an axis of `len` pixels that is subsampled by 2.
-INLINE u32 far_sample(u32 pixel, u32 len) { return pixel % 2 ? min(pixel / 2 + 1, (len - 1) / 2) : max(pixel / 2, 1u) - 1; }
+INLINE u32 far_sample(u32 pixel, u32 len) {
+  return pixel % 2 ? min(pixel / 2 + 1, (len - 1) / 2) : max(pixel / 2, 1u) - 1;
+}
 
 // A tile is 1024 consecutive stored pixels of one view, and one thread converts every 256th of them. The
 // thread reads those pixels' samples and the neighboring chroma in the image's planes. It writes only the

@@ -99,7 +99,8 @@ INLINE u32 skip_of(const SymbolTable& ac, u32 prefix) {
 // A tile builds the tables of one component of one image, and one thread fills every 256th entry. The tile
 // reads that component's codes, and writes only that component's tables. The first component's tile also
 // clears the image's status.
-KERNEL(256) jpeg_tables(const Image* __restrict__ images, ComponentTables* __restrict__ tables, u32* __restrict__ status) {
+KERNEL(256) jpeg_tables(const Image* __restrict__ images, ComponentTables* __restrict__ tables,
+                        u32* __restrict__ status) {
   __shared__ SymbolTable ac;
   u32 sample = blockIdx.x / MAX_COMPONENTS, component = blockIdx.x % MAX_COMPONENTS;
   if (component == 0 && threadIdx.x == 0) status[sample] = 0;

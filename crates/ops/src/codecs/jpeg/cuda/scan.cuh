@@ -32,7 +32,8 @@ struct Scan {
 
 INLINE Scan open_scan(const Image* __restrict__ image, const ComponentTables* tables, const uint4* __restrict__ bits,
                       const u32* __restrict__ segment_ends) {
-  return {image, tables, bits + image->bits_offset / 16, segment_ends + image->ends_offset, segment_ends[image->ends_offset + image->segments - 1]};
+  return {image, tables, bits + image->bits_offset / 16, segment_ends + image->ends_offset,
+          segment_ends[image->ends_offset + image->segments - 1]};
 }
 
 // The tally of one walk followed by the next.
@@ -100,7 +101,9 @@ INLINE State walk(const Scan& scan, State from, u32 end, Tally& tally, BlockStar
             tally.flags |= zigzag == 0 && slot == 0 && limit - position < 8 ? RESTARTED : RESTARTED | FLAWED;
             tally.dc[0] = tally.dc[1] = tally.dc[2] = 0;
           }
-          if (PURPOSE == INDEX && tally.blocks != min(segment * image.segment_blocks, image.blocks)) tally.flags |= MISCOUNTED;
+          if (PURPOSE == INDEX && tally.blocks != min(segment * image.segment_blocks, image.blocks)) {
+            tally.flags |= MISCOUNTED;
+          }
           shift(limit - position);
           position = limit, zigzag = slot = component = 0;
           limit = scan.segment_ends[min(segment, image.segments - 1)];
@@ -114,7 +117,8 @@ INLINE State walk(const Scan& scan, State from, u32 end, Tally& tally, BlockStar
         if (dc_component == 1) tally.dc[1] += difference;
         if (dc_component == 2) tally.dc[2] += difference;
         if (PURPOSE == INDEX && zigzag == 0 && tally.blocks - first_indexed < indexed) {
-          *(uint2*)&index[tally.blocks - first_indexed] = make_uint2(position, dc_component == 0 ? tally.dc[0] : dc_component == 1 ? tally.dc[1] : tally.dc[2]);
+          *(uint2*)&index[tally.blocks - first_indexed] = make_uint2(
+              position, dc_component == 0 ? tally.dc[0] : dc_component == 1 ? tally.dc[1] : tally.dc[2]);
         }
         tally.blocks += zigzag == 0;
       }

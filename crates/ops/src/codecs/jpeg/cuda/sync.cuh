@@ -31,16 +31,17 @@ INLINE Span walk_span(const Scan& scan, u32 span, u32 entry, Tally tally = {}, B
 //
 // The tile reads the image's tables, bits and segment ends, and writes only its own 240 spans.
 KERNEL(256) jpeg_sync(const Image* __restrict__ images, const ComponentTables* __restrict__ all_tables,
-                             const uint4* __restrict__ bits, const u32* __restrict__ segment_ends,
-                             const u32* __restrict__ first_tiles, const u32* __restrict__ status,
-                             Span* __restrict__ spans, u32 samples) {
+                      const uint4* __restrict__ bits, const u32* __restrict__ segment_ends,
+                      const u32* __restrict__ first_tiles, const u32* __restrict__ status,
+                      Span* __restrict__ spans, u32 samples) {
   __shared__ ComponentTables tables[MAX_COMPONENTS];
   __shared__ u32 entries[256], exits[256], queued;
   __shared__ u8 queue[256];
   Tile tile = find_tile(first_tiles, samples);
   if (status[tile.sample]) return;
   Scan scan = open_scan(images + tile.sample, tables, bits, segment_ends);
-  u32 first_written = tile.number * TILE_SPANS, first = first_written - min(first_written, OVERLAP_SPANS), thread = threadIdx.x;
+  u32 first_written = tile.number * TILE_SPANS, first = first_written - min(first_written, OVERLAP_SPANS);
+  u32 thread = threadIdx.x;
   if (first_written >= span_count(scan)) return;
   load_tables(tables, all_tables + tile.sample * MAX_COMPONENTS, scan.image->components);
 
@@ -70,7 +71,8 @@ KERNEL(256) jpeg_sync(const Image* __restrict__ images, const ComponentTables* _
 //
 // The tile reads the image's tables, bits and segment ends, and writes only that image's spans and status.
 KERNEL(256) jpeg_stitch(const Image* __restrict__ images, const ComponentTables* __restrict__ all_tables,
-                        const uint4* __restrict__ bits, const u32* __restrict__ segment_ends, Span* spans, u32* status) {
+                        const uint4* __restrict__ bits, const u32* __restrict__ segment_ends, Span* spans,
+                        u32* status) {
   __shared__ ComponentTables tables[MAX_COMPONENTS];
   __shared__ Tally running[256];
   u32 sample = blockIdx.x, thread = threadIdx.x;
@@ -122,9 +124,9 @@ KERNEL(256) jpeg_stitch(const Image* __restrict__ images, const ComponentTables*
 // The walk also checks that each segment ends after the right block. So a span without a needed block is
 // skipped only if the file has no restart markers.
 KERNEL(256) jpeg_index(const Image* __restrict__ images, const ComponentTables* __restrict__ all_tables,
-                              const uint4* __restrict__ bits, const u32* __restrict__ segment_ends,
-                              const u32* __restrict__ first_tiles, const Span* __restrict__ spans,
-                              BlockStart* __restrict__ index, u32* status, u32 samples) {
+                       const uint4* __restrict__ bits, const u32* __restrict__ segment_ends,
+                       const u32* __restrict__ first_tiles, const Span* __restrict__ spans,
+                       BlockStart* __restrict__ index, u32* status, u32 samples) {
   __shared__ ComponentTables tables[MAX_COMPONENTS];
   Tile tile = find_tile(first_tiles, samples);
   // Another tile may be setting the status right now, so the threads vote, and all return or none does.

@@ -70,7 +70,8 @@ KERNEL(256) jpeg_count(const Image* __restrict__ images, const u32* __restrict__
 // more bytes come out than went in, so the data always fits the image's part of the buffer.
 KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict__ first_tiles,
                          const u8* __restrict__ files, const u32* __restrict__ counts,
-                         u8* __restrict__ bits, u32* __restrict__ segment_ends, u32* __restrict__ status, u32 samples) {
+                         u8* __restrict__ bits, u32* __restrict__ segment_ends, u32* __restrict__ status,
+                         u32 samples) {
   __shared__ u32 staged[SECTION_BYTES / 4 + 1];
   Tile tile = find_tile(first_tiles, samples);
   const Image& image = images[tile.sample];

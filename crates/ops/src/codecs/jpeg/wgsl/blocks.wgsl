@@ -21,7 +21,8 @@ fn coefficient(zigzag: u32) -> i32 {
   return (i32(pairs[zigzag / 2][own_column] << (16 - shift)) >> 16) * i32(quantization);
 }
 
-fn four_coefficients(a: u32, b: u32, c: u32, d: u32) -> vec4i {
+// Four dequantized coefficients, by their zigzag numbers.
+fn load4(a: u32, b: u32, c: u32, d: u32) -> vec4i {
   return vec4(coefficient(a), coefficient(b), coefficient(c), coefficient(d));
 }
 
@@ -117,11 +118,11 @@ fn jpeg_blocks(tile_index: u32, thread: u32) {
 
   // The numbers are the zigzag order, row by row.
   let l = transform(Lines(
-      four_coefficients(0, 1, 5, 6), four_coefficients(2, 4, 7, 13), four_coefficients(3, 8, 12, 17), four_coefficients(9, 11, 18, 24),
-      four_coefficients(10, 19, 23, 32), four_coefficients(20, 22, 33, 38), four_coefficients(21, 34, 37, 47), four_coefficients(35, 36, 48, 49)), 11);
+      load4(0, 1, 5, 6), load4(2, 4, 7, 13), load4(3, 8, 12, 17), load4(9, 11, 18, 24),
+      load4(10, 19, 23, 32), load4(20, 22, 33, 38), load4(21, 34, 37, 47), load4(35, 36, 48, 49)), 11);
   let r = transform(Lines(
-      four_coefficients(14, 15, 27, 28), four_coefficients(16, 26, 29, 42), four_coefficients(25, 30, 41, 43), four_coefficients(31, 40, 44, 53),
-      four_coefficients(39, 45, 52, 54), four_coefficients(46, 51, 55, 60), four_coefficients(50, 56, 59, 61), four_coefficients(57, 58, 62, 63)), 11);
+      load4(14, 15, 27, 28), load4(16, 26, 29, 42), load4(25, 30, 41, 43), load4(31, 40, 44, 53),
+      load4(39, 45, 52, 54), load4(46, 51, 55, 60), load4(50, 56, 59, 61), load4(57, 58, 62, 63)), 11);
   let at = (*image).planes_offset / 8 + mcus * first_slot * 8 + row * 8 * columns + column;
   write_rows(transposed(array(l[0], l[1], l[2], l[3]), array(r[0], r[1], r[2], r[3])), at, columns);
   write_rows(transposed(array(l[4], l[5], l[6], l[7]), array(r[4], r[5], r[6], r[7])), at + 4 * columns, columns);

@@ -32,7 +32,8 @@ fn jpeg_colour(tile_index: u32, thread: u32) {
   let pitch = (*image).mcu_columns * 8;
   let chroma_len = (*image).mcu_rows * 8 * pitch;
   let luma_offset = (*image).planes_offset - ((*image).mcu_top * down * pitch + (*image).mcu_left) * across * 8;
-  let blue_offset = (*image).planes_offset + chroma_len * down * across - ((*image).mcu_top * pitch + (*image).mcu_left) * 8;
+  let blue_offset = (*image).planes_offset + chroma_len * down * across -
+                    ((*image).mcu_top * pitch + (*image).mcu_left) * 8;
   let is_gray = (*image).components == 1;
   let is_blended = down * across > 1 && (across == 1 || (*image).width > 4);
 

@@ -15,8 +15,8 @@ const TALLY = 1u;
 const INDEX = 2u;
 
 // Mesa's software driver runs this many threads as one, and counts their loop iterations against one limit
-// (see `loops_are_cut`). Work that only a few threads do at a time moves to the next such group in each
-// round, so that no group reaches the limit.
+// (see `loops_are_cut`). When only a few threads walk in a round, the next round uses the next such group,
+// which spreads the iterations over all groups.
 const THREAD_GROUP = 8u;
 
 struct State { position: u32, zigzag: u32, slot: u32 }

@@ -56,7 +56,9 @@ fn jpeg_stitch(tile: u32, thread: u32) {
   var converged = true;
   for (var base = TILE_SPANS; base < count && converged; base += 256 * TILE_SPANS) {
     converged = false;
-    for (var round = 0u; round <= MAX_STITCH_ROUNDS && !converged; round++) { converged = !redo_boundaries(base, thread); }
+    for (var round = 0u; round <= MAX_STITCH_ROUNDS && !converged; round++) {
+      converged = !redo_boundaries(base, thread);
+    }
   }
 
   var before = Tally();
@@ -78,7 +80,8 @@ fn jpeg_stitch(tile: u32, thread: u32) {
     atomicStore(&status[sample], NOT_CONVERGED);
   } else if thread == 0 && (before.flags & FLAWED) != 0 {
     atomicStore(&status[sample], BAD_CODE);
-  } else if thread == 0 && (before.blocks != images[sample].blocks || (spans[spans_offset + count - 1].exit & 0xFFFF) != 0) {
+  } else if thread == 0 && (before.blocks != images[sample].blocks ||
+                            (spans[spans_offset + count - 1].exit & 0xFFFF) != 0) {
     atomicStore(&status[sample], BAD_COUNT);
   }
 }
