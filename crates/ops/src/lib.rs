@@ -24,7 +24,7 @@ mod registry;
 #[doc(hidden)]
 pub use crate::codecs::regular_jpeg_size;
 pub use crate::codecs::{DECODED_ON_CPU, DECODED_ON_GPU, ImageFormat};
-pub use crate::kernels::elementwise::Scalar;
+pub use crate::kernels::strided::Scalar;
 pub use crate::op::IntoOperator;
 pub use crate::op::arg::Arg;
 pub use crate::operators::annotations::*;

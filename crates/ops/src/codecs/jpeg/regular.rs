@@ -3,7 +3,7 @@
 //! libjpeg passes over damage within a scan. It stops only at a marker that it does not expect, or at a
 //! table or a header that makes no sense. So those are all that is checked here.
 
-use super::segments::{EOI, SOS, be16};
+use super::markers::{EOI, SOS, be16};
 
 const SOF_BASELINE: u8 = 0xC0;
 const SOF_PROGRESSIVE: u8 = 0xC2;
