@@ -97,10 +97,12 @@ class Profiler:
         time.sleep(0.5)  # For the worker to print.
 
 
-def consume(batches: Views, setup: Setup, seconds: float, step: Callable[[Any], None] | None) -> Figures:
-    """Workers deliver in waves, so only whole waves are timed."""
+def consume(
+    batches: Views, setup: Setup, seconds: float, waves: int, step: Callable[[Any], None] | None
+) -> Figures:
+    """Takes batches for at least `seconds` and `waves`, in whole waves of one batch from each worker."""
     start, busy, on_thread, count = time.perf_counter(), busy_seconds(), time.thread_time(), 0
-    while time.perf_counter() - start < seconds or count % setup.workers:
+    while time.perf_counter() - start < seconds or count < waves * setup.workers or count % setup.workers:
         views = [view.to(setup.device, non_blocking=True) for view in next(batches)]
         assert views[0].shape == (setup.batch_size, 3, 224, 224)
         if step:
@@ -137,19 +139,17 @@ def measure(
     with forebay.torch.install(setup.device) if records else nullcontext() as installation:
         batches = program(dataclasses.replace(setup, loader=drop_in) if records else setup)
         next(batches)
-    # The first wave, and then whatever the workers have made meanwhile.
-    for _ in range(setup.workers - 1):
-        next(batches)
-    if records or step:
-        consume(batches, setup, options.seconds / 3, step)
-    figures = consume(batches, setup, options.seconds, step)
+    # The workers run ahead while the first batches wait for memory to be pinned and for engines to start.
+    # The warm-up takes all that they can have made by then.
+    consume(batches, setup, options.seconds / 2, 3, step)
+    figures = consume(batches, setup, options.seconds, options.waves, step)
     if installation:
         stats = (drop_ins[0] if drop_ins else installation).stats()
         figures["recorded"] = stats["samples"]["recorded"] / sum(stats["samples"].values())
         if profiler:
             print(stats)
             with profiler.profiling():
-                print("While profiling:", consume(batches, setup, options.seconds, step))
+                print("While profiling:", consume(batches, setup, options.seconds, 1, step))
     return figures
 
 
@@ -214,7 +214,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=CORES)
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--copies", type=int, default=20, help="of each photo")
-    parser.add_argument("--seconds", type=float, default=3, help="of each run, after a warm-up")
+    parser.add_argument("--seconds", type=float, default=3, help="of each run at least, after a warm-up")
+    parser.add_argument("--waves", type=int, default=5, help="a run's batches from each worker, at least")
     parser.add_argument("--runs", type=int, default=1, help="of which the table gives the median")
     parser.add_argument("--profile", action="store_true", help="print where the time goes, after each run")
     parser.add_argument("--json", type=Path, help="a file for every run's figures")
