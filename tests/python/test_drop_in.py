@@ -30,13 +30,13 @@ def training():
     return v1.Compose([v1.RandomResizedCrop(16), v1.RandAugment(), v1.ToTensor(), v1.RandomErasing()])
 
 
-def assert_equal(ours, theirs, place="cpu", tolerance=0):
+def assert_equal(ours, theirs, place="cpu"):
     ours, theirs = list(ours), list(theirs)
     assert len(ours) == len(theirs) > 0
     for a, b in zip(ours, theirs, strict=True):
         assert type(a) is type(b) and [type(x) for x in a] == [type(x) for x in b]
         assert {x.device.type for x in a} == {place} and all(x.is_contiguous() for x in a)
-        torch.testing.assert_close([x.cpu() for x in a], b, rtol=0, atol=tolerance)
+        torch.testing.assert_close([x.cpu() for x in a], b, rtol=0, atol=0)
 
 
 def epoch(kind, dataset, seed=0, **options):
@@ -44,7 +44,7 @@ def epoch(kind, dataset, seed=0, **options):
     return list(kind(dataset, **{"batch_size": 8, **options}))
 
 
-def compare(dataset, device="cpu", place="cpu", tolerance=0, is_translated=True, **options):
+def compare(dataset, device="cpu", place="cpu", is_translated=True, **options):
     torch.manual_seed(0)
     loader = DataLoader(dataset, device=device, **{"batch_size": 8, **options})
     ours = list(loader)
@@ -53,7 +53,6 @@ def compare(dataset, device="cpu", place="cpu", tolerance=0, is_translated=True,
         ours,
         epoch(data.DataLoader, dataset, **options),
         place,
-        tolerance,
     )
 
 
@@ -109,8 +108,9 @@ def test_real_photos(corpus, tmp_path, device, place):
     compare(ImageFolder(tmp_path, validation(size=224)), device, place, batch_size=64)
 
 
-def test_a_recipe_on_tensors_is_within_two_levels(folder):
-    compare(ImageFolder(folder, v2.Compose([v2.ToImage(), v2.Resize(30), v2.CenterCrop(24)])), tolerance=2)
+def test_a_resize_of_tensors_is_recorded_and_so_exact(folder):
+    steps = [v2.ToImage(), v2.RandomApply([v2.Resize(30)], 1), v2.CenterCrop(24)]
+    compare(ImageFolder(folder, v2.Compose(steps)), is_translated=False)
 
 
 def test_other_formats_and_orientations_mean_what_they_did(folder):

@@ -5,13 +5,13 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support import pixels
+from support import on_images, pixels
 from torch.utils import data
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import forebay as fb
-from forebay.torch import DataLoader, SlowPathWarning, translate
+from forebay.torch import DataLoader, translate
 
 pytestmark = pytest.mark.filterwarnings("error::forebay.torch.SlowPathWarning")
 
@@ -66,15 +66,15 @@ def unlike(T):
 def test_steps_that_differ_on_tensors_run_as_before(photo, T):
     for steps in unlike(T):
         recipe = T.Compose([T.PILToTensor(), *steps])
-        with pytest.warns(SlowPathWarning, match="before the conversion to a tensor"):
-            assert difference(ImageFolder(photo, recipe)) == 0
+        assert difference(ImageFolder(photo, recipe)) == 0
         with pytest.raises(fb.GraphError, match="on a tensor"):
             translate(recipe)
         translate(T.Compose([*steps, T.PILToTensor()]))
 
 
 @pytest.mark.parametrize("T", [v1, v2])
-def test_the_other_steps_on_tensors_differ_by_rounding(photo, T):
+def test_the_other_steps_on_tensors_are_exact_but_translate_within_rounding(photo, T):
+    image = pixels(60, 70)
     for step in [
         T.Resize((20, 200)),
         T.RandomResizedCrop(33, (1, 1), (7 / 6, 7 / 6)),
@@ -85,4 +85,7 @@ def test_the_other_steps_on_tensors_differ_by_rounding(photo, T):
         T.RandomInvert(1),
         T.GaussianBlur(5, 1.5),
     ]:
-        assert difference(ImageFolder(photo, T.Compose([T.PILToTensor(), step]))) <= 1, step
+        recipe = T.Compose([T.PILToTensor(), step])
+        assert difference(ImageFolder(photo, recipe)) <= isinstance(step, T.GaussianBlur), step
+        [translated] = on_images(translate(recipe), [image], "cpu")
+        assert np.abs(translated - recipe(Image.fromarray(image)).int().numpy()).max() <= 1, step

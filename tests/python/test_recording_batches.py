@@ -301,6 +301,11 @@ def test_an_objects_own_tensors_are_replayed_and_those_deeper_in_it_are_real():
 
 @pytest.mark.parametrize("filter", ["nearest", "nearest-exact", "bilinear", "bicubic", "lanczos"])
 def test_large_tensors_are_resized_as_torch_does_in_either_memory_format(filter):
+    try:
+        v2.Resize(2, v2.InterpolationMode(filter))(torch.zeros(3, 4, 4, dtype=torch.uint8))
+    except NotImplementedError:
+        pytest.skip(f"this torch has no {filter} filter")
+
     def make():
         images = [v2.functional.to_image(photo(0, mode, (375, 500))) for mode in ("RGB", "L", "RGBA")]
         images += [images[0].contiguous(), images[0][:, 20:333, 7:411]]

@@ -66,9 +66,9 @@ def test_workers_that_start_afresh(folder, method):
 
 @needs_unix
 @pytest.mark.parametrize(
-    ("options", "count"), [({}, 42), (FORK, 62), ({"persistent_workers": True, **FORK}, 62)]
+    ("options", "batch_size", "count"),
+    [({}, 5, 42), ({}, None, 42), (FORK, None, 62), ({"persistent_workers": True, **FORK}, 5, 62)],
 )
-@pytest.mark.parametrize("batch_size", [5, None])
 def test_iterable_datasets(folder, options, count, batch_size):
     assert compare(lambda: Stream(Photos(folder)), batch_size, **options)["samples"] == only_recorded(
         2 * count

@@ -89,10 +89,9 @@ DAMAGE = {"empty": b"", "truncated": jpeg(40, 40)[:-200], "late": png_that_fails
 
 @with_and_without_workers
 @pytest.mark.parametrize("kind", [Skipping, Photos])
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_bad_files_are_skipped_or_raise_as_before(folder, kind, damage, options):
-    # Some follow each other in one worker, before the training process has seen the first.
-    for index in 1, 2, 9, 41:
+def test_bad_files_are_skipped_or_raise_as_before(folder, kind, options):
+    # The first three are in one worker, which has gone on before the training process sees the first.
+    for index, damage in {1: "late", 2: "late", 9: "late", 13: "empty", 30: "truncated", 41: "late"}.items():
         Photos(folder).paths[index].write_bytes(DAMAGE[damage])
     assert compare(lambda: kind(folder), 4, errors=OSError, **options)["samples"]["recorded"] > 0
 

@@ -151,15 +151,15 @@ class Uploader:
     """Moves items to a device. Each pass has its own uploader."""
 
     def __init__(self, transfer: _native.Transfer, framework: _frameworks.Framework, device: str) -> None:
-        self.mover = transfer
+        self.transfer = transfer
         self.device = device
         """Passed to an object's own `to()`: the transfer's device, or a GPU that only torch can use."""
         self.framework = framework
         self.side_stream: Any = None
 
     def __call__(self, item: Any) -> Any:
-        _adopt_thread(self.mover)
-        importer = self.mover.importer()
+        _adopt_thread(self.transfer)
+        importer = self.transfer.importer()
         return map_items(lambda leaf: self.move(importer, leaf), item, "to")
 
     def move(self, importer: _native.Importer, leaf: Any) -> Any:
@@ -179,7 +179,7 @@ class Uploader:
             return leaf.to(self.device)
         if isinstance(leaf, np.ndarray) and importer.ordinal is None and self.framework.name is None:
             return leaf
-        moved = _moved(self.mover.to_device, importer, leaf)
+        moved = _moved(self.transfer.to_device, importer, leaf)
         if moved is None and isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc":
             raise ArgumentError(f"to_device cannot move a NumPy array of {leaf.dtype}; convert it first")
         return leaf if moved is None else self.framework.from_dlpack(moved)
@@ -191,7 +191,7 @@ class Uploader:
             # Not pin_memory(), which refuses an expanded tensor.
             staged = tensor if tensor.is_pinned() else torch.empty_like(tensor, pin_memory=True).copy_(tensor)
             strides = torch.empty_like(staged, device="meta").stride()
-            memory = torch.from_dlpack(self.mover.allocate(staged.nbytes))
+            memory = torch.from_dlpack(self.transfer.allocate(staged.nbytes))
             moved = (
                 memory.view(staged.dtype).as_strided(staged.shape, strides).copy_(staged, non_blocking=True)
             )

@@ -54,11 +54,11 @@ class Arrival:
 
     def __init__(self, placement: Placement) -> None:
         self._device = placement.arrives_on
-        mover = _native.Transfer(self._device if placement.runs_on == self._device else "cpu")
-        self._uploader = _moving.Uploader(mover, _frameworks.load("torch"), self._device)
+        transfer = _native.Transfer(self._device if placement.runs_on == self._device else "cpu")
+        self._uploader = _moving.Uploader(transfer, _frameworks.load("torch"), self._device)
 
     def __call__(self, batch: Any) -> Any:
-        importer = self._uploader.mover.importer()
+        importer = self._uploader.transfer.importer()
 
         def move(leaf: Any) -> Any:
             if isinstance(leaf, torch.Tensor):

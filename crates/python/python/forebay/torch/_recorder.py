@@ -38,7 +38,7 @@ class Recorder:
             statistics.samples["recorded"] += fetched.recorded
             statistics.samples["eager"] += fetched.eager
             statistics.workers = workers
-            statistics.add_times(began, received, (fetched.worker, fetched.number) == (0, 1))
+            statistics.add_times(began, received, is_first=fetched.number == 1)
             if fetched.note:
                 note, images = fetched.note
                 statistics.notes[note] += images

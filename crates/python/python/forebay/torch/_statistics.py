@@ -26,12 +26,13 @@ class Statistics:
         self.workers = 0
         self.last_delivery: float | None = None
 
-    def add_times(self, began: float, received: float, starts_epoch: bool) -> None:
+    def add_times(self, began: float, received: float, is_first: bool) -> None:
+        """An epoch's first batches do not count, as they wait for workers and engines to start."""
         now = time.perf_counter()
-        if self.last_delivery is not None and not starts_epoch:
+        if self.last_delivery is not None and not is_first:
             self.seconds["training"] += began - self.last_delivery
-        self.seconds["fetching"] += received - began
-        self.seconds["replaying"] += now - received
+            self.seconds["fetching"] += received - began
+            self.seconds["replaying"] += now - received
         self.last_delivery = now
 
     def _is_many(self, count: int) -> bool:

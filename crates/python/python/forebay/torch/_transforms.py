@@ -44,23 +44,20 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
     "AutoAugment": (_operators.auto_augment, "policy interpolation fill"),
     "RandomErasing": (_policies.random_erasing, "p scale ratio value"),
 }
-# Those that give on a uint8 tensor what they give on a Pillow image, within rounding. The others have
-# arithmetic of their own there, or turn an earlier step's rounding into many levels, as RandomPosterize does.
-_ALIKE_ON_TENSORS = (
-    "Resize",
+# These give on a uint8 tensor what they give on a Pillow image.
+_EQUAL_ON_TENSORS = (
     "CenterCrop",
     "RandomCrop",
-    "RandomResizedCrop",
     "RandomHorizontalFlip",
     "RandomVerticalFlip",
     "Pad",
-    "Grayscale",
-    "RandomGrayscale",
     "RandomInvert",
-    "GaussianBlur",
     "GaussianNoise",
     "RandomErasing",
 )
+# These do within rounding. All others have arithmetic of their own there, or turn an earlier step's rounding
+# into many levels, as RandomPosterize does.
+_CLOSE_ON_TENSORS = ("Resize", "RandomResizedCrop", "Grayscale", "RandomGrayscale", "GaussianBlur")
 _POINTWISE = ("ToDtype", "ConvertImageDtype", "Normalize")
 _FLOATS = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
@@ -112,7 +109,7 @@ def _flattened(transform: Any) -> Iterator[tuple[str, Any]]:
 
 def _check_alike_on_tensors(name: str, step: Any) -> None:
     advice = "Put it before the conversion to a tensor"
-    if name not in _ALIKE_ON_TENSORS:
+    if name not in _EQUAL_ON_TENSORS + _CLOSE_ON_TENSORS:
         raise Obstacle(f"{name} gives other pixels on a tensor than on a Pillow image. {advice}")
     if "Resize" in name and not (step.antialias and filter_name(step.interpolation) == "bilinear"):
         raise Obstacle(
@@ -129,6 +126,8 @@ class _Translation:
         self.dtype: str | None = None
         """That of the floats, once the graph has them."""
         self.may_be_grey = may_be_grey
+        self.rounds_otherwise = False
+        """Whether a step on tensors may give another level than torchvision."""
         self.pointwise: list[Any] = []
         """The steps from uint8 to floats, which the graph does not have yet."""
 
@@ -199,6 +198,7 @@ class _Translation:
         ):
             raise Obstacle(f"{name} works on floats or makes a tensor. Put it before the conversion")
         self.may_be_grey |= any(branch.may_be_grey for branch in branches)
+        self.rounds_otherwise |= any(branch.rounds_otherwise for branch in branches)
         functions = [Step(_policies.in_turn, {"steps": branch.steps}) for branch in branches]
         operator = _policies.random_apply if name == "RandomApply" else _policies.random_choice
         self.steps.append(Step(operator, {"transforms": functions, "p": _plain(step.p)}))
@@ -216,6 +216,7 @@ class _Translation:
             raise Obstacle(f"{name} works on floats. Put it before ToTensor or ToDtype")
         elif self.is_tensor:
             _check_alike_on_tensors(name, step)
+            self.rounds_otherwise |= name in _CLOSE_ON_TENSORS
         is_v2 = stock_class(step, "torchvision.transforms.v2") is not None
         if name == "RandomCrop" and arguments["padding"] and is_v2:
             # It keeps it as left, right, top and bottom.
@@ -236,10 +237,12 @@ class _Translation:
 
 
 def to_tensor(transform: Any) -> Step:
-    """The steps of a dataset's transform, which must end in a tensor."""
+    """The steps of a dataset's transform, which must end in a tensor and have torchvision's roundings."""
     translation = _Translation().add(transform)
     if not translation.is_tensor:
         raise Obstacle("the transform gives Pillow images. End it with ToTensor")
+    if translation.rounds_otherwise:
+        raise Obstacle("a step on tensors would round otherwise than torchvision's")
     return translation.finished()
 
 
