@@ -103,6 +103,19 @@ def test_the_filters_that_only_resize(device, interpolation, size):
     assert not differences("resize", {"size": size, "interpolation": interpolation}, device).any()
 
 
+def test_resizing_like_other_libraries(device):
+    def along_the_rows_first(image, size, like):
+        return image.resize((size[1], image.height), Image.BILINEAR).resize(size[::-1], Image.BILINEAR)
+
+    def on_a_tensor(image, size, like):
+        return v2.resize(v2.pil_to_tensor(image), size).permute(1, 2, 0)
+
+    for like, theirs in ("pillow12", along_the_rows_first), ("torch", on_a_tensor):
+        if like == "pillow12" or torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+            assert not differences("resize", {"size": [9, 17], "like": like}, device, theirs=theirs).any()
+            assert differences("resize", {"size": [9, 17], "like": "pillow"}, device, theirs=theirs).any()
+
+
 @pytest.mark.parametrize("interpolation", FILTERS)
 def test_warps(device, interpolation):
     for name, arguments in warps(interpolation):

@@ -87,7 +87,7 @@ pub(crate) enum Enhancement {
 }
 
 /// The arguments of Pillow's `resize`, and whose rounding to follow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Resize {
     pub(crate) size: [usize; 2],
@@ -107,10 +107,6 @@ impl ImageOp {
     /// A crop that is black outside the image.
     pub(crate) fn crop(corner: [i64; 2], size: [usize; 2]) -> Self {
         Self::Crop { corner, size, border: Border::BLACK }
-    }
-
-    pub(crate) fn resize(size: [usize; 2], filter: Interpolation) -> Self {
-        Self::Resize(Resize { size, filter, ..Resize::default() })
     }
 
     /// Gives each level of the color channels a new one, and leaves alpha as it is.

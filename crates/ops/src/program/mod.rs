@@ -15,7 +15,7 @@ mod task;
 use forebay_core::{Result, TensorList, TensorListMut};
 
 pub(crate) use self::builder::{Program, Unfit};
-pub(crate) use self::image_op::{Enhancement, ImageOp, MAX_TAPS};
+pub(crate) use self::image_op::{Enhancement, ImageOp, MAX_TAPS, Resize};
 pub(crate) use self::task::{OutputTable, Task, TaskSource};
 use crate::kernels::resample::Encoding;
 use crate::op::Exec;

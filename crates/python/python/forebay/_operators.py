@@ -424,6 +424,7 @@ def random_resized_crop(
     interpolation: Any = "bilinear",
     antialias: bool | None = True,
     *,
+    like: Any = "pillow",
     key: Key = None,
 ) -> X:
     """Cuts out a rectangle of random area and aspect ratio, and resizes it to `(height, width)` or a square.
@@ -432,6 +433,7 @@ def random_resized_crop(
         scale: The bounds of the crop's share of the area.
         ratio: The bounds of the crop's width over its height.
         interpolation: The filter.
+        like: The library whose rounding is reproduced: Pillow 13, an earlier Pillow, or PyTorch on `uint8` tensors.
     """
     return transformed(
         "random_resized_crop",
@@ -439,6 +441,7 @@ def random_resized_crop(
         {"size": size, "scale": scale, "ratio": ratio},
         key,
         interpolation=filter_name(interpolation, antialias),
+        like=choice("like", like, ["pillow", "pillow12", "torch"]),
     )
 
 
@@ -485,18 +488,22 @@ def resize(
     interpolation: Any = "bilinear",
     max_size: "Number | None" = None,
     antialias: bool | None = True,
+    *,
+    like: Any = "pillow",
 ) -> X:
     """Resizes to `(height, width)`, or the short side to one number, keeping the aspect ratio.
 
     Args:
         interpolation: The filter.
         max_size: The most that the long side may be. The image is shrunk further to fit.
+        like: The library whose rounding is reproduced: Pillow 13, an earlier Pillow, or PyTorch on `uint8` tensors.
     """
     return transformed(
         "resize",
         x,
         {"size": default(size), "max_size": default(max_size)},
         interpolation=filter_name(interpolation, antialias),
+        like=choice("like", like, ["pillow", "pillow12", "torch"]),
     )
 
 
@@ -509,17 +516,21 @@ def resized_crop(
     size: Numbers,
     interpolation: Any = "bilinear",
     antialias: bool | None = True,
+    *,
+    like: Any = "pillow",
 ) -> X:
     """Cuts out a rectangle, which is black outside the image, and resizes it as `resize` does.
 
     Args:
         interpolation: The filter.
+        like: The library whose rounding is reproduced: Pillow 13, an earlier Pillow, or PyTorch on `uint8` tensors.
     """
     return transformed(
         "resized_crop",
         x,
         {"top": top, "left": left, "height": height, "width": width, "size": size},
         interpolation=filter_name(interpolation, antialias),
+        like=choice("like", like, ["pillow", "pillow12", "torch"]),
     )
 
 

@@ -2,6 +2,7 @@
 
 use forebay_core::Rng;
 
+use super::resize::ResizeLike;
 use super::sizes::{TargetSize, rectangle, size_or_square};
 use super::step::{ImageOperator, Kind, Refusal};
 use crate::op::arg::Args;
@@ -48,6 +49,9 @@ operator! {
     ResizedCrop = resized_crop(top: Number, left: Number, height: Number, width: Number, size: Numbers) {
         /// The filter.
         interpolation: Interpolation = Interpolation::Bilinear,
+        /// The library whose rounding is reproduced: Pillow 13, an earlier Pillow, or PyTorch on `uint8` tensors.
+        #[python(keyword)]
+        like: ResizeLike = ResizeLike::Pillow,
     }
 }
 
@@ -58,7 +62,7 @@ impl ImageOperator for ResizedCrop {
         let (corner, crop) = rectangle(args, [&self.top, &self.left, &self.height, &self.width])?;
         let size = TargetSize::read(args, Some(&self.size), None)?.of(crop)?;
         program.push(ImageOp::crop(corner, crop))?;
-        Ok(program.push(ImageOp::resize(size, self.interpolation))?)
+        Ok(program.push(self.like.resize(size, self.interpolation))?)
     }
 }
 
@@ -72,6 +76,9 @@ operator! {
         ratio: Numbers = [3.0 / 4.0, 4.0 / 3.0],
         /// The filter.
         interpolation: Interpolation = Interpolation::Bilinear,
+        /// The library whose rounding is reproduced: Pillow 13, an earlier Pillow, or PyTorch on `uint8` tensors.
+        #[python(keyword)]
+        like: ResizeLike = ResizeLike::Pillow,
     }
 }
 
@@ -89,7 +96,7 @@ impl ImageOperator for RandomResizedCrop {
         }
         let (corner, crop) = draw_crop(program.size(), scale, ratio, rng);
         program.push(ImageOp::crop(corner.map(|start| start as i64), crop))?;
-        Ok(program.push(ImageOp::resize(size, self.interpolation))?)
+        Ok(program.push(self.like.resize(size, self.interpolation))?)
     }
 }
 
