@@ -89,3 +89,20 @@ def test_the_other_steps_on_tensors_are_exact_but_translate_within_rounding(phot
         assert difference(ImageFolder(photo, recipe)) <= isinstance(step, T.GaussianBlur), step
         [translated] = on_images(translate(recipe), [image], "cpu")
         assert np.abs(translated - recipe(Image.fromarray(image)).int().numpy()).max() <= 1, step
+
+
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs AVX2")
+def test_the_usual_v2_recipe_is_translated_exactly(photo):
+    steps = [v2.ToImage(), v2.Resize(41), v2.CenterCrop(32), v2.ToDtype(torch.float32, scale=True)]
+    dataset = ImageFolder(photo, v2.Compose(steps))
+    loader = DataLoader(dataset, device="cpu")
+    [(images, _)] = loader
+    assert torch.equal(images[0], dataset[0][0])
+    assert loader.stats()["samples"]["translated"] == 1
+
+
+def test_a_translated_resize_rounds_as_the_installed_pillow(monkeypatch):
+    image, recipe = Image.fromarray(pixels(90, 30)), v1.Resize((20, 25))
+    monkeypatch.setattr("PIL.__version__", "12.0.0")
+    [translated] = on_images(translate(recipe), [np.array(image)], "cpu")
+    assert np.array_equal(translated, recipe(v1.Resize((90, 25))(image)))

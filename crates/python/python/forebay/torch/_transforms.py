@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -117,6 +118,14 @@ def _check_alike_on_tensors(name: str, step: Any) -> None:
         )
 
 
+def _resizing_library(is_tensor: bool, is_v2: bool) -> str:
+    """Whose rounding a resize has in torchvision. Where that goes by way of floats, Pillow's is close."""
+    if is_tensor and is_v2 and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        return "torch"
+    pillow = importlib.import_module("PIL").__version__
+    return "pillow12" if int(pillow.split(".")[0]) < 13 else "pillow"
+
+
 class _Translation:
     """Follows an image through the steps. It is uint8 HWC in the graph until `_convert`."""
 
@@ -216,8 +225,12 @@ class _Translation:
             raise Obstacle(f"{name} works on floats. Put it before ToTensor or ToDtype")
         elif self.is_tensor:
             _check_alike_on_tensors(name, step)
-            self.rounds_otherwise |= name in _CLOSE_ON_TENSORS
         is_v2 = stock_class(step, "torchvision.transforms.v2") is not None
+        if "Resize" in name:
+            arguments["like"] = _resizing_library(self.is_tensor, is_v2)
+        self.rounds_otherwise |= (
+            self.is_tensor and name in _CLOSE_ON_TENSORS and arguments.get("like") != "torch"
+        )
         if name == "RandomCrop" and arguments["padding"] and is_v2:
             # It keeps it as left, right, top and bottom.
             arguments["padding"] = [arguments["padding"][side] for side in (0, 2, 1, 3)]
