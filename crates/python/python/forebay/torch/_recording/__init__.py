@@ -4,4 +4,5 @@ During a fetch, images and tensors write down what is done to them. Whatever can
 makes them real, and the user's code goes on.
 """
 
+from . import draws as draws
 from . import pillow as pillow

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import gc
 import operator
 import os
 import random
@@ -97,6 +98,10 @@ class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
         info = get_worker_info() if collation.lead else None
         self._is_worker, self._worker = info is not None, info.id if info else 0
         self._sends = collation.training_process != os.getpid()
+        if self._sends:
+            # Recording keeps many small objects, which start full collections. Those would walk all that a
+            # forked worker has inherited, and so copy its pages.
+            gc.freeze()
         self._shared_file = collation.shared_files[self._worker] if collation.shared_files else None
         self._number = 0
         self._eager_streak = 0

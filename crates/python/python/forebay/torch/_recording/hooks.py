@@ -70,7 +70,8 @@ def redirect(function: Any, wrap: Callable[[Any], Any]) -> None:
             original.__kwdefaults__ = function.__kwdefaults__
             original.__annotations__ = function.__annotations__
             _redirected[function] = original
-            vars(function)["__wrapped__"] = original
+            # TorchScript compiles what the second gives in the function's place.
+            vars(function).update(__wrapped__=original, __prepare_scriptable__=lambda: original)
             function.__kwdefaults__ = {
                 **(original.__kwdefaults__ or {}),
                 "_forebay_replacement": wrap(original),
@@ -84,7 +85,7 @@ def remove() -> None:
         while _redirected:
             function, as_it_was = _redirected.popitem()
             function.__code__, function.__kwdefaults__ = as_it_was.__code__, as_it_was.__kwdefaults__
-            del vars(function)["__wrapped__"]
+            del vars(function)["__wrapped__"], vars(function)["__prepare_scriptable__"]
         for (owner, name), (original, replacement) in list(_replaced.items()):
             if vars(owner).get(name) is not replacement:
                 continue

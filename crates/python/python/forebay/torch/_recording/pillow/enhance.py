@@ -29,8 +29,17 @@ class _DegenerateCore(DeferredCore):
         return getattr(ImageEnhance, self.enhancer)(self.recipe.to_pillow()).degenerate.im
 
 
-def _enhanced(enhancer: str, factor: float, core: Core) -> Core:
-    return getattr(ImageEnhance, enhancer)(image_with(core)).enhance(factor).im
+def _run(enhancer: str, factor: float, core: Core) -> Core:
+    image = image_with(core)
+    return Image.blend(getattr(ImageEnhance, enhancer)(image).degenerate, image, factor).im
+
+
+def enhanced(image: RecordedCore, enhancer: str, factor: Any) -> RecordedCore:
+    factor = real_number(factor)
+    require(installed.rounds_as_forebay("blend"))
+    require(enhancer != "Sharpness" or installed.rounds_as_forebay("kernel"))
+    op = {"enhance": {"what": enhancer.lower(), "factor": factor}}
+    return image.following(image.recipe.then(op, call=functools.partial(_run, enhancer, factor)))
 
 
 def _blend(first: Any, second: Any, factor: Any) -> RecordedCore:
@@ -40,10 +49,7 @@ def _blend(first: Any, second: Any, factor: Any) -> RecordedCore:
     if isinstance(first, RecordedCore) and first.recipe is recipe:
         return image.following(recipe)
     require(isinstance(first, _DegenerateCore) and first.recipe is recipe)
-    require(installed.rounds_as_forebay("blend"))
-    require(first.enhancer != "Sharpness" or installed.rounds_as_forebay("kernel"))
-    op = {"enhance": {"what": first.enhancer.lower(), "factor": factor}}
-    return image.following(recipe.then(op, call=functools.partial(_enhanced, first.enhancer, factor)))
+    return enhanced(image, first.enhancer, factor)
 
 
 def _recording_blend(blend: Callable[..., Core]) -> Callable[..., Core]:

@@ -1,6 +1,6 @@
 """Loading a file without decoding it.
 
-`Image.open` is left alone: it reads the header, raises what it raises and holds the file open. The bytes are
+`Image.open` works as ever: it reads the header, raises what it raises and holds the file open. The bytes are
 read when Pillow would have decoded them, so closing, deleting and `draft` have their usual effects.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -63,13 +64,24 @@ def _header_obstacle(image: ImageFile.ImageFile) -> str | None:
     return None
 
 
+def is_on_disk(file: Any) -> bool:
+    return type(file) is io.BufferedReader and type(file.raw) is io.FileIO
+
+
+def _whole(file: Any) -> bytes:
+    if is_on_disk(file):
+        # Reading through the buffer takes twice the system calls, and one more copy.
+        return os.pread(file.fileno(), file.seek(0, io.SEEK_END), 0)
+    file.seek(0)
+    return bytes(file.read(-1))
+
+
 def _sound_file(image: ImageFile.ImageFile) -> bytes | None:
     """The bytes of the file, unless Pillow has to decode it now."""
     if obstacle := _header_obstacle(image):
         note_eager(obstacle)
         return None
-    image.fp.seek(0)
-    file = bytes(image.fp.read(-1))
+    file = _whole(image.fp)
     sound_size = soundness.jpeg_size if type(image) is JpegImageFile else soundness.png_size
     if sound_size(file) != image.size:
         note_eager(f"a damaged or unusual {image.format} file is decoded by Pillow")

@@ -15,7 +15,7 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from .. import hooks
+from .. import hooks, originals
 from ..recipe import Core, image_with
 from . import colors, geometry, installed
 from .access import recorded_core
@@ -59,6 +59,12 @@ def _equalize(image: Image.Image, core: RecordedCore, mask: Any = None) -> Image
     return image._new(core.following(core.recipe.then("equalize", call=_call("PIL.ImageOps", "equalize"))))
 
 
+def _point(image: Image.Image, core: RecordedCore, lut: Any, mode: None = None) -> Image.Image:
+    """It would record without this description, but Pillow takes long to round each entry."""
+    require(mode is None and core.mode != "P")
+    return image._new(core.following(colors.point(core.recipe, lut)))
+
+
 def _adjust_hue(image: Image.Image, core: RecordedCore, hue_factor: Any) -> Image.Image:
     require(core.mode == "RGB" and isinstance(hue_factor, float) and abs(real_number(hue_factor)) <= 0.5)
     require(installed.rounds_as_forebay("hue"))
@@ -96,7 +102,7 @@ def _pad(
     return padded
 
 
-def _described_by(describe: Callable[..., Image.Image], function: Callable[..., Any]) -> Callable[..., Any]:
+def described_by(describe: Callable[..., Image.Image], function: Callable[..., Any]) -> Callable[..., Any]:
     def record_or_run(*args: Any, **kwargs: Any) -> Any:
         if args and (core := recorded_core(args[0])) is not None:
             try:
@@ -113,5 +119,7 @@ def install() -> None:
     for name, describe in ("adjust_hue", _adjust_hue), ("to_grayscale", _to_grayscale), ("pad", _pad):
         if function := getattr(sys.modules.get(_TORCHVISION), name, None):
             described[function] = describe
+    if point := originals.find("PIL.Image", "Image.point"):
+        described[point] = _point
     for function, describe in described.items():
-        hooks.redirect(function, partial(_described_by, describe))
+        hooks.redirect(function, partial(described_by, describe))

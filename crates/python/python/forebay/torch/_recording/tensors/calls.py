@@ -21,6 +21,8 @@ _CONSTANTS = {
     torch.memory_format,
 }
 _OPERAND = "operand"
+_FLOATS = "floats"
+_ONLY_FLOATS = frozenset([float])
 
 
 class Unrecordable(Exception):
@@ -45,7 +47,9 @@ def _frozen(value: Any) -> tuple[Any, Any]:
     if kind in _CONSTANTS:
         return kind, value
     if (kind is tuple or kind is list) and len(value) <= _MOST_CHANNELS:
-        return kind, tuple(map(_frozen, value))
+        # The usual mean and std need no call for each number.
+        is_plain_floats = _ONLY_FLOATS.issuperset(map(type, value)) and all(value)
+        return (_FLOATS, (kind, *value)) if is_plain_floats else (kind, tuple(map(_frozen, value)))
     if kind is torch.Tensor and value.numel() <= _MOST_CHANNELS and is_plain(value):
         return kind, (value.dtype, _frozen(value.tolist()))
     if isinstance(value, (np.integer, np.floating)):
@@ -59,6 +63,8 @@ def _thawed(frozen: tuple[Any, Any], operand: Any = None) -> Any:
         return operand
     if kind is float:
         return float(value)
+    if kind == _FLOATS:
+        return value[0](value[1:])
     if kind is torch.Tensor:
         return torch.tensor(_thawed(value[1]), dtype=value[0], device="cpu")
     return kind(_thawed(item) for item in value) if kind in (list, tuple) else value

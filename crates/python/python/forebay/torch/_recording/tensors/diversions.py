@@ -12,10 +12,7 @@ from .. import hooks
 Attempt: TypeAlias = Callable[..., Any]
 
 
-def _diverted(attempt: Attempt, function: Any, original: Any) -> Any:
-    # TorchScript compiles what this gives in the function's place.
-    function.__prepare_scriptable__ = lambda: original
-
+def _diverted(attempt: Attempt, original: Any) -> Any:
     def diverted(*args: Any, **kwargs: Any) -> Any:
         try:
             if (result := attempt(original, *args, **kwargs)) is not None:
@@ -43,7 +40,7 @@ def diverts(*paths: str) -> Callable[[Attempt], Attempt]:
                     getattr(function := getattr(sys.modules.get(module), name, None), "__module__", "")
                     == module
                 ):
-                    hooks.redirect(function, functools.partial(_diverted, attempt, function))
+                    hooks.redirect(function, functools.partial(_diverted, attempt))
 
         return attempt
 

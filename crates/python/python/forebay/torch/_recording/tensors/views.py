@@ -102,6 +102,15 @@ def _locate(
     return tuple(indices), None if shape[-2:] == (height, width) else Window(top, left, *shape[-2:])
 
 
+@functools.lru_cache(maxsize=1024)
+def _all_of(count: int, image_shape: tuple[int, int, int], layout: Layout) -> tuple[int, ...]:
+    """The indices of `count` images, if the layout shows each of them whole and in order."""
+    require(layout.shape[-1] > 1 and layout.shape[-2] > 1)
+    indices, window = _locate(image_shape, layout.strides[-1] > 1, layout, 0)
+    require(window is None and indices == tuple(range(count)))
+    return indices
+
+
 class View:
     """The same window of some of a storage's images, with all of their channels."""
 
@@ -119,9 +128,11 @@ class View:
     @classmethod
     def of_new(cls, images: list[Expression], layout: Layout) -> View:
         """Of a storage of its own."""
-        require(layout.shape[-1] > 1 and layout.shape[-2] > 1 and images[0].dtype is layout.dtype)
-        view = cls(Storage(images, layout.strides[-1] > 1), layout, 0)
-        require(view.window is None and view.indices == tuple(range(len(images))))
+        image, view = images[0], cls.__new__(cls)
+        require(image.dtype is layout.dtype)
+        view.indices = _all_of(len(images), (image.channels, image.height, image.width), layout)
+        view.storage = Storage(images, layout.strides[-1] > 1)
+        view.layout, view.offset, view.window = layout, 0, None
         return view
 
     @property
