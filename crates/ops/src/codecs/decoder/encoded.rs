@@ -33,6 +33,10 @@ pub(crate) struct DecodeOptions {
     /// Clips 16-bit gray at 255, as Pillow's `convert` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) clip_gray: bool,
+    /// Refuses a baseline JPEG whose scan has any flaw. Decoders differ in what they make of one, so a caller
+    /// that needs Pillow's very pixels gives such a file to Pillow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) only_flawless: bool,
     /// Whether `exif_transpose` was not given and the graph has annotations, which may ignore an orientation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) beside_annotations: bool,
@@ -53,6 +57,7 @@ impl Default for DecodeOptions {
             bits: None,
             tiff_transpose: false,
             clip_gray: false,
+            only_flawless: false,
             beside_annotations: false,
         }
     }
@@ -102,7 +107,7 @@ impl DecodeOptions {
             None if self.clip_gray => Depth::AsPillow,
             None => Depth::Unstated,
         };
-        Ok(Encoded { contents, size, orientation, mode: self.mode, depth })
+        Ok(Encoded { contents, size, orientation, mode: self.mode, depth, only_flawless: self.only_flawless })
     }
 }
 
@@ -121,6 +126,7 @@ pub(crate) struct Encoded<'a> {
     orientation: u32,
     pub(crate) mode: Mode,
     depth: Depth,
+    only_flawless: bool,
 }
 
 impl Encoded<'_> {
@@ -137,7 +143,7 @@ impl Encoded<'_> {
     /// Decodes a window of the upright image on the CPU. A file that fails here fails on every backend.
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
         match self.contents {
-            Contents::Jpeg(ref jpeg) => jpeg.decode(self.view(window), pixels),
+            Contents::Jpeg(ref jpeg) => jpeg.decode(self.view(window), self.only_flawless, pixels),
             Contents::Other(format, file) => whole_image::decode(format, file, self.size, self.depth)?
                 .convert(self.mode, self.view(window), pixels),
         }

@@ -6,10 +6,11 @@ use crate::pixels::View;
 
 impl Jpeg<'_> {
     /// Writes the view's pixels, with our own code if the file is baseline and flawless, and else with the
-    /// library.
-    pub(crate) fn decode(&self, view: View, pixels: &mut [u8]) -> Result<(), String> {
+    /// library. With `only_flawless`, a baseline file that has a flaw is refused instead.
+    pub(crate) fn decode(&self, view: View, only_flawless: bool, pixels: &mut [u8]) -> Result<(), String> {
         match &self.baseline {
             Some(baseline) if decode_baseline(self.file, baseline, view, pixels).is_some() => Ok(()),
+            Some(_) if only_flawless => Err("the JPEG's scan is damaged or unusual".into()),
             _ => library::decode(self, view, pixels),
         }
     }

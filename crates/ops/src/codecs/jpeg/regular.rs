@@ -6,15 +6,16 @@
 use super::markers::{EOI, SOS, be16};
 
 const SOF_BASELINE: u8 = 0xC0;
-const SOF_PROGRESSIVE: u8 = 0xC2;
+const SOF_EXTENDED: u8 = 0xC1;
 const DHT: u8 = 0xC4;
 const DQT: u8 = 0xDB;
 const DRI: u8 = 0xDD;
 const COM: u8 = 0xFE;
 
-/// The height and width of a whole 8-bit Huffman JPEG in gray, 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
+/// The height and width of a whole 8-bit sequential Huffman JPEG in gray, 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
 ///
-/// `None` is no verdict on a file, which may be unusual and yet sound.
+/// `None` is no verdict on a file, which may be unusual and yet sound. Progressive files get it, because
+/// our decoder does not notice all damage in them, and then gives other pixels than libjpeg.
 pub fn regular_jpeg_size(file: &[u8]) -> Option<[usize; 2]> {
     let mut rest = file.strip_prefix(b"\xFF\xD8")?;
     let mut header = Header::default();
@@ -43,7 +44,6 @@ fn require(condition: bool) -> Option<()> {
 #[derive(Default)]
 struct Header<'a> {
     size: [usize; 2],
-    is_progressive: bool,
     /// The id, the sampling factors and the quantization table of each component.
     components: &'a [[u8; 3]],
     has_quantization: [bool; 4],
@@ -55,7 +55,7 @@ struct Header<'a> {
 impl<'a> Header<'a> {
     fn read(&mut self, marker: u8, body: &'a [u8]) -> Option<()> {
         match marker {
-            SOF_BASELINE..=SOF_PROGRESSIVE => self.read_frame(marker == SOF_PROGRESSIVE, body),
+            SOF_BASELINE | SOF_EXTENDED => self.read_frame(body),
             DHT => self.read_codes(body),
             DQT if self.scans == 0 => self.read_quantization(body),
             DRI => require(body.len() == 2),
@@ -65,7 +65,7 @@ impl<'a> Header<'a> {
         }
     }
 
-    fn read_frame(&mut self, is_progressive: bool, body: &'a [u8]) -> Option<()> {
+    fn read_frame(&mut self, body: &'a [u8]) -> Option<()> {
         let [8, _, _, _, _, count, components @ ..] = body else { return None };
         let (components, []) = components.as_chunks::<3>() else { return None };
         require(self.components.is_empty() && components.len() == usize::from(*count))?;
@@ -76,7 +76,7 @@ impl<'a> Header<'a> {
             }
             _ => false,
         })?;
-        (self.is_progressive, self.components) = (is_progressive, components);
+        self.components = components;
         self.size = [be16(&body[1..]), be16(&body[3..])];
         // libjpeg's largest side.
         require(self.size.iter().all(|side| (1..=65_500).contains(side)))
@@ -105,17 +105,11 @@ impl<'a> Header<'a> {
     }
 
     fn read_scan(&mut self, body: &[u8]) -> Option<()> {
-        let [count @ 1..=3, selectors @ .., first, last, approximation] = body else { return None };
+        // The last three bytes say that the scan has all coefficients, in full precision.
+        let [count @ 1..=3, selectors @ .., 0, 63, 0] = body else { return None };
         let (selectors, []) = selectors.as_chunks::<2>() else { return None };
         require(selectors.len() == usize::from(*count))?;
-        let (earlier_shift, shift) = (approximation >> 4, approximation & 15);
-        require(if self.is_progressive {
-            let is_band = if *first == 0 { *last == 0 } else { first <= last && *last < 64 && *count == 1 };
-            is_band && shift <= 13 && (earlier_shift == 0 || earlier_shift == shift + 1)
-        } else {
-            let is_only_scan = self.scans == 0 && selectors.len() == self.components.len();
-            is_only_scan && [*first, *last, *approximation] == [0, 63, 0]
-        })?;
+        require(self.scans == 0 && selectors.len() == self.components.len())?;
         // A scan names its components in the frame's order.
         let mut components = self.components.iter();
         for [id, codes] in selectors {
@@ -123,7 +117,7 @@ impl<'a> Header<'a> {
             require(*self.has_quantization.get(usize::from(*quantization))?)?;
             let has_dc_code = *self.has_code[0].get(usize::from(codes >> 4))?;
             let has_ac_code = *self.has_code[1].get(usize::from(codes & 15))?;
-            require((has_dc_code || *first > 0 || earlier_shift > 0) && (has_ac_code || *last == 0))?;
+            require(has_dc_code && has_ac_code)?;
         }
         self.scans += 1;
         Some(())
