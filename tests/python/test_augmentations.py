@@ -211,6 +211,23 @@ def test_mistakes_are_named_when_the_graph_is_made(transform, cause):
         fb.Pipeline(lambda s: transform(s["x"]), {"x": fb.Spec("uint8", 3, "HWC")}, device="cpu")
 
 
+@pytest.mark.parametrize(("channels", "fill"), [(1, (255, 0, 0)), (4, (1, 2, 3)), (3, (1, 2))])
+def test_a_fill_must_fit_the_channels(channels, fill):
+    for transform in lambda x: fb.pad(x, 1, fill), lambda x: fb.random_perspective(x, p=0, fill=fill):
+        with pytest.raises(fb.SampleError, match=f"the image has {channels} channel"):
+            on_images(transform, images(channels), "cpu")
+
+
+def test_two_channels_take_two_levels():
+    [padded] = on_images(lambda x: fb.pad(x, 1, (1, 2)), images(2)[:1], "cpu")
+    assert padded[0, 0].tolist() == [1, 2]
+
+
+def test_too_many_channels_fail_whatever_is_drawn():
+    with pytest.raises(fb.SampleError, match="5 channels"):
+        on_images(lambda x: fb.random_perspective(x, p=0), images(5), "cpu")
+
+
 def test_an_image_that_is_too_small_is_a_bad_sample(device):
     with pytest.raises(fb.SampleError, match="pad_if_needed"):
         on_images(lambda x: fb.random_crop(x, 30), images(3), device)

@@ -25,7 +25,7 @@ macro_rules! register {
     (ImageOperator { $($image:ident,)* } SimpleOperator { $($simple:ident,)* }) => {
         $(impl IntoOperator for $image {
             fn into_operator(self) -> Arc<dyn Operator> {
-                FusedSteps::of(Step::new(self))
+                FusedSteps::of(ImageStep::new(self))
             }
         })*
 
@@ -79,7 +79,7 @@ const SPECIAL: &[Entry] = &[
 
 /// The operators that only Forebay's own front ends use. They may change, so no stored pipeline has them.
 const PRIVATE: &[Entry] = &[(&[RunProgram::NAME], |attributes| {
-    serde_json::from_str::<RunProgram>(attributes).map(|operator| FusedSteps::of(Step::new(operator)))
+    serde_json::from_str::<RunProgram>(attributes).map(|operator| FusedSteps::of(ImageStep::new(operator)))
 })];
 
 /// The names of the operators that a stored pipeline may have.

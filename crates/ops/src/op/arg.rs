@@ -3,8 +3,6 @@
 use forebay_core::{HostSamples, Input, Result, Role, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::pixels::Color;
-
 /// One number or a few, each either fixed or taken from one of the operator's inputs.
 ///
 /// Numbers and arrays of numbers convert into it.
@@ -200,16 +198,13 @@ impl<'a> Args<'a> {
         Ok([inside(name, low, range.clone())?, inside(name, high, range)?])
     }
 
-    /// A level for each channel. One number stands for all, and none for black.
-    pub(crate) fn color(self, name: &str, arg: &Arg) -> Result<Color, String> {
+    /// Levels from 0 to 255: one for all channels, or one for each.
+    pub(crate) fn levels(self, name: &str, arg: &Arg) -> Result<Vec<u8>, String> {
         let levels = self.numbers(name, arg)?;
-        if !matches!(levels.len(), 0 | 1 | 3 | 4) {
+        if levels.len() > 4 {
             return Err(format!("{name} must be one level, or one for each channel, not {levels:?}"));
         }
-        levels.iter().try_for_each(|&level| inside(name, level, 0.0..=255.0).map(drop))?;
-        Ok([0, 1, 2, 3].map(|channel| {
-            levels.get(if levels.len() == 1 { 0 } else { channel }).map_or(0, |&level| level as u8)
-        }))
+        levels.into_iter().map(|level| inside(name, level, 0.0..=255.0).map(|level| level as u8)).collect()
     }
 
     /// One number from 0 to 1.

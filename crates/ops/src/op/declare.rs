@@ -41,6 +41,10 @@ pub(crate) trait Declared: serde::Serialize + serde::de::DeserializeOwned {
 /// The fields in parentheses are the parameters of `new`; without any, the struct is `Default`. Each field
 /// in braces has a setter, and a stored pipeline may leave it out.
 ///
+/// A field's type is one of the aliases above, `bool`, `Interpolation`, or an enum that is declared beside the
+/// operator and that serde writes in lower case. A default is a number, a ratio, an array of those, a bool, a
+/// variant, or `Arg::NONE` for an argument that is left out.
+///
 /// `#[python(..)]` shapes the Python function that `cargo xtask operators` generates:
 ///
 /// | On | Word | Effect |

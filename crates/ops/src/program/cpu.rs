@@ -9,22 +9,22 @@ use super::stages::{Action, Stage, adjusting_effect};
 use super::task::{Task, TaskSource};
 use crate::codecs::DECODED_ON_CPU;
 use crate::kernels::effects::{apply_on_cpu, histogram_on_cpu};
-use crate::kernels::resample::{Encoding, resample_on_cpu};
+use crate::kernels::resample::{OutputFormat, resample_on_cpu};
 use crate::pixels::volume;
 
 pub(super) fn run(
     context: &Context<'_>,
     input: &TensorList,
     tasks: &[Task<'_>],
-    encoding: Encoding,
+    format: OutputFormat,
     mut output: &mut [u8],
 ) -> Result<()> {
     let samples = input.host()?;
     let outputs = Vec::from_iter(
-        tasks.iter().map(|task| output.split_off_mut(..task.output_len(encoding)).unwrap_or_default()),
+        tasks.iter().map(|task| output.split_off_mut(..task.output_len(format)).unwrap_or_default()),
     );
     let run = |(task, output): (&Task<'_>, &mut [u8])| {
-        run_task(task, samples.get(task.row), encoding, output)
+        run_task(task, samples.get(task.row), format, output)
             .map_err(|why| context.sample_error(task.row, why))
     };
     let outcomes: Vec<_> =
@@ -35,7 +35,7 @@ pub(super) fn run(
 }
 
 /// Only decoding can fail.
-fn run_task(task: &Task<'_>, sample: &[u8], encoding: Encoding, output: &mut [u8]) -> Result<(), String> {
+fn run_task(task: &Task<'_>, sample: &[u8], format: OutputFormat, output: &mut [u8]) -> Result<(), String> {
     let mut image = match &task.source {
         TaskSource::File(file) if task.only_decodes() => return file.decode(task.window, output),
         TaskSource::File(file) => {
@@ -48,16 +48,16 @@ fn run_task(task: &Task<'_>, sample: &[u8], encoding: Encoding, output: &mut [u8
     let (earlier, last) = task.stages.split_at(task.stages.len() - 1);
     for stage in earlier {
         let mut next = vec![0; volume(stage.output())];
-        run_stage(stage, Encoding::LEVELS, &image, &mut next);
+        run_stage(stage, OutputFormat::LEVELS, &image, &mut next);
         image = next.into();
     }
-    run_stage(&last[0], encoding, &image, output);
+    run_stage(&last[0], format, &image, output);
     Ok(())
 }
 
-fn run_stage(Stage { action, input }: &Stage, encoding: Encoding, source: &[u8], output: &mut [u8]) {
+fn run_stage(Stage { action, input }: &Stage, format: OutputFormat, source: &[u8], output: &mut [u8]) {
     match action {
-        Action::Resample(resampling) => resample_on_cpu(resampling, encoding, source, output),
+        Action::Resample(resampling) => resample_on_cpu(resampling, format, source, output),
         Action::Effect(effect) => apply_on_cpu(effect, *input, source, output),
         Action::Adjust { adjustment, then } => {
             let histogram = histogram_on_cpu(source, input[2], adjustment.is_of_gray());

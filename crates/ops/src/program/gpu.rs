@@ -15,7 +15,7 @@ use crate::kernels::effects::{
     PlacedEffect, PlacedImage, apply_on_gpu, histogram_scratch, histograms_on_gpu,
 };
 use crate::kernels::launch::{Chunk, Footprint, Offsets, chunks};
-use crate::kernels::resample::{Encoding, PlacedResampling, resample_on_gpu};
+use crate::kernels::resample::{OutputFormat, PlacedResampling, resample_on_gpu};
 use crate::pixels::volume;
 
 /// A task on its way through the rounds.
@@ -32,13 +32,13 @@ pub(super) fn run(
     stream: &mut Stream,
     input: &TensorList,
     tasks: &[Task<'_>],
-    encoding: Encoding,
+    format: OutputFormat,
     output: &mut Buffer,
 ) -> Result<()> {
     let backend = stream.memory().backend();
     let (max_binding, max_steps) = (backend.max_binding(), backend.max_steps());
     if let Some(task) =
-        tasks.iter().find(|task| task.stages.iter().any(|stage| loop_steps(stage) > max_steps))
+        tasks.iter().find(|task| task.stages.iter().any(|stage| loop_iterations(stage) > max_steps))
     {
         let reason = "the image is shrunk further than this software GPU's loops allow; mark it with .cpu()";
         return Err(context.sample_error(task.row, reason));
@@ -46,7 +46,7 @@ pub(super) fn run(
     let mut end = 0;
     let footprints = Vec::from_iter(tasks.iter().map(|task| {
         let start = end;
-        end += task.output_len(encoding);
+        end += task.output_len(format);
         footprint(task, input, start..end, max_binding)
     }));
     let chunks = chunks(&footprints, max_binding).map_err(|at| {
@@ -89,7 +89,7 @@ pub(super) fn run(
                 None => Binding::read(&input.buffers()[buffer]).within(read.clone()),
             };
             let output = Binding::write(output).within(written.clone());
-            images = Some(run_round(stream, round, &mut running, encoding, source, output)?);
+            images = Some(run_round(stream, round, &mut running, format, source, output)?);
             round += 1;
         }
     }
@@ -115,11 +115,11 @@ impl Launches<'_> {
     fn queue(
         &self,
         stream: &mut Stream,
-        encoding: Encoding,
+        format: OutputFormat,
         mut source: Binding<'_>,
         mut output: Binding<'_>,
     ) -> Result<()> {
-        resample_on_gpu(stream, &self.resamplings, encoding, source.reborrow(), output.reborrow())?;
+        resample_on_gpu(stream, &self.resamplings, format, source.reborrow(), output.reborrow())?;
         apply_on_gpu(stream, &self.effects, source, output)
     }
 }
@@ -129,7 +129,7 @@ fn run_round(
     stream: &mut Stream,
     round: usize,
     running: &mut Vec<Running<'_>>,
-    encoding: Encoding,
+    format: OutputFormat,
     mut source: Binding<'_>,
     output: Binding<'_>,
 ) -> Result<Buffer> {
@@ -168,16 +168,16 @@ fn run_round(
     running.retain(|each| round + 1 < each.task.stages.len());
 
     let mut images = stream.allocate(offsets.end())?;
-    continuing.queue(stream, Encoding::LEVELS, source.reborrow(), Binding::write(&mut images))?;
-    ending.queue(stream, encoding, source, output)?;
+    continuing.queue(stream, OutputFormat::LEVELS, source.reborrow(), Binding::write(&mut images))?;
+    ending.queue(stream, format, source, output)?;
     Ok(images)
 }
 
 /// A bound on the loop iterations of one thread in a stage.
-fn loop_steps(stage: &Stage) -> usize {
+fn loop_iterations(stage: &Stage) -> usize {
     match &stage.action {
-        Action::Resample(resampling) => resampling.steps(),
-        Action::Effect(effect) => effect.loop_steps(),
+        Action::Resample(resampling) => resampling.loop_iterations(),
+        Action::Effect(effect) => effect.loop_iterations(),
         Action::Adjust { .. } => 0,
     }
 }

@@ -1,6 +1,8 @@
 //! The operations that a program is made of. Each gives Pillow's result, unless it names another library.
 //!
 //! They deserialize from JSON, so that a program can come from another process. That form is never stored.
+//! Only such programs, which are recorded from Pillow calls, have `Transpose`, `Reduce`, `Flatten`, `Kernel`,
+//! `BoxBlur`, `GaussianBlur` and `Erase`.
 
 use serde::Deserialize;
 
@@ -111,7 +113,12 @@ impl ImageOp {
 
     /// Gives each level of the color channels a new one, and leaves alpha as it is.
     pub(crate) fn map_colors(new_level: impl Fn(u8) -> u8) -> Self {
-        Self::Lookup(Lookup::of_colors(new_level))
+        Self::map_channels(|_, level| new_level(level))
+    }
+
+    /// As [`Self::map_colors`], by `new_level(channel, level)` for red, green and blue.
+    pub(crate) fn map_channels(new_level: impl Fn(usize, u8) -> u8) -> Self {
+        Self::Lookup(Lookup::per_color(new_level))
     }
 
     /// Inverts the levels from `threshold` up.

@@ -5,8 +5,8 @@
 //! 3. [`run`] executes the tasks of a batch. The CPU takes each image through all its stages. The GPU works in
 //!    rounds: the first stage of every image, then the second, with one launch for each kind of stage.
 
-mod builder;
 mod cpu;
+mod definition;
 mod gpu;
 mod image_op;
 mod stages;
@@ -14,25 +14,25 @@ mod task;
 
 use forebay_core::{Result, TensorList, TensorListMut};
 
-pub(crate) use self::builder::{Program, Unfit};
+pub(crate) use self::definition::{Program, Unfit};
 pub(crate) use self::image_op::{Enhancement, ImageOp, MAX_TAPS, Resize};
 pub(crate) use self::task::{OutputTable, Task, TaskSource};
-use crate::kernels::resample::Encoding;
+use crate::kernels::resample::OutputFormat;
 use crate::op::Exec;
 
 /// Runs `tasks` on the samples of `input`. Their results fill `output`, one after the other.
 ///
-/// Either all tasks decode a file or none does. Unless `encoding` is plain levels, each has an [`OutputTable`].
+/// Either all tasks decode a file or none does. Unless `format` is plain levels, each has an [`OutputTable`].
 pub(crate) fn run(
     exec: &mut Exec<'_>,
     input: &TensorList,
     tasks: &[Task<'_>],
-    encoding: Encoding,
+    format: OutputFormat,
     mut output: TensorListMut,
 ) -> Result<TensorList> {
     match &mut exec.stream {
-        Some(stream) => gpu::run(exec.context, stream, input, tasks, encoding, output.buffer_mut())?,
-        None => cpu::run(exec.context, input, tasks, encoding, output.buffer_mut().bytes_mut()?)?,
+        Some(stream) => gpu::run(exec.context, stream, input, tasks, format, output.buffer_mut())?,
+        None => cpu::run(exec.context, input, tasks, format, output.buffer_mut().bytes_mut()?)?,
     }
     Ok(output.finish())
 }

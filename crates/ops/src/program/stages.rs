@@ -5,7 +5,7 @@
 
 use forebay_core::Pixels;
 
-use super::builder::Program;
+use super::definition::Program;
 use super::image_op::{Enhancement, ImageOp, Resize};
 use crate::kernels::effects::{Adjustment, Effect, Histogram, Lookup};
 use crate::kernels::resample::{Geometry, Resampling, Scaling, Weights, filter_radius};

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::builder::Program;
+use super::definition::Program;
 use super::stages::{Action, Stage, Stages};
 use crate::codecs::Encoded;
 use crate::kernels::effects::Effect;
-use crate::kernels::resample::Encoding;
+use crate::kernels::resample::OutputFormat;
 use crate::pixels::{Rect, Shape, volume};
 
 /// The bits of the output element for each of 256 levels, channel after channel. `normalize` makes these.
@@ -88,8 +88,8 @@ impl<'a> Task<'a> {
         volume(self.stages[0].input)
     }
 
-    pub(super) fn output_len(&self, encoding: Encoding) -> usize {
-        volume(self.shape()) * encoding.element_size as usize
+    pub(super) fn output_len(&self, format: OutputFormat) -> usize {
+        volume(self.shape()) * format.element_size as usize
     }
 
     pub(super) fn file(&self) -> Option<&Encoded<'a>> {

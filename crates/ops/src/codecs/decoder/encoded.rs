@@ -154,6 +154,7 @@ impl Encoded<'_> {
     pub(crate) fn for_gpu(&self, window: Rect, max_binding: usize) -> Option<(&Baseline<'_>, usize)> {
         let Contents::Jpeg(Jpeg { baseline: Some(baseline), .. }) = &self.contents else { return None };
         let scratch = baseline.gpu_scratch(&self.view(window));
+        // `jpeg_colour` writes only gray and RGB.
         (self.mode != Mode::Rgba && scratch <= max_binding).then_some((baseline, scratch))
     }
 }

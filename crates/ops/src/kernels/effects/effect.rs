@@ -8,7 +8,7 @@ use super::lookup::Lookup;
 use crate::pixels::{Axis, Color, Interpolation, Shape};
 
 /// The most channels that effects take. A fourth is alpha, which changes of color leave alone.
-pub(crate) const MAX_CHANNELS: usize = 4;
+pub(crate) const MAX_EFFECT_CHANNELS: usize = 4;
 
 /// Words that the host builds and a kernel reads. Images that share one upload it once.
 pub(super) type Table = Arc<[u32]>;
@@ -166,7 +166,7 @@ impl Effect {
     }
 
     /// A bound on the loop iterations of one WGSL thread, which makes four pixels.
-    pub(crate) fn loop_steps(&self) -> usize {
+    pub(crate) fn loop_iterations(&self) -> usize {
         4 * match self {
             Self::Convolve { weights, .. } => weights.len() + 1,
             Self::Reduce { factors, .. } => factors[0] * (factors[1] + 2),

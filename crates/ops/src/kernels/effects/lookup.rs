@@ -15,18 +15,13 @@ impl Lookup {
     }
 
     /// Changes each color channel by `new_level(channel, level)`, and leaves alpha as it is.
-    pub(super) fn per_color(new_level: impl Fn(usize, u8) -> u8) -> Self {
+    pub(crate) fn per_color(new_level: impl Fn(usize, u8) -> u8) -> Self {
         Self::new(|channel, level| if channel < 3 { new_level(channel, level) } else { level })
-    }
-
-    /// Changes all color channels alike, and leaves alpha as it is.
-    pub(crate) fn of_colors(new_level: impl Fn(u8) -> u8) -> Self {
-        Self::per_color(|_, level| new_level(level))
     }
 
     /// Pillow's `blend` of the image with a plain gray of level `base`. It computes in `f32` and truncates.
     pub(crate) fn blend(base: u8, factor: f64) -> Self {
-        Self::of_colors(|level| {
+        Self::per_color(|_, level| {
             (f32::from(base) + factor as f32 * (f32::from(level) - f32::from(base))) as u8
         })
     }

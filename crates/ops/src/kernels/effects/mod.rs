@@ -17,7 +17,7 @@ mod warps;
 
 pub(crate) use self::color::quantiles;
 pub(crate) use self::cpu::apply_on_cpu;
-pub(crate) use self::effect::{Effect, MAX_CHANNELS};
+pub(crate) use self::effect::{Effect, MAX_EFFECT_CHANNELS};
 pub(crate) use self::gpu::{PlacedEffect, PlacedImage, apply_on_gpu, histogram_scratch, histograms_on_gpu};
 pub(crate) use self::histogram::{Adjustment, Autocontrast, Histogram, histogram_on_cpu};
 pub(crate) use self::lookup::Lookup;

@@ -4,31 +4,36 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::pass::{Encoding, FILTER_COLUMNS, FILTER_ROWS, Lowered, Pass, Resampling};
+use super::pass::{FILTER_COLUMNS, FILTER_ROWS, Lowered, OutputFormat, Pass, Resampling};
 use super::weights::PRECISION;
 
 const HALF: i32 = 1 << (PRECISION - 1);
 
 /// Runs `resampling` on `source`, which holds the pixels of `resampling.source`.
-pub(crate) fn resample_on_cpu(resampling: &Resampling, encoding: Encoding, source: &[u8], output: &mut [u8]) {
+pub(crate) fn resample_on_cpu(
+    resampling: &Resampling,
+    format: OutputFormat,
+    source: &[u8],
+    output: &mut [u8],
+) {
     fn weights(lowered: &Lowered) -> &[i32] {
         lowered.weights.as_ref().map_or(&[], |weights| &weights.words)
     }
     let (first, last) = resampling.lower();
     let between = first.map(|first| {
         let mut between = vec![0; first.pass.elements()];
-        run(&first.pass, Encoding::LEVELS, weights(&first), &[], source, &mut between);
+        run(&first.pass, OutputFormat::LEVELS, weights(&first), &[], source, &mut between);
         between
     });
     let lookup = resampling.lookup.as_deref().unwrap_or_default();
-    run(&last.pass, encoding, weights(&last), lookup, between.as_deref().unwrap_or(source), output);
+    run(&last.pass, format, weights(&last), lookup, between.as_deref().unwrap_or(source), output);
 }
 
 /// Runs one pass. The caller has applied the descriptor's offsets, so each slice starts at this image's data.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn run(
     pass: &Pass,
-    encoding: Encoding,
+    format: OutputFormat,
     weights: &[i32],
     lookup: &[u32],
     source: &[u8],
@@ -66,10 +71,10 @@ pub(super) fn run(
                 levels.chunks_exact_mut(channels).for_each(<[u8]>::reverse);
             }
         }
-        match encoding.element_size {
+        match format.element_size {
             1 => output[y as usize * row.len()..][..row.len()].copy_from_slice(&row),
-            2 => look_up::<2>(pass, encoding, lookup, &row, y as usize, output),
-            _ => look_up::<4>(pass, encoding, lookup, &row, y as usize, output),
+            2 => look_up::<2>(pass, format, lookup, &row, y as usize, output),
+            _ => look_up::<4>(pass, format, lookup, &row, y as usize, output),
         }
     }
 }
@@ -181,7 +186,7 @@ impl Mixer {
 #[inline(always)]
 fn look_up<const SIZE: usize>(
     pass: &Pass,
-    encoding: Encoding,
+    format: OutputFormat,
     lookup: &[u32],
     row: &[u8],
     y: usize,
@@ -190,7 +195,7 @@ fn look_up<const SIZE: usize>(
     let (channels, width) = (pass.channels as usize, pass.columns.len as usize);
     let (output, _) = output.as_chunks_mut::<SIZE>();
     for (channel, table) in lookup.as_chunks::<256>().0[..channels].iter().enumerate() {
-        let (start, step) = match encoding.planar {
+        let (start, step) = match format.planar {
             0 => (y * row.len() + channel, channels),
             _ => (channel * pass.pixels() + y * width, 1),
         };

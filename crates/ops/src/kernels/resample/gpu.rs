@@ -6,7 +6,7 @@ use forebay_core::Access::{Read, Write};
 use forebay_core::{Binding, Kernel, Result, Stream, Twin};
 
 use super::cpu;
-use super::pass::{Encoding, Lowered, Pass, Resampling};
+use super::pass::{Lowered, OutputFormat, Pass, Resampling};
 use crate::kernels::launch::{Grid, LookupTables, Offsets, Upload, UploadPart, wgsl, with_tiles};
 
 const TILE_PIXELS: usize = 1024;
@@ -22,11 +22,11 @@ static RESAMPLE: Kernel =
 #[repr(C)]
 struct Params {
     samples: u32,
-    encoding: Encoding,
+    format: OutputFormat,
 }
 
 fn twin(mut launch: Twin<'_>) {
-    let Params { encoding, .. } = launch.params();
+    let Params { format, .. } = launch.params();
     let (passes, first_tiles, words) = (launch.read::<Pass>(), launch.read(), launch.read::<u32>());
     let (source, output) = (launch.read::<u8>(), launch.write::<u8>());
     for (pass, tiles) in with_tiles(passes, first_tiles, launch.tiles()) {
@@ -35,7 +35,7 @@ fn twin(mut launch: Twin<'_>) {
         let lookup = &words[pass.lookup as usize..];
         cpu::run(
             pass,
-            encoding,
+            format,
             weights,
             lookup,
             &source[pass.from as usize..],
@@ -61,7 +61,7 @@ fn place<'a>(words: &mut LookupTables<'a>, lowered: &'a Lowered, from: u32, to: 
 pub(crate) fn resample_on_gpu(
     stream: &mut Stream,
     resamplings: &[PlacedResampling<'_>],
-    encoding: Encoding,
+    format: OutputFormat,
     mut source: Binding<'_>,
     mut output: Binding<'_>,
 ) -> Result<()> {
@@ -94,14 +94,14 @@ pub(crate) fn resample_on_gpu(
     let uploaded = upload.send(stream)?;
     let mut between = stream.allocate(between.end())?;
     let mut launch =
-        |(passes, grid, samples): (UploadPart, Grid, u32), encoding, from: Binding<'_>, to: Binding<'_>| {
+        |(passes, grid, samples): (UploadPart, Grid, u32), format, from: Binding<'_>, to: Binding<'_>| {
             let bindings =
                 [passes.bind(&uploaded), grid.first_tiles.bind(&uploaded), words.bind(&uploaded), from, to];
-            stream.launch(&RESAMPLE, grid.tiles, &Params { samples, encoding }, &bindings)
+            stream.launch(&RESAMPLE, grid.tiles, &Params { samples, format }, &bindings)
         };
-    launch(early, Encoding::LEVELS, source.reborrow(), Binding::write(&mut between))?;
-    launch(late, encoding, Binding::read(&between), output.reborrow())?;
-    launch(only, encoding, source, output)
+    launch(early, OutputFormat::LEVELS, source.reborrow(), Binding::write(&mut between))?;
+    launch(late, format, Binding::read(&between), output.reborrow())?;
+    launch(only, format, source, output)
 }
 
 #[cfg(test)]
@@ -114,7 +114,7 @@ mod tests {
         let source = include_str!("resample.cu");
         assert_mirrored::<super::super::geometry::Map>(source);
         assert_mirrored::<Pass>(source);
-        assert_mirrored::<Encoding>(source);
+        assert_mirrored::<OutputFormat>(source);
         assert_mirrored::<Params>(source);
     }
 }

@@ -12,5 +12,5 @@ mod weights;
 pub(crate) use self::cpu::resample_on_cpu;
 pub(crate) use self::geometry::Geometry;
 pub(crate) use self::gpu::{PlacedResampling, resample_on_gpu};
-pub(crate) use self::pass::{Encoding, Resampling};
+pub(crate) use self::pass::{OutputFormat, Resampling};
 pub(crate) use self::weights::{Scaling, Weights, filter_radius};

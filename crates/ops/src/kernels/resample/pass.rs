@@ -41,14 +41,14 @@ pub(super) struct Pass {
 /// How the last pass writes its pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Encoding {
+pub(crate) struct OutputFormat {
     /// 1 for the levels themselves; 2 or 4 for the low bytes of the words that they look up.
     pub(crate) element_size: u32,
     /// 1 when each channel is a pat of its own, 0 when channels are interleaved.
     pub(crate) planar: u32,
 }
 
-impl Encoding {
+impl OutputFormat {
     pub(crate) const LEVELS: Self = Self { element_size: 1, planar: 0 };
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Resampling {
     pub(crate) channels: usize,
     /// The part of the image that the source buffer holds: all of it, or just what the geometry needs.
     pub(crate) source: Rect,
-    /// See [`Pass::lookup`]. There is one unless the encoding is [`Encoding::LEVELS`].
+    /// See [`Pass::lookup`]. There is one unless the format is [`OutputFormat::LEVELS`].
     pub(crate) lookup: Option<Arc<[u32]>>,
 }
 
@@ -108,7 +108,7 @@ impl Resampling {
     }
 
     /// A bound on the loop iterations of one GPU thread, which makes four pixels.
-    pub(crate) fn steps(&self) -> usize {
+    pub(crate) fn loop_iterations(&self) -> usize {
         let taps = self.geometry.axes.iter().flat_map(|axis| &axis.resize).map(|(weights, _)| weights.stride);
         4 * self.channels.div_ceil(4) * (taps.max().unwrap_or(0) + 16)
     }

@@ -15,14 +15,14 @@ struct Pass {
 };
 static_assert(sizeof(Pass) == 92, "as in Rust");
 
-struct Encoding {
+struct OutputFormat {
   u32 element_size, planar;
 };
-static_assert(sizeof(Encoding) == 8, "as in Rust");
+static_assert(sizeof(OutputFormat) == 8, "as in Rust");
 
 struct Params {
   u32 samples;
-  Encoding encoding;
+  OutputFormat format;
 };
 static_assert(sizeof(Params) == 12, "as in Rust");
 
@@ -31,7 +31,7 @@ constexpr u32 NO_FILTER = 0, FILTER_ROWS = 1;
 
 // Makes COUNT channels, from `channel` on, of the output pixel at (y, x).
 template <u32 COUNT>
-INLINE void make_pixel(const Pass& pass, Encoding encoding, const u32* __restrict__ words,
+INLINE void make_pixel(const Pass& pass, OutputFormat format, const u32* __restrict__ words,
                        const u8* __restrict__ source, u8* __restrict__ output, i32 y, i32 x, u32 channel) {
   u32 levels[COUNT] = {};
   if (y >= pass.rows.begin && y < pass.rows.end && x >= pass.columns.begin && x < pass.columns.end) {
@@ -61,14 +61,14 @@ INLINE void make_pixel(const Pass& pass, Encoding encoding, const u32* __restric
   }
 
   u32 pixel = y * pass.columns.len + x;
-  u32 step = encoding.planar ? pass.rows.len * pass.columns.len : 1;
-  u32 at = (encoding.planar ? pixel : pixel * pass.channels) + channel * step;
+  u32 step = format.planar ? pass.rows.len * pass.columns.len : 1;
+  u32 at = (format.planar ? pixel : pixel * pass.channels) + channel * step;
   u8* to = output + pass.to;
   const u32* lookup = words + (pass.lookup + channel * 256);
 #pragma unroll
   for (u32 c = 0; c < COUNT; c++, at += step) {
-    if (encoding.element_size == 1) to[at] = levels[c];
-    else if (encoding.element_size == 2) ((u16*)to)[at] = lookup[c * 256 + levels[c]];
+    if (format.element_size == 1) to[at] = levels[c];
+    else if (format.element_size == 2) ((u16*)to)[at] = lookup[c * 256 + levels[c]];
     else ((u32*)to)[at] = lookup[c * 256 + levels[c]];
   }
 }
@@ -85,9 +85,9 @@ KERNEL(THREADS) resample(const Pass* __restrict__ passes, const u32* __restrict_
 #pragma unroll 1
   for (u32 done = 0; done < TILE_PIXELS && y < pass.rows.len; done += THREADS) {
     if (pass.channels == 3) {
-      make_pixel<3>(pass, params.encoding, words, source, output, y, x, 0);
+      make_pixel<3>(pass, params.format, words, source, output, y, x, 0);
     } else {
-      for (u32 c = 0; c < pass.channels; c++) make_pixel<1>(pass, params.encoding, words, source, output, y, x, c);
+      for (u32 c = 0; c < pass.channels; c++) make_pixel<1>(pass, params.format, words, source, output, y, x, c);
     }
     y += down, x += across;
     if (x >= width) y++, x -= width;

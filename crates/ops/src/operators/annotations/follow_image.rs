@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::annotate::expected;
 use super::pairs::{self, Pairs};
 use super::points::Points;
-use crate::kernels::resample::Encoding;
+use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Args};
 use crate::op::{Exec, SimpleOperator};
-use crate::operators::image::{FusedSteps, Step};
+use crate::operators::image::{FusedSteps, ImageStep};
 use crate::program::{self, Program, Task, TaskSource};
 
 fn misfit(masks: &[usize], image: &[usize]) -> String {
@@ -58,7 +58,7 @@ impl SimpleOperator for SameSize {
 #[derive(Clone, Serialize)]
 #[serde(into = "Stored")]
 pub(crate) struct FollowImage {
-    step: Step,
+    step: ImageStep,
     layout: String,
     pairs: Option<Pairs>,
 }
@@ -80,7 +80,7 @@ impl From<FollowImage> for Stored {
 }
 
 impl FollowImage {
-    pub(super) fn new(step: &Step, spec: &Spec, pairs: Option<Pairs>) -> Result<Self> {
+    pub(super) fn new(step: &ImageStep, spec: &Spec, pairs: Option<Pairs>) -> Result<Self> {
         if !step.kind.is_geometry() {
             return Err(Error::Graph(format!("{} is not geometric", step.name)));
         }
@@ -144,11 +144,11 @@ impl SimpleOperator for FollowImage {
         let (list, arguments, context) = (inputs[0].samples()?, arg::read_inputs(arguments)?, exec.context);
         // The image's node has the same key, size and arguments, so it draws these very programs.
         let programs = exec.each(|row| {
-            let size = [0, 1].map(|axis| inputs[1].shapes()[row][axis]);
-            if size.contains(&0) {
-                return Err(format!("the image has {size:?} pixels, which is empty"));
+            let shape = [0, 1, 2].map(|axis| inputs[1].shapes()[row][axis]);
+            if shape.contains(&0) {
+                return Err(format!("the image has the shape {shape:?}, which is empty"));
             }
-            let mut program = Program::new([size[0], size[1], 1], Pixels::Levels);
+            let mut program = Program::new(shape, Pixels::Levels);
             self.step.append(Args { inputs: &arguments, row }, &mut context.rng(row), &mut program)?;
             Ok(program)
         })?;
@@ -174,7 +174,7 @@ impl FollowImage {
             Ok([shape[0], height, width])
         })?;
         let output = exec.output(Shapes::new(3, shapes))?;
-        program::run(exec, list, &tasks, Encoding::LEVELS, output)
+        program::run(exec, list, &tasks, OutputFormat::LEVELS, output)
     }
 
     fn move_points(

@@ -11,7 +11,7 @@ use super::select::{KeepBoxes, RandomIouCrop, SanitizeBoundingBoxes, Take};
 use crate::op::arg::Arg;
 use crate::op::{as_simple, simple};
 use crate::operators::array::{CutMix, Index, Mix, MixUp, Subscript};
-use crate::operators::image::{Crop, FusedSteps, Kind, Step};
+use crate::operators::image::{Crop, FusedSteps, ImageStep, Kind};
 
 fn is_image(spec: &Spec) -> bool {
     spec.ndim == 3 && matches!(spec.layout.as_deref(), None | Some("HWC" | "CHW"))
@@ -62,7 +62,7 @@ impl JointCall<'_> {
     /// If `step` may mirror these keypoints: where their left and right pairs come from, and any table of them.
     fn pairs(
         &mut self,
-        step: &Step,
+        step: &ImageStep,
         value: ValueId,
         spec: &Spec,
     ) -> Result<(Option<Pairs>, Option<ValueId>)> {
@@ -120,7 +120,7 @@ impl JointCall<'_> {
             let value = if shares_draw { self.as_large_as(value, first)? } else { value };
             return self.add(operator.clone(), &[value], arguments);
         };
-        let Some(step) = step.and_then(Step::for_indices_beside_photo) else { return Ok(value) };
+        let Some(step) = step.and_then(ImageStep::for_indices_beside_photo) else { return Ok(value) };
         let value = if step.kind.is_geometry() { self.as_large_as(value, photo)? } else { value };
         // Without the photo's fill, the step may need fewer arguments.
         let arguments = arguments.get(..step.arguments).unwrap_or(arguments);
@@ -135,7 +135,7 @@ impl JointCall<'_> {
     /// What `step` on `image` makes of a value that is no image.
     fn follow(
         &mut self,
-        step: &Step,
+        step: &ImageStep,
         arguments: &[ValueId],
         (value, spec): (ValueId, &Spec),
         image: ValueId,
@@ -178,7 +178,12 @@ impl JointCall<'_> {
         let part = |at: i32| simple(Index::new([Subscript::At(at.into())]));
         let parts = (0..4).map(|at| self.add(part(at), &[drawn], &[])).collect::<Result<Vec<_>>>()?;
         self.transform(
-            &FusedSteps::of(Step::new(Crop::new(Arg::input(0), Arg::input(1), Arg::input(2), Arg::input(3)))),
+            &FusedSteps::of(ImageStep::new(Crop::new(
+                Arg::input(0),
+                Arg::input(1),
+                Arg::input(2),
+                Arg::input(3),
+            ))),
             &parts,
         )
     }

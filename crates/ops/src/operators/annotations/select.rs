@@ -5,7 +5,7 @@ use forebay_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::resample::Encoding;
+use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Arg, Args};
 use crate::op::declare::{Declared, Number, Numbers, operator};
 use crate::op::{Exec, SimpleOperator};
@@ -277,6 +277,6 @@ impl SimpleOperator for Take {
             Ok(shape)
         })?;
         let output = exec.output(Shapes::new(exec.spec().ndim, shapes))?;
-        program::run(exec, list, &tasks, Encoding::LEVELS, output)
+        program::run(exec, list, &tasks, OutputFormat::LEVELS, output)
     }
 }

@@ -11,8 +11,8 @@ use rayon::prelude::*;
 
 use super::decode::DecodeImage;
 use super::normalize::{Normalize, TableCache};
-use super::step::Step;
-use crate::kernels::resample::Encoding;
+use super::step::ImageStep;
+use crate::kernels::resample::OutputFormat;
 use crate::op::Exec;
 use crate::op::arg::{self, Args};
 use crate::pixels::{MAX_SIDE, Shape};
@@ -31,7 +31,7 @@ const MAX_UNNAMED_CHANNELS: usize = 4;
 pub(crate) struct FusedSteps {
     name: String,
     decode: Option<DecodeImage>,
-    steps: Vec<Step>,
+    steps: Vec<ImageStep>,
     normalize: Option<Normalize>,
 }
 
@@ -41,7 +41,7 @@ type PartError = (usize, String);
 impl FusedSteps {
     pub(crate) fn operator(
         decode: Option<DecodeImage>,
-        steps: Vec<Step>,
+        steps: Vec<ImageStep>,
         normalize: Option<Normalize>,
     ) -> Arc<dyn Operator> {
         let names = (decode.iter().map(|_| DecodeImage::NAME))
@@ -51,12 +51,12 @@ impl FusedSteps {
     }
 
     /// The operator of one step.
-    pub(crate) fn of(step: Step) -> Arc<dyn Operator> {
+    pub(crate) fn of(step: ImageStep) -> Arc<dyn Operator> {
         Self::operator(None, vec![step], None)
     }
 
     /// The step that an operator consists of, if it is one made by [`Self::of`].
-    pub(crate) fn only_step(operator: &dyn Operator) -> Option<&Step> {
+    pub(crate) fn only_step(operator: &dyn Operator) -> Option<&ImageStep> {
         let Self { decode: None, steps, normalize: None, .. } = (operator as &dyn Any).downcast_ref()? else {
             return None;
         };
@@ -71,8 +71,8 @@ impl FusedSteps {
             shape => shape,
         };
         let output = exec.output_of_any_size(Shapes::new(3, tasks.iter().map(shape)))?;
-        let encoding = self.normalize.as_ref().map_or(Encoding::LEVELS, Normalize::encoding);
-        Ok(vec![program::run(exec, input, &tasks, encoding, output)?])
+        let format = self.normalize.as_ref().map_or(OutputFormat::LEVELS, Normalize::format);
+        Ok(vec![program::run(exec, input, &tasks, format, output)?])
     }
 
     /// Draws and plans the program of each sample.
@@ -98,7 +98,8 @@ impl FusedSteps {
         for outcome in planned {
             match outcome {
                 Ok(task) => tasks.push(task),
-                // Where bad samples are replaced, all leave at once, so that the batch is planned again only once.
+                // The first error is returned. Where bad samples are replaced, the executor then plans the batch
+                // again without them, so the others are noted now, to make that happen only once.
                 Err(error) if first_error.is_some() => drop(context.reject(error)),
                 Err(error) => first_error = Some(error),
             }

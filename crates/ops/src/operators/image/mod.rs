@@ -32,5 +32,5 @@ pub use self::normalize::Normalize;
 pub use self::padding::*;
 pub use self::policies::*;
 pub use self::resize::*;
-pub(crate) use self::step::{Kind, Step};
+pub(crate) use self::step::{ImageStep, Kind};
 pub use self::warps::*;

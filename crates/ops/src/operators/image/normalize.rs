@@ -5,7 +5,7 @@ use forebay_core::{DType, Spec};
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::resample::Encoding;
+use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Arg, Args};
 use crate::program::OutputTable;
 
@@ -80,8 +80,8 @@ impl Normalize {
         Ok(spec)
     }
 
-    pub(super) fn encoding(&self) -> Encoding {
-        Encoding { element_size: self.dtype.size() as u32, planar: (!self.channels_last).into() }
+    pub(super) fn format(&self) -> OutputFormat {
+        OutputFormat { element_size: self.dtype.size() as u32, planar: (!self.channels_last).into() }
     }
 
     /// The table for one sample, whose image has `channels`.

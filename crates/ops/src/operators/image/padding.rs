@@ -4,7 +4,7 @@ use forebay_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::sizes::size_or_square;
-use super::step::{ImageOperator, Kind, Refusal};
+use super::step::{ImageOperator, Kind, Refusal, fill_color};
 use crate::op::arg::{Arg, Args, whole};
 use crate::op::declare::{Fill, Numbers, operator};
 use crate::pixels::{Border, MAX_SIDE};
@@ -27,9 +27,9 @@ pub enum PaddingMode {
 }
 
 impl PaddingMode {
-    fn border(self, args: Args<'_>, fill: &Arg) -> Result<Border, String> {
+    fn border(self, args: Args<'_>, fill: &Arg, program: &Program) -> Result<Border, Refusal> {
         Ok(match self {
-            Self::Constant => Border::Constant(args.color("fill", fill)?),
+            Self::Constant => Border::Constant(fill_color(args, fill, program)?),
             Self::Edge => Border::Edge,
             Self::Reflect => Border::Reflect,
             Self::Symmetric => Border::Symmetric,
@@ -86,7 +86,8 @@ impl ImageOperator for Pad {
     const KIND: Kind = Kind::Geometry;
 
     fn append(&self, args: Args<'_>, _: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let (margins, border) = (margins(args, &self.padding)?, self.padding_mode.border(args, &self.fill)?);
+        let (margins, border) =
+            (margins(args, &self.padding)?, self.padding_mode.border(args, &self.fill, program)?);
         let margins = trim(program, margins)?;
         let (corner, size) = (margins.map(|[before, _]| -before), padded(program.size(), margins));
         Ok(program.push(ImageOp::Crop { corner, size, border })?)
@@ -117,7 +118,7 @@ impl ImageOperator for RandomCrop {
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
         let (size, margins) = (size_or_square(args, "size", &self.size)?, margins(args, &self.padding)?);
-        let border = self.padding_mode.border(args, &self.fill)?;
+        let border = self.padding_mode.border(args, &self.fill, program)?;
         let margins = trim(program, margins)?;
         let whole = padded(program.size(), margins);
         if !self.pad_if_needed && (whole[0] < size[0] || whole[1] < size[1]) {

@@ -140,7 +140,7 @@ impl ImageOperator for RandAugment {
     const KIND: Kind = Kind::Policy;
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let magnitudes = Magnitudes { limits: USUAL, bins: bins(args, &self.num_magnitude_bins)?, sampling };
         let count = args.integer("num_ops", &self.num_ops, 0..=100)?;
         let bin = args.integer("magnitude", &self.magnitude, 0..=magnitudes.bins as i64 - 1)? as u64;
@@ -166,7 +166,7 @@ impl ImageOperator for TrivialAugmentWide {
     const KIND: Kind = Kind::Policy;
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let magnitudes = Magnitudes { limits: WIDE, bins: bins(args, &self.num_magnitude_bins)?, sampling };
         Ok(magnitudes.append_any(rng.below(magnitudes.bins), rng, program)?)
     }
@@ -190,7 +190,7 @@ impl ImageOperator for AutoAugment {
     const KIND: Kind = Kind::Policy;
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let (magnitudes, pairs) = (Magnitudes { limits: USUAL, bins: 10, sampling }, self.policy.pairs());
         for (operation, tenths, bin) in pairs[rng.below(pairs.len() as u64) as usize] {
             if rng.coin_flip(f64::from(tenths) / 10.0) {

@@ -1,8 +1,9 @@
 //! The coefficients of rotations, affine maps and perspectives, as torchvision and Pillow work them out.
 
+use super::step::{Refusal, fill_color};
 use crate::op::arg::{Arg, Args};
 use crate::pixels::{Coefficients, Color, Interpolation, Projection};
-use crate::program::ImageOp;
+use crate::program::{ImageOp, Program};
 
 /// How a warp samples its source, and what it gives outside it.
 #[derive(Clone, Copy)]
@@ -31,8 +32,17 @@ fn middle([height, width]: [usize; 2]) -> [f64; 2] {
 }
 
 impl Sampling {
-    pub(super) fn read(args: Args<'_>, interpolation: Interpolation, fill: &Arg) -> Result<Self, String> {
-        Ok(Self { filter: interpolation.for_warp()?, fill: args.color("fill", fill)? })
+    /// Reads the arguments for the image of `program`. An image that no warp can take is refused here, so that
+    /// it fails whether or not a warp is drawn.
+    pub(super) fn read(
+        args: Args<'_>,
+        interpolation: Interpolation,
+        fill: &Arg,
+        program: &Program,
+    ) -> Result<Self, Refusal> {
+        let filter = interpolation.for_warp()?;
+        program.check_takes_effects()?;
+        Ok(Self { filter, fill: fill_color(args, fill, program)? })
     }
 
     /// The warp with these coefficients, whose result has `size`.

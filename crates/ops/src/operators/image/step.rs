@@ -5,8 +5,9 @@ use std::sync::Arc;
 use forebay_core::{Pixels, Rng, Spec};
 use serde_json::Value as Json;
 
-use crate::op::arg::{self, Args};
+use crate::op::arg::{self, Arg, Args};
 use crate::op::declare::Declared;
+use crate::pixels::Color;
 use crate::program::{ImageOp, Program, Unfit};
 
 /// What an operator means for the boxes, masks and keypoints that are passed along with its image.
@@ -77,12 +78,29 @@ pub(super) fn sometimes(p: f64, op: ImageOp, rng: &mut Rng, program: &mut Progra
     Ok(())
 }
 
+/// Reads the argument `fill` as a color for the image of `program`. No levels stand for black.
+pub(super) fn fill_color(args: Args<'_>, fill: &Arg, program: &Program) -> Result<Color, Refusal> {
+    let (levels, [.., channels]) = (args.levels("fill", fill)?, program.shape());
+    let is_gray = levels.len() > channels && levels.iter().all(|&level| level == levels[0]);
+    match levels[..] {
+        [] => Ok([0; 4]),
+        [level] => Ok([level; 4]),
+        _ if levels.len() == channels || is_gray => {
+            Ok(std::array::from_fn(|at| levels.get(at).copied().unwrap_or(0)))
+        }
+        _ => Err(Refusal::Image(format!(
+            "fill has {} levels, but the image has {channels} channel(s)",
+            levels.len()
+        ))),
+    }
+}
+
 /// The methods of [`ImageOperator`], and of serde, in a form that `dyn` allows.
 trait AnyImageOperator: Send + Sync {
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal>;
     fn check_arguments(&self, specs: &[&Spec]) -> Result<(), String>;
     fn attributes(&self) -> Json;
-    fn with_attributes(&self, attributes: Json) -> serde_json::Result<Step>;
+    fn with_attributes(&self, attributes: Json) -> serde_json::Result<ImageStep>;
 }
 
 impl<T: ImageOperator> AnyImageOperator for T {
@@ -98,14 +116,14 @@ impl<T: ImageOperator> AnyImageOperator for T {
         serde_json::to_value(self).unwrap_or_default()
     }
 
-    fn with_attributes(&self, attributes: Json) -> serde_json::Result<Step> {
-        serde_json::from_value::<T>(attributes).map(Step::new)
+    fn with_attributes(&self, attributes: Json) -> serde_json::Result<ImageStep> {
+        serde_json::from_value::<T>(attributes).map(ImageStep::new)
     }
 }
 
 /// An [`ImageOperator`] of any type.
 #[derive(Clone)]
-pub(crate) struct Step {
+pub(crate) struct ImageStep {
     operator: Arc<dyn AnyImageOperator>,
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
@@ -114,7 +132,7 @@ pub(crate) struct Step {
     pub(super) needs_histogram: bool,
 }
 
-impl Step {
+impl ImageStep {
     pub(crate) fn new<T: ImageOperator>(operator: T) -> Self {
         let (arguments, needs_histogram) = (arg::count_inputs(operator.args()), operator.needs_histogram());
         Self { operator: Arc::new(operator), name: T::NAME, kind: T::KIND, arguments, needs_histogram }
@@ -135,13 +153,11 @@ impl Step {
     /// See [`ImageOperator::append`].
     pub(crate) fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), String> {
         // Refused whatever is drawn, so that such an image does not fail only now and then.
-        match program.shape() {
-            _ if self.kind.is_geometry() => {}
-            [_, _, 2] => return Err("an image with 2 channels has no colours".into()),
-            shape @ [_, _, (5..)] => {
-                return Err(format!("the shape {shape:?} is not that of an HWC image with 1 to 4 channels"));
+        if !self.kind.is_geometry() {
+            if program.shape()[2] == 2 {
+                return Err("an image with 2 channels has no colours".into());
             }
-            _ => {}
+            program.check_takes_effects().map_err(|Unfit(reason)| reason)?;
         }
         self.operator
             .append(args, rng, program)

@@ -45,7 +45,7 @@ impl ImageOperator for Rotate {
     const KIND: Kind = Kind::Geometry;
 
     fn append(&self, args: Args<'_>, _: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let (angle, center) = (args.within("angle", &self.angle, ANGLES)?, center(args, &self.center)?);
         Ok(program.push(sampling.rotation(program.size(), angle, center, self.expand))?)
     }
@@ -74,7 +74,7 @@ impl ImageOperator for RandomRotation {
     const KIND: Kind = Kind::GeometryDrawnBySize;
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let [low, high] = args.bounds("degrees", &self.degrees, ANGLES, either_way)?;
         let center = center(args, &self.center)?;
         Ok(program.push(sampling.rotation(program.size(), rng.uniform(low, high), center, self.expand))?)
@@ -102,7 +102,7 @@ impl ImageOperator for Affine {
     const KIND: Kind = Kind::Geometry;
 
     fn append(&self, args: Args<'_>, _: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let motion = Motion {
             angle: args.within("angle", &self.angle, ANGLES)?,
             translate: args.exactly("translate", &self.translate)?,
@@ -147,7 +147,7 @@ impl ImageOperator for RandomAffine {
     const KIND: Kind = Kind::GeometryDrawnBySize;
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let degrees = args.bounds("degrees", &self.degrees, ANGLES, either_way)?;
         let center = center(args, &self.center)?;
         let shares = args.exactly::<2>("translate", &self.translate)?;
@@ -190,7 +190,7 @@ impl ImageOperator for Perspective {
     const KIND: Kind = Kind::Geometry;
 
     fn append(&self, args: Args<'_>, _: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let coefficients = match [&self.startpoints, &self.endpoints, &self.coefficients].map(Arg::given) {
             [Some(start), Some(end), None] => {
                 perspective_between(args.exactly("startpoints", start)?, args.exactly("endpoints", end)?)?
@@ -226,7 +226,7 @@ impl ImageOperator for RandomPerspective {
     const KIND: Kind = Kind::GeometryDrawnBySize;
 
     fn append(&self, args: Args<'_>, rng: &mut Rng, program: &mut Program) -> Result<(), Refusal> {
-        let sampling = Sampling::read(args, self.interpolation, &self.fill)?;
+        let sampling = Sampling::read(args, self.interpolation, &self.fill, program)?;
         let distortion = args.probability("distortion_scale", &self.distortion_scale)?;
         let is_applied = rng.coin_flip(args.probability("p", &self.p)?);
         // The x and the y of the corners, clockwise from the top left: 1 where it is on the far edge.

@@ -3,7 +3,7 @@
 use forebay_core::Pixels;
 
 use super::image_op::{ImageOp, MAX_TAPS, Resize};
-use crate::kernels::effects::MAX_CHANNELS;
+use crate::kernels::effects::MAX_EFFECT_CHANNELS;
 use crate::pixels::{Border, Library, MAX_SIDE, Mode, Projection, Shape, checked_size};
 
 /// The largest radius of Pillow's blurs. It keeps them within [`MAX_TAPS`].
@@ -84,6 +84,18 @@ impl Program {
         Self { source, pixels: Pixels::Indices, ops: self.ops.iter().filter_map(adapt).collect(), shape }
     }
 
+    /// Refuses an image that has too many channels for anything but resampling.
+    pub(crate) fn check_takes_effects(&self) -> Result<(), Unfit> {
+        let channels = self.shape[2];
+        let reason = || {
+            format!(
+                "the image has {channels} channels. Above {MAX_EFFECT_CHANNELS}, an HWC image can only be cropped, \
+             flipped, resized, padded with zeros and normalized"
+            )
+        };
+        ensure(channels <= MAX_EFFECT_CHANNELS, reason).map_err(Unfit)
+    }
+
     /// Checks `op`, and gives the shape of its result.
     fn shape_after(&self, op: &ImageOp) -> Result<Shape, String> {
         let shape @ [height, width, channels] = self.shape;
@@ -97,9 +109,9 @@ impl Program {
                 | ImageOp::Flip(_)
                 | ImageOp::Resize(Resize { reducing_gap: None, .. })
         );
-        ensure(takes_any_channels || channels <= MAX_CHANNELS, || {
-            format!("the shape {shape:?} is not that of an HWC image with 1 to {MAX_CHANNELS} channels")
-        })?;
+        if !takes_any_channels {
+            self.check_takes_effects().map_err(|Unfit(reason)| reason)?;
+        }
         match *op {
             ImageOp::Crop { corner, size, .. } | ImageOp::Erase { corner, size, .. } => {
                 // Padding and then cropping may each go as far as a side.
