@@ -15,7 +15,7 @@ from support import encoded, jpeg, opened, pixels
 from torchvision import transforms
 from torchvision.transforms import InterpolationMode, functional, v2
 
-from forebay.torch._recording import draws, hooks, originals
+from forebay.torch._recording import draws, hooks, originals, tensors  # noqa: F401 (It has hooks.)
 from forebay.torch._recording.pillow import recipe_of
 from forebay.torch._recording.state import recording
 
@@ -192,6 +192,13 @@ def test_lookup_tables(entry):
     for rest in [], [1000]:
         table = [*rest, entry, *range(255, -1, -1), *range(256), *range(256)][:768]
         check(lambda: looks(opened(PHOTO).point(table)))  # noqa: B023
+
+
+@pytest.mark.parametrize("convert", [functional.to_tensor, functional.pil_to_tensor, functional.hflip])
+def test_a_damaged_file_raises_in_the_function_that_loads_it(convert):
+    # The scan asks for Huffman tables that the file lacks.
+    damaged = PHOTO.replace(b"\xff\xda\x00\x0c\x03\x01\x00", b"\xff\xda\x00\x0c\x03\x01\x33")
+    assert "OSError" in check(lambda: convert(Image.open(io.BytesIO(damaged))).size)
 
 
 def header(file):

@@ -16,7 +16,7 @@ from ..recipe import Core, Recipe, image_with
 from ..state import is_recording
 from . import tables
 from .arithmetic import pointwise
-from .calls import Call, require
+from .calls import Call, Unrecordable, require
 from .diversions import diverts
 from .expressions import Decoded, TensorOp, run_tensor_ops
 from .geometry import decoded
@@ -30,6 +30,8 @@ _V2_MISC = "torchvision.transforms.v2.functional._misc"
 _V2_COLOR = "torchvision.transforms.v2.functional._color"
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _MOST_TAPS = 256
+_NOT_FROM_LOADING = (Unrecordable, TypeError)
+"""Pillow raises for a damaged file only once. A second attempt would get the pixels up to the damage."""
 
 has_recorded = False
 """Whether this process has made a recording tensor."""
@@ -58,13 +60,13 @@ def tensor_from(recipe: Recipe, dtype: Any = torch.uint8) -> Any:
     return new_tensor([Decoded(recipe, (), table)], layout)
 
 
-@diverts(f"{_V1}.pil_to_tensor")
+@diverts(f"{_V1}.pil_to_tensor", refusals=_NOT_FROM_LOADING)
 def _pil_to_tensor(original: Any, pic: Any) -> Any:
     recipe = recipe_of(pic) if is_recording() else None
     return recipe and tensor_from(recipe)
 
 
-@diverts(f"{_V1}.to_tensor")
+@diverts(f"{_V1}.to_tensor", refusals=_NOT_FROM_LOADING)
 def _to_tensor(original: Any, pic: Any) -> Any:
     recipe = recipe_of(pic) if is_recording() else None
     return recipe and tensor_from(recipe, torch.get_default_dtype())

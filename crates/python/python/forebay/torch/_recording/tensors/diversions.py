@@ -10,24 +10,25 @@ from typing import Any, TypeAlias
 from .. import hooks
 
 Attempt: TypeAlias = Callable[..., Any]
+Refusals: TypeAlias = tuple[type[Exception], ...]
 
 
-def _diverted(attempt: Attempt, original: Any) -> Any:
+def _diverted(attempt: Attempt, refusals: Refusals, original: Any) -> Any:
     def diverted(*args: Any, **kwargs: Any) -> Any:
         try:
             if (result := attempt(original, *args, **kwargs)) is not None:
                 return result
-        except Exception:
+        except refusals:
             pass  # If the arguments are wrong, the original raises the real error.
         return original(*args, **kwargs)
 
     return diverted
 
 
-def diverts(*paths: str) -> Callable[[Attempt], Attempt]:
+def diverts(*paths: str, refusals: Refusals = (Exception,)) -> Callable[[Attempt], Attempt]:
     """Has `attempt(original, ...)` tried first in each call of the functions, once they are imported.
 
-    If it gives None or raises, the original is called.
+    If it gives None or raises one of `refusals`, the original is called.
     """
     places = [path.rsplit(".", 1) for path in paths]
 
@@ -40,7 +41,7 @@ def diverts(*paths: str) -> Callable[[Attempt], Attempt]:
                     getattr(function := getattr(sys.modules.get(module), name, None), "__module__", "")
                     == module
                 ):
-                    hooks.redirect(function, functools.partial(_diverted, attempt))
+                    hooks.redirect(function, functools.partial(_diverted, attempt, refusals))
 
         return attempt
 
