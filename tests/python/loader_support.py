@@ -9,10 +9,12 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from PIL import Image
+from support import jpeg
 from torch.utils import data
 from torchvision import transforms
 
 from forebay.torch import DataLoader
+from forebay.torch._recording.pillow import soundness
 
 
 def recipe(size=16):
@@ -55,7 +57,14 @@ class Stream(data.IterableDataset):
         return map(self.photos.__getitem__, indices)
 
 
-def png_that_fails_late():
+def jpeg_that_fails_late(monkeypatch):
+    """No real file is known that passes for sound and that Pillow refuses, so a truncated one is let pass."""
+    file, jpeg_size = jpeg(40, 41)[:-200], soundness.jpeg_size
+    monkeypatch.setattr(soundness, "jpeg_size", lambda given: (41, 40) if given == file else jpeg_size(given))
+    return file
+
+
+def png_with_bad_data():
     """Its header and checksums are right, so only decoding shows the damage."""
 
     def chunk(kind, content):

@@ -1,7 +1,6 @@
 """The ways in which libraries make tensors and batches are recorded, and replayed to the bit."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
 import io
@@ -192,17 +191,9 @@ def test_transformers_processors(processor, disable_grouping, device):
     assert len(check(make, device)[0].sources) == 8
 
 
-@pytest.mark.parametrize(
-    ("mode", "recorded"),
-    [
-        ("UNCHANGED", {"color", "gray", "alpha", "palette", "progressive", "turned", "PNG", "gray PNG"}),
-        ("RGB", {"color", "gray", "alpha", "progressive", "turned", "PNG", "gray PNG"}),
-        ("GRAY", {"gray", "gray PNG"}),
-        (torchvision.io.ImageReadMode.RGB_ALPHA, {"alpha"}),
-    ],
-)
+@pytest.mark.parametrize("mode", ["UNCHANGED", "RGB", "GRAY", torchvision.io.ImageReadMode.RGB_ALPHA])
 @pytest.mark.parametrize("orients", [False, True])
-def test_decode_image(mode, recorded, orients, tmp_path):
+def test_decode_image(mode, orients, tmp_path):
     image, exif = Image.fromarray(pixels(21, 30)), Image.Exif()
     exif[0x0112] = 6
     files = {
@@ -223,12 +214,15 @@ def test_decode_image(mode, recorded, orients, tmp_path):
     for name, file in files.items():
         (path := tmp_path / name).write_bytes(file)
         read = functools.partial(decode_image, str(path), mode, orients)
-        if name in recorded and not (orients and name == "turned"):
-            assert check(read)[0].sources, name
-            continue
-        # Values cannot be compared, as torchvision leaves some of them uninitialized.
-        with recording(), contextlib.suppress(RuntimeError):
-            assert type(read()) is torch.Tensor, name
+        if name == "text" or (file.startswith(b"\xff") and not isinstance(mode, str)):
+            with recording(), pytest.raises(RuntimeError):
+                read()
+        # Values of other files cannot be compared, as torchvision leaves some of them uninitialized.
+        elif name not in ("one bit", "two bits", "transparent") and (
+            name != "palette" or mode == "UNCHANGED"
+        ):
+            is_turned = orients and name == "turned"
+            assert bool(check(read, eager=is_turned)[0].sources) != is_turned, name
 
 
 def test_decoded_tensors_go_back_to_pillow():

@@ -20,7 +20,7 @@ from recorded_images import EFFORT, check_replay
 from support import encoded, jpeg, opened, pixels
 
 from forebay.torch._recording import hooks
-from forebay.torch._recording.pillow import installed, recipe_of
+from forebay.torch._recording.pillow import arrays, installed, recipe_of
 from forebay.torch._recording.state import recording
 
 PHOTO = jpeg(45, 61)
@@ -71,24 +71,52 @@ def test_a_file_may_be_deleted_or_rewritten_once_it_is_loaded(path):
 
 
 @pytest.mark.parametrize(
-    ("file", "reason"),
+    "file",
     [
-        (jpeg(9, 9, mode="CMYK"), "JPEG files in mode CMYK"),
-        (encoded(PICTURE, "WEBP"), "WEBP files"),
-        (encoded(PICTURE, "TIFF"), "TIFF files"),
-        (encoded(PICTURE, "MPO", save_all=True, append_images=[PICTURE]), "MPO files"),
-        (encoded(PICTURE, "PNG", save_all=True, append_images=[PICTURE.rotate(9)]), "unusual PNG"),
-        (encoded(Image.fromarray(np.ones((3, 3), np.uint16)), "PNG"), "PNG files in mode I"),
-        (PHOTO[:2] + b"\xff\xff" + PHOTO[2:], "unusual JPEG"),
+        jpeg(9, 9, mode="CMYK"),
+        jpeg(45, 61, progressive=True),
+        PHOTO[:2] + b"\xff\xff" + PHOTO[2:],
+        *(encoded(PICTURE, format) for format in ("WEBP", "TIFF", "BMP", "GIF")),
+        *(encoded(PICTURE.convert(mode), "PNG") for mode in ("1", "P", "LA")),
+        encoded(Image.fromarray(np.ones((3, 3), np.uint16)), "PNG"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda file: "",
 )
-def test_other_files_go_to_pillow_with_a_note(file, reason):
+def test_other_files_record_from_pillows_pixels(file):
     with recording() as notes:
-        image = opened(file)
-        assert recipe_of(image) is None
-    assert image == opened(file)
-    assert len(notes) == 1 and reason in notes[0].reason
+        recipe = recipe_of(opened(file).rotate(9))
+    assert notes == [] and recipe.source.was_decoded
+    check_replay([(recipe, opened(file).rotate(9))], "cpu")
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF", "MPO"])
+def test_later_frames_are_pillows(format):
+    file = encoded(PICTURE, format, save_all=True, append_images=[PICTURE.rotate(9), PICTURE.rotate(18)])
+
+    def frames():
+        image = Image.open(io.BytesIO(file))
+        return [image.seek(at) or image.copy() for at in (0, 1, 2, 0, 1)]
+
+    with recording():
+        ours = frames()
+    assert ours == frames()
+
+
+def test_decoded_pixels_are_bounded_for_an_image_and_for_a_batch(monkeypatch):
+    monkeypatch.setattr(arrays, "_MOST_DECODED_BYTES", 2 * 45 * 61 * 3)
+    with recording() as notes:
+        assert recipe_of(opened(encoded(Image.new("L", (2048, 1025)), "BMP"))) is None
+        assert [recipe_of(opened(PNG)) is None for _ in range(3)] == [False, False, True]
+    assert "2 megapixels" in notes[0].reason and "256 MiB" in notes[-1].reason
+
+
+def test_a_note_says_why_a_conversion_is_not_recorded():
+    with recording() as notes:
+        opened(PHOTO).convert("HSV")
+        image = opened(PHOTO)
+        for _ in range(60):
+            image = image.convert("L").rotate(9).convert("RGB")
+    assert "from RGB to HSV" in notes[0].reason and "after 100 steps" in notes[1].reason
 
 
 def test_a_note_names_the_users_line_once_for_each_file():

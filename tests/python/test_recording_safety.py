@@ -12,7 +12,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from loader_support import Photos, Stream, assert_same, compare, only_recorded, png_that_fails_late, run
+from loader_support import (
+    Photos,
+    Stream,
+    assert_same,
+    compare,
+    jpeg_that_fails_late,
+    only_recorded,
+    png_with_bad_data,
+    run,
+)
 from PIL import Image, ImageDraw
 from support import jpeg, needs_unix
 from torch.utils import data
@@ -84,28 +93,31 @@ class Skipping(Photos):
             return self.load(int(torch.randint(len(self), ())))
 
 
-DAMAGE = {"empty": b"", "truncated": jpeg(40, 40)[:-200], "late": png_that_fails_late()}
+@pytest.fixture
+def late(monkeypatch):
+    return jpeg_that_fails_late(monkeypatch)
 
 
 @with_and_without_workers
 @pytest.mark.parametrize("kind", [Skipping, Photos])
-def test_bad_files_are_skipped_or_raise_as_before(folder, kind, options):
+def test_bad_files_are_skipped_or_raise_as_before(folder, kind, options, late):
     # The first three are in one worker, which has gone on before the training process sees the first.
-    for index, damage in {1: "late", 2: "late", 9: "late", 13: "empty", 30: "truncated", 41: "late"}.items():
-        Photos(folder).paths[index].write_bytes(DAMAGE[damage])
+    early = {13: b"", 20: png_with_bad_data(), 30: jpeg(40, 40)[:-200]}
+    for index, file in {**dict.fromkeys([1, 2, 9, 41], late), **early}.items():
+        Photos(folder).paths[index].write_bytes(file)
     assert compare(lambda: kind(folder), 4, errors=OSError, **options)["samples"]["recorded"] > 0
 
 
 @pytest.mark.parametrize("transform", [np.array, lambda image: image], ids=["read", "sent"])
-def test_a_file_that_fails_late_is_skipped_where_its_pixels_are_needed(folder, transform):
-    Photos(folder).paths[2].write_bytes(DAMAGE["late"])
+def test_a_file_that_fails_late_is_skipped_where_its_pixels_are_needed(folder, transform, late):
+    Photos(folder).paths[2].write_bytes(late)
     compare(lambda: Skipping(folder, transform), 4, epochs=1, collate_fn=list, timeout=60, **FORK)
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_late_error_has_the_datasets_traceback(folder, device, workers):
+def test_a_late_error_has_the_datasets_traceback(folder, device, workers, late):
     dataset = Photos(folder)
-    dataset.paths[0].write_bytes(DAMAGE["late"])
+    dataset.paths[0].write_bytes(late)
     batches = iter(DataLoader(dataset, 21, device=device, num_workers=workers))
     with pytest.raises(OSError) as caught:
         next(batches)
@@ -113,10 +125,10 @@ def test_a_late_error_has_the_datasets_traceback(folder, device, workers):
     assert "Image.open(self.paths[index])" in "".join(traceback.format_exception(caught.value))
 
 
-def test_a_late_error_costs_an_iterable_dataset_one_batch(folder):
-    Photos(folder).paths[0].write_bytes(DAMAGE["late"])
+def test_a_late_error_costs_an_iterable_dataset_one_batch(folder, late):
+    Photos(folder).paths[0].write_bytes(late)
     batches = iter(DataLoader(Stream(Photos(folder)), 21))
-    with pytest.raises(OSError, match="forebay check"):
+    with pytest.raises(OSError, match=f"{Photos(folder).paths[0]}.*forebay check"):
         next(batches)
     assert [batch["index"][0].item() for batch in batches] == [21]
 
@@ -162,9 +174,9 @@ def leaves_nothing():
     assert shared_files().keys() <= before[0] and set(multiprocessing.active_children()) <= before[1]
 
 
-def test_an_abandoned_iterator_ends_at_once(folder, device, leaves_nothing):
+def test_an_abandoned_iterator_ends_at_once(folder, device, late, leaves_nothing):
     before = set(multiprocessing.active_children())
-    Photos(folder).paths[0].write_bytes(DAMAGE["late"])
+    Photos(folder).paths[0].write_bytes(late)
     loader = DataLoader(Skipping(folder), 2, device=device, **FORK)
     gc.disable()
     try:

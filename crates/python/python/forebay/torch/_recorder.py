@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from ._statistics import Statistics
 if TYPE_CHECKING:
     from ._recording.fetching import Fetched
     from ._recording.replay import Replayer
+    from ._recording.state import EagerNote
 
 
 class Recorder:
@@ -32,11 +34,19 @@ class Recorder:
     def __reduce__(self) -> tuple[Any, ...]:
         return Recorder, (self.device, self.moves_all_tensors)
 
+    @functools.cached_property
+    def obstacle(self) -> EagerNote | None:
+        """Why this loader must not record. The search walks Python's whole heap, so it is done once."""
+        from ._recording.type_checks import identity_check
+
+        return identity_check()
+
     def count(self, fetched: Fetched, workers: int, began: float, received: float) -> None:
         """Adds a batch that was asked for at `began`, and came from its fetch at `received`."""
         for statistics in filter(None, (self.statistics, self._total)):
             statistics.samples["recorded"] += fetched.recorded
             statistics.samples["eager"] += fetched.eager
+            statistics.decoded_in_fetch += fetched.decoded
             statistics.workers = workers
             statistics.add_times(began, received, is_first=fetched.number == 1)
             if fetched.note:

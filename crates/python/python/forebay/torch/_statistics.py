@@ -21,6 +21,8 @@ class Statistics:
         self.samples = {"translated": 0, "recorded": 0, "eager": 0}
         self.notes: collections.Counter[EagerNote] = collections.Counter()
         """The images that were made real, for each reason. Their samples may have recorded ones too."""
+        self.decoded_in_fetch = 0
+        """The recorded images that were decoded before the replay, by Pillow or torchvision."""
         self.seconds = {"fetching": 0.0, "replaying": 0.0, "training": 0.0}
         """Where the training thread's time went."""
         self.workers = 0
@@ -43,9 +45,12 @@ class Statistics:
 
     def _cause(self) -> str:
         if not self.notes:
-            return "because no image from Pillow or torchvision.io reached the batch"
+            return (
+                "because the batch has no image from Pillow or torchvision.io that was decoded in "
+                "__getitem__ or __iter__, on the thread that runs them"
+            )
         [(note, _)] = self.notes.most_common(1)
-        return f"because of {note.file}:{note.line}: {note.reason}"
+        return f"because of {note.file}:{note.line}: {note.reason}" if note.file else f"because {note.reason}"
 
     def why_eager(self) -> str:
         share = f"{self.samples['eager']} of {sum(self.samples.values())}"
@@ -64,6 +69,8 @@ class Statistics:
         if replaying > fetching:
             return "decoding and transforming the recorded images"
         advice = "More workers help" if self.workers else "Workers help: set num_workers"
+        if self._is_many(self.decoded_in_fetch):
+            return f"the dataset's decoding of files that are not baseline JPEG, such as PNG. {advice}"
         return f"the dataset's own Python code and the reading of its files. {advice}"
 
     def report(self) -> dict[str, Any]:

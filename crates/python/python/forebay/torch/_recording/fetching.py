@@ -9,7 +9,7 @@ import os
 import random
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,14 +22,16 @@ from torch.utils.data._utils import fetch, pin_memory
 from .export import Exported, export
 from .recipe import Source
 from .replay import Pending
-from .state import EagerNote, recording
-from .tensors import collating
+from .state import EagerNote, Notes, recording
+from .tensors import collating, make_hidden_tensors_real
 from .transport import Parcel, SharedFile
 
 # Recording costs a little even where it gains nothing. So after `_PATIENCE` samples in a row that had nothing
 # to replay, only one fetch in `_PROBE_INTERVAL` records, until one has something again.
 _PATIENCE = 256
 _PROBE_INTERVAL = 8
+
+_FETCHED_AGAIN = EagerNote("batches were fetched again after a file failed late in decoding")
 
 
 @dataclass
@@ -47,6 +49,10 @@ class Fetched:
     """The samples, by how they were made."""
     note: tuple[EagerNote, int] | None = None
     """The commonest reason why images were made real, and how many were."""
+    decoded: int = 0
+    """How many of the recorded images were decoded in the fetch."""
+    names: Sequence[str] = ()
+    """Only from an iterable dataset: the path of each recorded image, where it has one."""
     replay: Pending | None = None
     """Set in the training process, if the replay starts before the batch's turn."""
 
@@ -67,10 +73,18 @@ class Refetch:
 class RecordedCollation:
     """Takes the place of an iterator's `collate_fn`, which PyTorch carries to wherever it makes a fetcher."""
 
-    def __init__(self, collate_fn: Callable[[Any], Any], shared_files: list[SharedFile], lead: int) -> None:
+    def __init__(
+        self,
+        collate_fn: Callable[[Any], Any],
+        shared_files: list[SharedFile],
+        lead: int,
+        obstacle: EagerNote | None,
+    ) -> None:
         self.collate_fn, self.shared_files = collate_fn, shared_files
         self.lead = lead
         """The most fetches that a worker can be ahead of the batch that is being delivered."""
+        self.obstacle = obstacle
+        """Why no image may record."""
         self.training_process = os.getpid()
 
 
@@ -90,6 +104,14 @@ class _Collation:
             return self._collate_fn(samples)
 
 
+def _main_reason(notes: Notes, eager: int) -> tuple[EagerNote, int] | None:
+    """`eager` counts the samples of a fetch that had nothing to replay."""
+    # Steps on a real image can leave notes of their own, as the hue does on its way through NumPy.
+    if eager and notes.preloaded and not notes.has_loaded_a_file:
+        return notes.preloaded, eager
+    return collections.Counter(notes).most_common(1)[0] if notes else None
+
+
 class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
     """Goes before one of PyTorch's fetchers, whose attributes torchdata reads and writes."""
 
@@ -103,6 +125,7 @@ class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
             # forked worker has inherited, and so copy its pages.
             gc.freeze()
         self._shared_file = collation.shared_files[self._worker] if collation.shared_files else None
+        self._obstacle = collation.obstacle
         self._number = 0
         self._eager_streak = 0
 
@@ -116,9 +139,10 @@ class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
     def _remember(self, index: Any, records: bool) -> None:
         """Called before each fetch."""
 
-    def _fetch_eagerly(self, index: Any, number: int) -> Fetched:
+    def _fetch_eagerly(self, index: Any, number: int, reason: EagerNote | None = None) -> Fetched:
         batch = super().fetch(index)
-        return Fetched(self._worker, number, batch, False, 0, self._batch_size(index) or 1)
+        samples = self._batch_size(index) or 1
+        return Fetched(self._worker, number, batch, False, 0, samples, reason and (reason, samples))
 
     def fetch(self, index: Any) -> Any:
         self._number += 1
@@ -126,17 +150,25 @@ class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
         self._remember(index, records)
         if not records:
             return self._fetch_eagerly(index, self._number)
-        with recording() as notes:
+        with recording(self._obstacle) as notes:
             exported = export(super().fetch(index))
             replayed, needs_replay = len(exported.sources), bool(exported.files)
+            decoded = sum([source.was_decoded for source in exported.sources])
+            is_iterable = isinstance(self, _IterableFetcher)
+            names = [source.name for source in exported.sources] if is_iterable else []
+            # Pickling does the same for a worker, but cannot say why.
+            if not (self._sends and needs_replay):
+                make_hidden_tensors_real(exported.batch)
             content = self._content(exported)
         # Where the dataset makes its own batches, their images are counted.
         samples = self._batch_size(index) or replayed + len(notes) or 1
         # Samples may share an image, or be dropped, so fewer images than samples do not make any eager.
         eager = min(max(samples - replayed, 0), len(notes)) if replayed else samples
         self._eager_streak = 0 if replayed else self._eager_streak + samples
-        note = collections.Counter(notes).most_common(1)[0] if notes else None
-        return Fetched(self._worker, self._number, content, needs_replay, samples - eager, eager, note)
+        note = _main_reason(notes, 0 if replayed else samples)
+        return Fetched(
+            self._worker, self._number, content, needs_replay, samples - eager, eager, note, decoded, names
+        )
 
     def _content(self, exported: Exported) -> Any:
         """Pickling makes real whatever still records, and may raise. On the thread where PyTorch's queue
@@ -190,7 +222,7 @@ class _MapFetcher(_Fetcher, fetch._MapDatasetFetcher):  # type: ignore[misc]
         number, _, states = self._history[-1]
         if states is not None:
             states.restore()
-        return self._fetch_eagerly(index, number)
+        return self._fetch_eagerly(index, number, _FETCHED_AGAIN)
 
     def _refetch(self, first: int) -> dict[int, Fetched | ExceptionWrapper]:
         """Goes back to before a fetch in which Pillow would have raised, so that the dataset sees the error.
@@ -203,7 +235,7 @@ class _MapFetcher(_Fetcher, fetch._MapDatasetFetcher):  # type: ignore[misc]
                 states.restore()
             if number >= first:
                 try:
-                    outcomes[number] = self._fetch_eagerly(index, number)
+                    outcomes[number] = self._fetch_eagerly(index, number, _FETCHED_AGAIN)
                 except Exception:
                     if not self._is_worker:
                         raise

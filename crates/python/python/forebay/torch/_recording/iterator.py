@@ -74,7 +74,9 @@ class RecordingIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # typ
     def prepare(self, loader: Any) -> None:
         """Takes the place of `__init__`, which has begun already."""
         lead = loader.num_workers * (loader.prefetch_factor or 0)
-        self._collate_fn = RecordedCollation(loader.collate_fn, shared_files(loader.num_workers), lead)
+        self._collate_fn = RecordedCollation(
+            loader.collate_fn, shared_files(loader.num_workers), lead, self._recorder.obstacle
+        )
         self._epoch = _Epoch(self._recorder)
 
     def _next_data(self) -> Any:
@@ -115,9 +117,11 @@ class RecordingIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # typ
             # The tracebacks form a cycle that would keep this iterator, and so its workers, alive.
             errors = [error.with_traceback(None) for error in unreadable.errors.values()]
             if self._dataset_kind != _DatasetKind.Map:
+                names = ", ".join(fetched.names[at] or f"number {at + 1}" for at in unreadable.errors)
                 raise OSError(
-                    "an image of this batch is damaged in a way that shows only when it is decoded, which is "
-                    "too late for an iterable dataset to skip it. Find such files with `forebay check`"
+                    f"an image of this batch ({names}) is damaged in a way that shows only when it is "
+                    "decoded, which is too late for an iterable dataset to skip it. Find such files with "
+                    "`forebay check`"
                 ) from errors[0]
         if again is None:
             refetched |= {(fetched.worker, number): each for number, each in self._refetch(fetched).items()}

@@ -25,10 +25,13 @@ def image_with(core: Core) -> Image.Image:
 class Source:
     """An encoded file. Views of one image share one `Source`, which compares by identity."""
 
-    __slots__ = ("__weakref__", "_decoded", "file", "mode")
+    __slots__ = ("__weakref__", "_decoded", "file", "mode", "name")
 
-    def __init__(self, file: bytes, mode: str) -> None:
-        self.file = file
+    was_decoded = False
+    """Whether `file` holds the pixels of another file, which was decoded in the fetch."""
+
+    def __init__(self, file: bytes, mode: str, name: str = "") -> None:
+        self.file, self.name = file, name
         self.mode = mode
         """The `mode` of `decode_image`: "RGB", "RGBA" or "P". The orientation is not applied."""
         self._decoded: Core | None = None

@@ -21,12 +21,25 @@ class EagerNote(NamedTuple):
     """A reason why pixels were computed on the CPU, and the line that caused it."""
 
     reason: str
-    file: str
-    line: int
+    file: str = ""
+    """Empty if no line is to blame."""
+    line: int = 0
+
+
+class Notes(list[EagerNote]):
+    """One note for each image of a fetch that was made real, and what else the fetch has to remember."""
+
+    obstacle: EagerNote | None = None
+    """Why no image of this loader may record."""
+    has_loaded_a_file = False
+    preloaded: EagerNote | None = None
+    """Names the first line that used an image which had its pixels already."""
+    pixel_bytes = 0
+    """The size of the decoded files whose pixels wait for the replay."""
 
 
 class _ThreadState(threading.local):
-    notes: list[EagerNote] | None = None
+    notes: Notes | None = None
     """None outside a fetch."""
 
 
@@ -34,10 +47,11 @@ _this_thread = _ThreadState()
 
 
 @contextlib.contextmanager
-def recording() -> Iterator[list[EagerNote]]:
+def recording(obstacle: EagerNote | None = None) -> Iterator[Notes]:
     """Records on this thread for one fetch. Gives the list to which `note_eager` appends."""
     hooks.install()
-    notes: list[EagerNote] = []
+    notes = Notes()
+    notes.obstacle = obstacle
     outer, _this_thread.notes = _this_thread.notes, notes
     try:
         yield notes
@@ -59,6 +73,27 @@ def is_recording() -> bool:
     return _this_thread.notes is not None
 
 
+def current_notes() -> Notes:
+    assert _this_thread.notes is not None, "only a fetch has notes"
+    return _this_thread.notes
+
+
+def admits_an_image() -> bool:
+    """Whether a new image may start to record. If not, the reason is noted."""
+    notes = current_notes()
+    if notes.obstacle:
+        notes.append(notes.obstacle)
+    return not notes.obstacle
+
+
+def note_preloaded() -> None:
+    """For an image that is real. If no file has been loaded, then the image comes from elsewhere."""
+    notes = current_notes()
+    if not (notes or notes.has_loaded_a_file or notes.preloaded):
+        reason = "the image has its pixels already, as when it is loaded in __init__ or on another thread"
+        notes.preloaded = EagerNote(reason, *_responsible_line())
+
+
 def note_eager(reason: str) -> None:
     """Does nothing outside a fetch. `reason` is a clause, such as "Image.getpixel needs the pixels"."""
     if (notes := _this_thread.notes) is not None:
@@ -70,6 +105,12 @@ def _library_folders() -> tuple[str, ...]:
     return tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
+def is_users(module: str, file: str) -> bool:
+    """Whether code is the program's own, and not an installed library's."""
+    is_installed = file.startswith(_library_folders()) or "-packages" in file
+    return not is_installed and module.partition(".")[0] not in _PLUMBING
+
+
 def _responsible_line() -> tuple[str, int]:
     """The user's innermost line within the fetch, or else the innermost line of a library such as timm."""
     in_library = None
@@ -79,8 +120,8 @@ def _responsible_line() -> tuple[str, int]:
         if module == "torch.utils.data._utils.fetch" and in_library:
             break
         if module.partition(".")[0] not in _PLUMBING and not hooks.is_trampoline(frame):
-            if not (file.startswith(_library_folders()) or "-packages" in file):
+            if is_users(module, file):
                 return file, frame.f_lineno
             in_library = in_library or (file, frame.f_lineno)
         frame = frame.f_back
-    return in_library or ("<unknown>", 0)
+    return in_library or ("", 0)

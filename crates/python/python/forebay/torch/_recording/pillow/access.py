@@ -15,7 +15,7 @@ from PIL import Image, ImageFile, ImageFilter, ImageOps
 
 from .. import hooks
 from ..recipe import Core
-from ..state import is_recording, paused
+from ..state import is_recording, note_preloaded, paused
 from .deferred import DeferredCore
 from .recorded import RecordedCore
 
@@ -80,6 +80,8 @@ def recorded_core(image: Any) -> RecordedCore | None:
     if not isinstance(core, DeferredCore) or image.palette:
         image.load()
         core = stored_core(image)
+        if not isinstance(core, DeferredCore):
+            note_preloaded()
     return (
         core
         if isinstance(core, RecordedCore) and (core.mode, core.size) == (image.mode, image.size)

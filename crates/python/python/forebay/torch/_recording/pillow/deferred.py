@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
@@ -13,6 +13,9 @@ from .. import hooks
 from ..recipe import Core, Recipe
 from ..state import is_recording, note_eager, paused
 from .arguments import CHANNELS, REFUSALS, require
+
+# An image that is kept and changed in every epoch would otherwise grow a program without end.
+MAX_OPS = 100
 
 _PLAIN_NAMES = {"__array_interface__": "conversion to a NumPy array", "__getstate__": "pickling"}
 
@@ -41,7 +44,13 @@ class DeferredCore:
     def _note_eager(self) -> None:
         """Once for each file, however many views of it are made real."""
         if not self.recipe.source.is_decoded:
-            note_eager(f"{_pillow_call()} cannot be recorded")
+            reason = f"{_pillow_call()} cannot be recorded"
+            # A call may add several ops.
+            if len(self.recipe.ops) >= MAX_OPS - 1:
+                reason += f" after {MAX_OPS} steps on one image"
+            elif self.mode == "P":
+                reason += " in mode P"
+            note_eager(reason)
 
     def latest(self) -> Core:
         core: Core = self
@@ -163,6 +172,15 @@ class _PixelAccess:
         self._real[xy] = color
 
 
+def _conversion(variables: Mapping[str, Any]) -> str:
+    """Names a call of `Image.convert` by what sets it apart from those that are recorded."""
+    image = variables["self"]
+    call = f"PIL.Image.convert from {image.mode} to {variables['mode']}"
+    if variables.get("matrix"):
+        return f"{call} with a matrix"
+    return f"{call} with a transparent color" if "transparency" in image.info else call
+
+
 def _pillow_call() -> str:
     """Names the function through which other code entered Pillow."""
     call = "access to an image's pixels"
@@ -173,6 +191,8 @@ def _pillow_call() -> str:
             pass
         elif module.startswith("PIL."):
             call = module if function == "__init__" else _PLAIN_NAMES.get(function, f"{module}.{function}")
+            if call == "PIL.Image.convert":
+                call = _conversion(frame.f_locals)
         elif not module.startswith("forebay."):
             break
         frame = frame.f_back

@@ -10,10 +10,7 @@ from typing import Any
 from ..recipe import Core, Recipe
 from . import colors, geometry, survivors
 from .arguments import require
-from .deferred import DeferredCore, WithPalette, recorded
-
-# An image that is kept and changed in every epoch would otherwise grow a program without end.
-_MAX_OPS = 100
+from .deferred import MAX_OPS, DeferredCore, WithPalette, recorded
 
 
 class RecordedCore(WithPalette):
@@ -28,7 +25,7 @@ class RecordedCore(WithPalette):
             survivors.watch(self)
 
     def following(self, recipe: Recipe) -> RecordedCore:
-        require(len(recipe.ops) <= _MAX_OPS)
+        require(len(recipe.ops) <= MAX_OPS)
         return RecordedCore(recipe, self.mode, self.palette)
 
     def _with_colors(self) -> Recipe:

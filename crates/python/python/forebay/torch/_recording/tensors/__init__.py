@@ -7,5 +7,6 @@ call makes the tensor real.
 
 from . import arithmetic, conversion, decoding, geometry, indexing  # noqa: F401 (They register themselves.)
 from .collation import collating
+from .escapes import make_hidden_tensors_real
 
-__all__ = ["collating"]
+__all__ = ["collating", "make_hidden_tensors_real"]

@@ -129,6 +129,10 @@ class PlainTensor(RecordingTensor, metaclass=_EqualToRealClass):
     _real_class = torch.Tensor
 
 
+# Some programs go by `type(x).__name__`.
+PlainTensor.__name__ = "Tensor"
+
+
 def tensor_of(view: View, kind: Any = PlainTensor) -> Any:
     shape, strides, dtype = view.layout
     tensor = torch.Tensor._make_wrapper_subclass(
