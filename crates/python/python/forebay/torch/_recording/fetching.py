@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import gc
 import operator
 import os
@@ -112,6 +113,13 @@ def _main_reason(notes: Notes, eager: int) -> tuple[EagerNote, int] | None:
     return collections.Counter(notes).most_common(1)[0] if notes else None
 
 
+@functools.cache
+def _spare_inherited_objects(process: int) -> None:
+    """Recording keeps many small objects, which start full collections. Those would walk all that a forked
+    worker has inherited, and so copy its pages. Doing this in every epoch would keep each epoch's garbage."""
+    gc.freeze()
+
+
 class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
     """Goes before one of PyTorch's fetchers, whose attributes torchdata reads and writes."""
 
@@ -121,9 +129,7 @@ class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
         self._is_worker, self._worker = info is not None, info.id if info else 0
         self._sends = collation.training_process != os.getpid()
         if self._sends:
-            # Recording keeps many small objects, which start full collections. Those would walk all that a
-            # forked worker has inherited, and so copy its pages.
-            gc.freeze()
+            _spare_inherited_objects(os.getpid())
         self._shared_file = collation.shared_files[self._worker] if collation.shared_files else None
         self._obstacle = collation.obstacle
         self._number = 0

@@ -11,7 +11,7 @@ from PIL import Image, ImageFile
 
 from .. import hooks
 from ..recipe import Recipe, image_with
-from . import access, arrays, canvas, enhance, files, functions, installed, jpeg_tables, shortcuts, survivors
+from . import access, arrays, canvas, enhance, files, functions, installed, shortcuts, survivors
 from .recorded import RecordedCore
 
 
@@ -34,7 +34,7 @@ def image_of(recipe: Recipe) -> Image.Image:
 def _before_fetch() -> None:
     if installed.IS_KNOWN:
         if not hooks.is_replaced(ImageFile.ImageFile, "load"):
-            for module in access, arrays, canvas, enhance, jpeg_tables:
+            for module in access, arrays, canvas, enhance:
                 module.install()
         functions.install()
         shortcuts.install()

@@ -1,6 +1,6 @@
 """Loading a baseline JPEG file without decoding it, and recording from the pixels of any other file.
 
-`Image.open` works as ever: it reads the header, raises what it raises and holds the file open. The bytes are
+`Image.open` is left alone: it reads the header, raises what it raises and holds the file open. The bytes are
 read when Pillow would have decoded them, so closing, deleting and `draft` have their usual effects.
 
 Forebay would decode other files on the CPU as well. So Pillow decodes those at once, which gives Pillow's
@@ -60,12 +60,8 @@ def _is_plain_jpeg(image: ImageFile.ImageFile) -> bool:
     )
 
 
-def is_on_disk(file: Any) -> bool:
-    return type(file) is io.BufferedReader and type(file.raw) is io.FileIO
-
-
 def _whole(file: Any) -> bytes:
-    if is_on_disk(file):
+    if type(file) is io.BufferedReader and type(file.raw) is io.FileIO:
         # Reading through the buffer takes twice the system calls, and one more copy.
         return os.pread(file.fileno(), file.seek(0, io.SEEK_END), 0)
     file.seek(0)

@@ -1,6 +1,7 @@
 """The quicker versions of torchvision's and Pillow's functions, each against the function itself."""
 
 import contextlib
+import gc
 import io
 import random
 import warnings
@@ -11,10 +12,11 @@ import torch
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageEnhance
 from recorded_images import EFFORT
-from support import encoded, jpeg, opened, pixels
+from support import encoded, opened, pixels
 from torchvision import transforms
 from torchvision.transforms import InterpolationMode, functional, v2
 
+import forebay.torch
 from forebay.torch._recording import draws, hooks, originals, tensors  # noqa: F401 (It has hooks.)
 from forebay.torch._recording.pillow import recipe_of
 from forebay.torch._recording.state import recording
@@ -201,45 +203,6 @@ def test_a_damaged_file_raises_in_the_function_that_loads_it(convert):
     assert "OSError" in check(lambda: convert(Image.open(io.BytesIO(damaged))).size)
 
 
-def header(file):
-    image = Image.open(file)
-    return {name: value for name, value in vars(image).items() if name != "fp"}, image.fp.tell()
-
-
-@pytest.mark.parametrize(
-    "file",
-    [
-        PHOTO,
-        jpeg(20, 30, mode="L"),
-        encoded(PICTURE, "JPEG", progressive=True),
-        encoded(PICTURE, "JPEG", qtables=[list(range(250, 314)), list(range(1, 65))]),
-        # Two tables in one segment.
-        PHOTO.replace(b"\xff\xdb\x00\x43\x01", b"\x01").replace(b"\xff\xdb\x00\x43", b"\xff\xdb\x00\x84"),
-    ],
-    ids=["baseline", "gray", "progressive", "16 bits", "joined"],
-)
-def test_a_jpegs_header_whole_damaged_or_cut_off(file, tmp_path):
-    (tmp_path / "photo.jpg").write_bytes(file)
-    with (tmp_path / "photo.jpg").open("rb") as on_disk:
-        assert check(lambda: header(on_disk))[0]["quantization"]
-    end, rng = file.index(b"\xff\xda") + 20, random.Random(0)
-    files = [file[:at] for at in range(0, end, 7)]
-    markers = [at for at in range(end) if file[at] == 0xFF]
-    for _ in range(150 * EFFORT):
-        at = rng.choice(markers) + rng.randrange(5)
-        files.append(file[:at] + bytes([rng.choice([0, 1, 2, 16, 0xC4, 0xDB, 0xFF])]) + file[at + 1 :])
-    streams = list(map(io.BytesIO, files))
-
-    def headers():
-        for stream in streams:
-            try:
-                yield header(stream)
-            except OSError as error:
-                yield repr(error)
-
-    assert len(check(lambda: list(headers()))) == len(files)
-
-
 def test_a_file_is_read_whole_from_any_position(tmp_path):
     (tmp_path / "photo.jpg").write_bytes(PHOTO)
     with recording(), (tmp_path / "photo.jpg").open("rb") as file:
@@ -247,3 +210,28 @@ def test_a_file_is_read_whole_from_any_position(tmp_path):
         file.seek(9)
         assert recipe_of(image).source.file == PHOTO
     assert_array_equal(image, opened(PHOTO))
+
+
+class WhatIsCollected:
+    """Tells whether the collector sees an object from before the worker, and one from an earlier epoch."""
+
+    def __init__(self):
+        self.inherited, self.own = [], None
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        self.own = self.own or [index]
+        seen = set(map(id, gc.get_objects()))
+        return id(self.inherited) in seen, id(self.own) in seen
+
+
+@pytest.mark.filterwarnings("ignore::forebay.SlowPathWarning", "ignore:.*fork")
+def test_a_worker_collects_only_its_own_objects():
+    dataset = WhatIsCollected()
+    loader = forebay.torch.DataLoader(
+        dataset, None, num_workers=1, persistent_workers=True, multiprocessing_context="fork", device="cpu"
+    )
+    assert [*loader, *loader] == [[False, True]] * 2
+    assert dataset[0] == (True, True)
