@@ -227,7 +227,7 @@ class WhatIsCollected:
         return id(self.inherited) in seen, id(self.own) in seen
 
 
-@pytest.mark.filterwarnings("ignore::forebay.SlowPathWarning", "ignore:.*fork")
+@pytest.mark.filterwarnings("ignore::forebay.torch.SlowPathWarning", "ignore:.*fork")
 def test_a_worker_collects_only_its_own_objects():
     dataset = WhatIsCollected()
     loader = forebay.torch.DataLoader(
