@@ -7,7 +7,6 @@ with `if type(x) is torch.Tensor` would silently take the other branch, so such 
 from __future__ import annotations
 
 import dis
-import functools
 import gc
 import sys
 from types import CodeType, FunctionType, ModuleType
@@ -56,10 +55,15 @@ def _line_of_check(code: CodeType, namespace: dict[str, Any]) -> int | None:
 def identity_check() -> EagerNote | None:
     """Looks through the program's own functions. Which of them a dataset will call cannot be known."""
     functions = [each for each in gc.get_objects() if type(each) is FunctionType]
-    is_own = functools.cache(is_users)
+    namespaces = {id(function.__globals__): function.__globals__ for function in functions}
+    own = {
+        key
+        for key, namespace in namespaces.items()
+        if is_users(str(namespace.get("__name__")), str(namespace.get("__file__")))
+    }
     for function in functions:
-        code, namespace = function.__code__, function.__globals__
-        file = code.co_filename
-        if is_own(str(namespace.get("__name__")), file) and (line := _line_of_check(code, namespace)):
-            return EagerNote(_REASON, file, line)
+        if id(function.__globals__) in own and (
+            line := _line_of_check(function.__code__, function.__globals__)
+        ):
+            return EagerNote(_REASON, function.__code__.co_filename, line)
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import sys
 from collections.abc import Callable
@@ -12,9 +13,10 @@ from typing import Any
 from PIL import Image
 
 from .. import hooks
-from ..recipe import Core, Op
+from ..recipe import Core, Op, image_with
 from ..state import is_recording
 from . import geometry
+from .access import recorded_core, stored_core
 from .arguments import CHANNELS, REFUSALS, color_levels, fits, require
 from .deferred import DeferredCore, WithPalette, recorded
 from .recorded import BandCore, PremultipliedCore, RecordedCore
@@ -68,6 +70,29 @@ class CanvasCore(WithPalette):
         recipe = geometry.warp(source.recipe, self.mode, self.size, method, data, filter, color)
         self.successor = source.following(recipe)
 
+    def under(self, source: RecordedCore) -> RecordedCore:
+        """What `alpha_composite` gives. Over an opaque color, it rounds as pasting with the alpha does."""
+        require(
+            (self.mode, source.mode, self.size) == ("RGBA", "RGBA", source.size) and self._levels[3] == 255
+        )
+        call = partial(_composited, self._color)
+        return source.following(source.recipe.then({"flatten": self._levels}, {"convert": "RGBA"}, call=call))
+
+
+def _composited(color: Any, core: Core) -> Core:
+    return Image.alpha_composite(image_with(_filled("RGBA", core.size, color)), image_with(core)).im
+
+
+def _compositing(composite: Callable[..., Image.Image]) -> Callable[..., Image.Image]:
+    def record_or_run(im1: Any, im2: Any) -> Image.Image:
+        canvas = stored_core(im1) if isinstance(im1, Image.Image) else None
+        if isinstance(canvas, CanvasCore) and (source := recorded_core(im2)) is not None:
+            with contextlib.suppress(*REFUSALS):
+                return im1._new(canvas.under(source))
+        return composite(im1, im2)
+
+    return record_or_run
+
 
 def _is_alpha_of(mask: Any, source: RecordedCore) -> bool:
     has_alpha = mask.band == BandCore.ALPHA if isinstance(mask, BandCore) else isinstance(mask, RecordedCore)
@@ -103,5 +128,6 @@ def _deferring(allocate: Callable[..., Core]) -> Callable[..., Core]:
 
 
 def install() -> None:
+    hooks.redirect(Image.alpha_composite, _compositing)
     hooks.replace(Image.core, "new", _deferring)
     hooks.replace(Image.core, "fill", _deferring)

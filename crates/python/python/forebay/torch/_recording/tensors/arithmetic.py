@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .calls import ROUND, Call, cast, require
+from .calls import ROUND, Call, Unrecordable, cast, require
 from .expressions import Blend, Expression, Given
 from .indexing import images_of, layout_of
 from .layouts import Layout, result_of
+from .planes import mapped_as_colors
 from .tensor import RecordingTensor, handles, named, new_tensor, recording_view, view_of
 from .views import View
 
@@ -31,7 +32,12 @@ def _deliver(tensor: Any, view: View, images: list[Expression], layout: Layout |
 def pointwise(tensor: Any, call: Call) -> Any:
     view = view_of(tensor)
     layout = result_of(call, (view.layout,), view.layout.shape)
-    return _deliver(tensor, view, [image.mapped(call) for image in view.images()], layout)
+    try:
+        images = [image.mapped(call) for image in view.images()]
+    except (Unrecordable, RuntimeError):
+        require(view.channels == 1 and view.layout.shape[-3] == 3)
+        images = mapped_as_colors(view.images(), call)
+    return _deliver(tensor, view, images, layout)
 
 
 @handles(*named("sub sub_ subtract __sub__ __isub__ __rsub__ neg neg_ __neg__ abs abs_ __abs__ floor floor_"))

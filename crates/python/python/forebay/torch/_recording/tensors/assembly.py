@@ -117,6 +117,20 @@ class LookUp:
 
 
 @dataclass
+class Select:
+    """Single channels of a step's images, as gray images."""
+
+    images: Step
+    planes: Constant
+    """Counted through all channels of all images."""
+
+    def run(self, space: Workspace) -> Any:
+        planes = self.images.run(space).flatten(0, 1).unsqueeze(1)
+        chosen = space.empty((*self.planes.shape, *planes.shape[1:]), planes.dtype)
+        return torch.index_select(planes, 0, self.planes.within(space.bulk), out=chosen)
+
+
+@dataclass
 class Scatter:
     """Writes patches of known values, which may all differ in size and place, line by line."""
 

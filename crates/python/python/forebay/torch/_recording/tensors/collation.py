@@ -9,15 +9,17 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..state import is_recording
 from . import conversion
-from .calls import Call, require
+from .calls import Call, Unrecordable, require
 from .diversions import diverts
 from .expressions import Expression, Given
 from .indexing import images_of, layout_of
 from .layouts import Layout, result_of
+from .planes import planes_of
 from .tables import DTYPES
 from .tensor import handles, named, new_tensor, recording_view, view_of
 from .views import View
@@ -28,8 +30,21 @@ def _has_batch_axis(view: View) -> bool:
 
 
 @functools.cache
-def _taking_a_list(function: Any) -> Callable[..., Any]:
-    return lambda *tensors: function(tensors)
+def _taking_a_list(function: Any, dim: int) -> Callable[..., Any]:
+    return lambda *tensors: function(tensors, dim)
+
+
+def _joined_planes(function: Any, tensors: Sequence[Any], dim: int) -> list[Expression]:
+    """For a join that parts an image's channels, or puts those of several images together."""
+    planes: list[Expression] = []
+    places = []
+    for tensor in tensors:
+        view = recording_view(tensor)
+        own = planes_of(view.images()) if view else images_of(tensor, tuple(tensor.shape), 1)
+        places.append(np.arange(len(planes), len(planes) + len(own)).reshape(tensor.shape[:-2]))
+        planes += own
+    join = np.stack if function is torch.stack else np.concatenate
+    return [planes[at] for at in join(places, dim).flat]
 
 
 @handles(torch.stack, torch.cat, torch.concat)
@@ -37,24 +52,29 @@ def _join(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Real tensors among them join as they are."""
     tensors, *rest = args
     require(kwargs.keys() <= {"dim", "out"} and kwargs.get("out") is None)
-    require(operator.index(rest[0] if rest else kwargs.get("dim", 0)) == 0)
     view = next(filter(None, map(recording_view, tensors)))
     shape, _, dtype = view.layout
+    rank = len(shape) + (function is torch.stack)
+    dim = range(rank)[rest[0] if rest else kwargs.get("dim", 0)]
     layouts = [layout_of(tensor) for tensor in tensors]
     distinct = tuple(dict.fromkeys(layouts))
-    require(all(layout.dtype is dtype for layout in distinct))
+    require(dim < rank - 2 and all(layout.dtype is dtype for layout in distinct))
     if function is torch.stack:
         require(all(layout.shape == shape for layout in distinct))
-        shape = len(tensors), *shape
+        shape = *shape[:dim], len(tensors), *shape[dim:]
     else:
-        require(_has_batch_axis(view) and all(layout.shape[1:] == shape[1:] for layout in distinct))
-        shape = sum(layout.shape[0] for layout in layouts), *shape[1:]
+        before, after = shape[:dim], shape[dim + 1 :]
+        require(all((own.shape[:dim], own.shape[dim + 1 :]) == (before, after) for own in distinct))
+        shape = *before, sum(layout.shape[dim] for layout in layouts), *after
     operands = distinct * min(len(tensors), 2) if len(distinct) == 1 else distinct
-    layout, channels = result_of(_taking_a_list(function), operands, shape), view.channels
-    pairs = zip(tensors, layouts, strict=True)
-    return new_tensor(
-        [image for tensor, own in pairs for image in images_of(tensor, own.shape, channels)], layout
-    )
+    layout, channels = result_of(_taking_a_list(function, dim), operands, shape), view.channels
+    if dim == 0 and (function is torch.stack or _has_batch_axis(view)):
+        with contextlib.suppress(Unrecordable):
+            pairs = zip(tensors, layouts, strict=True)
+            return new_tensor(
+                [image for tensor, own in pairs for image in images_of(tensor, own.shape, channels)], layout
+            )
+    return new_tensor(_joined_planes(function, tensors, dim), layout)
 
 
 @handles(*named("roll"))

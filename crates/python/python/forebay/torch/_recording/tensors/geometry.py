@@ -7,12 +7,14 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
 from .calls import Call, Unrecordable, require
 from .expressions import Decoded, Expression, Given, Patched
 from .layouts import result_of
+from .planes import planes_of
 from .tensor import handles, named, new_tensor, view_of
 
 _BORDERS = {"replicate": "edge", "reflect": "reflect"}
@@ -35,8 +37,12 @@ def _flip(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     images = view.images()
     for dim in dims[0] if isinstance(dims[0], (list, tuple)) else dims:
         from_end = dim % len(shape) - len(shape)
-        require(from_end >= -2)
-        images = [image.flipped(from_end) for image in images]
+        if from_end >= -2:
+            images = [image.flipped(from_end) for image in images]
+        else:
+            planes = planes_of(images)
+            order = np.flip(np.arange(len(planes)).reshape(shape[:-2]), from_end + 2)
+            images = [planes[at] for at in order.flat]
     return new_tensor(images, layout)
 
 

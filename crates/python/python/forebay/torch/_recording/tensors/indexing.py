@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .calls import is_plain, require
+from .calls import Call, is_plain, require
 from .expressions import Expression, Given
-from .layouts import Layout
-from .tensor import handles, named, recording_view, tensor_of, view_of
+from .layouts import Layout, result_of
+from .planes import planes_of
+from .tensor import handles, named, new_tensor, recording_view, tensor_of, view_of
 from .views import View
 
 
@@ -45,9 +46,26 @@ def _indexed(view: View, index: Any) -> View:
     return _view_like(_probe(view)[index], view)
 
 
+def _is_everything(part: Any) -> bool:
+    return part is Ellipsis or (type(part) is slice and part == slice(None))
+
+
+def _chosen_channels(view: View, channels: list[Any]) -> Any:
+    """Indexing with a list makes a copy."""
+    _, height, width = view.layout.shape
+    require(all(type(channel) is int for channel in channels))
+    call, planes = Call.with_constants(operator.getitem, channels), planes_of(view.images())
+    layout = result_of(call, (view.layout,), (len(channels), height, width))
+    return new_tensor([planes[channel] for channel in channels], layout)
+
+
 @handles(torch.Tensor.__getitem__)
 def _getitem(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return tensor_of(_indexed(view_of(args[0]), args[1]))
+    view, index = view_of(args[0]), args[1]
+    first, *rest = index if type(index) is tuple and index else (index,)
+    if type(first) is list and len(rest) <= 2 and all(_is_everything(part) for part in rest):
+        return _chosen_channels(view, first)
+    return tensor_of(_indexed(view, index))
 
 
 @handles(*named("unsqueeze squeeze view reshape flatten unflatten as_strided select narrow expand"))

@@ -32,7 +32,7 @@ def _miniature(layout: Layout) -> Layout:
     # With one row or column, there is no telling which axis a stride belongs to.
     require(shape[-1] > 1 and shape[-2] > 1)
     small = (*[min(size, 4) for size in shape[:-2]], 5, 7)
-    scaled, extent = {1: 1}, 1
+    scaled, extent = {0: 0, 1: 1}, 1
     for dim in _by_stride(layout):
         stride = strides[dim]
         if stride not in scaled:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .assembly import Constant, Known, LookUp, Merge, Mix, Output, Paste, Rows, Scatter, Step
+from .assembly import Constant, Known, LookUp, Merge, Mix, Output, Paste, Rows, Scatter, Select, Step
 from .calls import Call, require
 from .expressions import Blend, Decoded, Expression, Given, Patched, Window
 from .layouts import result_of
+from .planes import Plane
 from .programs import Programs
 from .tables import Table
 from .views import View
@@ -59,6 +60,8 @@ def _kind(image: Expression) -> Hashable:
     """Images of one kind are made by one step."""
     if isinstance(image, Given):
         return Given, image.is_one_color
+    if isinstance(image, Plane):
+        return Plane, image.whole.image.channels
     return (Blend, image.is_rounded) if isinstance(image, Blend) else Decoded
 
 
@@ -95,11 +98,12 @@ class Lowering:
                 values = [image.values for image in group]
                 step = Known(self.bulk.add(values, (len(group), *values[0].shape)), _shape(group))
             else:
-                step = (
-                    self._mixed(group)
-                    if isinstance(group[0], Blend)
-                    else self._decoded(group, is_interleaved)
-                )
+                if isinstance(group[0], Blend):
+                    step = self._mixed(group)
+                elif isinstance(group[0], Plane):
+                    step = self._selected(group)
+                else:
+                    step = self._decoded(group, is_interleaved)
                 if len(groups) == 1:
                     return step
             merge.parts.append((self.bulk.rows(rows), step))
@@ -130,6 +134,12 @@ class Lowering:
         recipes = [image.recipe for image in images]
         self.programs.request(merge, recipes, table.as_levels if table else None, is_interleaved)
         return merge
+
+    def _selected(self, planes: Sequence[Plane]) -> Step:
+        rows = {whole: row for row, whole in enumerate(dict.fromkeys(plane.whole for plane in planes))}
+        images = [whole.image for whole in rows]
+        places = [rows[plane.whole] * images[0].channels + plane.channel for plane in planes]
+        return Select(self._decoded(images, False), self.bulk.add_array(np.array(places, np.int64)))
 
     def _mixed(self, blends: Sequence[Blend]) -> Step:
         terms = []

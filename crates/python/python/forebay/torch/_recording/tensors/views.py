@@ -98,7 +98,6 @@ def _locate(
             step, rest = divmod(stride, channels * height * width)
             require(rest == 0)
             indices = [index + step * at for index in indices for at in range(size)]
-    require(len(set(indices)) == len(indices))
     return tuple(indices), None if shape[-2:] == (height, width) else Window(top, left, *shape[-2:])
 
 
@@ -147,7 +146,8 @@ class View:
 
     def assign(self, values: Sequence[Expression]) -> None:
         images, window = self.storage.images, self.window
-        require(len(values) == len(self.indices))
+        # An expanded view shows an image more than once.
+        require(len(values) == len(self.indices) == len(set(self.indices)))
         if window is not None:
             pairs = zip(self.indices, values, strict=True)
             values = [images[index].patched(value, window) for index, value in pairs]
