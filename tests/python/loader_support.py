@@ -64,7 +64,7 @@ def jpeg_that_fails_late(monkeypatch):
     return file
 
 
-def png_with_bad_data():
+def png_that_fails_late():
     """Its header and checksums are right, so only decoding shows the damage."""
 
     def chunk(kind, content):

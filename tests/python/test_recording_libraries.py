@@ -12,8 +12,8 @@ from loader_support import (
     Stream,
     assert_same,
     compare,
-    jpeg_that_fails_late,
     only_recorded,
+    png_that_fails_late,
     recipe,
     run,
     seed_all,
@@ -268,11 +268,11 @@ def test_a_stateful_loader_saves_the_same_states_and_resumes(folder, workers, is
     assert compare_installed(job) == only_recorded(2 * count - 14)
 
 
-def test_a_stateful_loader_asks_timms_dataset_again_for_a_file_that_fails_late(folder, monkeypatch):
+def test_a_stateful_loader_asks_timms_dataset_again_for_a_file_that_fails_late(folder):
     from timm.data import create_dataset
     from torchdata.stateful_dataloader import StatefulDataLoader
 
-    Photos(folder).paths[3].write_bytes(jpeg_that_fails_late(monkeypatch))
+    Photos(folder).paths[3].write_bytes(png_that_fails_late())
 
     def job():
         loader = StatefulDataLoader(create_dataset("", str(folder), transform=recipe()), 3, num_workers=2)

@@ -89,6 +89,17 @@ def test_other_files_record_from_pillows_pixels(file):
     check_replay([(recipe, opened(file).rotate(9))], "cpu")
 
 
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA"])
+def test_a_png_records_from_its_pixels_where_the_fetch_cannot_be_repeated(mode):
+    file = encoded(PICTURE.convert(mode), "PNG")
+    with recording(can_be_repeated=False):
+        image = Image.open(io.BytesIO(file)).rotate(9)
+        recipe = recipe_of(image)
+    plain = Image.open(io.BytesIO(file)).rotate(9)
+    assert recipe.source.was_decoded and image == plain
+    check_replay([(recipe, plain)], "cpu")
+
+
 @pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF", "MPO"])
 def test_later_frames_are_pillows(format):
     file = encoded(PICTURE, format, save_all=True, append_images=[PICTURE.rotate(9), PICTURE.rotate(18)])
@@ -106,7 +117,7 @@ def test_decoded_pixels_are_bounded_for_an_image_and_for_a_batch(monkeypatch):
     monkeypatch.setattr(arrays, "_MOST_DECODED_BYTES", 2 * 45 * 61 * 3)
     with recording() as notes:
         assert recipe_of(opened(encoded(Image.new("L", (2048, 1025)), "BMP"))) is None
-        assert [recipe_of(opened(PNG)) is None for _ in range(3)] == [False, False, True]
+        assert [recipe_of(opened(encoded(PICTURE, "BMP"))) is None for _ in range(3)] == [False, False, True]
     assert "2 megapixels" in notes[0].reason and "256 MiB" in notes[-1].reason
 
 

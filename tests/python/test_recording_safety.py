@@ -19,7 +19,7 @@ from loader_support import (
     compare,
     jpeg_that_fails_late,
     only_recorded,
-    png_with_bad_data,
+    png_that_fails_late,
     run,
 )
 from PIL import Image, ImageDraw
@@ -94,15 +94,15 @@ class Skipping(Photos):
 
 
 @pytest.fixture
-def late(monkeypatch):
-    return jpeg_that_fails_late(monkeypatch)
+def late():
+    return png_that_fails_late()
 
 
 @with_and_without_workers
 @pytest.mark.parametrize("kind", [Skipping, Photos])
 def test_bad_files_are_skipped_or_raise_as_before(folder, kind, options, late):
     # The first three are in one worker, which has gone on before the training process sees the first.
-    early = {13: b"", 20: png_with_bad_data(), 30: jpeg(40, 40)[:-200]}
+    early = {13: b"", 30: jpeg(40, 40)[:-200]}
     for index, file in {**dict.fromkeys([1, 2, 9, 41], late), **early}.items():
         Photos(folder).paths[index].write_bytes(file)
     assert compare(lambda: kind(folder), 4, errors=OSError, **options)["samples"]["recorded"] > 0
@@ -125,8 +125,8 @@ def test_a_late_error_has_the_datasets_traceback(folder, device, workers, late):
     assert "Image.open(self.paths[index])" in "".join(traceback.format_exception(caught.value))
 
 
-def test_a_late_error_costs_an_iterable_dataset_one_batch(folder, late):
-    Photos(folder).paths[0].write_bytes(late)
+def test_a_late_error_costs_an_iterable_dataset_one_batch(folder, monkeypatch):
+    Photos(folder).paths[0].write_bytes(jpeg_that_fails_late(monkeypatch))
     batches = iter(DataLoader(Stream(Photos(folder)), 21))
     with pytest.raises(OSError, match=f"{Photos(folder).paths[0]}.*forebay check"):
         next(batches)

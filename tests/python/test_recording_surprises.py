@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from loader_support import Photos, Stream, assert_same, compare, only_recorded, png_with_bad_data, recipe
+from loader_support import Photos, Stream, assert_same, compare, only_recorded, png_that_fails_late, recipe
 from PIL import Image, ImageFile
 from support import encoded, jpeg, needs_unix, pixels
 from torch.utils import data
@@ -16,7 +16,7 @@ from torchvision import transforms, tv_tensors
 from torchvision.io import decode_image
 
 from forebay.torch import DataLoader
-from forebay.torch._recording.type_checks import identity_check
+from forebay.torch._recording.type_checks import search
 
 pytestmark = pytest.mark.filterwarnings("ignore::forebay.torch.SlowPathWarning", "ignore:.*fork")
 
@@ -57,9 +57,18 @@ def test_the_ways_to_compare_types(define):
         "all(type(each) is torch.Tensor for each in x)",
     ):
         define(condition)
-        assert identity_check().line == 2, condition
+        assert search().line == 2, condition
     define("isinstance(x, torch.Tensor) and x is not None and type(x) is not Image.Image")
-    assert identity_check() is None
+    assert search() is None
+
+
+def test_a_comparison_is_found_after_the_collector_is_frozen(define, monkeypatch):
+    monkeypatch.setitem(globals(), "step", define("type(x) is Alias"))
+    gc.freeze()
+    try:
+        assert search().line == 2
+    finally:
+        gc.unfreeze()
 
 
 class Slots:
@@ -127,17 +136,26 @@ class Counting(Photos):
             return self[index + 1]
 
 
-@pytest.mark.parametrize("wrap", [Stream, lambda photos: photos], ids=["iterable", "map"])
-def test_a_png_with_bad_data_is_skipped_at_once(folder, wrap):
-    Photos(folder).paths[5].write_bytes(png_with_bad_data())
-    assert compare(lambda: wrap(Counting(folder)), 21, epochs=1)["samples"] == only_recorded(42)
+def test_an_iterable_dataset_skips_a_png_with_bad_data(folder):
+    Photos(folder).paths[5].write_bytes(png_that_fails_late())
+    Photos(folder).paths[6].write_bytes(encoded(Image.fromarray(pixels(45, 61)), "PNG"))
+    assert compare(lambda: Stream(Counting(folder)), 21, epochs=1)["samples"] == only_recorded(42)
+
+
+def test_the_statistics_name_decoding_in_the_dataset(folder):
+    for path in Photos(folder).paths:
+        path.write_bytes(jpeg(20, 20, progressive=True))
+    loader = DataLoader(Photos(folder), 21, device="cpu")
+    list(loader)
+    loader._recorder.statistics.seconds.update(fetching=9, replaying=1, training=1)
+    assert "decoding of files" in loader.stats()["bottleneck"]
 
 
 def test_truncated_files_load_where_pillow_is_told_to(folder, monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     files = [jpeg(45, 61), jpeg(45, 61, progressive=True), encoded(Image.fromarray(pixels(45, 61)), "PNG")]
     cut = [file[:-missing] for file in files for missing in (1, 2, 200)]
-    for path, file in zip(Photos(folder).paths, [*cut, png_with_bad_data()], strict=False):
+    for path, file in zip(Photos(folder).paths, [*cut, png_that_fails_late()], strict=False):
         path.write_bytes(file)
     assert compare(lambda: Photos(folder), 21, epochs=1)["samples"] == only_recorded(42)
 

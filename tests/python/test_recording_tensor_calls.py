@@ -113,6 +113,11 @@ KNOWN = [
     lambda draw, x, _: x.roll(draw.randint(-2, 2), 0),
     lambda draw, x, y: draw.choice([torch.stack, torch.cat])([x, y, x][: draw.randint(1, 3)]),
     lambda draw, x, _: torch.stack([x, torch.rand(x.shape).to(x.dtype), x.flip(-1)]),
+    lambda draw, x, y: draw.choice([torch.stack, torch.cat])(
+        [x, y, x][: draw.randint(1, 3)], draw.choice([1, -3])
+    ),
+    lambda draw, x, _: x[draw.choice([[2, 1, 0], [1, 2, 0], [0, 0, 0], [0], ([-1, 0], ...)])],
+    lambda draw, x, _: x.expand(*x.shape[:-3], 3, -1, -1),
     lambda draw, x, y: x.copy_(y),
     lambda draw, x, y: draw.choice([operator.add, operator.iadd])(x, y),
     lambda draw, x, _: x.new_full((2, *x.shape[-3:]), 3),

@@ -36,7 +36,7 @@ class Recorder:
 
     @functools.cached_property
     def obstacle(self) -> EagerNote | None:
-        """Why this loader must not record. The search walks Python's whole heap, so it is done once."""
+        """Why this loader must not record."""
         from ._recording.type_checks import identity_check
 
         return identity_check()

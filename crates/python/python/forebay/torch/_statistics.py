@@ -70,7 +70,7 @@ class Statistics:
             return "decoding and transforming the recorded images"
         advice = "More workers help" if self.workers else "Workers help: set num_workers"
         if self._is_many(self.decoded_in_fetch):
-            return f"the dataset's decoding of files that are not baseline JPEG, such as PNG. {advice}"
+            return f"the dataset's decoding of files that Forebay leaves to it, such as WebP. {advice}"
         return f"the dataset's own Python code and the reading of its files. {advice}"
 
     def report(self) -> dict[str, Any]:

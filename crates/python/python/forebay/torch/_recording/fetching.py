@@ -156,11 +156,11 @@ class _Fetcher(fetch._BaseDatasetFetcher):  # type: ignore[misc]
         self._remember(index, records)
         if not records:
             return self._fetch_eagerly(index, self._number)
-        with recording(self._obstacle) as notes:
+        is_iterable = isinstance(self, _IterableFetcher)
+        with recording(self._obstacle, can_be_repeated=not is_iterable) as notes:
             exported = export(super().fetch(index))
             replayed, needs_replay = len(exported.sources), bool(exported.files)
             decoded = sum([source.was_decoded for source in exported.sources])
-            is_iterable = isinstance(self, _IterableFetcher)
             names = [source.name for source in exported.sources] if is_iterable else []
             # Pickling does the same for a worker, but cannot say why.
             if not (self._sends and needs_replay):

@@ -31,6 +31,8 @@ class Notes(list[EagerNote]):
 
     obstacle: EagerNote | None = None
     """Why no image of this loader may record."""
+    can_be_repeated = True
+    """Whether the dataset can be asked again, should a file fail in the replay."""
     has_loaded_a_file = False
     preloaded: EagerNote | None = None
     """Names the first line that used an image which had its pixels already."""
@@ -47,11 +49,11 @@ _this_thread = _ThreadState()
 
 
 @contextlib.contextmanager
-def recording(obstacle: EagerNote | None = None) -> Iterator[Notes]:
+def recording(obstacle: EagerNote | None = None, can_be_repeated: bool = True) -> Iterator[Notes]:
     """Records on this thread for one fetch. Gives the list to which `note_eager` appends."""
     hooks.install()
     notes = Notes()
-    notes.obstacle = obstacle
+    notes.obstacle, notes.can_be_repeated = obstacle, can_be_repeated
     outer, _this_thread.notes = _this_thread.notes, notes
     try:
         yield notes

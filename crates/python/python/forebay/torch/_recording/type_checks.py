@@ -7,8 +7,12 @@ with `if type(x) is torch.Tensor` would silently take the other branch, so such 
 from __future__ import annotations
 
 import dis
+import functools
 import gc
+import itertools
 import sys
+import traceback
+from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -52,18 +56,47 @@ def _line_of_check(code: CodeType, namespace: dict[str, Any]) -> int | None:
     return next(filter(None, nested), None)
 
 
-def identity_check() -> EagerNote | None:
-    """Looks through the program's own functions. Which of them a dataset will call cannot be known."""
-    functions = [each for each in gc.get_objects() if type(each) is FunctionType]
-    namespaces = {id(function.__globals__): function.__globals__ for function in functions}
-    own = {
-        key
-        for key, namespace in namespaces.items()
-        if is_users(str(namespace.get("__name__")), str(namespace.get("__file__")))
-    }
-    for function in functions:
-        if id(function.__globals__) in own and (
-            line := _line_of_check(function.__code__, function.__globals__)
-        ):
-            return EagerNote(_REASON, function.__code__.co_filename, line)
+def _is_own(namespace: dict[str, Any]) -> bool:
+    return is_users(str(namespace.get("__name__")), str(namespace.get("__file__")))
+
+
+def _named_objects() -> Iterator[object]:
+    """Those of the program's modules and their classes, which the collector omits after `gc.freeze`."""
+    for module in list(sys.modules.values()):
+        if type(module) is ModuleType and _is_own(vars(module)):
+            for value in list(vars(module).values()):
+                yield from list(vars(value).values()) if issubclass(type(value), type) else (value,)
+
+
+def _codes_with_namespaces() -> Iterator[tuple[CodeType, dict[str, Any]]]:
+    """Running code counts too, as it holds the functions that a script has yet to define."""
+    yield from ((frame.f_code, frame.f_globals) for frame, _ in traceback.walk_stack(sys._getframe()))
+    functions = [
+        each for each in itertools.chain(gc.get_objects(), _named_objects()) if type(each) is FunctionType
+    ]
+    yield from ((function.__code__, function.__globals__) for function in functions)
+
+
+def search() -> EagerNote | None:
+    """Looks through all of the program's own functions. Which of them a dataset will call cannot be known."""
+    is_own: dict[int, bool] = {}
+    for code, namespace in _codes_with_namespaces():
+        if (key := id(namespace)) not in is_own:
+            is_own[key] = _is_own(namespace)
+        if is_own[key] and (line := _line_of_check(code, namespace)):
+            return EagerNote(_REASON, code.co_filename, line)
     return None
+
+
+@functools.lru_cache(maxsize=1)
+def _search_for(modules: int, running: frozenset[CodeType]) -> EagerNote | None:
+    return search()
+
+
+def identity_check() -> EagerNote | None:
+    """A search walks Python's whole heap, which a loop that makes many small loaders should not repeat.
+
+    New code comes with an import, or with a notebook's next cell, which then is running.
+    """
+    running = frozenset(frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    return _search_for(len(sys.modules), running)

@@ -59,9 +59,9 @@ def recipe_of_decoded(mode: str, size: tuple[int, int], packed: Callable[[], Any
     """For a file that has just been decoded, whose rows `packed` gives. None if recording would not pay."""
     notes, pixels = current_notes(), size[0] * size[1]
     if not fits(*size) or pixels > _MOST_DECODED_PIXELS:
-        note_eager("an image of over 2 megapixels is recorded only from a baseline JPEG file")
+        note_eager("an image that is decoded in the dataset is recorded only up to 2 megapixels")
     elif notes.pixel_bytes + pixels * CHANNELS[mode] > _MOST_DECODED_BYTES:
-        note_eager("a batch records at most 256 MiB of pixels from files that are not baseline JPEG")
+        note_eager("a batch records at most 256 MiB of pixels that are decoded in the dataset")
     elif admits_an_image():
         notes.pixel_bytes += pixels * CHANNELS[mode]
         return _snapshot(mode, size, packed(), _DecodedPixels)

@@ -1,9 +1,9 @@
-"""Loading a baseline JPEG file without decoding it, and recording from the pixels of any other file.
+"""Loading a baseline JPEG or a PNG file without decoding it, and recording from the pixels of any other file.
 
 `Image.open` is left alone: it reads the header, raises what it raises and holds the file open. The bytes are
 read when Pillow would have decoded them, so closing, deleting and `draft` have their usual effects.
 
-Forebay would decode other files on the CPU as well. So Pillow decodes those at once, which gives Pillow's
+Pillow decodes all other files at once, which gives Pillow's
 pixels for a damaged file too, and raises each error where the dataset expects it.
 """
 
@@ -18,6 +18,7 @@ from typing import Any
 import PIL
 from PIL import Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from .. import hooks
 from ..recipe import Core, Source
@@ -28,17 +29,18 @@ from .arguments import fits
 from .recorded import RecordedCore
 
 _JPEG_MODES = {1: "L", 3: "RGB"}
+_PNG_RAW_MODES = ("L", "RGB", "RGBA", "P", "P;1", "P;2", "P;4")
 # Converting from these modes has no op. It is usually the first thing that is done to such an image.
 _UNUSUAL_MODES = frozenset(("1", "P", "PA", "LA", "CMYK", "I", "I;16", "I;16B", "F"))
 
 
 class _OpenedFile(Source):
-    """A JPEG file that `Image.open` has checked already, and need not warn of again."""
+    """A JPEG or PNG file that `Image.open` has checked already, and need not warn of again."""
 
     __slots__ = ()
 
     def _decode(self) -> Core:
-        image = JpegImageFile(io.BytesIO(self.file))
+        image = (JpegImageFile if self.file.startswith(b"\xff") else PngImageFile)(io.BytesIO(self.file))
         image.load()
         return image.im
 
@@ -52,12 +54,23 @@ def _is_plain_jpeg(image: ImageFile.ImageFile) -> bool:
         and image.mode == _JPEG_MODES.get(image.layers)
         # `draft` and `thumbnail` make Pillow decode at a smaller scale.
         and image.decoderconfig in ((), (1, 0))
-        and len(image.tile) == 1
-        and image.tile[0][1] == (0, 0, *image.size)
-        and fits(*image.size)
-        and isinstance(image.fp, io.IOBase)
         and installed.has_libjpeg_turbo()
     )
+
+
+def _is_plain_png(image: ImageFile.ImageFile) -> bool:
+    """Forebay decodes it in half of Pillow's time, but bad data behind good checksums then fails late."""
+    return (
+        type(image) is PngImageFile
+        and current_notes().can_be_repeated
+        and image.tile[0][3] in _PNG_RAW_MODES
+        and (image.mode != "P" or bool(image.palette))
+    )
+
+
+def _is_whole_file(image: ImageFile.ImageFile) -> bool:
+    is_one_tile = len(image.tile) == 1 and image.tile[0][1] == (0, 0, *image.size)
+    return is_one_tile and fits(*image.size) and isinstance(image.fp, io.IOBase)
 
 
 def _whole(file: Any) -> bytes:
@@ -70,13 +83,19 @@ def _whole(file: Any) -> bytes:
 
 def load_without_decoding(image: ImageFile.ImageFile) -> bool:
     """Leaves the image as `ImageFile.load` does, or else says that the file has to be decoded now."""
-    if not (installed.IS_KNOWN and _is_plain_jpeg(image)):
+    if not (installed.IS_KNOWN and (_is_plain_jpeg(image) or _is_plain_png(image)) and _is_whole_file(image)):
         return False
-    file = _whole(image.fp)
-    if soundness.jpeg_size(file) != image.size or current_notes().obstacle:
+    file, mode, is_png = _whole(image.fp), image.mode, type(image) is PngImageFile
+    sound_size = soundness.png_size(file) if is_png else soundness.jpeg_size(file)
+    if sound_size != image.size or current_notes().obstacle:
         return False
-    source = _OpenedFile(file, "RGB", os.fsdecode(image.filename or ""))
-    image.im = RecordedCore(colors.decoded(source, image.mode, image.size), image.mode)
+    source = _OpenedFile(file, "RGB" if mode == "L" else mode, os.fsdecode(image.filename or ""))
+    palette = Image.core.new(mode, (1, 1)) if mode == "P" else None
+    image.im = RecordedCore(colors.decoded(source, mode, image.size), mode, palette)
+    if is_png:
+        # From here, `load_end` skips the pixels and reads the metadata behind them.
+        image.fp.seek(image.tile[0][2])
+        image.load_prepare()
     image.map, image.tile, image.readonly = None, [], 0
     image.load_end()
     if image._exclusive_fp:
