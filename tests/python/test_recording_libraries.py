@@ -22,7 +22,7 @@ from support import jpeg, needs_unix, tar
 from torch.utils import data
 from torchvision.datasets import ImageFolder
 
-from forebay.torch import DataLoader, install
+from forebay.torch import DataLoader, SlowPathWarning, install
 
 pytestmark = [
     needs_unix,
@@ -279,4 +279,5 @@ def test_a_stateful_loader_asks_timms_dataset_again_for_a_file_that_fails_late(f
         return [(batch, copy.deepcopy(loader.state_dict())) for batch in loader]
 
     # The batch with that file, and the two that its worker had been asked for by then.
-    assert compare_installed(job) == {"translated": 0, "recorded": 33, "eager": 9}
+    with pytest.warns(SlowPathWarning, match="fetched again"):
+        assert compare_installed(job) == {"translated": 0, "recorded": 33, "eager": 9}

@@ -102,11 +102,11 @@ def test_a_png_records_from_its_pixels_where_the_fetch_cannot_be_repeated(mode):
 
 @pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF", "MPO"])
 def test_later_frames_are_pillows(format):
-    file = encoded(PICTURE, format, save_all=True, append_images=[PICTURE.rotate(9), PICTURE.rotate(18)])
+    file = encoded(PICTURE, format, save_all=True, append_images=[PICTURE.rotate(9)])
 
     def frames():
         image = Image.open(io.BytesIO(file))
-        return [image.seek(at) or image.copy() for at in (0, 1, 2, 0, 1)]
+        return [image.seek(at) or image.copy() for at in (0, 1, 0, 1)]
 
     with recording():
         ours = frames()

@@ -7,13 +7,34 @@ from collections.abc import Callable
 from operator import index, methodcaller
 from typing import Any
 
+from PIL import Image
+
 from ..recipe import Core, Recipe
 from . import colors, geometry, survivors
 from .arguments import require
 from .deferred import MAX_OPS, DeferredCore, WithPalette, recorded
 
 
-class RecordedCore(WithPalette):
+class _Resizable(DeferredCore):
+    def following(self, recipe: Recipe) -> DeferredCore:
+        """A core of the same kind, with a recipe that goes on from this core's."""
+        raise NotImplementedError
+
+    def mixes_as_op(self, filter: Any) -> bool:
+        raise NotImplementedError
+
+    @recorded
+    def resize(self, size: Any, filter: Any, box: Any) -> DeferredCore:
+        require(self.mixes_as_op(filter))
+        return self.following(geometry.resize(self.recipe, size, filter, box))
+
+    @recorded
+    def reduce(self, factors: Any, box: Any) -> DeferredCore:
+        require(self.mixes_as_op(Image.BOX))
+        return self.following(geometry.reduce(self.recipe, factors, box))
+
+
+class RecordedCore(_Resizable, WithPalette):
     """A core in mode "L", "P", "RGB" or "RGBA" that Forebay can compute. Its methods are a real core's."""
 
     def __init__(self, recipe: Recipe, mode: str, palette: Core | None = None) -> None:
@@ -47,16 +68,6 @@ class RecordedCore(WithPalette):
     @recorded
     def transpose(self, method: Any) -> DeferredCore:
         return self.following(geometry.transpose(self.recipe, method))
-
-    @recorded
-    def resize(self, size: Any, filter: Any, box: Any) -> DeferredCore:
-        require(self.mixes_as_op(filter))
-        return self.following(geometry.resize(self.recipe, size, filter, box))
-
-    @recorded
-    def reduce(self, factors: Any, box: Any) -> DeferredCore:
-        require(self.mode in ("L", "RGB"))
-        return self.following(geometry.reduce(self.recipe, factors, box))
 
     @recorded
     def convert(self, mode: str, dither: Any = 0) -> DeferredCore:
@@ -98,7 +109,7 @@ class RecordedCore(WithPalette):
         return BandCore(self.recipe, self.recipe.to_core, BandCore.ALPHA)
 
 
-class PremultipliedCore(DeferredCore):
+class PremultipliedCore(_Resizable):
     """An RGBA image between the two conversions with which Pillow surrounds a step that mixes pixels.
 
     One op stands for all three, so only that very sequence can be recorded.
@@ -116,15 +127,6 @@ class PremultipliedCore(DeferredCore):
 
     def mixes_as_op(self, filter: Any) -> bool:
         return index(filter) != geometry.NEAREST
-
-    @recorded
-    def resize(self, size: Any, filter: Any, box: Any) -> DeferredCore:
-        require(self.mixes_as_op(filter))
-        return self.following(geometry.resize(self.recipe, size, filter, box))
-
-    @recorded
-    def reduce(self, factors: Any, box: Any) -> DeferredCore:
-        return self.following(geometry.reduce(self.recipe, factors, box))
 
     @recorded
     def convert(self, mode: str, dither: Any) -> DeferredCore:
