@@ -108,9 +108,14 @@ def test_real_photos(corpus, tmp_path, device, place):
     compare(ImageFolder(tmp_path, validation(size=224)), device, place, batch_size=64)
 
 
-def test_a_resize_of_tensors_is_recorded_and_so_exact(folder):
-    steps = [v2.ToImage(), v2.RandomApply([v2.Resize(30)], 1), v2.CenterCrop(24)]
-    compare(ImageFolder(folder, v2.Compose(steps)), is_translated=False)
+def test_steps_on_tensors_are_translated_only_if_they_are_exact(folder):
+    def dataset(step):
+        return ImageFolder(folder, v2.Compose([v2.ToImage(), v2.RandomApply([step], 1), v2.CenterCrop(24)]))
+
+    if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        compare(dataset(v2.Resize(30)))
+    with pytest.warns(SlowPathWarning):
+        compare(dataset(v2.Grayscale(3)), is_translated=False)
 
 
 def test_other_formats_and_orientations_mean_what_they_did(folder):
