@@ -39,7 +39,8 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):  # type: ignore[misc]
         self._engine: Engine | None = None
         self._seed: int | None = None
         super().__init__(dataset, *arguments, **options)
-        self.device, self.exact = device, exact
+        self.device = device
+        self.exact = exact
 
     @functools.cached_property
     def _recorder(self) -> Recorder:
