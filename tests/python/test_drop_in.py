@@ -10,6 +10,7 @@ import torchvision.transforms as v1
 from PIL import Image, ImageFile
 from support import MEAN, STD, needs_pillow_13, needs_unix, on_images, pixels
 from torch.utils import data
+from torchvision import tv_tensors
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -263,6 +264,15 @@ def test_anything_else_is_not_translated(folder, device, place, obstacle):
         assert_equal(loader, data.DataLoader(dataset, 8), place)
     samples = loader.stats()["samples"]
     assert (samples["translated"], sum(samples.values())) == (0, len(dataset))
+
+
+def test_the_return_type_of_tv_tensors_is_honored(folder):
+    dataset = ImageFolder(folder, v2.Compose([v2.ToImage(), v2.CenterCrop(9)]))
+    with tv_tensors.set_return_type("TVTensor"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", SlowPathWarning)
+        ours, stock = (next(iter(each))[0] for each in (DataLoader(dataset, 8), data.DataLoader(dataset, 8)))
+    assert type(ours) is type(stock) is tv_tensors.Image
+    assert torch.equal(ours.cpu(), stock)
 
 
 def test_a_collate_fn_and_truncated_files_are_honored(folder, device, place, monkeypatch):

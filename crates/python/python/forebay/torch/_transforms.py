@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -256,7 +257,16 @@ def to_tensor(transform: Any) -> Step:
         raise Obstacle("the transform gives Pillow images. End it with ToTensor")
     if translation.rounds_otherwise:
         raise Obstacle("a step on tensors would round otherwise than torchvision's")
+    if _keeps_tv_tensors():
+        raise Obstacle('tv_tensors.set_return_type("TVTensor") asks for batches of its classes')
     return translation.finished()
+
+
+def _keeps_tv_tensors() -> bool:
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")
+    if tv_tensors is None:
+        return False
+    return isinstance(torch.stack([tv_tensors.Image(torch.zeros(1, 1, device="cpu"))]), tv_tensors.Image)
 
 
 def translate(transform: Any) -> Callable[[Value], Value]:
