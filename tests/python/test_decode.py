@@ -53,10 +53,10 @@ def test_luminance_equals_pillow(device):
         assert_array_equal(image, np.array(opened(file, "L"))[..., None])
 
 
-def test_cmyk_and_rgb_coded_files_are_within_one_level(device):
+def test_cmyk_and_rgb_coded_files_equal_pillow(device):
     files = [jpeg(30, 41, mode="CMYK"), jpeg(30, 41, keep_rgb=True)]
     for file, image in zip(files, run(fb.decode_image, files, device), strict=True):
-        assert np.abs(image.astype(int) - opened(file)).max() <= 1
+        assert_array_equal(image, opened(file))
 
 
 @pytest.mark.parametrize("progressive", [False, True])
@@ -96,8 +96,13 @@ def test_a_file_cut_anywhere_is_refused_or_whole(options):
 def test_a_cut_progressive_file_with_an_end_marker_is_refused():
     file = jpeg(120, 160, progressive=True)
     for percent in range(2, 100):
+        length = len(file) * percent // 100
+        cut = file[:length] + b"\xff\xd9"
+        if b"\xff\xc4" in file[length - 1 : length + 2]:  # A cut between two scans leaves a valid file.
+            assert_array_equal(run(fb.decode_image, [cut], "cpu")[0], opened(cut))
+            continue
         with pytest.raises(fb.SampleError, match=r"truncated|damaged"):
-            run(fb.decode_image, [file[: len(file) * percent // 100] + b"\xff\xd9"], "cpu")
+            run(fb.decode_image, [cut], "cpu")
 
 
 def test_an_orientation_that_only_xmp_gives():

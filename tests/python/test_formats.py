@@ -167,7 +167,7 @@ def test_the_jpeg_suites(device, corpus):
             difference = np.abs(pipeline.run({"image": [path.read_bytes()]})[0].astype(int) - expected).max()
         except fb.SampleError as error:
             difference = error.reason
-        if difference not in (0, int("cmyk" in path.name)):
+        if difference not in (0, int("cmyk" in path.name and "arithmetic" in path.parent.name)):
             wrong.append(f"{path.parent.name}/{path.name}: {difference}")
     assert not wrong, "\n".join(wrong)
     assert compared > 200

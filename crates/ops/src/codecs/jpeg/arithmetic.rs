@@ -1,4 +1,4 @@
-//! Decodes, through `zune-jpeg`, every JPEG that our own code does not take.
+//! Decodes JPEG files with arithmetic coding, through `zune-jpeg`.
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
@@ -19,29 +19,13 @@ pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(
     let mut file = b"\xFF\xD8".to_vec();
     jpeg.pixel_segments.iter().for_each(|segment| file.extend_from_slice(&jpeg.file[segment.clone()]));
     file.extend_from_slice(&jpeg.file[jpeg.scan_start..]);
-    let end =
-        MarkerSegments::new(&file).find(|segment| segment.marker == EOI).map(|segment| segment.range.start);
-    let truncated = || "the JPEG is truncated: its data ends before the image does".to_owned();
-    let data = &file[..end.unwrap_or(file.len())];
-    if (jpeg.progressive || end.is_none()) && !has_all_scans(data, jpeg.components) {
-        return Err(truncated());
-    }
-
-    // zune-jpeg pads a truncated progressive scan with zeros and succeeds. Appended 1-bits are never a valid
-    // Huffman code, so they make truncation an error.
-    let data = &data[..data.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1)];
-    let padded =
-        |ones: usize| decode_strictly(&[data, &b"\xFF\x00".repeat(ones), b"\xFF\xD9"].concat(), jpeg.size);
-    let rgb = match end {
-        // Arithmetic decoding reads zeros past the data by design, so only the end marker shows that such a
-        // file is whole.
-        Some(_) if jpeg.arithmetic => padded(0)?,
-        None if jpeg.arithmetic => return Err(truncated()),
-        Some(_) => padded(if jpeg.progressive { 8 } else { 0 })?,
-        // A file without an end marker is whole if the decoder reads no padding at all, which is so if two
-        // different paddings give the same pixels.
-        None => padded(0).ok().filter(|rgb| padded(8).as_ref() == Ok(rgb)).ok_or_else(truncated)?,
-    };
+    // Arithmetic decoding reads zeros past the data by design, so only the end marker shows that a file is whole.
+    let end = MarkerSegments::new(&file).find(|segment| segment.marker == EOI);
+    let whole = end
+        .map(|end| &file[..end.range.end])
+        .filter(|whole| !jpeg.progressive || has_all_scans(whole, jpeg.components))
+        .ok_or("the JPEG is truncated: its data ends before the image does")?;
+    let rgb = decode_strictly(whole, jpeg.size)?;
     let (left, width) = (view.left as usize, jpeg.size[1]);
     view.fill(pixels, |y, row| row.copy_from_slice(&rgb[(y * width + left) * 3..][..row.len()]));
     Ok(())

@@ -5,31 +5,12 @@ use forebay_core::Twin;
 use super::bit_reader::BitReader;
 use super::descriptor::{Image, Plane};
 use super::huffman::{ComponentTables, MAX_COMPONENTS};
-use super::idct::inverse_dct;
+use super::idct::{NATURAL, in_row_order, inverse_dct};
 use super::scan::{BlockStart, Visitor};
 use crate::kernels::launch::with_tiles;
 
 /// The blocks in a tile, all of one component.
 pub(super) const TILE_BLOCKS: u32 = 128;
-
-/// Maps a coefficient's zigzag number to its place in the block, row by row. Numbers from 64 on map to a
-/// spare place, which saves a branch.
-const NATURAL: [u8; 256] = {
-    let (mut order, mut next, mut diagonal) = ([64; 256], 0, 0);
-    while diagonal < 15 {
-        let mut step = 0;
-        while step <= diagonal {
-            let row = if diagonal % 2 == 1 { step } else { diagonal - step };
-            if row < 8 && diagonal - row < 8 {
-                order[next] = row * 8 + diagonal - row;
-                next += 1;
-            }
-            step += 1;
-        }
-        diagonal += 1;
-    }
-    order
-};
 
 /// The number of tiles that `jpeg_blocks` needs for an image.
 pub(super) fn tiles(image: &Image) -> u32 {
@@ -55,11 +36,7 @@ pub(super) struct PlaneWriter<'a> {
 
 impl<'a> PlaneWriter<'a> {
     pub(super) fn new(image: &'a Image, planes: &'a mut [u8]) -> Self {
-        let quantization = image.quantization.map(|zigzag| {
-            let mut natural = [0; 64];
-            NATURAL.iter().zip(zigzag).for_each(|(&at, step)| natural[usize::from(at)] = step.into());
-            natural
-        });
+        let quantization = image.quantization.map(in_row_order);
         let layouts = std::array::from_fn(|component| image.plane(component));
         Self {
             image,
@@ -109,7 +86,9 @@ impl Visitor for PlaneWriter<'_> {
         let (pitch, coefficients) =
             (self.layouts[self.component].columns * 8, &mut self.coefficients.as_chunks_mut().0[0]);
         let samples = &mut self.planes[self.at..][..7 * pitch + 8];
-        for (y, levels) in inverse_dct(coefficients, &self.quantization[self.component]).iter().enumerate() {
+        for (y, levels) in
+            inverse_dct::<false>(coefficients, &self.quantization[self.component]).iter().enumerate()
+        {
             samples[y * pitch..][..8].copy_from_slice(levels);
         }
         *coefficients = [0; 64];

@@ -1,17 +1,17 @@
 //! Decodes a JPEG on the CPU.
 
 use super::header::{Baseline, Jpeg};
-use super::{blocks, color, huffman, library, scan, unstuff};
+use super::{arithmetic, blocks, color, general, huffman, scan, unstuff};
 use crate::pixels::View;
 
 impl Jpeg<'_> {
-    /// Writes the view's pixels, with our own code if the file is baseline and flawless, and else with the
-    /// library. With `only_flawless`, a baseline file that has a flaw is refused instead.
+    /// Writes the view's pixels. With `only_flawless`, a baseline file that has a flaw is refused.
     pub(crate) fn decode(&self, view: View, only_flawless: bool, pixels: &mut [u8]) -> Result<(), String> {
         match &self.baseline {
             Some(baseline) if decode_baseline(self.file, baseline, view, pixels).is_some() => Ok(()),
             Some(_) if only_flawless => Err("the JPEG's scan is damaged or unusual".into()),
-            _ => library::decode(self, view, pixels),
+            _ if self.arithmetic => arithmetic::decode(self, view, pixels),
+            _ => general::decode(self, view, pixels),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::definitions::quantization_steps;
 use super::header::Baseline;
 use super::huffman::{HuffmanCode, MAX_COMPONENTS};
 use crate::pixels::View;
@@ -147,10 +148,7 @@ impl Baseline<'_> {
             image.codes.iter_mut().zip(&mut image.quantization).zip(&self.components)
         {
             *codes = component.codes;
-            let values = component.quantization.chunks_exact(component.quantization.len() / 64);
-            for (entry, bytes) in table.iter_mut().zip(values) {
-                *entry = bytes.iter().fold(0, |value, &byte| value << 8 | u16::from(byte));
-            }
+            *table = quantization_steps(component.quantization);
         }
         image
     }

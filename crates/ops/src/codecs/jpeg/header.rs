@@ -1,29 +1,16 @@
-//! Reads the marker segments before a JPEG's first scan, and decides whether our own code can decode the
-//! file.
+//! Reads the marker segments before a JPEG's first scan, and decides whether the file is baseline.
 
 use std::ops::Range;
 
+use super::definitions::Definitions;
 use super::huffman::HuffmanCode;
-use super::markers::{EOI, MarkerSegment, MarkerSegments, SOS, be16};
+use super::markers::{
+    APP0, APP1, APP14, DAC, DHT, DQT, DRI, EOI, MarkerSegment, MarkerSegments, SOF_ARITHMETIC, SOF_BASELINE,
+    SOF_EXTENDED, SOF_LS, SOF_PROGRESSIVE, SOF_PROGRESSIVE_ARITHMETIC, SOS, be16,
+};
 
-// Markers, by their names in the standard. SOF starts the frame header, and says how the image is coded. DAC,
-// DHT and DQT define arithmetic, Huffman and quantization tables, and DRI the restart interval.
-const SOF_BASELINE: u8 = 0xC0;
-const SOF_EXTENDED: u8 = 0xC1;
-const SOF_PROGRESSIVE: u8 = 0xC2;
-const SOF_ARITHMETIC: u8 = 0xC9;
-const SOF_PROGRESSIVE_ARITHMETIC: u8 = 0xCA;
-const DAC: u8 = 0xCC;
-const DHT: u8 = 0xC4;
-const DQT: u8 = 0xDB;
-const DRI: u8 = 0xDD;
-const APP0: u8 = 0xE0;
-const APP1: u8 = 0xE1;
-const APP14: u8 = 0xEE;
-const SOF_LS: u8 = 0xF7;
-
-/// The most bytes of a scan that our own code takes, as it counts bit positions in 32 bits.
-const MAX_SCAN: usize = 256 << 20;
+/// The most bytes of a scan that can be decoded, as bit positions are counted in 32 bits.
+pub(super) const MAX_SCAN: usize = 256 << 20;
 
 /// A JPEG file whose header has been read.
 pub(crate) struct Jpeg<'a> {
@@ -34,9 +21,13 @@ pub(crate) struct Jpeg<'a> {
     /// The EXIF block, from its TIFF header on.
     pub(crate) exif: Option<&'a [u8]>,
     pub(crate) xmp: Option<&'a [u8]>,
+    /// The body of the frame header.
+    pub(super) frame: &'a [u8],
+    /// Whether the first three components are luma and chroma, and not the colors themselves.
+    pub(super) is_ycbcr: bool,
     pub(super) progressive: bool,
     pub(super) arithmetic: bool,
-    /// Present when our own code can decode the file.
+    /// Present when the kernels can decode the file.
     pub(crate) baseline: Option<Baseline<'a>>,
     /// The marker segments that affect the pixels.
     pub(super) pixel_segments: Vec<Range<usize>>,
@@ -68,15 +59,11 @@ pub(super) struct Component<'a> {
 struct HeaderState<'a> {
     /// The SOF marker, and the frame header.
     frame: Option<(u8, &'a [u8])>,
-    quantization: [Option<&'a [u8]>; 4],
-    /// Huffman codes by class (DC, AC) and number. Each is 16 counts, then the symbols.
-    codes: [[Option<&'a [u8]>; 4]; 2],
-    restart_interval: u32,
+    definitions: Definitions<'a>,
     jfif: bool,
     adobe_transform: Option<u8>,
     exif: Option<&'a [u8]>,
     xmp: Option<&'a [u8]>,
-    /// A file with a malformed segment is left to the library, which decides whether to accept it.
     has_malformed_segment: bool,
 }
 
@@ -114,6 +101,8 @@ impl<'a> Jpeg<'a> {
             components: frame[5].into(),
             exif: state.exif,
             xmp: state.xmp,
+            frame,
+            is_ycbcr: state.is_ycbcr(frame),
             progressive: matches!(process, SOF_PROGRESSIVE | SOF_PROGRESSIVE_ARITHMETIC),
             arithmetic: matches!(process, SOF_ARITHMETIC | SOF_PROGRESSIVE_ARITHMETIC),
             baseline,
@@ -143,10 +132,7 @@ impl<'a> HeaderState<'a> {
             0xC3 | 0xCB => return unsupported("a lossless JPEG"),
             0xC5..=0xC7 | 0xCD..=0xCF => return unsupported("a hierarchical JPEG"),
             SOF_LS => return unsupported("a JPEG-LS image"),
-            DQT => self.has_malformed_segment |= self.read_quantization(body).is_none(),
-            DHT => self.has_malformed_segment |= self.read_codes(body).is_none(),
-            DRI if body.len() == 2 => self.restart_interval = be16(body) as u32,
-            DRI => self.has_malformed_segment = true,
+            DQT | DHT | DRI => self.has_malformed_segment |= self.definitions.read(marker, body).is_none(),
             SOS | DAC => {}
             APP0 if body.len() >= 14 && body.starts_with(b"JFIF\0") => self.jfif = true,
             APP14 if body.len() >= 12 && body.starts_with(b"Adobe") => self.adobe_transform = Some(body[11]),
@@ -160,26 +146,7 @@ impl<'a> HeaderState<'a> {
         Ok(true)
     }
 
-    fn read_quantization(&mut self, mut body: &'a [u8]) -> Option<()> {
-        while let Some((&id, rest)) = body.split_first() {
-            let (table, rest) = rest.split_at_checked(*[64, 128].get(usize::from(id >> 4))?)?;
-            *self.quantization.get_mut(usize::from(id & 15))? = Some(table);
-            body = rest;
-        }
-        Some(())
-    }
-
-    fn read_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
-        while let Some((&id, rest)) = body.split_first() {
-            let symbols: usize = rest.get(..16)?.iter().copied().map(usize::from).sum();
-            let (code, rest) = rest.split_at_checked(16 + symbols)?;
-            *self.codes.get_mut(usize::from(id >> 4))?.get_mut(usize::from(id & 15))? = Some(code);
-            body = rest;
-        }
-        Some(())
-    }
-
-    /// Describes the file for our own code, or gives `None` if that code does not take such a file.
+    /// Describes the file for the kernels, or gives `None` if they do not take such a file.
     fn baseline(
         &self,
         size: [usize; 2],
@@ -203,32 +170,37 @@ impl<'a> HeaderState<'a> {
             {
                 [1, 1]
             }
-            [[y, factors @ (0x11 | 0x12 | 0x21 | 0x22), _], [cb, 0x11, _], [cr, 0x11, _]]
-                if self.is_ycbcr([y, cb, cr]) =>
+            [[_, factors @ (0x11 | 0x12 | 0x21 | 0x22), _], [_, 0x11, _], [_, 0x11, _]]
+                if self.is_ycbcr(frame) =>
             {
                 [factors & 15, factors >> 4].map(u32::from)
             }
             _ => return None,
         };
 
-        let code = |class: usize, number: u8| {
-            HuffmanCode::new(class == 1, (*self.codes[class].get(usize::from(number))?)?)
-        };
+        let definitions = &self.definitions;
         let mut components = Vec::with_capacity(frame_components.len());
         for (&[id, _, quantization], &[selected, tables]) in frame_components.iter().zip(selectors) {
-            let codes = [code(0, tables >> 4)?, code(1, tables & 15)?];
-            let quantization =
-                (*self.quantization.get(usize::from(quantization))?).filter(|_| selected == id)?;
+            let codes = [definitions.code(false, tables >> 4)?, definitions.code(true, tables & 15)?];
+            let quantization = definitions.quantization(quantization).filter(|_| selected == id)?;
             components.push(Component { quantization, codes });
         }
-        let baseline = Baseline { size, sampling, components, restart_interval: self.restart_interval, scan };
+        let baseline =
+            Baseline { size, sampling, components, restart_interval: definitions.restart_interval, scan };
         // Every block takes at least two bits. This check keeps a false size in the header from sizing any
         // buffer.
         (baseline.blocks() / 4 <= baseline.scan.len()).then_some(baseline)
     }
 
-    /// libjpeg's guess at the color space of three components with these ids.
-    fn is_ycbcr(&self, ids: [u8; 3]) -> bool {
-        self.jfif || self.adobe_transform.map_or(ids != *b"RGB", |transform| transform != 0)
+    /// libjpeg's guess at the color space, from the header's segments and the components' ids.
+    fn is_ycbcr(&self, frame: &[u8]) -> bool {
+        let by_adobe = self.adobe_transform.map(|transform| transform != 0);
+        match *frame[6..].as_chunks::<3>().0 {
+            [[first, ..], [second, ..], [third, ..]] => {
+                self.jfif || by_adobe.unwrap_or([first, second, third] != *b"RGB")
+            }
+            [_, _, _, _] => by_adobe.unwrap_or(false),
+            _ => false,
+        }
     }
 }

@@ -102,13 +102,13 @@ impl HuffmanCode {
         }
     }
 
-    /// For each code word in rising order: the prefixes that start with it, its length and its meaning.
-    fn words(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32, Entry)> {
+    /// For each code word in rising order: the prefixes that start with it, its length and its symbol.
+    pub(super) fn words(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32, u8)> {
         let lengths =
             (1..=16).zip(self.counts).flat_map(|(len, count)| std::iter::repeat_n(len, count.into()));
         lengths.zip(&self.symbols).scan(0, |next, (len, &symbol)| {
             let start = std::mem::replace(next, *next + (1 << (16 - len)));
-            Some((start..*next, len, self.entry(len, symbol)))
+            Some((start..*next, len, symbol))
         })
     }
 
@@ -116,7 +116,7 @@ impl HuffmanCode {
     fn search(&self, prefix: u32) -> Entry {
         self.words()
             .find(|(prefixes, ..)| prefixes.contains(&prefix))
-            .map_or(Entry::INVALID, |(.., entry)| entry)
+            .map_or(Entry::INVALID, |(_, len, symbol)| self.entry(len, symbol))
     }
 }
 
@@ -130,7 +130,8 @@ impl SymbolTable {
         let mut table = Self::zeroed();
         let (head, tail) = table.0.split_at_mut(HEAD);
         tail.fill(Entry::INVALID);
-        for (prefixes, len, entry) in code.words() {
+        for (prefixes, len, symbol) in code.words() {
+            let entry = code.entry(len, symbol);
             if len <= 10 {
                 head[prefixes.start.min(TAIL) as usize >> 6..prefixes.end.min(TAIL) as usize >> 6]
                     .fill(entry);

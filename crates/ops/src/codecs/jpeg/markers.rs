@@ -2,6 +2,23 @@
 
 use std::ops::Range;
 
+// Markers, by their names in the standard. SOF starts the frame header, and says how the image is coded. DAC,
+// DHT and DQT define arithmetic, Huffman and quantization tables, and DRI the restart interval.
+pub(super) const SOF_BASELINE: u8 = 0xC0;
+pub(super) const SOF_EXTENDED: u8 = 0xC1;
+pub(super) const SOF_PROGRESSIVE: u8 = 0xC2;
+pub(super) const SOF_ARITHMETIC: u8 = 0xC9;
+pub(super) const SOF_PROGRESSIVE_ARITHMETIC: u8 = 0xCA;
+pub(super) const DAC: u8 = 0xCC;
+pub(super) const DHT: u8 = 0xC4;
+pub(super) const DQT: u8 = 0xDB;
+pub(super) const DRI: u8 = 0xDD;
+pub(super) const APP0: u8 = 0xE0;
+pub(super) const APP1: u8 = 0xE1;
+pub(super) const APP14: u8 = 0xEE;
+pub(super) const SOF_LS: u8 = 0xF7;
+/// A comment.
+pub(super) const COM: u8 = 0xFE;
 /// The marker at the end of the image.
 pub(super) const EOI: u8 = 0xD9;
 /// The marker at the start of a scan.

@@ -21,7 +21,7 @@
 //!
 //! # Baseline files
 //!
-//! Our own code takes 8-bit sequential Huffman files in gray, 4:4:4, 4:2:2, 4:4:0 and 4:2:0. The host parses
+//! The kernels take 8-bit sequential Huffman files in gray, 4:4:4, 4:2:2, 4:4:0 and 4:2:0. The host parses
 //! the header ([`header`]), and makes a [`descriptor`] of the file and the crop. For a GPU, [`gpu`] uploads
 //! the files as they are, and eight kernels do the rest:
 //!
@@ -47,29 +47,33 @@
 //! # All other files
 //!
 //! The kernels stay in bounds and end, whatever the bytes are. They flag any file that is not flawless, and
-//! the caller decodes that file on the CPU. There `zune-jpeg` takes whatever our own code does not, such as
-//! progressive, CMYK and damaged files ([`library`]). If it refuses a file too, that is the sample's error.
+//! the caller decodes that file on the CPU. There [`general`] takes every other Huffman-coded file, such as
+//! progressive, CMYK and slightly flawed ones, and names the damage in those that it refuses. Arithmetic coding
+//! is left to a library ([`arithmetic`]).
 //!
 //! The whole scan is always walked, however small the crop. So every backend accepts the same files and gives
 //! the same pixels, whatever the crop.
 
+mod arithmetic;
 mod bit_reader;
 mod blocks;
 mod color;
 mod cpu;
+mod definitions;
 mod descriptor;
+mod general;
 mod gpu;
 mod header;
 mod huffman;
 mod idct;
 mod kernels;
-mod library;
 mod markers;
 mod regular;
 mod scan;
 mod sync;
 mod tables;
 mod unstuff;
+mod upsampling;
 
 pub(crate) use self::color::from_ycbcr;
 pub(crate) use self::gpu::{GpuImage, queue};

@@ -3,19 +3,11 @@
 //! libjpeg passes over damage within a scan. It stops only at a marker that it does not expect, or at a
 //! table or a header that makes no sense. So those are all that is checked here.
 
-use super::markers::{EOI, SOS, be16};
-
-const SOF_BASELINE: u8 = 0xC0;
-const SOF_EXTENDED: u8 = 0xC1;
-const DHT: u8 = 0xC4;
-const DQT: u8 = 0xDB;
-const DRI: u8 = 0xDD;
-const COM: u8 = 0xFE;
+use super::markers::{COM, DHT, DQT, DRI, EOI, SOF_BASELINE, SOF_EXTENDED, SOS, be16};
 
 /// The height and width of a whole 8-bit sequential Huffman JPEG in gray, 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
 ///
-/// `None` is no verdict on a file, which may be unusual and yet sound. Progressive files get it, because
-/// our decoder does not notice all damage in them, and then gives other pixels than libjpeg.
+/// `None` is no verdict on a file, which may be unusual and yet sound.
 pub fn regular_jpeg_size(file: &[u8]) -> Option<[usize; 2]> {
     let mut rest = file.strip_prefix(b"\xFF\xD8")?;
     let mut header = Header::default();

@@ -11,5 +11,5 @@ pub(super) use self::depth::{Depth, gray_ramp, unpacked};
 pub(super) use self::failure::{Failure, FormatResult, zeroed};
 pub(super) use self::header::Header;
 pub(super) use self::image_crate::{header_of, samples_of};
-pub(super) use self::orientation::{orientation, orientation_for_annotations};
-pub(super) use self::raster::{Colors, Decoded, Raster};
+pub(super) use self::orientation::{orientation, orientation_by_tag, orientation_for_annotations};
+pub(super) use self::raster::{Colors, Decoded, Raster, from_cmyk};

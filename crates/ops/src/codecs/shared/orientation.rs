@@ -1,25 +1,51 @@
 //! Which way up an image is.
 
+use exif::{In, Tag, Value};
+
 use crate::pixels::upright_size;
 
 /// The orientation from 1 to 8, as Pillow finds it: in the EXIF block, or else in the XMP packet. A
 /// missing or invalid one counts as 1.
 pub(crate) fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> u32 {
-    let in_exif = || {
-        let read = exif::Reader::new()
-            .continue_on_error(true)
-            .read_raw(exif?.strip_prefix(b"Exif\0\0").unwrap_or(exif?).to_vec());
-        let fields = read.or_else(|error| error.distill_partial_result(drop)).ok()?;
-        fields.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0)
+    orientation_by_tag(exif.and_then(tag_in_exif), xmp)
+}
+
+/// As [`orientation`], given the value of the EXIF tag, which may be stored as any kind of number.
+pub(crate) fn orientation_by_tag(tag: Option<f64>, xmp: Option<&[u8]>) -> u32 {
+    const NAME: &[u8] = b"tiff:Orientation";
+    let xmp = xmp.unwrap_or_default();
+    let digit_at = |at: usize| match xmp[at + NAME.len()..] {
+        [b'=', b'"', digit, ..] | [b'>', digit, ..] => char::from(digit).to_digit(10).map(f64::from),
+        _ => None,
     };
-    let in_xmp = || {
-        const NAME: &[u8] = b"tiff:Orientation";
-        match xmp?[memchr::memmem::find(xmp?, NAME)? + NAME.len()..] {
-            [b'=', b'"', digit, ..] | [b'>', digit, ..] => char::from(digit).to_digit(10),
-            _ => None,
-        }
-    };
-    in_exif().or_else(in_xmp).filter(|value| (1..=8).contains(value)).unwrap_or(1)
+    let found = tag.or_else(|| memchr::memmem::find_iter(xmp, NAME).find_map(digit_at));
+    (1..=8).find(|&valid| found == Some(valid.into())).unwrap_or(1)
+}
+
+/// Of several tags the first counts, as from Pillow 13 on. One that is no number gives 0.
+fn tag_in_exif(mut block: &[u8]) -> Option<f64> {
+    while let Some(rest) = block.strip_prefix(b"Exif\0\0") {
+        block = rest;
+    }
+    let read = exif::Reader::new().continue_on_error(true).read_raw(block.to_vec());
+    let parsed = read.or_else(|error| error.distill_partial_result(drop)).ok()?;
+    // Most files have no such tag, and this lookup spares them the parsing of every other field.
+    parsed.get_field(Tag::Orientation, In::PRIMARY)?;
+    let mut tags =
+        parsed.fields().filter(|field| (field.tag, field.ifd_num) == (Tag::Orientation, In::PRIMARY));
+    tags.find_map(|field| match &field.value {
+        Value::Short(values) => values.first().copied().map(f64::from),
+        Value::Long(values) => values.first().copied().map(f64::from),
+        Value::SByte(values) => values.first().copied().map(f64::from),
+        Value::SShort(values) => values.first().copied().map(f64::from),
+        Value::SLong(values) => values.first().copied().map(f64::from),
+        Value::Float(values) => values.first().copied().map(f64::from),
+        Value::Double(values) => values.first().copied(),
+        Value::Rational(values) => values.first().map(|value| value.to_f64()),
+        Value::SRational(values) => values.first().map(|value| value.to_f64()),
+        Value::Unknown(..) => None,
+        Value::Byte(_) | Value::Ascii(_) | Value::Undefined(..) => Some(0.0),
+    })
 }
 
 /// Chooses the orientation under which an image has the size that its annotations state. `stated` is zeros if

@@ -9,6 +9,8 @@ pub(crate) enum Colors {
     Rgb,
     Rgba,
     Cmyk,
+    /// Luma and chroma that are still to be converted, as in Pillow's mode YCbCr.
+    YCbCr,
     /// The RGBA of each index.
     Indexed(Box<[[u8; 4]; 256]>),
 }
@@ -26,7 +28,7 @@ impl Colors {
         match self {
             Self::Gray | Self::Indexed(_) => 1,
             Self::GrayAlpha => 2,
-            Self::Rgb => 3,
+            Self::Rgb | Self::YCbCr => 3,
             Self::Rgba | Self::Cmyk => 4,
         }
     }
@@ -70,6 +72,8 @@ impl Raster {
                 (Colors::Rgb, _) => convert_row(from, mode, to, |[red, green, blue]| [red, green, blue, 255]),
                 (Colors::Rgba, _) => convert_row(from, mode, to, |rgba| rgba),
                 (Colors::Cmyk, _) => convert_row(from, mode, to, from_cmyk),
+                (Colors::YCbCr, Mode::L) => convert_row(from, mode, to, |[luma, _, _]| [luma; 4]),
+                (Colors::YCbCr, _) => convert_row(from, mode, to, from_pillow_ycbcr),
                 (Colors::Indexed(palette), _) => {
                     convert_row(from, mode, to, |[index]| palette[usize::from(index)])
                 }
@@ -79,10 +83,22 @@ impl Raster {
     }
 }
 
-fn from_cmyk([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 4] {
+pub(crate) fn from_cmyk([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 4] {
     let white = u32::from(255 - black);
     let level = |ink: u8| (white - (u32::from(ink) * white + 127) / 255) as u8;
     [level(cyan), level(magenta), level(yellow), 255]
+}
+
+/// Pillow works in 64ths of a level, and rounds down. That differs from libjpeg's conversion.
+fn from_pillow_ycbcr([luma, blue, red]: [u8; 3]) -> [u8; 4] {
+    let term = |weight: f64, chroma: u8| (weight * (f64::from(chroma) - 128.0) * 64.0 + 0.5) as i32;
+    let level = |offset: i32| (i32::from(luma) + (offset >> 6)).clamp(0, 255) as u8;
+    [
+        level(term(1.402, red)),
+        level(term(-0.34414, blue) + term(-0.71414, red)),
+        level(term(1.772, blue)),
+        255,
+    ]
 }
 
 fn convert_row<const N: usize>(from: &[u8], mode: Mode, to: &mut [u8], rgba: impl Fn([u8; N]) -> [u8; 4]) {

@@ -1,128 +1,83 @@
 //! TIFF, through the `tiff` crate.
 
-use std::borrow::Cow;
-use std::io::Cursor;
-use std::ops::Range;
+mod group3;
+mod prepare;
 
-use tiff::decoder::Decoder;
+use tiff::ColorType;
+use tiff::decoder::ifd::Value;
 use tiff::tags::{SampleFormat, Tag};
-use tiff::{ColorType, TiffError};
 
+use self::prepare::{Decoder, JPEG_COMPRESSION, checked_and_reordered, open, to_failure, with_tag};
 use super::jpeg::from_ycbcr;
-use super::shared::{Colors, Decoded, Depth, Failure, FormatResult, Header, gray_ramp, unpacked, zeroed};
+use super::shared::{
+    Colors, Decoded, Depth, Failure, FormatResult, Header, gray_ramp, orientation_by_tag, unpacked, zeroed,
+};
 use crate::pixels::unpremultiplied;
 
 const WHITE_IS_ZERO: u16 = 0;
-const BLACK_IS_ZERO: u8 = 1;
+const BLACK_IS_ZERO: u32 = 1;
 const PALETTE: u16 = 3;
-const JPEG_COMPRESSION: u16 = 7;
-const LOWEST_BIT_FIRST: u16 = 2;
-/// A TIFF tile may be this long on a side even if the image is smaller.
-const LARGEST_USUAL_TILE: u32 = 4096;
-
-fn to_failure(error: TiffError) -> Failure {
-    match error {
-        TiffError::UnsupportedError(what) => Failure::Unsupported(format!("an unusual TIFF ({what})")),
-        error => error.into(),
-    }
-}
+const NO_COMPRESSION: u16 = 1;
+const GROUP_3: u16 = 3;
+const IN_PLANES: u16 = 2;
+const XMP: Tag = Tag::Unknown(700);
 
 pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
-    let mut decoder = Decoder::new(Cursor::new(file)).map_err(to_failure)?;
+    let mut decoder = open(file)?;
     let (width, height) = decoder.dimensions()?;
-    let orientation = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten().unwrap_or(1);
-    Ok(Header { orientation, ..Header::new(height, width) })
-}
-
-/// Copies a palette file, and marks the copy as gray. The library refuses palette files, but reads the copy's
-/// indices as gray levels. `directory` is the offset of the image's tags.
-fn relabeled_as_gray(file: &[u8], directory: usize) -> Option<Vec<u8>> {
-    let (is_little, is_big_tiff) = (file[0] == b'I', file[2..4].contains(&43));
-    let (count_len, entry_len, value_at) = if is_big_tiff { (8, 20, 12) } else { (2, 12, 8) };
-    let short = |value: u16| if is_little { value.to_le_bytes() } else { value.to_be_bytes() };
-    let mut copy = file.to_vec();
-    let mut entries = copy.get_mut(directory + count_len..)?.chunks_exact_mut(entry_len);
-    let entry = entries.find(|entry| entry[..2] == short(Tag::PhotometricInterpretation.to_u16()))?;
-    *entry[value_at..].iter_mut().find(|byte| **byte != 0)? = BLACK_IS_ZERO;
-    Some(copy)
-}
-
-/// The height and the width that each frame header of a JPEG claims.
-fn jpeg_frame_sizes(mut jpeg: &[u8]) -> impl Iterator<Item = [u32; 2]> {
-    let number = |high: u8, low: u8| u16::from_be_bytes([high, low]);
-    std::iter::from_fn(move || {
-        loop {
-            match *jpeg {
-                [0xFF, 0xC0..=0xC3 | 0xC9..=0xCB, _, _, _, a, b, c, d, ..] => {
-                    jpeg = &jpeg[9..];
-                    return Some([number(a, b).into(), number(c, d).into()]);
-                }
-                [] | [0xFF, 0xDA, ..] => return None,
-                [0xFF, 0xC4 | 0xDB | 0xE0..=0xFE, high, low, ..] => {
-                    jpeg = jpeg.get(2 + usize::from(number(high, low))..)?
-                }
-                _ => jpeg = &jpeg[1..],
-            }
-        }
-    })
-}
-
-/// Gives the file with the highest bit of each byte first, as the library assumes. Refuses strips and tiles
-/// that are far larger than the image, since the library allocates whatever size they claim.
-fn checked_and_reordered(file: &[u8]) -> FormatResult<Cow<'_, [u8]>> {
-    let mut decoder = Decoder::new(Cursor::new(file)).map_err(to_failure)?;
-    let (width, height) = decoder.dimensions()?;
-    let mut numbers = |tags: [Tag; 2]| -> FormatResult<Vec<u64>> {
-        Ok(decoder
-            .find_tag_unsigned_vec(tags[0])?
-            .or(decoder.find_tag_unsigned_vec(tags[1])?)
-            .unwrap_or_default())
+    let number = |tag: Value| {
+        tag.clone().into_u32().map(f64::from).or_else(|_| tag.into_i32().map(f64::from)).unwrap_or(0.0)
     };
-    let (starts, lens) = (
-        numbers([Tag::TileOffsets, Tag::StripOffsets])?,
-        numbers([Tag::TileByteCounts, Tag::StripByteCounts])?,
-    );
-    let within = |at: u64| at.min(file.len() as u64) as usize;
-    let chunks: Vec<Range<usize>> = starts
-        .iter()
-        .zip(lens)
-        .map(|(&start, len)| within(start)..within(start.saturating_add(len)))
-        .collect();
-
-    let tile = [decoder.find_tag_unsigned(Tag::TileLength)?, decoder.find_tag_unsigned(Tag::TileWidth)?]
-        .map(|side| side.unwrap_or(1));
-    let is_jpeg = decoder.find_tag_unsigned(Tag::Compression)? == Some(JPEG_COMPRESSION);
-    let frames = chunks.iter().filter(|_| is_jpeg).flat_map(|chunk| jpeg_frame_sizes(&file[chunk.clone()]));
-    let largest_part = [height, width].map(|side| side.saturating_mul(2).max(LARGEST_USUAL_TILE));
-    if let Some([rows, columns]) =
-        frames.chain([tile]).find(|size| size[0] > largest_part[0] || size[1] > largest_part[1])
-    {
-        return Err(Failure::Damaged(format!(
-            "it has {height} x {width} pixels, but a part of {rows} x {columns}"
-        )));
-    }
-    if is_jpeg || decoder.find_tag_unsigned(Tag::FillOrder)? != Some(LOWEST_BIT_FIRST) {
-        return Ok(file.into());
-    }
-    let mut copy = file.to_vec();
-    for chunk in chunks {
-        copy[chunk.clone()].iter_mut().zip(&file[chunk]).for_each(|(to, byte)| *to = byte.reverse_bits());
-    }
-    Ok(copy.into())
+    let tag = decoder.find_tag(Tag::Orientation).ok().flatten().map(number);
+    let orientation = orientation_by_tag(tag, decoder.get_tag_u8_vec(XMP).ok().as_deref());
+    Ok(Header { orientation, ..Header::new(height, width) })
 }
 
 pub(super) fn decode(file: &[u8], depth: Depth) -> FormatResult<Decoded> {
     let file = &checked_and_reordered(file)?[..];
-    let mut decoder = Decoder::new(Cursor::new(file)).map_err(to_failure)?;
-    if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? != Some(PALETTE) {
-        return read(decoder, None, depth);
+    let mut decoder = open(file)?;
+    let (_, height) = decoder.dimensions()?;
+    let photometric = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)?;
+    if decoder.find_tag_unsigned(Tag::Compression)? == Some(GROUP_3) {
+        return group3::decode(decoder, file, photometric == Some(WHITE_IS_ZERO));
     }
-    let map = decoder.get_tag_u16_vec(Tag::ColorMap)?;
-    let entry = |index| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + index] >> 8) as u8);
-    let palette = Colors::palette((0..map.len() / 3).map(entry), &[]);
-    let copy = decoder.ifd_pointer().and_then(|at| relabeled_as_gray(file, at.0.try_into().ok()?));
-    let copy = copy.ok_or(Failure::Damaged("its directory cannot be read".into()))?;
-    read(Decoder::new(Cursor::new(&copy[..])).map_err(to_failure)?, Some(palette), depth)
+    if photometric == Some(PALETTE) {
+        let map = decoder.get_tag_u16_vec(Tag::ColorMap)?;
+        let entry = |index| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + index] >> 8) as u8);
+        let palette = Colors::palette((0..map.len() / 3).map(entry), &[]);
+        // The library refuses palette files, but reads the indices if the file is marked as gray.
+        let copy = with_tag(file, Tag::PhotometricInterpretation, BLACK_IS_ZERO)?;
+        return read(open(&copy)?, height, Some(palette), depth);
+    }
+    if decoder.find_tag_unsigned(Tag::PlanarConfiguration)? == Some(IN_PLANES)
+        && let Some(tile) = decoder.find_tag_unsigned(Tag::TileLength)?
+    {
+        // The library clips the last row of tiles only in the first plane, so the image is made to fill it.
+        let copy = with_tag(file, Tag::ImageLength, height.checked_next_multiple_of(tile).unwrap_or(height))?;
+        return read(open(&copy)?, height, None, depth);
+    }
+    read(decoder, height, None, depth)
+}
+
+/// Whether YCbCr has JPEG's weights and uses all levels, which is the default.
+fn has_usual_ycbcr(decoder: &mut Decoder<'_>) -> bool {
+    let mut is_usual = |tag: u16, usual: &[f64]| {
+        match decoder.find_tag(Tag::Unknown(tag)) {
+        Ok(Some(Value::List(values))) => values.iter().zip(usual).all(|(value, usual)| {
+            matches!(*value, Value::Rational(above, below) if (f64::from(above) / f64::from(below) - usual).abs() < 1e-6)
+        }),
+        found => matches!(found, Ok(None)),
+    }
+    };
+    // These tags are YCbCrCoefficients and ReferenceBlackWhite.
+    is_usual(529, &[0.299, 0.587, 0.114]) && is_usual(532, &[0.0, 255.0, 128.0, 255.0, 128.0, 255.0])
+}
+
+/// libtiff's conversion, which Pillow uses for compressed files. One weight differs from libjpeg's in its last bit.
+fn from_libtiff_ycbcr(pixel @ [luma, blue, red]: [u8; 3]) -> [u8; 3] {
+    let offset = -22553 * (i32::from(blue) - 128) - 46802 * (i32::from(red) - 128);
+    let [red, _, blue] = from_ycbcr(pixel);
+    [red, (i32::from(luma) + ((offset + 32768) >> 16)).clamp(0, 255) as u8, blue]
 }
 
 /// Interleaves the first `channels` of the `planes` into pixels. A sample has `size` bytes.
@@ -132,7 +87,8 @@ fn interleaved(samples: &[u8], planes: usize, channels: usize, size: usize) -> V
     (0..area * channels).flat_map(sample).copied().collect()
 }
 
-fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) -> FormatResult<Decoded> {
+/// Reads the image's first `height` rows.
+fn read(decoder: Decoder<'_>, height: u32, palette: Option<Colors>, depth: Depth) -> FormatResult<Decoded> {
     let mut limits = tiff::decoder::Limits::default();
     // The library's limits are lifted. `max_pixels` has bounded the size, and one strip may hold the whole
     // image.
@@ -141,11 +97,13 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) 
     let mut decoder = decoder.with_limits(limits);
     let (kind, layout) =
         (decoder.colortype().map_err(to_failure)?, decoder.image_buffer_layout().map_err(to_failure)?);
-    let is_jpeg = decoder.find_tag_unsigned(Tag::Compression)? == Some(JPEG_COMPRESSION);
+    let compression = decoder.find_tag_unsigned(Tag::Compression)?.unwrap_or(NO_COMPRESSION);
+    let is_jpeg = compression == JPEG_COMPRESSION;
     let is_premultiplied =
         decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?.is_some_and(|extra| extra == [1]);
-    let unsupported =
-        || Failure::Unsupported(format!("a TIFF of {:?} samples in {kind:?}", layout.sample_format));
+    let unsupported = || {
+        Failure::Unsupported(format!("an unsupported TIFF of {:?} samples in {kind:?}", layout.sample_format))
+    };
     let (colors, bits) = match (kind, palette) {
         _ if layout.sample_format != SampleFormat::Uint => return Err(unsupported()),
         (ColorType::Gray(bits @ (1 | 2 | 4 | 8)), Some(palette)) => (palette, bits),
@@ -155,7 +113,8 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) 
             (Colors::GrayAlpha, bits)
         }
         (ColorType::RGB(bits @ (8 | 16)), None) => (Colors::Rgb, bits),
-        (ColorType::YCbCr(8), None) if is_jpeg => (Colors::Rgb, 8),
+        (ColorType::YCbCr(8), None) if compression == NO_COMPRESSION => (Colors::YCbCr, 8),
+        (ColorType::YCbCr(8), None) if is_jpeg || has_usual_ycbcr(&mut decoder) => (Colors::Rgb, 8),
         (ColorType::RGBA(bits @ (8 | 16)), None) => (Colors::Rgba, bits),
         (ColorType::CMYK(bits @ (8 | 16)), None) => (Colors::Cmyk, bits),
         _ => return Err(unsupported()),
@@ -169,6 +128,7 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) 
     if layout.planes > 1 {
         samples = interleaved(&samples, layout.planes, colors.channels(), usize::from(bits / 8));
     }
+    samples.truncate(samples.len() / decoder.dimensions()?.1 as usize * height as usize);
     let is_inverted = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)? == Some(WHITE_IS_ZERO);
     let (colors, mut samples) = match bits {
         // The library inverts a file in which white is zero. That is undone here, because the number of bits
@@ -187,7 +147,8 @@ fn read(decoder: Decoder<Cursor<&[u8]>>, palette: Option<Colors>, depth: Depth) 
     };
     match colors {
         Colors::Rgb if kind == ColorType::YCbCr(8) => {
-            samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = from_ycbcr(*pixel));
+            let to_rgb = if is_jpeg { from_ycbcr } else { from_libtiff_ycbcr };
+            samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = to_rgb(*pixel));
         }
         Colors::Rgba if is_premultiplied => {
             samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = unpremultiplied(*pixel));
