@@ -1,6 +1,5 @@
 """JPEG files with unusual scans and with damage, against Pillow."""
 
-import io
 import itertools
 import random
 import re
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
-from support import jpeg, opened, pixels, run
+from support import encoded, jpeg, opened, pixels, run
 
 import forebay as fb
 
@@ -111,7 +110,7 @@ def test_a_tail_of_zeros_is_refused(options):
 
 @pytest.mark.parametrize(
     "options",
-    [{"progressive": True}, {"progressive": True, "restart_marker_rows": 1}, {"mode": "CMYK"}],
+    [{}, {"progressive": True}, {"progressive": True, "restart_marker_rows": 1}, {"mode": "CMYK"}],
     ids=str,
 )
 def test_damage_gives_pillows_pixels_or_an_error(options):
@@ -137,14 +136,17 @@ def test_damage_gives_pillows_pixels_or_an_error(options):
     assert accepted > 20
 
 
-def test_values_that_overflow_equal_pillow():
-    file = io.BytesIO()
-    Image.fromarray(pixels(24, 40)).save(file, "JPEG", progressive=True, quality=100)
-    parts = segments(file.getvalue())
-    for step in 40, 130, 255:
-        assert_equals_pillow_at_any_crop(
-            joined(p[:5] + bytes([step] * 64) if p[1] == DQT else p for p in parts)
-        )
+@pytest.mark.parametrize("progressive", [False, True])
+def test_values_that_overflow_equal_pillow(device, progressive):
+    # Blocks of stripes have only a first row of coefficients, which libjpeg treats apart.
+    noise = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
+    files = []
+    for levels in pixels(24, 40), noise, np.repeat(noise[:1], 24, axis=0):
+        parts = segments(encoded(Image.fromarray(levels), "JPEG", progressive=progressive, quality=100))
+        for step in 40, 130, 255:
+            files.append(joined(part[:5] + bytes([step] * 64) if part[1] == DQT else part for part in parts))
+    for file, image in zip(files, run(fb.decode_image, files, device), strict=True):
+        assert_array_equal(image, opened(file))
 
 
 def test_what_a_file_cannot_hold_is_refused():

@@ -86,9 +86,7 @@ impl Visitor for PlaneWriter<'_> {
         let (pitch, coefficients) =
             (self.layouts[self.component].columns * 8, &mut self.coefficients.as_chunks_mut().0[0]);
         let samples = &mut self.planes[self.at..][..7 * pitch + 8];
-        for (y, levels) in
-            inverse_dct::<false>(coefficients, &self.quantization[self.component]).iter().enumerate()
-        {
+        for (y, levels) in inverse_dct(coefficients, &self.quantization[self.component]).iter().enumerate() {
             samples[y * pitch..][..8].copy_from_slice(levels);
         }
         *coefficients = [0; 64];

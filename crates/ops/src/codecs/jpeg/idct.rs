@@ -30,35 +30,24 @@ pub(super) fn in_row_order(steps: [u16; 64]) -> [i32; 64] {
 
 /// Dequantizes a block and gives its samples. Both arguments are in row order, not zigzag order.
 ///
-/// The coefficients of a damaged file can overflow. With `AS_LIBJPEG` they then wrap and saturate at 16 bits,
-/// where libjpeg-turbo's code for x86 does. Without it they wrap at 32 bits, as in the kernels.
+/// The coefficients of a damaged file can overflow. They then wrap and saturate at 16 bits just where
+/// libjpeg-turbo's code for x86 does, so that such a file has Pillow's pixels too.
 #[inline(always)]
-pub(super) fn inverse_dct<const AS_LIBJPEG: bool>(
-    coefficients: &[i16; 64],
-    quantization: &[i32; 64],
-) -> [[u8; 8]; 8] {
+pub(super) fn inverse_dct(coefficients: &[i16; 64], quantization: &[i32; 64]) -> [[u8; 8]; 8] {
     // libjpeg's shortcut for a block with only a first row multiplies by 4 in 16 bits, so 14 bits survive.
-    let has_one_row = AS_LIBJPEG && coefficients[8..].iter().fold(0, |any, value| any | value) == 0;
-    let lost_bits = if has_one_row {
-        18
-    } else if AS_LIBJPEG {
-        16
-    } else {
-        0
-    };
+    let has_one_row = coefficients[8..].iter().fold(0, |any, value| any | value) == 0;
+    let lost_bits = if has_one_row { 18 } else { 16 };
     let mut columns = [[0; 8]; 8];
     for x in 0..8 {
         let value = |y: usize| {
             i32::from(coefficients[y * 8 + x]).wrapping_mul(quantization[y * 8 + x]) << lost_bits >> lost_bits
         };
-        let column = transform::<11, AS_LIBJPEG>(std::array::from_fn(value));
-        (0..8).for_each(|y| {
-            columns[y][x] = if AS_LIBJPEG { column[y].clamp(-32768, 32767) } else { column[y] }
-        });
+        let column = transform::<11>(std::array::from_fn(value));
+        (0..8).for_each(|y| columns[y][x] = column[y].clamp(-32768, 32767));
     }
     let mut levels = [[0; 8]; 8];
     for y in 0..8 {
-        levels[y] = transform::<18, AS_LIBJPEG>(columns[y]).map(|value| (value + 128).clamp(0, 255) as u8);
+        levels[y] = transform::<18>(columns[y]).map(|value| (value + 128).clamp(0, 255) as u8);
     }
     levels
 }
@@ -66,10 +55,10 @@ pub(super) fn inverse_dct<const AS_LIBJPEG: bool>(
 /// The 8-point inverse DCT of Loeffler, Ligtenberg and Moschytz with 13-bit constants, rounded and shifted
 /// right by `SHIFT`.
 #[inline(always)]
-fn transform<const SHIFT: usize, const AS_LIBJPEG: bool>(values: [i32; 8]) -> [i32; 8] {
+fn transform<const SHIFT: usize>(values: [i32; 8]) -> [i32; 8] {
     let [v0, v1, v2, v3, v4, v5, v6, v7] = values.map(Wrapping);
     let times = |value: Wrapping<i32>, constant| value * Wrapping(constant);
-    let narrow = |value: Wrapping<i32>| if AS_LIBJPEG { value << 16 >> 16 } else { value };
+    let narrow = |value: Wrapping<i32>| value << 16 >> 16;
 
     let half = Wrapping(1 << (SHIFT - 1));
     let (sum, difference) = ((narrow(v0 + v4) << 13) + half, (narrow(v0 - v4) << 13) + half);

@@ -11,18 +11,22 @@ INLINE constexpr u32 zigzag_of(u32 y, u32 x) {
                       : 64 - (15 - diagonal) * (16 - diagonal) / 2 + along - (diagonal - 7);
 }
 
+// Wraps a value to 16 bits. idct.rs says why.
+INLINE u32 narrow(u32 value) { return (i32)(i16)value; }
+
 // The 8-point inverse DCT of every STEP-th value, in place. The values are unsigned, so that overflow wraps.
 template <u32 SHIFT, u32 STEP>
 INLINE void transform(u32* v) {
   u32 v0 = v[0], v1 = v[STEP], v2 = v[2 * STEP], v3 = v[3 * STEP];
   u32 v4 = v[4 * STEP], v5 = v[5 * STEP], v6 = v[6 * STEP], v7 = v[7 * STEP];
 
-  u32 half = 1 << (SHIFT - 1), sum = ((v0 + v4) << 13) + half, difference = ((v0 - v4) << 13) + half;
+  u32 half = 1 << (SHIFT - 1), sum = (narrow(v0 + v4) << 13) + half, difference = (narrow(v0 - v4) << 13) + half;
   u32 rotated = (v2 + v6) * 4433, outer = rotated + v2 * 6270, inner = rotated - v6 * 15137;
   u32 even[4] = {sum + outer, difference + inner, difference - inner, sum - outer};
 
-  u32 all = (v1 + v3 + v5 + v7) * 9633, p17 = (v1 + v7) * 7373, p35 = (v3 + v5) * 20995;
-  u32 p37 = all - (v3 + v7) * 16069, p15 = all - (v1 + v5) * 3196;
+  u32 s37 = narrow(v3 + v7), s15 = narrow(v1 + v5);
+  u32 all = (s37 + s15) * 9633, p17 = (v1 + v7) * 7373, p35 = (v3 + v5) * 20995;
+  u32 p37 = all - s37 * 16069, p15 = all - s15 * 3196;
   u32 odd[4] = {v1 * 12299 - p17 + p15, v3 * 25172 - p35 + p37, v5 * 16819 - p35 + p15, v7 * 2446 - p17 + p37};
 
 #pragma unroll
@@ -78,14 +82,20 @@ KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images,
     if (zigzag < 64) pairs[zigzag / 2][thread][zigzag % 2] = value_of(entry, window);
   }
 
-  u32 values[64];
+  u32 values[64], below_first_row = 0;
 #pragma unroll
   for (u32 at = 0; at < 64; at++) {
-    u32 zigzag = zigzag_of(at / 8, at % 8);
-    values[at] = (i32)pairs[zigzag / 2][thread][zigzag % 2] * quantization[zigzag];
+    u32 zigzag = zigzag_of(at / 8, at % 8), coefficient = (i32)pairs[zigzag / 2][thread][zigzag % 2];
+    values[at] = narrow(coefficient * quantization[zigzag]);
+    if (at >= 8) below_first_row |= coefficient;
   }
 #pragma unroll
-  for (u32 x = 0; x < 8; x++) transform<11, 8>(values + x);
+  for (u32 x = 0; x < 8; x++) {
+    if (!below_first_row) values[x] = (i32)(values[x] << 18) >> 18;
+    transform<11, 8>(values + x);
+  }
+#pragma unroll
+  for (u32 at = 0; at < 64; at++) values[at] = max(-32768, min((i32)values[at], 32767));
   uint2* to = (uint2*)(planes + (image.planes_offset + mcus * first_slot * 64)) + (row * 8 * columns + column);
 #pragma unroll
   for (u32 y = 0; y < 8; y++) {

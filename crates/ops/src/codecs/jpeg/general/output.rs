@@ -51,7 +51,7 @@ fn plane(coefficients: &Coefficients, quantization: &[i32; 64]) -> Vec<u8> {
     let mut samples = vec![[0; 8]; coefficients.blocks.len() * 8];
     for (blocks, samples) in coefficients.blocks.chunks(columns).zip(samples.chunks_mut(8 * columns)) {
         for (column, block) in blocks.iter().enumerate() {
-            for (y, levels) in inverse_dct::<true>(block, quantization).into_iter().enumerate() {
+            for (y, levels) in inverse_dct(block, quantization).into_iter().enumerate() {
                 samples[y * columns + column] = levels;
             }
         }

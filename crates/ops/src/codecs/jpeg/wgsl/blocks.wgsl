@@ -13,6 +13,11 @@ var<workgroup> pairs: array<array<u32, TILE_BLOCKS>, 32>;
 
 var<private> own_column: u32;
 var<private> component: u32;
+// The high bits that a dequantized coefficient loses. idct.rs says why.
+var<private> lost_bits: u32;
+
+// Wraps values to 16 bits.
+fn narrow(values: vec4i) -> vec4i { return (values << vec4(16)) >> vec4(16); }
 
 // A dequantized coefficient of this thread's block.
 fn coefficient(zigzag: u32) -> i32 {
@@ -23,32 +28,37 @@ fn coefficient(zigzag: u32) -> i32 {
 
 // Four dequantized coefficients, by their zigzag numbers.
 fn load4(a: u32, b: u32, c: u32, d: u32) -> vec4i {
-  return vec4(coefficient(a), coefficient(b), coefficient(c), coefficient(d));
+  let values = vec4(coefficient(a), coefficient(b), coefficient(c), coefficient(d));
+  return (values << vec4(lost_bits)) >> vec4(lost_bits);
 }
 
 // Four rows or four columns of a block, one in each component of the vectors.
 alias Lines = array<vec4i, 8>;
 
-// The 8-point inverse DCT of each line, shifted right by `bits`. Overflow wraps.
+fn scaled(values: vec4i, bits: u32) -> vec4i { return clamp(values >> vec4(bits), vec4(-32768), vec4(32767)); }
+
+// The 8-point inverse DCT of each line, shifted right by `bits` and saturated at 16 bits.
 fn transform(v: Lines, bits: u32) -> Lines {
   let half = 1i << (bits - 1);
-  let sum = (v[0] + v[4]) * 8192 + half;
-  let difference = (v[0] - v[4]) * 8192 + half;
+  let sum = narrow(v[0] + v[4]) * 8192 + half;
+  let difference = narrow(v[0] - v[4]) * 8192 + half;
   let rotated = (v[2] + v[6]) * 4433;
   let outer = rotated + v[2] * 6270;
   let inner = rotated - v[6] * 15137;
   let even = array(sum + outer, difference + inner, difference - inner, sum - outer);
 
-  let whole = (v[1] + v[3] + v[5] + v[7]) * 9633;
+  let s37 = narrow(v[3] + v[7]);
+  let s15 = narrow(v[1] + v[5]);
+  let whole = (s37 + s15) * 9633;
   let p17 = (v[1] + v[7]) * 7373;
   let p35 = (v[3] + v[5]) * 20995;
-  let p37 = whole - (v[3] + v[7]) * 16069;
-  let p15 = whole - (v[1] + v[5]) * 3196;
+  let p37 = whole - s37 * 16069;
+  let p15 = whole - s15 * 3196;
   let odd = array(v[1] * 12299 - p17 + p15, v[3] * 25172 - p35 + p37, v[5] * 16819 - p35 + p15, v[7] * 2446 - p17 + p37);
 
-  let by = vec4(bits);
-  return Lines((even[0] + odd[0]) >> by, (even[1] + odd[1]) >> by, (even[2] + odd[2]) >> by, (even[3] + odd[3]) >> by,
-               (even[3] - odd[3]) >> by, (even[2] - odd[2]) >> by, (even[1] - odd[1]) >> by, (even[0] - odd[0]) >> by);
+  return Lines(scaled(even[0] + odd[0], bits), scaled(even[1] + odd[1], bits), scaled(even[2] + odd[2], bits),
+               scaled(even[3] + odd[3], bits), scaled(even[3] - odd[3], bits), scaled(even[2] - odd[2], bits),
+               scaled(even[1] - odd[1], bits), scaled(even[0] - odd[0], bits));
 }
 
 // Transposes four rows, given as their left and right halves, so that `transform` runs along the rows.
@@ -115,6 +125,13 @@ fn jpeg_blocks(tile_index: u32, thread: u32) {
     zigzag += advance_of(entry);
     if zigzag < 64 { pairs[zigzag / 2][thread] |= (value_of(entry, window) & 0xFFFF) << (zigzag % 2 * 16); }
   }
+
+  // The first row has the zigzag numbers 0, 1, 5, 6, 14, 15, 27 and 28.
+  var below_first_row = ((pairs[2][thread] | pairs[13][thread]) & 0xFFFF) | ((pairs[3][thread] | pairs[14][thread]) >> 16);
+  for (var pair = 1u; pair < 32; pair++) {
+    if pair != 2 && pair != 3 && pair != 7 && pair != 13 && pair != 14 { below_first_row |= pairs[pair][thread]; }
+  }
+  lost_bits = select(16u, 18u, below_first_row == 0);
 
   // The numbers are the zigzag order, row by row.
   let l = transform(Lines(
