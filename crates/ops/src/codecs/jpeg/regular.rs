@@ -3,6 +3,7 @@
 //! libjpeg passes over damage within a scan. It stops only at a marker that it does not expect, or at a
 //! table or a header that makes no sense. So those are all that is checked here.
 
+use super::huffman::HuffmanCode;
 use super::markers::{COM, DHT, DQT, DRI, EOI, SOF_BASELINE, SOF_EXTENDED, SOS, be16};
 
 /// The height and width of a whole 8-bit sequential Huffman JPEG in gray, 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
@@ -84,12 +85,12 @@ impl<'a> Header<'a> {
 
     fn read_codes(&mut self, mut body: &[u8]) -> Option<()> {
         while let [id, rest @ ..] = body {
-            let (counts, rest) = rest.split_first_chunk::<16>()?;
-            let (symbols, rest) = rest.split_at_checked(counts.iter().copied().map(usize::from).sum())?;
-            // The code word of all ones stays unused, and a DC symbol is a number of bits.
-            let used: u32 = (1..=16).zip(counts).map(|(len, &count)| u32::from(count) << (16 - len)).sum();
-            require(used < 1 << 16 && symbols.len() <= 256)?;
-            require(id >> 4 != 0 || symbols.iter().all(|&bits| bits <= 15))?;
+            let symbols: usize = rest.get(..16)?.iter().copied().map(usize::from).sum();
+            let (code, rest) = rest.split_at_checked(16 + symbols)?;
+            let is_ac = id >> 4 != 0;
+            HuffmanCode::new(is_ac, code)?;
+            // A DC symbol is a number of bits.
+            require(is_ac || code[16..].iter().all(|&bits| bits <= 15))?;
             *self.has_code.get_mut(usize::from(id >> 4))?.get_mut(usize::from(id & 15))? = true;
             body = rest;
         }

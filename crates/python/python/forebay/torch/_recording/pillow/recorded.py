@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import abstractmethod
 from collections.abc import Callable
 from operator import index, methodcaller
 from typing import Any
@@ -16,12 +17,13 @@ from .deferred import MAX_OPS, DeferredCore, WithPalette, recorded
 
 
 class _Resizable(DeferredCore):
+    @abstractmethod
     def following(self, recipe: Recipe) -> DeferredCore:
         """A core of the same kind, with a recipe that goes on from this core's."""
-        raise NotImplementedError
 
+    @abstractmethod
     def mixes_as_op(self, filter: Any) -> bool:
-        raise NotImplementedError
+        """Whether Pillow resamples this core with `filter` as the recorded operation does."""
 
     @recorded
     def resize(self, size: Any, filter: Any, box: Any) -> DeferredCore:
