@@ -48,4 +48,7 @@ for step, (batch, index, valid) in enumerate(loader):
     if dist.get_rank() == 0:
         (output / "checkpoint.json").write_text(json.dumps(checkpoint))
 dist.barrier()
-dist.destroy_process_group()
+loader.close()
+# Gloo's threads outlive destroy_process_group here. If one frees a tensor while Python exits, it aborts the
+# process, also in a job without Forebay. test_exit.py covers Forebay's own exit.
+os._exit(0)
