@@ -173,9 +173,9 @@ class Answering(http.server.BaseHTTPRequestHandler):
                 if value is not None:
                     self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(b"" if self.command == "HEAD" else body)
 
-    do_PROPFIND = do_GET
+    do_PROPFIND = do_HEAD = do_GET
 
 
 def served(request, content, headers=None):
@@ -195,3 +195,22 @@ def refusing_url():
     with socket.socket() as bound:
         bound.bind((HOST, 0))
         yield f"http://{HOST}:{bound.getsockname()[1]}"
+
+
+class Files(Web):
+    """Serves a folder with ranges, and counts the bytes. `fault(request)` may answer instead."""
+
+    def __init__(self, folder):
+        super().__init__(self.file)
+        self.folder, self.sent, self.fault = folder, [], lambda _: None
+
+    def file(self, request):
+        path = self.folder / urllib.request.unquote(request.path.lstrip("/"))
+        if (answer := self.fault(request)) or not path.is_file():
+            return answer or (404, b"", {})
+        answer = served(request, path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'})
+        self.sent.append((path.name, len(answer[1])))
+        return answer
+
+    def bytes_sent(self):
+        return sum(size for _, size in self.sent)

@@ -1,6 +1,7 @@
 """Generated images, and the recipes that several test files use."""
 
 import io
+import itertools
 import os
 import subprocess
 import sys
@@ -161,3 +162,24 @@ def coco_folder(parent, count=6):
             )
     categories = [{"id": id, "name": name} for id, name in [(1, "person"), (18, "dog"), (90, "toothbrush")]]
     return parent / "images", {"images": images, "annotations": annotations, "categories": categories}
+
+
+def command(*arguments):
+    """Runs the `forebay` command."""
+    return subprocess.run(
+        [sys.executable, "-m", "forebay", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+def indices(loader, steps=None):
+    """The valid samples of each batch, from a loader that `numbering` made."""
+    return [index[valid].tolist() for index, valid, *_ in itertools.islice(loader, steps)]
+
+
+def numbering(dataset, *fields, **options):
+    """A loader of each sample's index, whether it is valid, and these fields."""
+
+    def transform(sample):
+        return sample["index"], sample["valid"], *(sample[name] for name in fields)
+
+    return fb.Loader(dataset, transform, device="cpu", framework="numpy", **options)

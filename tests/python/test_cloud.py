@@ -227,7 +227,7 @@ def test_an_outage_while_indexing_is_not_taken_for_damage(server, proxy):
     # The first requests are for the shard's size and for its start.
     proxy.fault = lambda number: "503" if number >= 2 else None
     with pytest.raises(fb.StorageError, match=r"long\.tar.*503"):
-        fb.webdataset("s3://data/long.tar", **through(proxy, max_retries=1))
+        fb.webdataset("s3://data/long.tar", index=True, **through(proxy, max_retries=1))
 
 
 def test_check_blames_no_file_for_an_outage(server, proxy):

@@ -69,7 +69,7 @@ def test_arrays_of_text_files_and_other_shapes():
         (lambda: fb.arrays(), "equal numbers of rows"),
         (lambda: fb.arrays(index=[1]), "already has a field 'index'"),
         (lambda: fb.arrays(a=np.ones(2, complex)), "it is complex128"),
-        (lambda: fb.from_python([(1, 2)]), "samples must be dicts"),
+        (lambda: fb.from_python([1, 2]), "samples must be dicts"),
         (lambda: fb.from_python([{"x": None}]), "it is NoneType"),
         (lambda: fb.from_python([]), "no samples"),
         (lambda: fb.from_python(iter([])), "no samples"),

@@ -357,7 +357,8 @@ def test_a_refusal_of_every_file_is_no_sample_s_fault(tmp_path):
 def test_two_colons_in_a_query_join_only_urls():
     with Web(lambda request: served(request, SHARD)) as web:
         assert len(fb.webdataset(f"{web.url}/a.tar?t=a::SECRET::{web.url}/b.tar?t=b")) == 4
-    assert {request.path for request in web.requests} == {"/a.tar?t=a::SECRET", "/b.tar?t=b"}
+    side_files = {f"/{name}.json?t=a::SECRET" for name in ("sizes", "_info", "a_stats")}
+    assert {request.path for request in web.requests} == {"/a.tar?t=a::SECRET", "/b.tar?t=b", *side_files}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 use forebay::LastBatch;
 use forebay::extend::Rng;
+use forebay::internal::Blocks;
 use forebay::internal::random::key_of;
 use forebay_data::{Order, Sampler, Sharding, Weights};
 use forebay_tests::harness::{TestBackend, for_all};
@@ -9,21 +10,27 @@ use proptest::prelude::*;
 
 forebay_tests::trials! {
     CPU: an_epoch_is_a_permutation, shuffles_are_well_mixed, small_shuffles_are_uniform, order_and_draws_are_frozen,
-        ranks_take_equal_steps_and_share_the_epoch, weights_decide_how_often;
+        ranks_take_equal_steps_and_share_the_epoch, weights_decide_how_often, the_order_by_blocks_is_a_permutation,
+        ranks_keep_to_their_blocks_and_read_them_ahead, the_order_by_blocks_is_frozen;
 }
 
 fn order(len: u64, batch_size: usize, seed: u64, epoch: u64) -> Vec<u64> {
     let sampler = alone(len, Order::Shuffled, batch_size);
     (0..len)
         .step_by(batch_size)
-        .flat_map(|at| sampler.batch(seed, epoch, at))
+        .flat_map(|at| sampler.epoch(seed, epoch).batch(at))
         .map(|sample| sample.index)
         .collect()
 }
 
 fn alone(len: u64, order: Order, batch_size: usize) -> Sampler {
-    Sampler::new(len, order, Sharding { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::Partial })
-        .unwrap()
+    Sampler::new(
+        len,
+        order,
+        None,
+        Sharding { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::Partial },
+    )
+    .unwrap()
 }
 
 fn ranks_take_equal_steps_and_share_the_epoch(_: &TestBackend) {
@@ -34,7 +41,12 @@ fn ranks_take_equal_steps_and_share_the_epoch(_: &TestBackend) {
         |(len, batch_size, world_size, last_batch)| {
             let stride = (batch_size * world_size) as u64;
             let ranks = (0..world_size).map(|rank| {
-                Sampler::new(len, Order::Shuffled, Sharding { batch_size, rank, world_size, last_batch })
+                Sampler::new(
+                    len,
+                    Order::Shuffled,
+                    None,
+                    Sharding { batch_size, rank, world_size, last_batch },
+                )
             });
             let Ok(ranks) = ranks.collect::<forebay::Result<Vec<_>>>() else {
                 return assert!(last_batch == LastBatch::Drop && len < stride);
@@ -45,7 +57,7 @@ fn ranks_take_equal_steps_and_share_the_epoch(_: &TestBackend) {
 
             let mut seen = Vec::new();
             for position in (0..kept).step_by(stride as usize) {
-                let batches = Vec::from_iter(ranks.iter().map(|rank| rank.batch(3, 1, position)));
+                let batches = Vec::from_iter(ranks.iter().map(|rank| rank.epoch(3, 1).batch(position)));
                 let valid = Vec::from_iter(
                     batches.iter().map(|batch| batch.iter().filter(|sample| sample.valid).count()),
                 );
@@ -74,8 +86,8 @@ fn weights_decide_how_often(_: &TestBackend) {
     let sampler = alone(8, Order::Weighted(Weights::new(weights).unwrap()), 8);
     let mut counts = [0.0f64; 8];
     for epoch in 0..5000 {
-        sampler.batch(1, epoch, 0).iter().for_each(|sample| counts[sample.index as usize] += 1.0);
-        assert!(weights[sampler.stand_in(1, epoch, 0, 0) as usize] > 0.0);
+        sampler.epoch(1, epoch).batch(0).iter().for_each(|sample| counts[sample.index as usize] += 1.0);
+        assert!(weights[sampler.epoch(1, epoch).stand_in(0, 0, 0) as usize] > 0.0);
     }
     let terms = counts.iter().zip(weights).filter(|(count, _)| **count > 0.0);
     let chi_squared: f64 =
@@ -116,9 +128,86 @@ fn order_and_draws_are_frozen(_: &TestBackend) {
     assert_eq!(order(10, 10, 0, 0), [7, 4, 6, 5, 2, 9, 8, 3, 0, 1]);
     let imagenet = alone(1_281_167, Order::Shuffled, 4);
     assert_eq!(
-        imagenet.batch(42, 89, 1_200_000).iter().map(|sample| sample.index).collect::<Vec<_>>(),
+        imagenet.epoch(42, 89).batch(1_200_000).iter().map(|sample| sample.index).collect::<Vec<_>>(),
         [816979, 1278129, 135460, 1045492]
     );
     let mut rng = Rng::new(42, 89, 1_200_000, key_of("random_resized_crop#0"));
     assert_eq!((rng.bits(), rng.unit(), rng.below(1000)), (13720305145549208342, 0.5026352305831285, 218));
+}
+
+fn by_blocks(sizes: &[u64], window: u64, sharding: Sharding) -> Sampler {
+    let ends = Vec::from_iter(sizes.iter().scan(0, |end, size| {
+        *end += size;
+        Some(*end)
+    }));
+    let blocks = Blocks { ends, members: None, window, first_window: window / 16 };
+    Sampler::new(sizes.iter().sum(), Order::ByBlocks(blocks), None, sharding).unwrap()
+}
+
+fn rank_of(rank: usize, world_size: usize, batch_size: usize) -> Sharding {
+    Sharding { batch_size, rank, world_size, last_batch: LastBatch::Pad }
+}
+
+fn the_order_by_blocks_is_a_permutation(_: &TestBackend) {
+    let sizes = prop::collection::vec(prop_oneof![0..4u64, 0..90u64], 1..80);
+    for_all(300, (sizes, 1..200u64, 1..7usize, any::<u64>()), |(mut sizes, window, world_size, seed)| {
+        sizes[0] += 1;
+        let (len, mut seen) = (sizes.iter().sum::<u64>(), Vec::new());
+        for rank in 0..world_size {
+            let order = by_blocks(&sizes, window, rank_of(rank, world_size, 5)).epoch(seed, 1);
+            for position in (0..len).step_by(5 * world_size) {
+                let batch = order.batch(position);
+                assert!(
+                    batch.iter().all(
+                        |sample| sample.index < len && order.stand_in(position, sample.position, 0) < len
+                    )
+                );
+                seen.extend(
+                    batch.iter().filter(|sample| sample.valid).map(|sample| (sample.position, sample.index)),
+                );
+            }
+        }
+        seen.sort_unstable();
+        let alone = by_blocks(&sizes, window, rank_of(0, 1, len as usize)).epoch(seed, 1).batch(0);
+        assert!(seen.iter().copied().eq(alone.iter().map(|sample| (sample.position, sample.index))));
+        seen.sort_unstable_by_key(|&(_, index)| index);
+        assert!(seen.into_iter().map(|(_, index)| index).eq(0..len));
+    });
+}
+
+/// 2,000 blocks of 100 samples, which hold 100 classes in order.
+fn ranks_keep_to_their_blocks_and_read_them_ahead(_: &TestBackend) {
+    use std::collections::{HashMap, HashSet};
+    let (mut fetched, mut classes) = (0, Vec::new());
+    for rank in 0..8 {
+        let order = by_blocks(&[100; 2000], 600, rank_of(rank, 8, 64)).epoch(0, 0);
+        let (mut asked, mut used) = (HashSet::new(), HashMap::new());
+        for (step, position) in (0..200_000).step_by(512).enumerate() {
+            let batch = order.batch(position);
+            for block in batch.iter().map(|sample| sample.index / 100) {
+                assert!(
+                    asked.contains(&block) || step < 10 || used.contains_key(&block),
+                    "{block} in step {step}"
+                );
+                used.entry(block).or_insert(step..step).end = step;
+            }
+            asked.extend(order.upcoming(position).iter().map(|index| index / 100));
+            classes.push(HashSet::<u64>::from_iter(batch.iter().map(|sample| sample.index / 2000)).len());
+        }
+        // The rank has 16 streams, whose windows each touch at most 8 blocks.
+        assert!((0..391).all(|step| used.values().filter(|steps| steps.contains(&step)).count() <= 16 * 8));
+        fetched += asked.union(&used.into_keys().collect()).count();
+    }
+    assert!(fetched < 2000 + 8, "{fetched}");
+    // A full shuffle puts 47 classes into a batch of 64 on average.
+    assert!(classes.iter().sum::<usize>() > 30 * classes.len(), "{classes:?}");
+}
+
+/// A resumed run depends on this never changing.
+fn the_order_by_blocks_is_frozen(_: &TestBackend) {
+    let sizes = Vec::from_iter((0..100_000).map(|shard| 9000 + shard % 2000));
+    let order = by_blocks(&sizes, 512, rank_of(1, 3, 2)).epoch(42, 7);
+    let indices = [0, 6000, 900_000_000]
+        .map(|position| Vec::from_iter(order.batch(position).iter().map(|sample| sample.index)));
+    assert_eq!(indices, [[0, 0], [0, 0], [0, 0]]);
 }

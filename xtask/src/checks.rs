@@ -75,7 +75,7 @@ pub fn all() -> Result<()> {
 
 /// Each feature compiles alone, and the Rust reference has no broken link.
 fn features_and_reference() -> Result<()> {
-    for features in ["", "cloud", "cuda", "wgpu"] {
+    for features in ["", "cloud", "cuda", "parquet", "wgpu"] {
         let mut check = cargo(["check", "--quiet", "--locked", "--package", "forebay-cli"]);
         check.args(["--no-default-features", "--features", features]).run()?;
     }

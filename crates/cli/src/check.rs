@@ -92,10 +92,12 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     // A sample's masks may take a hundred times the memory of its image.
     let builder = builder.prefetch(if opened.annotations.contains(&"masks") { 8 } else { 64 });
     let loader = builder.build(|sample| {
-        let (file, decoder) = (sample.field("image")?, DecodeImage::default().max_pixels(options.max_pixels));
+        let (file, decoder) =
+            (sample.field(&opened.image)?, DecodeImage::default().max_pixels(options.max_pixels));
         // Whether a file decodes never depends on the crop, and decoding a small crop is quicker.
         let pixel = file.apply(decoder.clone())?.apply(CenterCrop::new(1))?;
-        let label = opened.label.map(|name| sample.field(name).map(|label| ("label", label))).transpose()?;
+        let label =
+            opened.label.as_ref().map(|name| sample.field(name).map(|label| ("label", label))).transpose()?;
         let annotations =
             opened.annotations.iter().map(|&name| Ok((name, sample.field(name)?.apply(Shape::default())?)));
         let annotations = annotations.collect::<forebay::Result<Vec<_>>>()?;

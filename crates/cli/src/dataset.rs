@@ -8,17 +8,18 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use forebay::{
-    Coco, Content, Dataset, Error, FileList, FileListOptions, ImageFolder, WebDataset, WebDatasetOptions,
+    Coco, DType, Dataset, Error, FileList, FileListOptions, ImageFolder, Spec, WebDataset, WebDatasetOptions,
 };
 
 /// The extensions that count as the image of a sample in a shard, in order of preference.
 const IMAGES: &[&str] = &["jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pnm"];
+const PARQUET: &[&str] = &[".parquet", ".parq", ".pq"];
 const MANIFESTS: &[&str] = &[".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".lst", ".list"];
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// A folder of images, a manifest, a COCO annotation file, or tar shards as a brace pattern, a glob or a folder; or a URL of those
+    /// A folder of images, a manifest, a COCO annotation file, or tar shards or Parquet files as a brace pattern, a glob or a folder; or a URL of those
     dataset: PathBuf,
     /// The folder that the paths in a manifest or a COCO file are relative to [default: that file's]
     #[arg(long)]
@@ -38,16 +39,17 @@ pub struct Options {
     /// The names of a manifest's labels, in order
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     classes: Option<Vec<OsString>>,
-    /// The extension of the images in shards [default: jpg, png and the like]
-    #[arg(long, value_name = "EXTENSION")]
+    /// The extension of the images in shards, or their column in Parquet [default: image, jpg, png and the like]
+    #[arg(long, value_name = "NAME")]
     field: Option<String>,
 }
 
 pub struct Opened {
-    /// The dataset, which has a field `image`.
     pub dataset: Arc<dyn Dataset>,
+    /// The field of the encoded images.
+    pub image: String,
     /// The field of the labels, if there is one.
-    pub label: Option<&'static str>,
+    pub label: Option<String>,
     /// The name of each label, where labels have names.
     pub classes: BTreeMap<i64, String>,
     /// The fields of a COCO file's annotations.
@@ -57,16 +59,35 @@ pub struct Opened {
 impl Opened {
     fn new(dataset: impl Dataset, classes: Option<Vec<OsString>>) -> Self {
         let has = |name: &&str| {
-            dataset.fields().iter().any(|field| field.name == *name && field.spec.content == Content::Numbers)
+            dataset.fields().iter().any(|field| field.name == *name && field.spec == Spec::new(DType::I64, 0))
         };
+        let named = dataset.class_names().map(|classes| &classes.field[..]);
+        let label = named.into_iter().chain(["label", "cls"]).find(has).map(Into::into);
         let names = classes.iter().flatten().map(|name| name.to_string_lossy().into_owned());
         Self {
-            label: ["label", "cls"].into_iter().find(has),
+            image: "image".into(),
+            label,
             dataset: Arc::new(dataset),
             classes: (0..).zip(names).collect(),
             annotations: Vec::new(),
         }
     }
+}
+
+fn is_outage(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Storage(_)))
+}
+
+/// Tries another kind of dataset if the first could not be opened. The first error stands, unless there are files of
+/// the other kind or storage is out of reach.
+fn or_next(first: Result<Opened>, next: impl FnOnce() -> Result<Opened>) -> Result<Opened> {
+    first.or_else(|error| match is_outage(&error) {
+        true => Err(error),
+        false => next().map_err(|other| match other.downcast_ref() {
+            Some(Error::Listing { source, .. }) if source.kind() != io::ErrorKind::InvalidData => error,
+            _ => other,
+        }),
+    })
 }
 
 impl Options {
@@ -79,7 +100,12 @@ impl Options {
         let has_shards = entries.iter().any(|entry| is_shard(&entry.file_name().to_string_lossy()));
         let is_pattern = !self.dataset.exists() && name.contains(['*', '{']);
         let has_manifest_options = self.path_column.is_some() || self.encoding.is_some();
-        if is_shard(name) || is_pattern || (has_shards && !entries.iter().any(|entry| entry.path().is_dir()))
+        let is_parquet = |name: &str| PARQUET.iter().any(|end| name.trim_end_matches('}').ends_with(end));
+        if is_parquet(name) {
+            self.parquet()
+        } else if is_shard(name)
+            || is_pattern
+            || (has_shards && !entries.iter().any(|entry| entry.path().is_dir()))
         {
             self.shards()
         } else if self.dataset.is_file() && IMAGES.contains(&name.rsplit('.').next().unwrap_or_default()) {
@@ -91,13 +117,8 @@ impl Options {
         {
             self.manifest()
         } else {
-            self.folder().or_else(|error| match error.downcast_ref() {
-                Some(Error::Storage(_)) => Err(error),
-                _ => self.shards().map_err(|other| {
-                    let is_outage = matches!(other.downcast_ref(), Some(Error::Storage(_)));
-                    if has_shards || is_outage { other } else { error }
-                }),
-            })
+            let opened = or_next(self.folder(), || self.shards());
+            or_next(opened, || self.parquet())
         }
     }
 
@@ -123,8 +144,8 @@ impl Options {
         match Coco::open(self.root.as_deref().or(file.parent()).unwrap_or(file), &self.dataset) {
             Ok(coco) => {
                 let (classes, annotations) = (coco.categories().clone(), coco.annotated_fields());
-                let label = annotations.contains(&"labels").then_some("labels");
-                Ok(Opened { dataset: Arc::new(coco), label, classes, annotations })
+                let label = annotations.contains(&"labels").then(|| "labels".into());
+                Ok(Opened { dataset: Arc::new(coco), image: "image".into(), label, classes, annotations })
             }
             Err(Error::Listing { source, .. }) if source.kind() == io::ErrorKind::InvalidInput => {
                 self.manifest()
@@ -143,6 +164,32 @@ impl Options {
         let list = FileList::open_with(&self.dataset, &options)?;
         let classes = list.classes().map(<[_]>::to_vec);
         Ok(Opened::new(list, classes))
+    }
+
+    #[cfg(feature = "parquet")]
+    fn parquet(&self) -> Result<Opened> {
+        let table = forebay::Parquet::open(&self.dataset)?;
+        let files = Vec::from_iter(
+            table.fields().into_iter().filter(|field| field.spec == Spec::bytes()).map(|field| field.name),
+        );
+        let usual = || {
+            ["image", "img"].iter().chain(IMAGES).find_map(|usual| files.iter().find(|name| name == usual))
+        };
+        let image = match &self.field {
+            Some(field) => files.iter().find(|name| *name == field),
+            None => usual().or(files.first().filter(|_| files.len() == 1)),
+        };
+        let Some(image) = image.cloned() else {
+            bail!("the table's columns of encoded files are {files:?}. Name that of the images with --field")
+        };
+        let classes = table.class_names().map(|classes| classes.names.to_vec());
+        Ok(Opened { image, ..Opened::new(table, classes) })
+    }
+
+    #[cfg(not(feature = "parquet"))]
+    fn parquet(&self) -> Result<Opened> {
+        let why = "Forebay was built without the cargo feature parquet";
+        Err(Error::listing(&self.dataset, io::Error::new(io::ErrorKind::Unsupported, why)).into())
     }
 
     fn shards(&self) -> Result<Opened> {

@@ -32,11 +32,16 @@ pub struct Options {
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let is_png = options.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
     ensure!(is_png, "the grid is a PNG file, so the name after -o must end in .png");
-    let builder = Loader::builder(options.dataset.open()?.dataset, options.count.into());
+    let opened = options.dataset.open()?;
+    let builder = Loader::builder(opened.dataset, options.count.into());
     let builder = builder.device(Device::Cpu).shuffle(true).seed(options.seed).prefetch(1);
     let builder = builder.on_error(OnError::Replace).max_error_rate(1.0);
-    let loader = builder
-        .build(|sample| Ok([("image", options.recipe.image(sample)?), ("valid", sample.field("valid")?)]))?;
+    let loader = builder.build(|sample| {
+        Ok([
+            ("image", options.recipe.image(&sample.field(&opened.image)?)?),
+            ("valid", sample.field("valid")?),
+        ])
+    })?;
     let batch = loader.epoch().next().context("there are no samples")??;
     if let count @ 1.. = loader.errors()?.len() {
         eprintln!("left out {count} bad sample(s)");

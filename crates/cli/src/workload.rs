@@ -64,8 +64,8 @@ impl Recipe {
     pub const SIDE: usize = 224;
 
     /// A sample's image, before it is normalized.
-    pub fn image(self, sample: &Sample) -> forebay::Result<Value> {
-        let image = sample.field("image")?.apply(DecodeImage::default())?;
+    pub fn image(self, file: &Value) -> forebay::Result<Value> {
+        let image = file.apply(DecodeImage::default())?;
         match self {
             Self::Train => {
                 image.apply(RandomResizedCrop::new(Self::SIDE))?.apply(RandomHorizontalFlip::default())
@@ -76,6 +76,8 @@ impl Recipe {
 }
 
 fn transform(recipe: Recipe, sample: &Sample) -> forebay::Result<[(&'static str, Value); 2]> {
-    let image = recipe.image(sample)?.apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
+    let image = recipe
+        .image(&sample.field("image")?)?
+        .apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
     Ok([("image", image), ("label", sample.field("label")?)])
 }

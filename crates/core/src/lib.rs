@@ -2,6 +2,7 @@
 //! backends, operators and datasets implement. It knows no particular device or operator.
 
 pub mod backend;
+mod blocks;
 mod context;
 mod dtype;
 mod error;
@@ -24,6 +25,7 @@ mod tensor;
 mod waits;
 
 pub use crate::backend::{DeviceInfo, DeviceKind, MemoryKind};
+pub use crate::blocks::{Blocked, Blocks};
 pub use crate::context::{BatchState, Context};
 pub use crate::dtype::{DType, Element};
 pub use crate::error::{Error, Result, SampleError, Shortage, catch_panic, printable, unknown_name};

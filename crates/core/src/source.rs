@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::ThreadPool;
 
 use crate::sync::Mutex;
-use crate::{Error, Memory, MemoryKind, Result, SampleError, Spec, TensorList};
+use crate::{Blocked, Error, Memory, MemoryKind, Result, SampleError, Spec, TensorList};
 
 /// Identifies the sample in one row of a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,12 +88,15 @@ pub struct ClassNames {
     pub names: Arc<[OsString]>,
     /// Whether the user chose the names and their order, rather than the dataset finding them.
     pub are_given: bool,
+    /// The `int64` field that holds the labels. Only a table may call it something other than `label`.
+    #[doc(hidden)]
+    pub field: String,
 }
 
 impl ClassNames {
     /// The classes that a dataset found in its own samples.
     pub fn found(names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self { names: names.into_iter().map(Into::into).collect(), are_given: false }
+        Self { names: names.into_iter().map(Into::into).collect(), are_given: false, field: "label".into() }
     }
 
     /// The classes that the user listed.
@@ -187,6 +190,12 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// The file that one field of sample `index` comes from, where a sample has several files.
+    #[doc(hidden)]
+    fn path_of_field(&self, _field: &str, _index: u64) -> Option<PathBuf> {
+        None
+    }
+
     /// The height and width of the image that a sample's annotations were made for. Decoding an image of
     /// another size fails. `[0, 0]` means that the sample has annotations, but the size is unknown.
     fn stated_size(&self, _index: u64) -> Option<[usize; 2]> {
@@ -248,6 +257,12 @@ pub trait Dataset: Source {
         None
     }
 
+    /// The dataset's blocks, if its samples are stored in any.
+    #[doc(hidden)]
+    fn blocked(&self) -> Option<&dyn Blocked> {
+        None
+    }
+
     /// For a subset or a concatenation: the list of its parts. A dataset that is built on this one copies the
     /// list, so that nesting adds no depth.
     #[doc(hidden)]
@@ -270,6 +285,10 @@ impl<T: Source + ?Sized> Source for Arc<T> {
 
     fn path(&self, index: u64) -> Option<PathBuf> {
         (**self).path(index)
+    }
+
+    fn path_of_field(&self, field: &str, index: u64) -> Option<PathBuf> {
+        (**self).path_of_field(field, index)
     }
 
     fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
@@ -309,6 +328,10 @@ impl<T: Dataset + ?Sized> Dataset for Arc<T> {
 
     fn category_names(&self) -> Option<CategoryNames> {
         (**self).category_names()
+    }
+
+    fn blocked(&self) -> Option<&dyn Blocked> {
+        (**self).blocked()
     }
 
     fn combination(&self) -> Option<&dyn Any> {

@@ -71,11 +71,11 @@ impl Array {
         Ok(Self { bytes: Box::new(bytes), dtype, start, axes })
     }
 
-    fn spec(&self) -> Spec {
+    pub(crate) fn spec(&self) -> Spec {
         Spec::new(self.dtype, self.axes.len() - 1)
     }
 
-    fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         self.axes[0].0
     }
 
@@ -90,7 +90,7 @@ impl Array {
     }
 
     /// Hashes the type, the shape, and elements from evenly spread rows. The strides do not affect the hash.
-    fn hash_into(&self, hash: &mut Fingerprint) {
+    pub(crate) fn hash_into(&self, hash: &mut Fingerprint) {
         hash.bytes(self.dtype.to_string().as_bytes()).number(self.axes.len() as u64);
         for &(len, _) in &self.axes {
             hash.number(len as u64);
@@ -110,7 +110,7 @@ impl Array {
         }
     }
 
-    fn read(&self, request: &Request<'_>, kind: forebay_core::MemoryKind) -> Result<TensorList> {
+    pub(crate) fn read(&self, request: &Request<'_>, kind: forebay_core::MemoryKind) -> Result<TensorList> {
         let shape: Vec<usize> = self.axes[1..].iter().map(|(len, _)| *len).collect();
         let shapes = Shapes::uniform(request.samples.len(), &shape);
         let mut list = TensorListMut::new(self.spec(), shapes, |len| request.memory.allocate(kind, len))?;

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::Storage;
 use crate::classes::{composed, labels_by_name};
 use crate::listing::{self, EXTENSIONS, images_below, is_image, is_junk, subfolders};
-use crate::storage::{Location, OriginalKeys, Remote, in_parallel, read_files};
+use crate::storage::{Location, OriginalKeys, Remote, read_files, thread_pool};
 use crate::strings::{Strings, os_string};
 
 /// Images in one folder for each class, in the order of torchvision's `ImageFolder`.
@@ -195,7 +195,7 @@ impl ImageFolder {
         folders: Vec<ClassFolder>,
     ) -> Result<Self> {
         let images = |folder: &ClassFolder| tree.images(&folder.name);
-        let lists: Vec<_> = in_parallel(folders.len(), || folders.par_iter().map(images).collect())?;
+        let lists: Vec<_> = thread_pool(folders.len())?.install(|| folders.par_iter().map(images).collect());
         let (mut files, mut folder_ends) = (Strings::default(), Vec::new());
         for list in lists {
             files.extend(list?.iter());

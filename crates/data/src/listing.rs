@@ -78,12 +78,17 @@ pub(crate) fn subfolders(root: &Path) -> Result<Vec<OsString>> {
 }
 
 /// The images anywhere below `folder`, relative to it, sorted by their folder and then their name.
-///
-/// Links are followed, except into a loop. A dangling link with an image's name is listed, so that reading it
-/// reports an error and the other samples keep their indices.
 pub(crate) fn images_below(folder: &Path) -> Result<Strings> {
+    files_below(folder, usize::MAX, is_image).map(|found| sorted(&found))
+}
+
+/// The wanted files at most `depth` levels below `folder`, relative to it, in no particular order.
+///
+/// Links are followed, except into a loop. A dangling link with a wanted name is listed, so that reading it
+/// reports an error and the other samples keep their indices.
+pub(crate) fn files_below(folder: &Path, depth: usize, is_wanted: fn(&[u8]) -> bool) -> Result<Strings> {
     let mut found = Strings::default();
-    let walk = WalkDir::new(folder).follow_links(true).into_iter();
+    let walk = WalkDir::new(folder).max_depth(depth).follow_links(true).into_iter();
     for entry in
         walk.filter_entry(|entry| entry.depth() == 0 || !is_junk(entry.file_name().as_encoded_bytes()))
     {
@@ -103,7 +108,7 @@ pub(crate) fn images_below(folder: &Path) -> Result<Strings> {
             }
         };
         let relative = path.strip_prefix(folder).map(|relative| relative.as_os_str().as_encoded_bytes());
-        found.extend(relative.ok().filter(|relative| is_image(relative)));
+        found.extend(relative.ok().filter(|relative| is_wanted(relative)));
     }
-    Ok(sorted(&found))
+    Ok(found)
 }

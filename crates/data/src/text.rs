@@ -49,6 +49,14 @@ pub(crate) fn field_name(stored: &str, taken: &[&str]) -> String {
     if is_taken { format!("{stored}_") } else { stored.to_owned() }
 }
 
+/// Refuses a name that the user chose for a field, if every sample has such a field already.
+pub(crate) fn refuse_built_in(name: &str) -> Result<()> {
+    if field_name(name, &[]) == name {
+        return Ok(());
+    }
+    Err(Error::Argument(format!("every sample already has a field {name:?}; call yours something else")))
+}
+
 /// Gives fields the types that the user chose. Refuses a type that cannot be parsed from text.
 pub(crate) fn set_types<T>(fields: &mut [(Field, T)], types: &[(String, Spec)]) -> Result<()> {
     for (name, spec) in types {

@@ -34,6 +34,12 @@ pub struct StandIns {
 }
 
 impl StandIns {
+    /// Lets `choose` replace a share `rate` of an epoch of `samples`, and at least one.
+    pub fn allowing(rate: f64, samples: u64, choose: Arc<dyn Fn(u64, u32) -> u64 + Send + Sync>) -> Self {
+        // Adding 1e-9 keeps a product such as 0.29 * 100, which is just under 29, from rounding down.
+        Self { choose, max_replaced: ((rate * samples as f64 + 1e-9) as usize).max(1) }
+    }
+
     /// The error for the first bad sample over the limit.
     pub fn too_many(&self, mut error: SampleError) -> Error {
         error.reason += &format!(

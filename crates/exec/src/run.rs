@@ -119,10 +119,10 @@ impl<'a> Run<'a> {
                         self.data[value] = Some(list);
                     }
                 }
-                Err(error) => Rejections::note(rejections, self.with_dataset_index(error))?,
+                Err(error) => Rejections::note(rejections, self.locate(step, error))?,
             }
             if let Some(errors) = rejections.map(Rejections::take).filter(|errors| !errors.is_empty()) {
-                self.remove_failed(errors)?;
+                self.remove_failed(step, errors)?;
             }
         }
         Ok(())
@@ -134,12 +134,14 @@ impl<'a> Run<'a> {
         samples.iter().position(|sample| sample.position == position).map(|at| (rows[at], samples[at]))
     }
 
-    /// Puts the sample's index in the whole dataset into an error. A part of a subset or a concatenation
-    /// knows only its own index for the sample.
-    fn with_dataset_index(&self, error: Error) -> Error {
+    /// Completes an error of `step`. It gets the sample's index in the whole dataset, since a part of a subset or
+    /// a concatenation knows only its own. If the sample has several files, it names the one that the step works on.
+    fn locate(&self, step: &Step, error: Error) -> Error {
         match (self.failed_sample(&error), error) {
             (Some((_, sample)), Error::Sample(mut error)) => {
-                error.index = sample.index;
+                let field = self.plan.field_behind(step);
+                let path = field.and_then(|field| self.state.source.path_of_field(field, sample.index));
+                (error.index, error.path) = (sample.index, path.or(error.path));
                 Error::Sample(error)
             }
             (_, error) => error,
@@ -147,11 +149,11 @@ impl<'a> Run<'a> {
     }
 
     /// Takes the samples that failed out of every arm and every value.
-    fn remove_failed(&mut self, errors: Vec<Error>) -> Result<()> {
+    fn remove_failed(&mut self, step: &Step, errors: Vec<Error>) -> Result<()> {
         let mut failed = HashSet::new();
         for error in errors {
             let Some((row, sample)) = self.failed_sample(&error) else { return Err(error) };
-            let error = match self.with_dataset_index(error) {
+            let error = match self.locate(step, error) {
                 Error::Sample(error) => *error,
                 error => SampleError::new(sample, self.state.source.path(sample.index), error.to_string()),
             };

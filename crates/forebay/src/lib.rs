@@ -24,7 +24,8 @@
 //! ```
 //!
 //! The feature `cuda` adds NVIDIA GPUs, and `wgpu` all others. Both are on by default, and without
-//! them this is a pure CPU library. The feature `cloud` adds datasets at `s3://` and `http(s)://` URLs.
+//! them this is a pure CPU library. The feature `cloud` adds datasets at `s3://`, `hf://` and `http(s)://`
+//! URLs, and `parquet` adds Parquet files.
 
 mod device;
 #[cfg(feature = "__dlpack")]
@@ -45,9 +46,11 @@ pub use forebay_core::{
     MemoryKind, Result, SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
 };
 pub use forebay_data::{
-    Array, Arrays, Coco, CocoOptions, Concat, FileList, FileListOptions, ImageFolder, ImageFolderOptions,
-    LastBatch, Storage, Subset, WebDataset, WebDatasetOptions,
+    Array, Arrays, Coco, CocoOptions, Column, Concat, FileList, FileListOptions, Files, ImageFolder,
+    ImageFolderOptions, LastBatch, Lookup, Storage, Subset, Table, WebDataset, WebDatasetOptions, WithFile,
 };
+#[cfg(feature = "parquet")]
+pub use forebay_data::{Parquet, ParquetOptions};
 pub use forebay_exec::{Batch, MapTensors, OperatorStats, Prefetch};
 /// The version of wgpu that [`Device::from_wgpu`] and [`wgpu_buffer`] use.
 #[cfg(feature = "wgpu")]

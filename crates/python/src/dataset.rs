@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use forebay::extend::{Request, Source, TensorListMut};
-use forebay::{Array, Arrays, Concat, Field, Loader, Subset, TensorList};
+use forebay::internal::Rejections;
+use forebay::{Array, Arrays, Concat, Field, Loader, Lookup, Subset, TensorList};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -12,6 +13,7 @@ use crate::errors::{guarded, sample_exception};
 use crate::gil::{attached, detached};
 use crate::graph::{Spec, named_specs};
 use crate::import::HostSample;
+use crate::tensor;
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Dataset(pub(crate) Arc<dyn forebay::Dataset>);
@@ -26,8 +28,31 @@ impl Dataset {
         named_specs(self.0.fields())
     }
 
+    /// Whether it is drawn with replacement, as a mix is.
+    fn is_weighted(&self) -> bool {
+        !self.0.is_empty() && self.0.weight(0).is_some()
+    }
+
     fn classes(&self) -> Option<Vec<OsString>> {
         self.0.class_names().map(|classes| classes.names.to_vec())
+    }
+
+    /// One list for each field of the samples whose indices are the `u64` in `indices`. If `is_lenient`, a bad sample
+    /// raises nothing, and its index is returned with the others of that kind.
+    fn read(
+        &self,
+        py: Python<'_>,
+        indices: PyBackedBytes,
+        fields: Vec<String>,
+        is_lenient: bool,
+    ) -> PyResult<(Vec<tensor::TensorList>, Vec<u64>)> {
+        detached(py, || {
+            let (indices, rejections) = (elements(&indices, u64::from_ne_bytes), Rejections::default());
+            let fields = Vec::from_iter(fields.iter().map(String::as_str));
+            let lists = self.0.read_rows(&indices, &fields, is_lenient.then_some(&rejections))?;
+            let bad = rejections.take().iter().filter_map(forebay::Error::position).collect();
+            Ok((lists.into_iter().map(tensor::TensorList).collect(), bad))
+        })
     }
 
     /// The dataset's fields, and the fields that a loader adds.
@@ -82,19 +107,21 @@ impl AsRef<[u8]> for NumpyBytes {
     }
 }
 
-/// A name, the bytes, the dtype, the shape, the first element's offset and the strides.
-type Column = (String, NumpyBytes, String, Vec<usize>, usize, Vec<isize>);
+/// The bytes, the dtype, the shape, the first element's offset and the strides of a NumPy array.
+#[derive(FromPyObject)]
+pub(crate) struct NumpyArray(NumpyBytes, String, Vec<usize>, usize, Vec<isize>);
+
+impl NumpyArray {
+    pub(crate) fn into_array(self) -> forebay::Result<Array> {
+        let Self(bytes, dtype, shape, start, strides) = self;
+        Array::strided(bytes, dtype.parse()?, &shape, start, &strides)
+    }
+}
 
 #[pyfunction]
-pub(crate) fn arrays(py: Python<'_>, columns: Vec<Column>) -> PyResult<Dataset> {
-    let array = |(name, bytes, dtype, shape, start, strides): Column| {
-        Ok((name, Array::strided(bytes, dtype.parse()?, &shape, start, &strides)?))
-    };
-    guarded(py, || {
-        Ok(Dataset(Arc::new(Arrays::new(
-            columns.into_iter().map(array).collect::<forebay::Result<Vec<_>>>()?,
-        )?)))
-    })
+pub(crate) fn arrays(py: Python<'_>, columns: Vec<(String, NumpyArray)>) -> PyResult<Dataset> {
+    let arrays = columns.into_iter().map(|(name, array)| Ok((name, array.into_array()?)));
+    guarded(py, || Ok(Dataset(Arc::new(Arrays::new(arrays.collect::<forebay::Result<Vec<_>>>()?)?))))
 }
 
 /// A map-style Python dataset. `read(index, names)` gives a copy of each named field of one sample.

@@ -1,5 +1,5 @@
-//! Loaders for which Python chooses each batch. An iterable source pushes the samples themselves, and the
-//! drop-in DataLoader pushes their indices.
+//! Loaders for which Python chooses each batch. An iterable source pushes the samples themselves. The
+//! drop-in DataLoader and a `batch_sampler` push their indices.
 
 use std::sync::Arc;
 use std::task::Poll;
@@ -16,7 +16,7 @@ use crate::errors::{external, raise};
 use crate::gil::{DropDetached, detached, interruptibly};
 use crate::graph::Graph;
 use crate::import::HostSample;
-use crate::loader::{Options, Sampling, builder, delivered};
+use crate::loader::{BadSample, Options, Sampling, bad_samples, builder, delivered};
 use crate::slices::{Plan, Slices};
 use crate::tensor::TensorList;
 
@@ -123,6 +123,10 @@ impl FedLoader {
         })
     }
 
+    fn errors(&self, py: Python<'_>) -> PyResult<Vec<BadSample>> {
+        detached(py, || self.loader.errors()).map(bad_samples)
+    }
+
     fn reads(&self, field: &str) -> bool {
         self.loader.reads(field)
     }
@@ -214,15 +218,23 @@ impl Feed {
         })
     }
 
-    /// Pushes a batch of the dataset's samples. Both arguments are the bytes of `u64` arrays. Bad samples are
-    /// left out of the batch.
-    fn push_indices(&self, py: Python<'_>, indices: PyBackedBytes, positions: PyBackedBytes) -> PyResult<()> {
+    /// Pushes a batch of the dataset's samples. Both arguments are the bytes of `u64` arrays. With
+    /// `leave_out`, the batch goes on without its bad samples.
+    fn push_indices(
+        &self,
+        py: Python<'_>,
+        indices: PyBackedBytes,
+        positions: PyBackedBytes,
+        leave_out: bool,
+    ) -> PyResult<()> {
         detached(py, || {
             let [indices, positions] =
                 [&indices, &positions].map(|bytes| elements(bytes, u64::from_ne_bytes));
             let samples = indices.into_iter().zip(positions).map(|(index, at)| SampleId::new(index, at));
-            self.feed
-                .push(Ok(self.request(self.dataset.clone(), samples.collect(), true)), Receipt::default())
+            self.feed.push(
+                Ok(self.request(self.dataset.clone(), samples.collect(), leave_out)),
+                Receipt::default(),
+            )
         })
     }
 

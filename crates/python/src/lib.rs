@@ -16,6 +16,7 @@ mod manifest;
 mod operator;
 mod pipeline;
 mod slices;
+mod table;
 mod tensor;
 mod timeline;
 mod warnings;
@@ -32,7 +33,7 @@ mod _native {
     #[pymodule_export]
     use crate::feed::{FedLoader, Feed};
     #[pymodule_export]
-    use crate::files::{image_folder, webdataset};
+    use crate::files::{files_below, image_folder, listed_files, parquet, webdataset, with_file};
     #[pymodule_export]
     use crate::gil::wait_for_attached_threads;
     #[pymodule_export]
@@ -42,11 +43,13 @@ mod _native {
     #[pymodule_export]
     use crate::loader::{Epoch, Loader};
     #[pymodule_export]
-    use crate::manifest::{file_list, files};
+    use crate::manifest::{file_list, labelled_files};
     #[pymodule_export]
     use crate::pipeline::{Pipeline, Running};
     #[pymodule_export]
     use crate::slices::Plan;
+    #[pymodule_export]
+    use crate::table::table;
     #[pymodule_export]
     use crate::tensor::{Tensor, TensorList};
     #[pymodule_export]

@@ -45,6 +45,8 @@ pub(crate) struct Sampling {
     last_batch: String,
     /// The bytes of an array of `f64`.
     weights: Option<PyBackedBytes>,
+    /// The bytes of an array of `i64`.
+    groups: Option<PyBackedBytes>,
     replace: bool,
     max_error_rate: f64,
     prefetch: Option<usize>,
@@ -74,7 +76,17 @@ pub(crate) fn builder(
     if let Some(weights) = &sampling.weights {
         builder = builder.weights(elements(weights, f64::from_ne_bytes));
     }
+    if let Some(groups) = &sampling.groups {
+        builder = builder.groups(elements(groups, i64::from_ne_bytes));
+    }
     Ok(builder)
+}
+
+/// The index, the path and the reason of a bad sample.
+pub(crate) type BadSample = (u64, Option<OsString>, String);
+
+pub(crate) fn bad_samples(errors: Vec<forebay::SampleError>) -> Vec<BadSample> {
+    errors.into_iter().map(|error| (error.index, error.path.map(Into::into), error.reason)).collect()
 }
 
 /// A batch's outputs, and whether all of its samples are valid.
@@ -133,10 +145,8 @@ impl Loader {
         detached(py, || self.0.load_state_with(text, strict))
     }
 
-    /// The index, the path and the reason of each bad sample.
-    fn errors(&self, py: Python<'_>) -> PyResult<Vec<(u64, Option<OsString>, String)>> {
-        let errors = guarded(py, || self.0.errors())?.into_iter();
-        Ok(errors.map(|error| (error.index, error.path.map(Into::into), error.reason)).collect())
+    fn errors(&self, py: Python<'_>) -> PyResult<Vec<BadSample>> {
+        guarded(py, || self.0.errors()).map(bad_samples)
     }
 
     fn reads(&self, field: &str) -> bool {

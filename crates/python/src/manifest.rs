@@ -46,6 +46,6 @@ pub(crate) fn file_list(
 }
 
 #[pyfunction]
-pub(crate) fn files(py: Python<'_>, files: Vec<(PathBuf, i64)>) -> PyResult<Dataset> {
+pub(crate) fn labelled_files(py: Python<'_>, files: Vec<(PathBuf, i64)>) -> PyResult<Dataset> {
     detached(py, || Ok(Dataset(Arc::new(FileList::new(files)?))))
 }

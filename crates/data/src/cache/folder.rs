@@ -1,4 +1,4 @@
-//! The cache folder of shard indexes and inflated copies: its permissions, atomic writes, locks and eviction.
+//! The cache folder of indexes, inflated copies and blocks: its permissions, atomic writes, locks and eviction.
 //!
 //! A cache file's name is 32 hexadecimal digits and an extension. No other file in the folder is touched.
 
@@ -8,39 +8,44 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use forebay_core::printable;
+use forebay_core::{Error, Result, printable};
 use sha2::{Digest, Sha256};
 
-pub(super) const INDEX: &str = "index";
-pub(super) const COPY: &str = "tar";
-/// Locked while a shard is being indexed or inflated.
+pub(crate) const INDEX: &str = "index";
+pub(crate) const COPY: &str = "tar";
+/// A part of a shard or of a Parquet file; see [`super::BlockCache`].
+pub(super) const BLOCK: &str = "block";
+/// Locked while an entry is being made.
 const LOCK: &str = "lock";
 /// Lists the copies that a dataset reads, and is locked while the dataset is open.
 const LEASE: &str = "lease";
 /// A file that has not yet been renamed to its final name.
 const PART: &str = "part";
 
+/// The extensions of the files that make up an entry.
+const CONTENT: [&str; 3] = [INDEX, COPY, BLOCK];
+
 const NAME_LEN: usize = 32;
 /// A [`PART`] file that has not been written to for this long belongs to a process that was killed.
 const PART_LIFETIME: Duration = Duration::from_secs(3600);
 
-pub(super) fn default_folder() -> PathBuf {
+fn default_folder() -> PathBuf {
     let chosen = std::env::var_os("FOREBAY_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     chosen.unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("forebay"))
 }
 
 /// The cache name for `key`: a hash, to which each of the entry's files adds its extension.
-pub(super) fn name_for(key: &[u8]) -> String {
+pub(crate) fn name_for(key: &[u8]) -> String {
     hex::encode(&Sha256::digest(key)[..NAME_LEN / 2])
 }
 
 #[derive(Clone)]
-pub(super) struct Cache {
+pub(crate) struct Cache {
     folder: PathBuf,
 }
 
 /// Keeps other processes from building the same entry. Dropping the lock removes its file.
-pub(super) struct BuildLock {
+pub(crate) struct BuildLock {
     path: PathBuf,
     _file: File,
 }
@@ -56,21 +61,47 @@ impl Drop for BuildLock {
 struct Usage {
     bytes: u64,
     last_use: Option<SystemTime>,
+    is_block: bool,
+}
+
+/// The entries in the folder at one time.
+pub(crate) struct Inventory {
+    entries: HashMap<String, Usage>,
+    leased: HashSet<String>,
+}
+
+impl Inventory {
+    pub(super) fn bytes(&self) -> u64 {
+        self.entries.values().map(|usage| usage.bytes).sum()
+    }
 }
 
 impl Cache {
-    pub(super) fn new(folder: &Path) -> io::Result<Self> {
-        Ok(Self { folder: std::path::absolute(folder)? })
+    /// The cache in `folder`, or else in `FOREBAY_CACHE` or the user's cache folder.
+    pub(crate) fn new(folder: Option<&Path>) -> Result<Self> {
+        let folder = folder.map_or_else(default_folder, Path::to_owned);
+        Ok(Self { folder: std::path::absolute(&folder).map_err(|error| Error::listing(&folder, error))? })
     }
 
-    pub(super) fn path(&self, name: &str, extension: &str) -> PathBuf {
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The name for `key`. In a shared folder the first name may be taken by another user's private files, and is
+    /// then hashed again.
+    pub(crate) fn free_name(&self, key: &[u8]) -> String {
+        let names = std::iter::successors(Some(name_for(key)), |name| Some(name_for(name.as_bytes())));
+        names.take(64).find(|name| !self.belongs_to_another_user(name)).unwrap_or_else(|| name_for(key))
+    }
+
+    pub(crate) fn path(&self, name: &str, extension: &str) -> PathBuf {
         self.folder.join(format!("{name}.{extension}"))
     }
 
     /// Whether files of this name exist and belong to another user, so that they cannot be read.
-    pub(super) fn belongs_to_another_user(&self, name: &str) -> bool {
+    fn belongs_to_another_user(&self, name: &str) -> bool {
         let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
-        [INDEX, COPY].iter().any(|extension| File::open(self.path(name, extension)).is_err_and(is_denied))
+        CONTENT.iter().any(|extension| File::open(self.path(name, extension)).is_err_and(is_denied))
     }
 
     fn create_folder(&self) -> io::Result<()> {
@@ -92,14 +123,14 @@ impl Cache {
 
     /// Waits for the exclusive right to build an entry, as ranks start together and only one needs to build
     /// it. Locking may fail without harm: each rank then builds the same files.
-    pub(super) fn lock(&self, name: &str) -> Option<BuildLock> {
+    pub(crate) fn lock(&self, name: &str) -> Option<BuildLock> {
         let path = self.path(name, LOCK);
         let file = self.open_private(&path).ok()?;
         drop(file.lock());
         Some(BuildLock { path, _file: file })
     }
 
-    fn unwritable(&self, error: &io::Error) -> io::Error {
+    pub(super) fn unwritable(&self, error: &io::Error) -> io::Error {
         io::Error::other(format!(
             "cannot write to the cache in {}: {error}; set FOREBAY_CACHE to another folder",
             printable(self.folder.display())
@@ -107,14 +138,14 @@ impl Cache {
     }
 
     /// Creates a file without a name, which leaves nothing behind however the process ends.
-    pub(super) fn draft(&self) -> io::Result<File> {
+    pub(crate) fn draft(&self) -> io::Result<File> {
         self.create_folder()
             .and_then(|()| tempfile::tempfile_in(&self.folder))
             .map_err(|error| self.unwritable(&error))
     }
 
     /// Gives a draft its name atomically, readable only by its owner.
-    pub(super) fn publish(&self, mut draft: File, name: &str, extension: &str) -> io::Result<()> {
+    pub(crate) fn publish(&self, mut draft: File, name: &str, extension: &str) -> io::Result<()> {
         let (prefix, suffix) = (format!("{name}."), format!(".{PART}"));
         let mut builder = tempfile::Builder::new();
         builder.prefix(&prefix).suffix(&suffix);
@@ -135,7 +166,7 @@ impl Cache {
     }
 
     /// Protects the files of these names from eviction, for as long as the returned file is open.
-    pub(super) fn lease(&self, names: &[&str]) -> io::Result<File> {
+    pub(crate) fn lease(&self, names: &[&str]) -> io::Result<File> {
         let text = names.join("\n");
         let mut file = self.open_private(&self.path(&name_for(text.as_bytes()), LEASE))?;
         if file.metadata()?.len() != text.len() as u64 {
@@ -144,43 +175,52 @@ impl Cache {
         file.lock_shared().map(|()| file)
     }
 
-    /// Removes the leftovers of processes that have ended. Then evicts the least recently used entries until
-    /// the folder has at most `limit` bytes. Entries that are in `in_use` or leased stay. Returns the
-    /// remaining bytes.
-    pub(super) fn trim(&self, limit: u64, mut in_use: HashSet<String>) -> io::Result<u64> {
-        let mut entries = HashMap::<String, Usage>::new();
+    /// Lists the entries, and removes the leftovers of processes that have ended.
+    pub(crate) fn inventory(&self) -> io::Result<Inventory> {
+        let (mut entries, mut leased) = (HashMap::<String, Usage>::new(), HashSet::new());
         for file in self.folder.read_dir()?.flatten() {
             let (path, file_name) = (file.path(), file.file_name());
             let Some((name, extension)) = file_name.to_str().and_then(parse_file_name) else { continue };
             let Ok(metadata) = file.metadata() else { continue };
             let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
             match extension {
-                INDEX | COPY => {
+                INDEX | COPY | BLOCK => {
                     let usage = entries.entry(name.into()).or_default();
                     usage.bytes += metadata.len();
+                    usage.is_block = extension == BLOCK;
                     usage.last_use =
                         usage.last_use.max(metadata.accessed().ok()).max(metadata.modified().ok());
                 }
                 LOCK | LEASE if is_abandoned(&path) => drop(fs::remove_file(path)),
-                LEASE => in_use.extend(fs::read_to_string(path).unwrap_or_default().lines().map(Into::into)),
+                LEASE => leased.extend(fs::read_to_string(path).unwrap_or_default().lines().map(Into::into)),
                 PART if age.is_some_and(|age| age > PART_LIFETIME) => drop(fs::remove_file(path)),
                 _ => {}
             }
         }
-        let mut total: u64 = entries.values().map(|usage| usage.bytes).sum();
-        let mut unused = Vec::from_iter(entries.iter().filter(|(name, _)| !in_use.contains(*name)));
-        unused.sort_by_key(|(_, usage)| usage.last_use);
+        Ok(Inventory { entries, leased })
+    }
+
+    /// Evicts entries until the folder has at most `limit` bytes, and returns the bytes that remain. Blocks go first,
+    /// as each is quick to fetch again, and then the other entries that `may_evict` allows and no lease protects.
+    /// Among each kind, those used longest ago go first.
+    pub(crate) fn trim(&self, inventory: &Inventory, limit: u64, may_evict: impl Fn(&str) -> bool) -> u64 {
+        let mut total = inventory.bytes();
+        let is_unused = |name: &String| may_evict(name) && !inventory.leased.contains(name);
+        let mut unused = Vec::from_iter(
+            inventory.entries.iter().filter(|(name, usage)| usage.is_block || is_unused(name)),
+        );
+        unused.sort_by_key(|(_, usage)| (!usage.is_block, usage.last_use));
         for (name, usage) in unused {
             if total > limit && !self.belongs_to_another_user(name) && self.remove(name) {
                 total -= usage.bytes;
             }
         }
-        Ok(total)
+        total
     }
 
-    /// Removes the index and the copy of this name, and tells whether they are gone.
-    pub(super) fn remove(&self, name: &str) -> bool {
-        [INDEX, COPY].iter().all(|extension| {
+    /// Removes the files of this name, and tells whether they are gone.
+    pub(crate) fn remove(&self, name: &str) -> bool {
+        CONTENT.iter().all(|extension| {
             let path = self.path(name, extension);
             fs::remove_file(&path).is_ok() || !path.exists()
         })

@@ -22,23 +22,33 @@ impl SharedClasses {
     /// That is refused if the datasets with names number their classes differently from each other.
     pub(super) fn of(datasets: &[Arc<dyn Dataset>], fields: &[Field]) -> Result<Option<Self>> {
         let lists = Vec::from_iter(datasets.iter().filter_map(|dataset| dataset.class_names()));
-        let has_labels = fields.contains(&Field::new("label", Spec::new(DType::I64, 0)));
-        let Some(first) = lists.first().filter(|_| has_labels) else { return Ok(None) };
+        let is_shared =
+            |list: &&ClassNames| fields.contains(&Field::new(&list.field, Spec::new(DType::I64, 0)));
+        let lists = Vec::from_iter(lists.into_iter().filter(is_shared));
+        let Some(first) = lists.first() else { return Ok(None) };
+        if let Some(other) = lists.iter().find(|other| other.field != first.field) {
+            return Err(Error::Argument(format!(
+                "the classes of one dataset are those of its field {:?}, and of another those of {:?}",
+                first.field, other.field
+            )));
+        }
         if lists.iter().all(|list| list.names == first.names) {
             let names = lists.iter().find(|list| list.are_given).unwrap_or(first);
             check_unnamed(datasets, names)?;
             return Ok(Some(Self { names: (*names).clone(), new_labels: vec![None; datasets.len()] }));
         }
 
-        let names = union(&lists)?;
+        let mut names = union(&lists)?;
+        names.field.clone_from(&first.field);
         let labels = labels_by_name(&names.names)?;
         let renumbered = |own: &ClassNames| {
             let label = |name: &OsString| labels[&*composed(name.as_encoded_bytes())] as i64;
             let new: Arc<[i64]> = own.names.iter().map(label).collect();
             new.iter().zip(0..).any(|(&new, old)| new != old).then_some(new)
         };
-        let new_labels =
-            Vec::from_iter(datasets.iter().map(|dataset| dataset.class_names().and_then(renumbered)));
+        let new_labels = Vec::from_iter(
+            datasets.iter().map(|dataset| dataset.class_names().filter(is_shared).and_then(renumbered)),
+        );
         if let Some(at) = datasets.iter().position(is_unnamed)
             && new_labels.iter().any(Option::is_some)
         {

@@ -21,16 +21,16 @@ pub(super) struct Part {
 
 /// Consecutive samples of a combination.
 #[derive(Clone)]
-struct Span {
+pub(super) struct Span {
     /// The index after the span's last sample.
-    end: u64,
-    first_part: usize,
+    pub(super) end: u64,
+    pub(super) first_part: usize,
     /// `None` means all samples of `first_part`, in order.
-    selection: Option<Arc<Selection>>,
+    pub(super) selection: Option<Arc<Selection>>,
 }
 
 /// The samples of a subset.
-struct Selection {
+pub(super) struct Selection {
     /// For each sample, the number of its part, relative to the span's `first_part`.
     parts: Vec<u32>,
     /// For each sample, its index in its part.
@@ -41,17 +41,29 @@ struct Selection {
 /// point to them. So neither reading nor dropping recurses, and finding a sample takes one binary search.
 #[derive(Clone)]
 pub(super) struct Combination {
-    parts: Vec<Part>,
-    spans: Vec<Span>,
+    pub(super) parts: Vec<Part>,
+    pub(super) spans: Vec<Span>,
     is_weighted: bool,
     pub(super) is_pure: bool,
+    /// Whether any part is stored in blocks, and whether a sample of any part costs its block.
+    pub(super) has_blocks: bool,
+    pub(super) has_costly_blocks: bool,
     pub(super) fields: Vec<Field>,
     pub(super) classes: Option<ClassNames>,
 }
 
 impl Combination {
     pub(super) fn empty(fields: Vec<Field>, classes: Option<ClassNames>) -> Self {
-        Self { parts: Vec::new(), spans: Vec::new(), is_weighted: false, is_pure: true, fields, classes }
+        Self {
+            parts: Vec::new(),
+            spans: Vec::new(),
+            is_weighted: false,
+            is_pure: true,
+            has_blocks: false,
+            has_costly_blocks: false,
+            fields,
+            classes,
+        }
     }
 
     /// A combination of all samples of `dataset`.
@@ -63,6 +75,8 @@ impl Combination {
             spans: vec![Span { end: dataset.len(), first_part: 0, selection: None }],
             is_weighted: !dataset.is_empty() && dataset.weight(0).is_some(),
             is_pure: dataset.is_pure(),
+            has_blocks: dataset.blocked().is_some(),
+            has_costly_blocks: dataset.blocked().is_some_and(|blocked| blocked.is_costly()),
             fields: dataset.fields(),
             classes: dataset.class_names().cloned(),
             parts: vec![Part { dataset, new_labels: None, weight_scale: 1.0 }],
@@ -115,6 +129,8 @@ impl Combination {
         self.parts.extend(other.parts);
         self.is_weighted |= other.is_weighted;
         self.is_pure &= other.is_pure;
+        self.has_blocks |= other.has_blocks;
+        self.has_costly_blocks |= other.has_costly_blocks;
         Ok(())
     }
 
@@ -139,7 +155,7 @@ impl Combination {
 
     /// The number of the part that holds sample `index`, and the sample's index there. `index` must be in
     /// range.
-    fn locate(&self, index: u64) -> (usize, u64) {
+    pub(super) fn locate(&self, index: u64) -> (usize, u64) {
         let at = self.spans.partition_point(|span| span.end <= index);
         let index = index - at.checked_sub(1).map_or(0, |before| self.spans[before].end);
         let Span { first_part, selection, .. } = &self.spans[at];
@@ -161,12 +177,13 @@ impl Combination {
         Some(part.weight_scale * part.dataset.weight(index).unwrap_or(1.0))
     }
 
-    pub(super) fn fingerprint(&self) -> u64 {
+    /// A hash of the samples, given the hash of each dataset that they come from.
+    pub(super) fn fingerprint(&self, of_dataset: impl Fn(&dyn Dataset) -> u64) -> u64 {
         let mut hash = Fingerprint::default();
         // Many parts may be subsets of one large dataset, which is hashed once.
         let mut known = HashMap::new();
         for Part { dataset, new_labels, .. } in &self.parts {
-            hash.number(*known.entry(dataset.address()).or_insert_with(|| dataset.fingerprint()));
+            hash.number(*known.entry(dataset.address()).or_insert_with(|| of_dataset(&**dataset)));
             let new_labels = new_labels.as_deref().unwrap_or_default();
             hash.number(dataset.len()).number(new_labels.len() as u64);
             for &label in new_labels {

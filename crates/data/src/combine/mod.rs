@@ -1,5 +1,6 @@
 //! Datasets made of others.
 
+mod blocks;
 mod classes;
 mod combination;
 mod read;
@@ -8,11 +9,13 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::{CategoryNames, ClassNames, Dataset, Error, Field, Request, Result, Source, TensorList};
+use forebay_core::{
+    Blocked, CategoryNames, ClassNames, Dataset, Error, Field, Request, Result, Source, TensorList,
+};
 
 use self::classes::SharedClasses;
 use self::combination::Combination;
-use crate::weights::check_weight;
+use crate::sampler::check_weight;
 
 /// The chosen samples of a dataset, in the order chosen. It keeps all of the dataset's classes.
 pub struct Subset(Combination);
@@ -139,6 +142,10 @@ macro_rules! impl_dataset {
                 self.0.find(index).and_then(|(part, index)| part.dataset.path(index))
             }
 
+            fn path_of_field(&self, field: &str, index: u64) -> Option<PathBuf> {
+                self.0.find(index).and_then(|(part, index)| part.dataset.path_of_field(field, index))
+            }
+
             fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
                 self.0.find(index).and_then(|(part, index)| part.dataset.stated_size(index))
             }
@@ -167,7 +174,11 @@ macro_rules! impl_dataset {
             }
 
             fn fingerprint(&self) -> u64 {
-                self.0.fingerprint()
+                self.0.fingerprint(|dataset| dataset.fingerprint())
+            }
+
+            fn blocked(&self) -> Option<&dyn Blocked> {
+                self.0.has_blocks.then_some(&self.0)
             }
 
             fn class_names(&self) -> Option<&ClassNames> {

@@ -27,7 +27,8 @@ impl SubBatch<'_> {
 
     fn is_remote(&self) -> bool {
         let mut paths = self.samples.iter().filter_map(|sample| self.dataset.path(sample.index));
-        paths.any(|path| url_in(path.as_os_str().as_encoded_bytes()).is_some())
+        self.dataset.blocked().is_some_and(|blocked| blocked.is_costly())
+            || paths.any(|path| url_in(path.as_os_str().as_encoded_bytes()).is_some())
     }
 }
 
@@ -49,7 +50,8 @@ pub(super) fn read(combination: &Combination, request: &Request<'_>) -> Result<V
     let read = read_sub_batches(&sub_batches, request)?;
     let field = |(at, &(name, kind)): (usize, &(&str, MemoryKind))| {
         let list = merge(&Vec::from_iter(read.iter().map(|lists| &lists[at])), &choices);
-        if name == "label" && origins.iter().any(|(part, _)| part.new_labels.is_some()) {
+        let is_label = combination.classes.as_ref().is_some_and(|classes| classes.field == name);
+        if is_label && origins.iter().any(|(part, _)| part.new_labels.is_some()) {
             return relabel(&list, &origins, request, kind);
         }
         Ok(list)

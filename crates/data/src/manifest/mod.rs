@@ -30,8 +30,8 @@ use self::layout::Layout;
 pub use self::options::FileListOptions;
 use self::rows::Rows;
 use crate::folder::read_paths;
-use crate::listing::{EXTENSIONS, has_extension};
-use crate::storage::{Location, read_files, url_in};
+use crate::paths::Paths;
+use crate::storage::url_in;
 use crate::strings::Strings;
 use crate::{Storage, text};
 
@@ -58,9 +58,7 @@ fn with_slashes(path: &str) -> String {
 /// Its fields are `image` (the encoded file), `label` (`int64`) if there are labels, `path`, and the
 /// manifest's other columns.
 pub struct FileList {
-    storage: Storage,
-    root: Location,
-    paths: Strings,
+    paths: Paths,
     labels: Option<Vec<i64>>,
     classes: Option<ClassNames>,
     columns: Vec<(Field, Column)>,
@@ -115,9 +113,7 @@ impl FileList {
         text::set_types(&mut fields, &options.types)?;
         let (labels, classes) = labels.finish();
         Ok(Self {
-            storage,
-            root,
-            paths,
+            paths: Paths::new(storage, root, paths),
             labels: key_columns.label.map(|_| labels),
             classes,
             columns: fields,
@@ -133,9 +129,7 @@ impl FileList {
             labels.push(label);
         }
         Ok(Self {
-            root: storage.locate("".as_ref())?,
-            storage,
-            paths,
+            paths: Paths::new(storage.clone(), storage.locate("".as_ref())?, paths),
             labels: Some(labels),
             classes: None,
             columns: Vec::new(),
@@ -146,14 +140,6 @@ impl FileList {
     /// The name of each label, if labels are names or classes were given.
     pub fn classes(&self) -> Option<&[OsString]> {
         self.classes.as_ref().map(|classes| &classes.names[..])
-    }
-
-    fn locate(&self, index: u64) -> Result<Location, String> {
-        let path = self.paths.get(index as usize);
-        url_in(path).map_or_else(
-            || Ok(self.root.resolve(path)),
-            |url| self.storage.locate(url.as_ref()).map_err(|error| error.to_string()),
-        )
     }
 
     fn read_column(&self, request: &Request<'_>, wanted: (&str, MemoryKind)) -> Result<TensorList> {
@@ -189,16 +175,10 @@ fn find_encoding(name: &str) -> Result<&'static Encoding> {
     })
 }
 
-/// Removes the query from an image's URL. Such a query is a signature, which changes while the file does not.
-fn without_signature(path: &[u8]) -> &[u8] {
-    let name = path.split(|&byte| byte == b'?').next().unwrap_or(path);
-    if has_extension(name, EXTENSIONS) { name } else { path }
-}
-
 impl Source for FileList {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let read = |&(name, kind)| match (name, &self.labels) {
-            ("image", _) => read_files(self, request, &self.storage, kind, |index| self.locate(index)),
+            ("image", _) => self.paths.read(self, request, kind),
             ("label", Some(labels)) => TensorListMut::from_scalars(
                 request.memory,
                 kind,
@@ -211,13 +191,13 @@ impl Source for FileList {
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {
-        (index < self.len()).then(|| self.locate(index).ok().map(|location| location.shown()))?
+        self.paths.shown(index)
     }
 }
 
 impl Dataset for FileList {
     fn len(&self) -> u64 {
-        self.paths.len() as u64
+        self.paths.len()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -226,17 +206,9 @@ impl Dataset for FileList {
         own.into_iter().flatten().chain(self.columns.iter().map(|(field, _)| field.clone())).collect()
     }
 
-    /// Hashes the labels, and the paths relative to their common folder, so that the dataset may be moved.
     fn fingerprint(&self) -> u64 {
-        let paths = || self.paths.iter().map(without_signature);
-        let common = paths()
-            .reduce(|common, path| &common[..common.iter().zip(path).take_while(|(a, b)| a == b).count()]);
-        let folder_len =
-            common.and_then(|common| common.iter().rposition(|&byte| byte == b'/')).map_or(0, |at| at + 1);
         let mut hash = Fingerprint::default();
-        for path in paths() {
-            hash.bytes(&path[folder_len..]);
-        }
+        self.paths.hash_into(&mut hash);
         for &label in self.labels.iter().flatten() {
             hash.number(label as u64);
         }

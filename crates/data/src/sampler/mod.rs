@@ -1,26 +1,25 @@
 //! Which samples make up each step of each epoch, on each rank.
 
+mod epoch;
+mod groups;
+mod permutation;
+mod sharding;
+mod streams;
+mod weights;
+
 use std::sync::Arc;
 
-use forebay_core::random::key_of;
-use forebay_core::{Error, Result, Rng, SampleId};
+use forebay_core::sync::Mutex;
+use forebay_core::{Blocks, Error, Result};
 
-use crate::permutation::Permutation;
-use crate::weights::Weights;
+pub use self::epoch::EpochOrder;
+pub use self::groups::{Groups, Stretch};
+pub use self::sharding::{LastBatch, Sharding};
+pub use self::weights::Weights;
+pub(crate) use self::weights::check_weight;
 
-/// What becomes of the samples that do not fill an epoch's last step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LastBatch {
-    /// They are split evenly among the ranks, in smaller batches. A rank that gets none gets one invalid
-    /// sample.
-    #[default]
-    Partial,
-    /// They are left out.
-    Drop,
-    /// They are split evenly among the ranks, and each batch is filled up with invalid samples.
-    Pad,
-}
+/// The number of epochs whose orders are kept: the one being delivered, and those being prefetched.
+const EPOCHS_KEPT: usize = 3;
 
 /// Which sample each position of an epoch holds.
 pub enum Order {
@@ -28,41 +27,20 @@ pub enum Order {
     Sequential,
     /// Each sample once, in a different order for each seed and epoch.
     Shuffled,
+    /// The same, but so that few blocks are in use at a time, and each rank needs only its share of them.
+    ByBlocks(Blocks),
     /// Each position is an independent weighted draw.
     Weighted(Weights),
 }
 
-/// How an epoch's positions are split into batches and among ranks.
-#[derive(Clone, Copy, Debug)]
-pub struct Sharding {
-    /// The number of samples that one rank gets in a step.
-    pub batch_size: usize,
-    /// The rank of this process.
-    pub rank: usize,
-    /// The number of ranks.
-    pub world_size: usize,
-    /// What becomes of the samples that do not fill the last step.
-    pub last_batch: LastBatch,
-}
-
-/// The largest batch size that [`LastBatch::Pad`] accepts. Without padding, the dataset's size bounds a
-/// batch.
-const MAX_PADDED: usize = 1 << 22;
-
-impl Sharding {
-    /// Refuses settings that are invalid for every dataset.
-    pub fn check(&self) -> Result<()> {
-        let Self { batch_size, rank, world_size, last_batch } = *self;
-        Err(Error::Argument(if batch_size == 0 {
-            "batch_size must be at least 1".into()
-        } else if last_batch == LastBatch::Pad && batch_size > MAX_PADDED {
-            format!("padding fills batches of at most {MAX_PADDED} samples, and batch_size is {batch_size}")
-        } else if rank >= world_size {
-            format!("rank must be below world_size, but they are {rank} and {world_size}")
-        } else {
-            return Ok(());
-        }))
-    }
+/// How the epoch of a loaded state was begun. The rest of that epoch has to fit to it.
+pub struct Resumed {
+    /// The epoch.
+    pub epoch: u64,
+    /// The order of the epoch, which may differ from the loader's own.
+    pub order: Arc<Order>,
+    /// With groups, the parts that have been delivered. Their ends must ascend, and lie within the epoch.
+    pub delivered: Vec<Stretch>,
 }
 
 /// A pure function from a seed, an epoch and the position that a step starts at, to this rank's samples. A
@@ -70,25 +48,32 @@ impl Sharding {
 pub struct Sampler {
     len: u64,
     order: Arc<Order>,
+    groups: Option<Arc<Groups>>,
+    resumed: Option<Arc<Resumed>>,
     sharding: Sharding,
-    /// The number of positions that a whole step covers, over all ranks.
-    stride: u64,
+    recent: Mutex<Vec<Arc<EpochOrder>>>,
 }
 
 impl Sampler {
-    /// A sampler for epochs of `len` positions.
-    pub fn new(len: u64, order: impl Into<Arc<Order>>, sharding: Sharding) -> Result<Self> {
+    /// A sampler for epochs of `len` positions. With `groups`, each batch holds samples of one group.
+    pub fn new(
+        len: u64,
+        order: impl Into<Arc<Order>>,
+        groups: Option<Arc<Groups>>,
+        sharding: Sharding,
+    ) -> Result<Self> {
         sharding.check()?;
         let Sharding { batch_size, world_size, .. } = sharding;
-        let stride = (batch_size as u64).saturating_mul(world_size as u64);
-        let sampler = Self { len, order: order.into(), sharding, stride };
+        let sampler =
+            Self { len, order: order.into(), groups, resumed: None, sharding, recent: Mutex::default() };
         Err(Error::Argument(if len == 0 {
             "the dataset has no samples".into()
-        } else if len.checked_add(stride).is_none() {
+        } else if len.checked_add(sharding.stride()).is_none() {
             "batch_size times world_size is too large".into()
         } else if sampler.steps() == 0 {
+            let groups = if sampler.groups.is_some() { " in its groups" } else { "" };
             format!(
-                "dropping the last batch leaves none: the dataset has {len} samples, and batch_size is {batch_size} on {world_size} rank(s)"
+                "dropping the last batch leaves none: the dataset has {len} samples{groups}, and batch_size is {batch_size} on {world_size} rank(s)"
             )
         } else {
             return Ok(sampler);
@@ -97,72 +82,77 @@ impl Sampler {
 
     /// A sampler of the same epochs for another rank or world size. `None` if both are unchanged.
     pub fn for_rank(&self, rank: usize, world_size: usize) -> Result<Option<Self>> {
-        let is_other = (rank, world_size) != (self.sharding.rank, self.sharding.world_size);
+        if (rank, world_size) == (self.sharding.rank, self.sharding.world_size) {
+            return Ok(None);
+        }
         let sharding = Sharding { rank, world_size, ..self.sharding };
-        is_other.then(|| Self::new(self.len, self.order.clone(), sharding)).transpose()
+        let sampler = Self::new(self.len, self.order.clone(), self.groups.clone(), sharding)?;
+        Ok(Some(Self { resumed: self.resumed.clone(), ..sampler }))
     }
 
-    /// The order of the samples in each epoch.
-    pub fn order(&self) -> &Order {
+    /// The same sampler, except for the epoch that is `resumed`.
+    pub fn resuming(&self, resumed: Option<Resumed>) -> Self {
+        let (order, groups) = (self.order.clone(), self.groups.clone());
+        Self { order, groups, resumed: resumed.map(Arc::new), recent: Mutex::default(), ..*self }
+    }
+
+    /// Whether any epoch is that of a loaded state.
+    pub fn is_resuming(&self) -> bool {
+        self.resumed.is_some()
+    }
+
+    /// How `epoch` was begun, if it is that of a loaded state.
+    pub fn resumed(&self, epoch: u64) -> Option<&Resumed> {
+        self.resumed.as_deref().filter(|resumed| resumed.epoch == epoch)
+    }
+
+    /// The order of the samples in each epoch that is not resumed.
+    pub fn order(&self) -> &Arc<Order> {
         &self.order
+    }
+
+    /// The group of each sample, if each batch holds one group.
+    pub fn groups(&self) -> Option<&Groups> {
+        self.groups.as_deref()
+    }
+
+    /// The number of samples that one rank gets in a full step.
+    pub fn batch_size(&self) -> u64 {
+        self.sharding.batch_size as u64
     }
 
     /// The number of steps in a whole epoch. It is the same on every rank, and at least 1.
     pub fn steps(&self) -> u64 {
-        if self.sharding.last_batch == LastBatch::Drop {
-            self.len / self.stride
-        } else {
-            self.len.div_ceil(self.stride)
-        }
-    }
-
-    /// The number of valid samples that this rank gets in a whole epoch.
-    pub fn samples(&self) -> u64 {
-        let whole = self.len / self.stride;
-        let rest = if self.steps() > whole { self.rank_share(whole * self.stride).1 } else { 0 };
-        whole * self.sharding.batch_size as u64 + rest
-    }
-
-    /// Where the step that starts at `position` ends, if there is such a step.
-    pub fn end_of(&self, position: u64) -> Option<u64> {
-        let least = if self.sharding.last_batch == LastBatch::Drop { self.stride } else { 1 };
-        (self.len.saturating_sub(position) >= least).then(|| self.len.min(position + self.stride))
-    }
-
-    /// This rank's first position in the step that starts at `position`, and how many positions it gets.
-    fn rank_share(&self, position: u64) -> (u64, u64) {
-        let (rank, ranks) = (self.sharding.rank as u64, self.sharding.world_size as u64);
-        let in_step = self.stride.min(self.len - position);
-        let (each, extra) = (in_step / ranks, in_step % ranks);
-        (position + rank * each + rank.min(extra), each + u64::from(rank < extra))
-    }
-
-    /// This rank's samples in the step that starts at `position`.
-    pub fn batch(&self, seed: u64, epoch: u64, position: u64) -> Vec<SampleId> {
-        let permutation = Permutation::new(self.len, seed, epoch);
-        let sample = |position: u64| {
-            let index = match self.order() {
-                Order::Sequential => position % self.len,
-                Order::Shuffled => permutation.get(position % self.len),
-                Order::Weighted(weights) => {
-                    weights.draw(&mut Rng::new(seed, epoch, position, key_of("weights")))
-                }
-            };
-            SampleId::new(index, position)
+        let drops = self.sharding.last_batch == LastBatch::Drop;
+        let (count, per_step) = match &self.groups {
+            Some(groups) => (groups.batches(self.batch_size(), drops), self.sharding.world_size as u64),
+            None => (self.len, self.sharding.stride()),
         };
-        let Sharding { batch_size, rank, last_batch, .. } = self.sharding;
-        let (first, count) = self.rank_share(position);
-        let least = if last_batch == LastBatch::Pad { batch_size as u64 } else { 1 };
-        // Padding takes positions past the epoch's end, so no other sample of the step shares its random
-        // values.
-        let padding = (count..least).map(|at| sample(self.len + (rank * batch_size) as u64 + at).invalid());
-        (first..first + count).map(sample).chain(padding).collect()
+        if drops { count / per_step } else { count.div_ceil(per_step) }
     }
 
-    /// The index of a stand-in for the bad sample at `position`. `attempt` counts the stand-ins that failed
-    /// too.
-    pub fn stand_in(&self, seed: u64, epoch: u64, position: u64, attempt: u32) -> u64 {
-        let mut rng = Rng::new(seed, epoch, position, key_of("stand-in").wrapping_add(attempt.into()));
-        if let Order::Weighted(weights) = self.order() { weights.draw(&mut rng) } else { rng.below(self.len) }
+    /// The number of valid samples that this rank gets in a whole epoch. With groups, it is an estimate.
+    pub fn samples(&self) -> u64 {
+        let (whole, rest) = (self.len / self.sharding.stride(), self.len % self.sharding.stride());
+        let rest = if self.sharding.last_batch == LastBatch::Drop { 0 } else { self.sharding.share(rest).1 };
+        whole * self.batch_size() + rest
+    }
+
+    /// The order of one epoch. The first call for an epoch may take a pass over the blocks or the groups.
+    pub fn epoch(&self, seed: u64, epoch: u64) -> Arc<EpochOrder> {
+        let recent = &mut *self.recent.lock();
+        if let Some(known) = recent.iter().find(|known| known.is_of(seed, epoch)) {
+            return known.clone();
+        }
+        let (order, delivered) = self
+            .resumed(epoch)
+            .map_or((&self.order, &[][..]), |resumed| (&resumed.order, &resumed.delivered));
+        let mut new = EpochOrder::new(self.len, order.clone(), self.sharding, seed, epoch);
+        if let Some(groups) = &self.groups {
+            new.group(groups, delivered);
+        }
+        recent.truncate(EPOCHS_KEPT - 1);
+        recent.insert(0, Arc::new(new));
+        recent[0].clone()
     }
 }

@@ -3,11 +3,11 @@
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 
-use super::cache::{COPY, Cache, INDEX, name_for};
 use super::index::{Index, copy_version};
-use super::inflate::InflatingReader;
-use super::members::{Members, damaged};
-use crate::storage::{FileVersion, Location, OUTAGE, changed};
+use super::members::Members;
+use super::spool::Spool;
+use crate::cache::{COPY, Cache, INDEX, name_for};
+use crate::storage::{FileVersion, Location, OUTAGE, changed, damaged};
 
 /// How many bytes at a shard's start and end are hashed into its cache name, since size and modification time
 /// may not tell two versions apart. The end holds gzip's checksum, or the tar padding that an appended member
@@ -18,11 +18,11 @@ const TAIL: u64 = 16 << 10;
 pub(super) struct Entry {
     cache: Cache,
     pub(super) shard: Location,
-    version: FileVersion,
+    pub(super) version: FileVersion,
     /// Derived from the shard's location and its version. So machines that share the cache do not collide,
     /// even if they have different files at one path.
     pub(super) name: String,
-    max_inflated: u64,
+    pub(super) max_inflated: u64,
 }
 
 impl Entry {
@@ -36,13 +36,7 @@ impl Entry {
             key.extend(shard.read_range(0..head_end, &version)?);
             key.extend(shard.read_range(size.saturating_sub(TAIL).max(head_end)..size, &version)?);
         }
-        // In a shared folder, the name may be taken by another user's private files. Hash again until it is
-        // free.
-        let names = std::iter::successors(Some(name_for(&key)), |name| Some(name_for(name.as_bytes())));
-        let name = names
-            .take(64)
-            .find(|name| !cache.belongs_to_another_user(name))
-            .unwrap_or_else(|| name_for(&key));
+        let name = cache.free_name(&key);
         Ok(Self { cache: cache.clone(), shard: shard.clone(), version, name, max_inflated })
     }
 
@@ -99,8 +93,11 @@ impl Entry {
         }
         let mut shard = self.shard.open_seekable(&self.version)?;
         let (members, copy) = if is_gzip(&mut shard)? {
-            let mut inflating = InflatingReader::new(shard, self.cache.draft()?, self.max_inflated);
-            (Members::scan(&mut inflating)?, Some(inflating.finish()?))
+            let copy = self.cache.draft()?;
+            let mut inflating = Spool::inflating(shard, &copy, self.max_inflated);
+            let (members, size) = (Members::scan(&mut inflating)?, inflating.fill_to(u64::MAX)?);
+            drop(inflating);
+            (members, Some((copy, size)))
         } else {
             (Members::scan(shard)?, None)
         };
@@ -130,7 +127,8 @@ impl Entry {
         }
         let inflate = || {
             let shard = self.shard.open_seekable(&self.version)?;
-            let (copy, _) = InflatingReader::new(shard, self.cache.draft()?, self.max_inflated).finish()?;
+            let copy = self.cache.draft()?;
+            Spool::inflating(shard, &copy, self.max_inflated).fill_to(u64::MAX)?;
             self.cache.publish(copy, &self.name, COPY)
         };
         inflate().map_err(|error| {
@@ -146,7 +144,7 @@ impl Entry {
 }
 
 /// Whether the shard is gzip data. Refuses an empty file, and other compression formats that it recognizes.
-fn is_gzip(mut shard: impl Read + Seek) -> io::Result<bool> {
+pub(super) fn is_gzip(mut shard: impl Read + Seek) -> io::Result<bool> {
     let mut start = Vec::new();
     (&mut shard).take(512).read_to_end(&mut start)?;
     shard.rewind()?;

@@ -7,11 +7,12 @@ use std::ops::Range;
 
 use tar::{Archive, EntryType};
 
+use crate::storage::damaged;
 use crate::strings::{Strings, quoted};
 
 pub(super) const BLOCK: u64 = 512;
 /// The size of the run of zeros that ends an archive.
-const END_MARKER: u64 = 2 * BLOCK;
+pub(super) const END_MARKER: u64 = 2 * BLOCK;
 /// Writers pad an archive to a multiple of its record size. These are the default size and the largest
 /// accepted.
 const RECORD: u64 = 20 * BLOCK;
@@ -61,10 +62,6 @@ pub(super) fn header_of(headers: &[u8]) -> Option<(Vec<u8>, u64)> {
     let entry = entries.find(|entry| entry.raw_file_position() == headers.len() as u64)?;
     let is_file = matches!(entry.header().entry_type(), EntryType::Regular | EntryType::Continuous);
     is_file.then(|| (normalized(&entry.path_bytes()), entry.size()))
-}
-
-pub(super) fn damaged(why: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why.into())
 }
 
 /// The path without `./` and doubled slashes, and with `..` resolved.
@@ -158,7 +155,7 @@ impl Members {
         let (mut members, mut links, mut first) = (Self::default(), Vec::new(), 0);
         // The file may be several archives, concatenated.
         loop {
-            let last = members.scan_one(&mut file, first, &mut links)?;
+            let last = members.scan_one(&mut file, first, &mut links, None)?;
             let (zeros, is_last) = count_zeros(&mut file, last)?;
             if !is_valid_end(last - first, zeros, is_last) {
                 return Err(members.invalid_end_error(file, zeros));
@@ -169,6 +166,17 @@ impl Members {
             members.archives.push(members.ranges.len() as u64);
             first = last + zeros;
         }
+    }
+
+    /// Reads headers from the start of `file` until `ends_before` is true of a member's name, or to the file's end.
+    /// The file may start in the middle of an archive. Also returns where the last member ends.
+    pub(super) fn scan_until(
+        file: impl Read + Seek,
+        ends_before: &mut dyn FnMut(&[u8]) -> bool,
+    ) -> io::Result<(Self, u64)> {
+        let (mut members, mut links) = (Self::default(), Vec::new());
+        let last = members.scan_one(file, 0, &mut links, Some(ends_before))?;
+        members.resolve_links(links).map(|()| (members, last))
     }
 
     fn invalid_end_error(&self, file: impl Read + Seek, zeros: u64) -> io::Error {
@@ -189,11 +197,19 @@ impl Members {
         damaged(format!("the shard is truncated or damaged {place}: {what}"))
     }
 
-    /// Adds the members of the archive that starts at offset `first`. Returns where its last member ends.
-    fn scan_one(&mut self, mut file: impl Read + Seek, first: u64, links: &mut Links) -> io::Result<u64> {
+    /// Adds the members of the archive that starts at offset `first`. Returns where its last member ends. With
+    /// `ends_before`, the scan goes on into any archives that follow.
+    fn scan_one(
+        &mut self,
+        mut file: impl Read + Seek,
+        first: u64,
+        links: &mut Links,
+        mut ends_before: Option<&mut dyn FnMut(&[u8]) -> bool>,
+    ) -> io::Result<u64> {
         file.seek(SeekFrom::Start(first))?;
         let (budget, failure) = (Cell::new(MAX_HEADERS), Cell::new(None));
         let mut archive = Archive::new(HeaderReader { file, first, budget: &budget, failure: &failure });
+        archive.set_ignore_zeros(ends_before.is_some());
         let mut last = first;
         for entry in archive.entries_with_seek()? {
             budget.set(MAX_HEADERS);
@@ -206,6 +222,13 @@ impl Members {
                 )));
             }
             let (name, start) = (normalized(&name), first + entry.raw_file_position());
+            let is_member = matches!(
+                entry.header().entry_type(),
+                EntryType::Regular | EntryType::Continuous | EntryType::Link | EntryType::Symlink
+            );
+            if is_member && ends_before.as_mut().is_some_and(|ends_before| ends_before(&name)) {
+                break;
+            }
             let end = start.saturating_add(entry.size()).min(i64::MAX as u64);
             last = end.next_multiple_of(BLOCK);
             let sparse =

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 
-use forebay_core::Fingerprint;
+use forebay_core::{Field, Fingerprint};
 
 use super::entry::Entry;
 use super::index::Index;
-use super::members::{Members, damaged, header_of};
-use crate::storage::{Archive, FileVersion, Location, MemberSpan, changed};
+use super::members::{Members, header_of};
+use crate::storage::{Archive, FileVersion, Location, MemberSpan, changed, damaged};
 use crate::strings::{Strings, quoted};
 
 /// The most extensions that a shard may have. More suggests that its keys contain dots, which end a key.
@@ -17,6 +17,9 @@ const MAX_EXTENSIONS: usize = 1024;
 
 /// Folders that tools leave behind. Other folders hold samples even if their names start with a dot.
 const JUNK_FOLDERS: [&[u8]; 4] = [b"__MACOSX", b".AppleDouble", b".git", b".ipynb_checkpoints"];
+
+/// A field, with the extensions that it may be read from, in order of preference.
+pub(super) type StoredField = (Field, Vec<String>);
 
 struct Member {
     sample: u32,
@@ -47,7 +50,7 @@ pub(super) struct Shard {
 
 /// Splits a member's name into its key and its extension, at the first dot of the base name. `None` if the
 /// member belongs to no sample.
-fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(super) fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
     let parts = || name.split(|&byte| byte == b'/');
     let (top, base) = (parts().next()?, parts().next_back()?);
     let dot = name.len() - base.len() + base.iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
@@ -78,14 +81,23 @@ impl Samples {
                 samples = Self::group(listed, scope)?;
             }
         }
-        if let Some(twice) = samples.repeated() {
-            let key = quoted(samples.keys.get(twice.sample as usize));
-            let extension = &samples.extensions[twice.extension as usize];
+        samples.checked()
+    }
+
+    /// The samples of neighbouring members, which is how a shard is read without an index.
+    pub(super) fn adjacent(listed: &Members) -> io::Result<Self> {
+        Self::group(listed, Scope::Adjacent)?.checked()
+    }
+
+    fn checked(self) -> io::Result<Self> {
+        if let Some(twice) = self.repeated() {
+            let key = quoted(self.keys.get(twice.sample as usize));
+            let extension = &self.extensions[twice.extension as usize];
             return Err(damaged(format!(
                 "the sample {key} has two members with the extension {extension:?}"
             )));
         }
-        Ok(samples)
+        Ok(self)
     }
 
     fn group(listed: &Members, scope: Scope) -> io::Result<Self> {
@@ -139,7 +151,7 @@ impl Samples {
     }
 
     /// The extension of each member of a sample, and where the member is.
-    pub(super) fn members(&self, sample: usize) -> impl Iterator<Item = (&str, MemberSpan)> + Clone {
+    fn members(&self, sample: usize) -> impl Iterator<Item = (&str, MemberSpan)> + Clone {
         let first = self.members.partition_point(|member| (member.sample as usize) < sample);
         let own = (first..)
             .zip(&self.members[first..])
@@ -148,6 +160,25 @@ impl Samples {
             let part = MemberSpan { member: at, headers_start: *headers_start, content: content.clone() };
             (&self.extensions[*extension as usize][..], part)
         })
+    }
+
+    /// For each field, the first member of the sample that has one of the field's extensions.
+    pub(super) fn spans(&self, sample: usize, fields: &[&StoredField]) -> Result<Vec<MemberSpan>, String> {
+        let members = self.members(sample);
+        let span = |(field, choices): &&StoredField| {
+            let found =
+                choices.iter().find_map(|choice| members.clone().find(|(extension, _)| extension == choice));
+            found.map(|(_, span)| span).ok_or_else(|| {
+                let present = Vec::from_iter(members.clone().map(|(extension, _)| extension));
+                format!("it has no {:?}; its fields are {present:?}", field.name)
+            })
+        };
+        fields.iter().map(span).collect()
+    }
+
+    /// About how many bytes this takes.
+    pub(super) fn memory(&self) -> usize {
+        self.members.len() * size_of::<Member>() + self.keys.iter().map(|key| key.len() + 8).sum::<usize>()
     }
 
     /// Hashes each sample's key, and its members' extensions and sizes. The sizes tell apart shards that all

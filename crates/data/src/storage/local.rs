@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use forebay_core::printable;
 
-use super::FileVersion;
+use super::{FileVersion, changed};
 
 /// Opens a regular file.
 pub(super) fn open(path: &Path) -> io::Result<(File, Metadata)> {
@@ -18,6 +18,30 @@ pub(super) fn open(path: &Path) -> io::Result<(File, Metadata)> {
     let file = options.read(true).open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// Opens a file, provided that it is still this version.
+pub(crate) fn open_version(path: &Path, expected: &FileVersion) -> io::Result<File> {
+    let (file, metadata) = open(path)?;
+    if expected.contradicts(&version(&metadata)) { Err(changed()) } else { Ok(file) }
+}
+
+/// Fills `to` from `offset`. Several threads may do so with one file.
+#[cfg(unix)]
+pub(crate) fn read_exact_at(file: &File, offset: u64, to: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, to, offset)
+}
+
+#[cfg(windows)]
+pub(crate) fn read_exact_at(file: &File, offset: u64, to: &mut [u8]) -> io::Result<()> {
+    let mut done = 0;
+    while done < to.len() {
+        match std::os::windows::fs::FileExt::seek_read(file, &mut to[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            len => done += len,
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn version(metadata: &Metadata) -> FileVersion {

@@ -12,7 +12,7 @@ mod read;
 mod secrets;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +23,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cloud::Remote;
 pub(crate) use self::listing::OriginalKeys;
-pub(crate) use self::read::{Archive, MemberSpan, ReadTarget, read_files, read_parts};
+pub(crate) use self::local::{open_version, read_exact_at};
+pub(crate) use self::read::{Archive, MemberSpan, ReadTarget, archive_error, read_files, read_parts};
 use crate::strings::os_string;
 
 /// The most bytes of a remote manifest or annotation file, unless `max_file_size` is higher. Such a file is
@@ -35,16 +36,16 @@ pub(crate) const OUTAGE: io::ErrorKind = io::ErrorKind::NetworkDown;
 /// The error kind for an outage of a server that has never answered.
 const NEVER_ANSWERED: io::ErrorKind = io::ErrorKind::HostUnreachable;
 /// The error kind for a request that the server refuses, because of either the file or the credentials.
-const REFUSED: io::ErrorKind = io::ErrorKind::PermissionDenied;
+pub(crate) const REFUSED: io::ErrorKind = io::ErrorKind::PermissionDenied;
 /// The error kind for an invalid option or header.
-const WRONG_SETTING: io::ErrorKind = io::ErrorKind::InvalidInput;
+pub(crate) const WRONG_SETTING: io::ErrorKind = io::ErrorKind::InvalidInput;
 
 /// How a dataset's files are reached. It does not implement `Debug`, since it may hold credentials.
 #[derive(Clone)]
 pub struct Storage {
     options: Vec<(String, String)>,
     headers: Vec<(String, String)>,
-    max_file_size: u64,
+    pub(crate) max_file_size: u64,
     /// Whether any sample's file has been read successfully, from a disk or a server.
     has_read_a_file: Arc<AtomicBool>,
     /// The index of the sample whose file was downloaded last, or 0 before the first download.
@@ -83,7 +84,7 @@ impl Storage {
         Self { max_file_size, ..self }
     }
 
-    /// Parses a path, or an `s3://`, `http://` or `https://` URL.
+    /// Parses a path, or an `s3://`, `hf://`, `http://` or `https://` URL.
     pub(crate) fn locate(&self, given: &Path) -> Result<Location> {
         refuse_command(given)?;
         match url_in(given.as_os_str().as_encoded_bytes()) {
@@ -101,7 +102,7 @@ impl Storage {
 }
 
 /// Refuses a file that is too large, before anything is allocated for it.
-fn check_size(size: u64, limit: u64) -> io::Result<usize> {
+pub(crate) fn check_size(size: u64, limit: u64) -> io::Result<usize> {
     usize::try_from(size).ok().filter(|_| size <= limit).ok_or_else(|| {
         io::Error::other(format!(
             "it has {size} bytes, above the limit of {limit}; raise max_file_size if that is real"
@@ -132,7 +133,7 @@ pub(crate) fn url_in(text: &[u8]) -> Option<&str> {
 /// would a path, since it may hold credentials.
 fn is_mangled_url(text: &[u8]) -> bool {
     let text = text.trim_ascii_start().to_ascii_lowercase();
-    [&b"http:"[..], b"https:", b"s3:"]
+    [&b"http:"[..], b"https:", b"s3:", b"hf:"]
         .iter()
         .any(|scheme| matches!(text.strip_prefix(*scheme), Some([b'/' | b'\\', ..])))
 }
@@ -151,9 +152,14 @@ pub(crate) fn is_outage(error: &io::Error) -> bool {
     )
 }
 
-/// The error for a shard that no longer matches its index.
+/// The error for a file whose content cannot be used.
+pub(crate) fn damaged(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why.into())
+}
+
+/// The error for a file that no longer matches its index.
 pub(crate) fn changed() -> io::Error {
-    io::Error::other("the shard has changed since it was indexed; open the dataset again")
+    io::Error::other("the file has changed since it was indexed; open the dataset again")
 }
 
 /// The error for a dataset that cannot be opened. An outage becomes [`Error::Storage`].
@@ -165,11 +171,11 @@ pub(crate) fn listing_error(path: &Path, source: io::Error) -> Error {
     }
 }
 
-/// Runs `work` in a temporary thread pool, sized for `tasks` that mostly wait for storage. Rayon's global
-/// pool would outlive the call, and would not survive a fork.
-pub(crate) fn in_parallel<T: Send>(tasks: usize, work: impl FnOnce() -> T + Send) -> Result<T> {
+/// A temporary thread pool, sized for `tasks` that mostly wait for storage. Rayon's global pool would outlive the
+/// work, and would not survive a fork.
+pub(crate) fn thread_pool(tasks: usize) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(tasks.clamp(1, 16)).build();
-    Ok(pool.map_err(|error| Error::Argument(format!("cannot start a thread: {error}")))?.install(work))
+    pool.map_err(|error| Error::Argument(format!("cannot start a thread: {error}")))
 }
 
 /// What tells one version of a file from another.
@@ -257,6 +263,29 @@ impl Location {
         }
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_))
+    }
+
+    /// The last component of the path.
+    pub(crate) fn file_name(&self) -> String {
+        self.shown().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Starts to read a whole file of at most `limit` bytes. Calling the result waits for its content.
+    pub(crate) fn start_reading(&self, limit: u64) -> Box<dyn FnOnce() -> io::Result<Vec<u8>>> {
+        match self.clone() {
+            Self::Remote(remote) => {
+                let download = remote.get(limit);
+                Box::new(|| download.wait())
+            }
+            local => Box::new(move || {
+                let version = local.version()?;
+                check_size(version.size, limit).and_then(|_| local.read_range(0..version.size, &version))
+            }),
+        }
+    }
+
     pub(crate) fn is_local_file(&self) -> bool {
         matches!(self, Self::Local { absolute, .. } if absolute.is_file())
     }
@@ -288,15 +317,14 @@ impl Location {
         })
     }
 
-    /// Reads a small range of this version of the file.
+    /// Reads a range of this version of the file.
     pub(crate) fn read_range(&self, range: Range<u64>, version: &FileVersion) -> io::Result<Vec<u8>> {
         match self {
             _ if range.is_empty() => Ok(Vec::new()),
             Self::Local { absolute, .. } => {
-                let (mut file, mut bytes) =
-                    (File::open(absolute)?, vec![0; (range.end - range.start) as usize]);
-                file.seek(SeekFrom::Start(range.start))?;
-                file.read_exact(&mut bytes).map(|()| bytes)
+                let (file, mut bytes) =
+                    (open_version(absolute, version)?, vec![0; (range.end - range.start) as usize]);
+                read_exact_at(&file, range.start, &mut bytes).map(|()| bytes)
             }
             Self::Remote(remote) => remote.get_range(range, version).wait(),
         }

@@ -154,7 +154,7 @@ fn serves_any_file<'a>(
 }
 
 /// Turns a missing or refused archive into an outage, since no single sample is to blame.
-fn archive_error(error: io::Error) -> io::Error {
+pub(crate) fn archive_error(error: io::Error) -> io::Error {
     match error.kind() {
         REFUSED | io::ErrorKind::NotFound => {
             io::Error::new(OUTAGE, format!("its whole shard is out of reach: {error}"))

@@ -135,9 +135,29 @@ impl Plan {
 
     /// Whether any output depends on the source's field called `name`.
     pub fn reads(&self, name: &str) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(&step.work, Work::Read(names) if names.iter().any(|read| read == name)))
+        self.fields().any(|field| field == name)
+    }
+
+    /// The source's fields that the outputs depend on.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        let names = self.steps.iter().flat_map(|step| match &step.work {
+            Work::Read(names) => &names[..],
+            _ => &[],
+        });
+        names.map(String::as_str)
+    }
+
+    /// The source's field that a step's first input was made from.
+    pub(crate) fn field_behind(&self, step: &Step) -> Option<&str> {
+        let mut value = step.inputs.first()?.value;
+        for maker in self.steps.iter().rev() {
+            match (maker.outputs.iter().position(|&output| output == value), &maker.work) {
+                (Some(at), Work::Read(names)) => return names.get(at).map(String::as_str),
+                (Some(_), _) => value = maker.inputs.first()?.value,
+                (None, _) => {}
+            }
+        }
+        None
     }
 
     /// The arm that encloses `arm`, if its conditional is nested in another.

@@ -1,10 +1,10 @@
 //! A loader's options.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, Error, Field, Graph, Result, unknown_name};
-use forebay_data::{ClassGuard, LastBatch, Order, Sampler, Sharding, Weights};
+use forebay_data::{ClassGuard, Groups, LastBatch, Order, Sampler, Sharding, Weights};
 use forebay_exec::Plan;
 
 use super::source::WithIndex;
@@ -31,6 +31,7 @@ pub struct LoaderBuilder {
     sharding: Sharding,
     shuffle: bool,
     weights: Option<Vec<f64>>,
+    groups: Option<Vec<i64>>,
     on_error: OnError,
     max_error_rate: f64,
     prefetch: Option<usize>,
@@ -45,6 +46,7 @@ impl LoaderBuilder {
             sharding: Sharding { batch_size, rank: 0, world_size: 1, last_batch: LastBatch::default() },
             shuffle: false,
             weights: None,
+            groups: None,
             on_error: OnError::default(),
             max_error_rate: 0.05,
             prefetch: None,
@@ -79,6 +81,13 @@ impl LoaderBuilder {
         Self { weights: Some(weights.into()), ..self }
     }
 
+    /// Gives each sample a group, such as its aspect ratio's, and makes every batch of one group. The samples that
+    /// do not fill a batch of their group come last in an epoch, and [`last_batch`](Self::last_batch) applies to them.
+    #[must_use]
+    pub fn groups(self, groups: impl Into<Vec<i64>>) -> Self {
+        Self { groups: Some(groups.into()), ..self }
+    }
+
     /// Sets what becomes of a bad sample; by default it fails its batch.
     #[must_use]
     pub fn on_error(self, on_error: OnError) -> Self {
@@ -103,8 +112,39 @@ impl LoaderBuilder {
             None if len > 0 && own(0).is_some() => {
                 Weights::new((0..len).map(|at| own(at).unwrap_or(1.0))).map(Order::Weighted)
             }
-            None => Ok(if self.shuffle { Order::Shuffled } else { Order::Sequential }),
+            None if !self.shuffle => Ok(Order::Sequential),
+            None => {
+                let costly = self.dataset.blocked().filter(|blocked| blocked.is_costly());
+                Ok(costly.map_or(Order::Shuffled, |blocked| Order::ByBlocks(blocked.blocks())))
+            }
         }
+    }
+
+    fn sampler(&self) -> Result<Sampler> {
+        let (len, order) = (self.dataset.len(), self.order()?);
+        let is_weighted = matches!(order, Order::Weighted(_));
+        match &self.groups {
+            Some(groups) if groups.len() as u64 != len => {
+                return Err(Error::Argument(format!("there are {} groups for {len} samples", groups.len())));
+            }
+            Some(_) if is_weighted => {
+                return Err(Error::Argument(
+                    "groups cannot go with weights or a mix, whose draws would change the number of batches; \
+                     repeat samples with subset instead"
+                        .into(),
+                ));
+            }
+            _ => {}
+        }
+        if is_weighted && let Some(blocked) = self.dataset.blocked() {
+            blocked.index_all()?;
+        }
+        Sampler::new(
+            len,
+            order,
+            self.groups.as_deref().map(|groups| Arc::new(Groups::new(groups))),
+            self.sharding,
+        )
     }
 
     /// Sets how many batches are made ahead; by default 2 on the CPU, and on a GPU 4, or up to 16 small ones.
@@ -131,38 +171,47 @@ impl LoaderBuilder {
     /// Starts the loader on a graph that was built in another way.
     #[doc(hidden)]
     pub fn build_graph(self, graph: &Graph) -> Result<Loader> {
-        if !(0.0..=1.0).contains(&self.max_error_rate) {
-            return Err(Error::Argument(format!(
-                "max_error_rate must be from 0 to 1, not {}",
-                self.max_error_rate
-            )));
-        }
-        let sampler = Arc::new(Sampler::new(self.dataset.len(), self.order()?, self.sharding)?);
+        let max_error_rate = self.checked_error_rate()?;
+        let sampler = Arc::new(self.sampler()?);
         let (engine, plan) = self.start(graph)?;
-        let class_names = self.dataset.class_names().filter(|_| plan.reads("label"));
-        let categories = || self.dataset.category_names().filter(|_| plan.reads("labels"));
-        let guard = class_names
-            .map(ClassGuard::register)
-            .or_else(|| plan.reads("label").then(|| ClassGuard::register_numbers(&*self.dataset))?)
-            .or_else(|| categories().as_ref().map(ClassGuard::register_categories));
         let state = State {
             seed: self.options.seed.unwrap_or_default(),
-            sampler,
             start: Cursor::default(),
-            saved: Cursor::default(),
+            saved: (Cursor::default(), sampler.clone()),
+            sampler,
             states_loaded: 0,
             prefetched: None,
-            classes: guard.transpose()?,
+            classes: self.guard_classes(&plan)?,
         };
         Ok(Loader {
             state: Arc::new(Mutex::new(state)),
-            prefetches_next_epoch: self.is_pure(&plan),
+            prefetches_next_epoch: self.is_pure(&plan) && !self.dataset.has_costly_blocks(),
             engine,
             plan,
             dataset: self.dataset,
-            max_error_rate: (self.on_error == OnError::Replace).then_some(self.max_error_rate),
-            fingerprint: OnceLock::new(),
+            max_error_rate,
+            fingerprints: Default::default(),
         })
+    }
+
+    /// The share of an epoch that may be replaced. `None` if a bad sample fails its batch instead.
+    fn checked_error_rate(&self) -> Result<Option<f64>> {
+        let rate = self.max_error_rate;
+        if !(0.0..=1.0).contains(&rate) {
+            return Err(Error::Argument(format!("max_error_rate must be from 0 to 1, not {rate}")));
+        }
+        Ok((self.on_error == OnError::Replace).then_some(rate))
+    }
+
+    /// Registers the numbering of the classes, if the plan delivers labels.
+    fn guard_classes(&self, plan: &Plan) -> Result<Option<ClassGuard>> {
+        let class_names = self.dataset.class_names().filter(|classes| plan.reads(&classes.field));
+        let categories = || self.dataset.category_names().filter(|_| plan.reads("labels"));
+        class_names
+            .map(ClassGuard::register)
+            .or_else(|| plan.reads("label").then(|| ClassGuard::register_numbers(&*self.dataset))?)
+            .or_else(|| categories().as_ref().map(ClassGuard::register_categories))
+            .transpose()
     }
 
     /// Starts a loader without a sampler: the caller chooses each batch's samples, from datasets with the
@@ -170,7 +219,9 @@ impl LoaderBuilder {
     #[doc(hidden)]
     pub fn build_fed(self, graph: &Graph) -> Result<FedLoader> {
         self.sharding.check()?;
-        self.start(graph).map(|(engine, plan)| FedLoader { engine, plan })
+        let max_error_rate = self.checked_error_rate()?;
+        let (engine, plan) = self.start(graph)?;
+        Ok(FedLoader { classes: Mutex::new(self.guard_classes(&plan)?), engine, plan, max_error_rate })
     }
 
     /// Whether making a batch runs none of the user's code that may have state.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use forebay_core::{Receipt, Result};
+use forebay_core::{Dataset, Receipt, Result};
 use forebay_data::Sampler;
 use forebay_exec::{BadSamples, Batch, Job, StandIns};
 
@@ -59,7 +59,8 @@ impl Iteration {
 
     /// The step after `cursor`, or `None` if `cursor` is the last step of its epoch.
     fn after(&self, cursor: Cursor) -> Option<Cursor> {
-        let end = self.sampler.end_of(cursor.position).filter(|&end| self.sampler.end_of(end).is_some());
+        let order = self.sampler.epoch(self.seed, cursor.epoch);
+        let end = order.end_of(cursor.position).filter(|&end| order.end_of(end).is_some());
         end.map(|position| Cursor { position, ..cursor })
     }
 
@@ -80,13 +81,14 @@ impl Iteration {
     }
 
     fn job(&self, loader: &Loader, Cursor { epoch, position }: Cursor) -> Job {
-        let (seed, sampler) = (self.seed, self.sampler.clone());
-        let samples = sampler.batch(seed, epoch, position);
+        let (seed, order) = (self.seed, self.sampler.epoch(self.seed, epoch));
+        let samples = order.batch(position);
+        if let Some(blocked) = loader.dataset.blocked().filter(|blocked| blocked.is_costly()) {
+            blocked.read_ahead(&order.upcoming(position), &Vec::from_iter(loader.plan.fields()));
+        }
         let bad_samples = loader.max_error_rate.map_or(BadSamples::Fail, |rate| {
-            // Adding 1e-9 keeps a product such as 0.29 * 100, which is just under 29, from rounding down.
-            let max_replaced = ((rate * sampler.samples() as f64 + 1e-9) as usize).max(1);
-            let choose = Arc::new(move |position, attempt| sampler.stand_in(seed, epoch, position, attempt));
-            BadSamples::Replace(StandIns { choose, max_replaced })
+            let choose = Arc::new(move |bad, attempt| order.stand_in(position, bad, attempt));
+            BadSamples::Replace(StandIns::allowing(rate, self.sampler.samples(), choose))
         });
         Job { plan: loader.plan.clone(), source: loader.dataset.clone(), samples, seed, epoch, bad_samples }
     }
@@ -133,7 +135,12 @@ impl<L: Deref<Target = Loader>> Epoch<L> {
             Some(iteration) => iteration,
             // The state was saved so near the epoch's end that only samples which `last_batch` drops are
             // left.
-            None if state.sampler.end_of(state.start.position).is_none() => {
+            None if state
+                .sampler
+                .epoch(state.seed, state.start.epoch)
+                .end_of(state.start.position)
+                .is_none() =>
+            {
                 let next_epoch = state.start.next_epoch();
                 state.start_at(next_epoch);
                 return Ok(Poll::Ready(None));
@@ -168,6 +175,7 @@ impl<L: Deref<Target = Loader>> Epoch<L> {
         iteration.queued.pop_front();
         let (following, states_loaded) = (iteration.after(iteration.next), iteration.states_loaded);
         let saved = following.unwrap_or(state.start);
+        let sampler = if following.is_some() { &iteration.sampler } else { &state.sampler }.clone();
         if following.is_some() {
             iteration.next = saved;
             iteration.fill(loader, state.start)?;
@@ -188,7 +196,7 @@ impl<L: Deref<Target = Loader>> Epoch<L> {
             let Some(state) = state.upgrade() else { return };
             let state = &mut *state.lock();
             if state.states_loaded == states_loaded {
-                state.saved = saved;
+                state.saved = (saved, sampler);
             }
         });
         Ok(true)

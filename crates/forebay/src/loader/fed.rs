@@ -1,22 +1,33 @@
-//! A loader whose caller chooses the samples of each batch. The Python package's iterable sources and its
-//! drop-in DataLoader use it.
+//! A loader whose caller chooses the samples of each batch. The Python package's iterable sources, its
+//! `batch_sampler` and its drop-in DataLoader use it.
 
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use forebay_core::{Dataset, DeviceInfo, Error, Graph, Receipt, Result, SampleId};
-use forebay_exec::{BadSamples, Job, Outcome, Plan};
+use forebay_core::random::key_of;
+use forebay_core::sync::Mutex;
+use forebay_core::{Dataset, DeviceInfo, Error, Graph, Receipt, Result, Rng, SampleError, SampleId};
+use forebay_data::ClassGuard;
+use forebay_exec::{BadSamples, Job, Outcome, Plan, StandIns};
 
 use super::source::WithIndex;
 use crate::Stats;
 use crate::engine::Engine;
 use crate::queue::{Consumer, Delivery};
 
+/// How many stand-ins are drawn from a bad sample's own batch, whose samples the caller chose to go together, before
+/// any sample of the dataset will do.
+const ATTEMPTS_WITHIN_BATCH: u32 = 32;
+
 /// A loader without a sampler. [`LoaderBuilder::build_fed`](crate::LoaderBuilder::build_fed) makes one.
 pub struct FedLoader {
     pub(super) engine: Engine,
     pub(super) plan: Arc<Plan>,
+    /// The share of a dataset that a feed may replace. `None` if a bad sample fails its batch instead.
+    pub(super) max_error_rate: Option<f64>,
+    /// Keeps other loaders from numbering the same classes differently, until this one is closed.
+    pub(super) classes: Mutex<Option<ClassGuard>>,
 }
 
 impl FedLoader {
@@ -32,7 +43,11 @@ impl FedLoader {
 
     /// As [`feed`](Self::feed), for batches that a result of [`plan`](Self::plan) makes.
     pub fn feed_with(&self, plan: Arc<Plan>) -> Result<Feed> {
-        Ok(Feed { consumer: Consumer::new(&self.engine.queue, true)?, plan })
+        Ok(Feed {
+            consumer: Consumer::new(&self.engine.queue, true)?,
+            plan,
+            max_error_rate: self.max_error_rate,
+        })
     }
 
     /// Whether any output depends on the field called `name`.
@@ -50,6 +65,11 @@ impl FedLoader {
         self.engine.explain(&self.plan)
     }
 
+    /// The bad samples that have been replaced so far, each listed once.
+    pub fn errors(&self) -> Result<Vec<SampleError>> {
+        self.engine.queue.check_process().map(|()| self.engine.queue.errors.all())
+    }
+
     /// Memory use, and counts over the batches delivered so far.
     pub fn stats(&self) -> Result<Stats> {
         self.engine.stats()
@@ -57,6 +77,9 @@ impl FedLoader {
 
     /// Ends the threads and frees all memory but that of batches still held. Dropping does too.
     pub fn close(&self) {
+        if self.engine.queue.check_process().is_ok() {
+            *self.classes.lock() = None;
+        }
         self.engine.close();
     }
 }
@@ -71,7 +94,7 @@ pub struct BatchRequest {
     pub seed: u64,
     /// The epoch.
     pub epoch: u64,
-    /// Whether the batch goes on without its bad samples, instead of failing.
+    /// Whether the batch goes on without its bad samples, instead of failing or replacing them.
     pub leaves_out_bad_samples: bool,
 }
 
@@ -79,6 +102,7 @@ pub struct BatchRequest {
 pub struct Feed {
     consumer: Consumer,
     plan: Arc<Plan>,
+    max_error_rate: Option<f64>,
 }
 
 impl Feed {
@@ -93,7 +117,23 @@ impl Feed {
             if samples.is_empty() {
                 return Err(Error::Argument("a batch needs at least one sample".into()));
             }
-            let bad_samples = if leaves_out_bad_samples { BadSamples::LeaveOut } else { BadSamples::Fail };
+            let bad_samples = match self.max_error_rate {
+                _ if leaves_out_bad_samples => BadSamples::LeaveOut,
+                None => BadSamples::Fail,
+                Some(rate) => {
+                    let (batch, len) =
+                        (Vec::from_iter(samples.iter().map(|sample| sample.index)), dataset.len());
+                    let choose = move |position, attempt: u32| {
+                        let key = key_of("stand-in").wrapping_add(attempt.into());
+                        let mut rng = Rng::new(seed, epoch, position, key);
+                        match attempt < ATTEMPTS_WITHIN_BATCH {
+                            true => batch[rng.below(batch.len() as u64) as usize],
+                            false => rng.below(len),
+                        }
+                    };
+                    BadSamples::Replace(StandIns::allowing(rate, len, Arc::new(choose)))
+                }
+            };
             let source = Arc::new(WithIndex(Box::new(dataset)));
             Ok(Job { plan: self.plan.clone(), source, samples, seed, epoch, bad_samples })
         });

@@ -6,7 +6,7 @@ mod fed;
 mod resume;
 mod source;
 
-use std::sync::{Arc, MutexGuard, OnceLock};
+use std::sync::{Arc, MutexGuard};
 
 use forebay_core::sync::Mutex;
 use forebay_core::{Dataset, DeviceInfo, Result, SampleError};
@@ -17,6 +17,7 @@ pub use self::builder::{LoaderBuilder, OnError};
 pub use self::epoch::Epoch;
 use self::epoch::Iteration;
 pub use self::fed::{BatchRequest, FedLoader, Feed};
+use self::resume::Fingerprints;
 use self::source::WithIndex;
 use crate::Stats;
 use crate::engine::Engine;
@@ -35,11 +36,10 @@ pub struct Loader {
     /// The share of an epoch that may be replaced. `None` if a bad sample fails its batch instead.
     max_error_rate: Option<f64>,
     /// Whether prefetching continues into the next epoch. It does not if batches run the user's own code,
-    /// which may depend on what the user changes between epochs.
+    /// which may depend on what the user changes between epochs. Nor does it where samples cost their
+    /// blocks, since an epoch that may never run would fetch a block for each of its streams.
     prefetches_next_epoch: bool,
-    /// The dataset's fingerprint. It is computed on first use, because that takes a pass over the list of
-    /// samples.
-    fingerprint: OnceLock<u64>,
+    fingerprints: Fingerprints,
 }
 
 /// Where a batch starts: its epoch, and the global position of its first sample.
@@ -62,8 +62,8 @@ struct State {
     /// Where the next iterator starts. When that iterator delivers its first batch, this moves on to the
     /// following epoch.
     start: Cursor,
-    /// Where a loader that resumes from `save_state` would go on.
-    saved: Cursor,
+    /// Where a loader that resumes from `save_state` would go on, and the sampler of that epoch.
+    saved: (Cursor, Arc<Sampler>),
     /// How many states have been loaded. Loading one ends the iterators that have begun.
     states_loaded: u64,
     /// The batches that the last finished iterator prefetched for the next iterator.
@@ -74,7 +74,10 @@ struct State {
 
 impl State {
     fn start_at(&mut self, cursor: Cursor) {
-        (self.start, self.saved) = (cursor, cursor);
+        if cursor.position == 0 && self.sampler.is_resuming() {
+            self.sampler = Arc::new(self.sampler.resuming(None));
+        }
+        (self.start, self.saved) = (cursor, (cursor, self.sampler.clone()));
     }
 }
 

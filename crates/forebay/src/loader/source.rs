@@ -3,12 +3,18 @@
 use std::path::PathBuf;
 
 use forebay_core::{
-    CategoryNames, ClassNames, DType, Dataset, Error, Field, Request, Result, Shapes, Source, Spec,
+    Blocked, CategoryNames, ClassNames, DType, Dataset, Error, Field, Request, Result, Shapes, Source, Spec,
     TensorList, TensorListMut,
 };
 
 /// A dataset with `index` and `valid`.
 pub(super) struct WithIndex(pub(super) Box<dyn Dataset>);
+
+impl WithIndex {
+    pub(super) fn has_costly_blocks(&self) -> bool {
+        self.blocked().is_some_and(Blocked::is_costly)
+    }
+}
 
 impl Source for WithIndex {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
@@ -38,6 +44,10 @@ impl Source for WithIndex {
 
     fn path(&self, index: u64) -> Option<PathBuf> {
         self.0.path(index)
+    }
+
+    fn path_of_field(&self, field: &str, index: u64) -> Option<PathBuf> {
+        self.0.path_of_field(field, index)
     }
 
     fn stated_size(&self, index: u64) -> Option<[usize; 2]> {
@@ -77,6 +87,10 @@ impl Dataset for WithIndex {
 
     fn class_names(&self) -> Option<&ClassNames> {
         self.0.class_names()
+    }
+
+    fn blocked(&self) -> Option<&dyn Blocked> {
+        self.0.blocked()
     }
 
     fn category_names(&self) -> Option<CategoryNames> {

@@ -14,6 +14,7 @@ from ._annotations import (
     sanitize_bounding_boxes,
 )
 from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
+from ._arrays import arrays
 from ._coco import Coco, coco
 from ._datasets import Dataset, concat, mix
 from ._devices import Device, devices
@@ -29,7 +30,7 @@ from ._errors import (
     StateError,
     StorageError,
 )
-from ._files import ImageFolder, image_folder, webdataset
+from ._files import ImageFolder, files, image_folder, parquet, webdataset
 from ._image import center_crop, decode_image, normalize, peek_image_shape
 from ._loader import BadSample, Loader
 from ._manifest import file_list
@@ -77,8 +78,9 @@ from ._pipeline import Pipeline
 from ._policies import cutmix, mixup, random_apply, random_choice, random_erasing
 from ._prefetch import Prefetcher, prefetch
 from ._python import python
-from ._sources import arrays, from_python
+from ._sources import from_python
 from ._spec import Spec
+from ._table import table
 from ._timeline import timeline
 from ._trace import Sample
 from ._value import Value
@@ -134,6 +136,7 @@ __all__ = [
     "devices",
     "equalize",
     "file_list",
+    "files",
     "from_python",
     "gaussian_blur",
     "gaussian_noise",
@@ -149,6 +152,7 @@ __all__ = [
     "normalize",
     "one_hot",
     "pad",
+    "parquet",
     "peek_image_shape",
     "perspective",
     "pin_memory",
@@ -179,6 +183,7 @@ __all__ = [
     "solarize",
     "stack",
     "sum",
+    "table",
     "timeline",
     "to_device",
     "trivial_augment_wide",

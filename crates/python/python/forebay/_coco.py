@@ -5,7 +5,7 @@ from typing import Any
 
 from . import _checks, _native
 from ._datasets import Dataset
-from ._files import Place, interruptibly, place, storage
+from ._opening import Place, interruptibly, place, storage
 
 
 class Coco(Dataset):

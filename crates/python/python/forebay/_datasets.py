@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import _checks, _native, _spec
-from ._errors import ArgumentError
+from . import _checks, _lookup, _native, _spec, _templates
+from ._errors import ArgumentError, SampleIndexError
+from ._opening import Place, place, storage
 
 
 class Dataset:
@@ -19,6 +22,9 @@ class Dataset:
 
     categories: dict[int, str] | None = None
     """The name of each id in `labels`, for a COCO dataset and for its subsets and concatenations."""
+
+    _tuple_fields: Sequence[str] = ()
+    """The fields that the items of a source's tuples became, in order."""
 
     def __init__(self, native: _native.Dataset, callbacks: object = None) -> None:
         if not isinstance(native, _native.Dataset):
@@ -49,6 +55,50 @@ class Dataset:
         """The Rust dataset, for uses that need random access. An iterable source raises instead."""
         return self._native
 
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """One sample: a number, a NumPy array, `str` or `bytes` for each field. Nothing is decoded."""
+        native, count = self._indexable(), len(self)
+        try:
+            number = operator.index(index)
+        except TypeError:
+            raise ArgumentError(
+                f"a dataset is indexed by one integer, not by {index!r:.80}; see column and subset"
+            ) from None
+        if not -count <= number < count:
+            raise SampleIndexError(f"there is no sample {number} among {count}")
+        return _lookup.sample(native, number % count)
+
+    def column(self, name: str) -> Any:
+        """One field of all samples: a NumPy array, or a list if they are not numbers of one shape.
+
+        No other field is read, so the labels of a folder cost none of its images.
+        """
+        native = self._indexable()
+        return _lookup.column(native, _checks.choice("field", name, self.fields))
+
+    def with_file(
+        self,
+        name: str,
+        template: str,
+        root: Place | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        max_file_size: int = 2**30,
+    ) -> Dataset:
+        """The dataset with a field `name`, which has the bytes of the file that `template` names.
+
+        The template is a format string over the fields, such as "masks/{id:06d}.png". A path's parts are
+        `{path.stem}`, `name`, `suffix` and `parent`. Relative paths start from `root`, by default the current
+        folder. The field replaces any of the same name. The remaining arguments are as for `image_folder`.
+        """
+        if not isinstance(name, str) or not isinstance(template, (str, os.PathLike)):
+            raise ArgumentError('with_file takes a name and a template, as in ("mask", "masks/{id}.png")')
+        native, settings = self._indexable(), storage(storage_options, max_file_size, headers)
+        paths = _templates.paths(native, place("template", template))
+        folder = "" if root is None else place("root", root)
+        return _combined([self], _native.with_file(native, _checks.printable(name), folder, paths, settings))
+
     def subset(self, indices: Iterable[int] | slice) -> Dataset:
         """The samples with these indices, in that order. A mask of booleans works too."""
         native, count = self._indexable(), len(self)
@@ -67,6 +117,8 @@ def _combined(parts: Sequence[Dataset], native: _native.Dataset) -> Dataset:
     # `dataset = concat([dataset, part])`.
     for part in parts:
         whole._callbacks.update(part._callbacks)
+    if all(part._tuple_fields == parts[0]._tuple_fields for part in parts):
+        whole._tuple_fields = parts[0]._tuple_fields
     if "labels" in whole.fields:
         whole.categories = _shared_categories(parts)
     return whole

@@ -43,6 +43,10 @@ class ArgumentError(Error, TypeError, ValueError):
     """An option or an input has a value that cannot be used."""
 
 
+class SampleIndexError(ArgumentError, IndexError):
+    """A dataset has no sample with this index."""
+
+
 class DatasetError(Error, OSError):
     """A dataset cannot be listed."""
 

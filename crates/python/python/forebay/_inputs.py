@@ -29,6 +29,11 @@ def is_plain(given: object) -> bool:
     return isinstance(given, (int, float)) and not isinstance(given, np.generic)
 
 
+def is_file_struct(names: Iterable[object]) -> bool:
+    """Whether a dict or a struct with these names is how Hugging Face holds an undecoded file."""
+    return set(names) == {"bytes", "path"}
+
+
 def is_torch(given: object) -> bool:
     return isinstance(given, getattr(sys.modules.get("torch"), "Tensor", ()))
 

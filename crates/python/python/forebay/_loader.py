@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from . import _checks, _devices, _native, _threads
+from ._batch_sampler import BatchSamplerEpochs
 from ._datasets import Dataset
 from ._errors import ArgumentError
 from ._runner import NextBatch, Runner, Settings
@@ -39,7 +40,8 @@ class Loader(Runner):
     """Reads `dataset` through `transform`. Each `for` runs the next epoch, also after a `break`.
 
     `transform` is written for one sample and traced. It returns any nest of dicts, tuples and
-    lists, and batches have the same nest. Without one, a batch is a dict of all fields.
+    lists, and batches have the same nest. Without one, a batch is a dict of all fields, or a tuple if the
+    samples are tuples.
 
     Args:
         device: "auto", "cpu", "cuda", "cuda:N", "wgpu" or "wgpu:N". "auto" is an NVIDIA GPU, else another
@@ -49,6 +51,9 @@ class Loader(Runner):
         shuffle: whether each epoch has a random order of its own.
         seed: decides the order and every random value.
         weights: one for each sample. Epochs are then drawn with replacement.
+        groups: an integer for each sample. Every batch then holds one group, as for aspect ratios. The
+            samples that do not fill a batch of their group come last, and `last_batch` applies to them.
+        batch_sampler: in place of `batch_size`, any iterable of lists of indices: this rank's batches.
         last_batch: "partial", "drop", or "pad", which fills it with samples whose `valid` is false.
         rank, world_size: this process's share of each epoch. By default they are those that
             torch.distributed, jax.distributed, or RANK and WORLD_SIZE give at an epoch's first batch.
@@ -66,12 +71,14 @@ class Loader(Runner):
         dataset: Dataset,
         transform: Transform | None = None,
         *,
-        batch_size: int,
+        batch_size: int | None = None,
         device: Any = "auto",
         framework: str | None = None,
         shuffle: bool = False,
         seed: int = 0,
         weights: Any = None,
+        groups: Any = None,
+        batch_sampler: Iterable[Iterable[int]] | None = None,
         last_batch: str = "partial",
         rank: int | None = None,
         world_size: int | None = None,
@@ -87,29 +94,39 @@ class Loader(Runner):
                 "one with fb.image_folder or fb.from_python, or use forebay.torch.DataLoader"
             )
         self._dataset = dataset
-        self._batch_size = _checks.integer("batch_size", batch_size, 1, 2**31)
+        if (batch_size is None) == (batch_sampler is None):
+            raise ArgumentError("a Loader takes either batch_size or batch_sampler")
+        self._batch_size = None if batch_size is None else _checks.integer("batch_size", batch_size, 1, 2**31)
+        self._batch_sampler = batch_sampler
         if not isinstance(max_error_rate, (int, float, np.floating)):
             raise ArgumentError(f"max_error_rate must be a number from 0 to 1, not {max_error_rate!r}")
         if weights is not None:
             weights = _checks.vector("weights", weights, "iufb", "numbers").astype(np.float64).tobytes()
+        if groups is not None:
+            groups = _checks.vector("groups", groups, "iub", "integers").astype(np.int64).tobytes()
         sampling: _native._Sampling = {
-            "batch_size": self.batch_size,
+            "batch_size": self._batch_size or 1,
             "shuffle": _checks.boolean("shuffle", shuffle),
             "last_batch": _checks.choice("last_batch", last_batch, ("partial", "drop", "pad")),
             "weights": weights,
+            "groups": groups,
             "replace": _checks.choice("on_error", on_error, ("raise", "replace")) == "replace",
             "max_error_rate": max_error_rate,
             "prefetch": None if prefetch is None else _checks.integer("prefetch", prefetch, 1, 1024),
         }
         settings = Settings(device, framework, seed, threads, memory_limit)
-        self._epochs: IterableEpochs | SampledEpochs = (
-            IterableEpochs(dataset, sampling, rank, world_size)
-            if isinstance(dataset, IterableDataset)
-            else SampledEpochs(dataset, sampling, rank, world_size)
-        )
+        self._epochs: BatchSamplerEpochs | IterableEpochs | SampledEpochs
+        if batch_sampler is not None:
+            self._epochs = BatchSamplerEpochs(dataset, batch_sampler, sampling, rank, world_size)
+        elif isinstance(dataset, IterableDataset):
+            self._epochs = IterableEpochs(dataset, sampling, rank, world_size)
+        else:
+            self._epochs = SampledEpochs(dataset, sampling, rank, world_size)
         self._has_begun = self._has_warned = False
         run_dry = functools.partial(self._epochs.run_dry, settings.options)
-        traced = trace(dict if transform is None else transform, self._epochs.fields(), run_dry)
+        if transform is None:
+            transform = tuple if dataset._tuple_fields else dict
+        traced = trace(transform, self._epochs.fields(), run_dry, dataset._tuple_fields)
         self._start(settings, traced, self._epochs.start)
 
     @property
@@ -118,8 +135,8 @@ class Loader(Runner):
         return self._dataset
 
     @property
-    def batch_size(self) -> int:
-        """The number of samples in a full batch."""
+    def batch_size(self) -> int | None:
+        """The number of samples in a full batch. None with a `batch_sampler`."""
         return self._batch_size
 
     @property
@@ -169,12 +186,14 @@ class Loader(Runner):
         return _Sampler(self.set_epoch)
 
     @property
-    def batch_sampler(self) -> None:
-        """Always None. Lightning reads this attribute from any loader that has a `sampler`."""
+    def batch_sampler(self) -> Iterable[Iterable[int]] | None:
+        """The one that was given, if any. Lightning reads this from any loader that has a `sampler`."""
+        return self._batch_sampler
 
     @property
     def _is_one_shot(self) -> bool:
-        return isinstance(self._dataset, IterableDataset) and self._dataset.is_one_shot
+        is_iterator = isinstance(self._batch_sampler, Iterator)
+        return is_iterator or (isinstance(self._dataset, IterableDataset) and self._dataset.is_one_shot)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that the next `for` runs.
@@ -205,8 +224,7 @@ class Loader(Runner):
     @property
     def errors(self) -> list[BadSample]:
         """The bad samples that `on_error="replace"` has met in the batches so far, each once."""
-        errors = self._engine.errors() if isinstance(self._engine, _native.Loader) else []
-        return [BadSample(*error) for error in errors]
+        return [BadSample(*error) for error in self._epochs.loader.errors()]
 
     def close(self) -> None:
         self._has_begun = True  # Keeps `_begin` from restarting a closed loader on another GPU.

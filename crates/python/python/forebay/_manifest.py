@@ -8,7 +8,7 @@ from typing import Any
 from . import _checks, _native
 from ._datasets import Dataset
 from ._errors import ArgumentError
-from ._files import Place, Types, class_names, field_types, interruptibly, place, storage
+from ._opening import Place, Types, class_names, field_types, interruptibly, place, storage
 
 # The encodings whose name in Python differs from the name in the WHATWG standard, which Rust uses.
 _WEB_NAMES = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -51,6 +51,8 @@ class _Call:
     gpu: bool
     name: str
     specs: list[_native.Spec] | None
+    keys: list[Any] | None
+    """The keys of the results, if the function returns a dict."""
     threads: list[DedicatedThread]
     """The function's thread, which runs it, and then the transform's. Empty if `concurrent`.
 
@@ -76,9 +78,19 @@ class _Call:
             for given, samples in zip(self.inputs, lists, strict=True)
         ]
 
-    def results(self, arguments: Sequence[Any], on: str) -> Sequence[Any]:
+    def call(self, arguments: Sequence[Any], on: str) -> Any:
         with UserCode(f"in {self.name}, on {on}"):
-            results = self.function(*arguments)
+            return self.function(*arguments)
+
+    def unpack(self, results: Any) -> Sequence[Any]:
+        """What the function returned, as one result for each output."""
+        if self.keys is not None:
+            if not isinstance(results, Mapping) or set(results) != set(self.keys):
+                found = list(results) if isinstance(results, Mapping) else results
+                raise GraphError(
+                    f"{self.name} must return a dict with the keys {self.keys}, not {found!r:.80}"
+                )
+            return [results[key] for key in self.keys]
         if self.count == 1:
             return [results]
         if not isinstance(results, (tuple, list)) or len(results) != self.count:
@@ -87,10 +99,16 @@ class _Call:
             )
         return results
 
+    def result_name(self, at: int) -> str:
+        return f"result {at if self.keys is None else repr(self.keys[at])}"
+
     def learn(self, lists: Sequence[_native.TensorList], index: int) -> None:
         """Sets `specs` by calling the function on the batch, or on its first sample if not `batched`."""
         arguments = [given if self.batched else given[0] for given in self.arguments(lists)]
-        results = self.results(arguments, f"sample {index}")
+        returned = self.call(arguments, f"sample {index}")
+        if self.count == 1 and isinstance(returned, Mapping) and returned:
+            self.keys = list(returned)
+        results = self.unpack(returned)
         try:
             specs = [
                 _inputs.spec_of(result[0] if self.batched and isinstance(result, (tuple, list)) else result)
@@ -116,17 +134,20 @@ class _Call:
         if not self.batched:
             return self.run_each(self.specs, arguments, importers, indices, failures)
         outputs = []
-        results = self.results(arguments, f"the batch that starts with sample {indices[0]}")
+        results = self.unpack(self.call(arguments, f"the batch that starts with sample {indices[0]}"))
         for at, (result, spec, importer) in enumerate(zip(results, self.specs, importers, strict=True)):
             try:
                 outputs.append(
-                    _inputs.batch(f"result {at} of {self.name}", importer, spec, result, gpu=self.gpu)
+                    _inputs.batch(
+                        f"{self.result_name(at)} of {self.name}", importer, spec, result, gpu=self.gpu
+                    )
                 )
             except ArgumentError as error:
                 raise GraphError(f"{error}. {_ADVICE}") from None
             if len(outputs[-1]) != len(indices):
                 raise GraphError(
-                    f"result {at} of {self.name} has {len(outputs[-1])} samples for a batch of {len(indices)}"
+                    f"{self.result_name(at)} of {self.name} has {len(outputs[-1])} samples "
+                    f"for a batch of {len(indices)}"
                 )
         return outputs
 
@@ -135,12 +156,12 @@ class _Call:
     ) -> list[Any]:
         """Calls the function on one sample. Copies the results, whose buffers the next call may reuse."""
         copies = []
-        results = self.results(arguments, f"sample {index}")
+        results = self.unpack(self.call(arguments, f"sample {index}"))
         for at, (result, spec, importer) in enumerate(zip(results, specs, importers, strict=True)):
             try:
                 copies.append(_inputs.copy_sample(importer, spec, result, gpu=self.gpu))
             except (TypeError, ValueError) as error:
-                reason = f"result {at} must be {spec}, but {error}. {_ADVICE}"
+                reason = f"{self.result_name(at)} must be {spec}, but {error}. {_ADVICE}"
                 raise SampleError(
                     f"{self.name} failed on sample {index}: {reason}", index, None, reason
                 ) from None
@@ -219,8 +240,8 @@ def _dry_run_function(
 
 def _learn_specs(
     tracer: Tracer, call: _Call, values: Sequence[Value], inputs: list[_native.Id], location: str
-) -> list[_native.Spec]:
-    """The types of the function's results. The first trace finds them by a dry run, for later traces too."""
+) -> tuple[list[_native.Spec], list[Any] | None]:
+    """The results' types and any keys. The first trace finds them by a dry run, for later traces too."""
     if tracer.run_dry is None:
         if not tracer.learned_specs:
             raise GraphError(f"{call.name} was not there before")
@@ -237,8 +258,8 @@ def _learn_specs(
             _native.Spec("int64", 0, None)
         ]
         specs = [alike[min(at, len(alike) - 1)] for at in range(call.count)]
-    tracer.learned_specs.append(specs)
-    return specs
+    tracer.learned_specs.append((specs, call.keys))
+    return specs, call.keys
 
 
 def python(
@@ -251,6 +272,8 @@ def python(
 ) -> Any:
     """Runs `fn(*values)` for each sample, and gives its result, or a tuple of `outputs` results.
 
+    If `fn` returns a dict, as tokenizers do, the result is a dict with the same keys.
+
     On the "cpu" it gets NumPy arrays, `str` and `bytes`. On the "gpu" it gets `Tensor`s for
     `from_dlpack`, which are on the host unless the device is CUDA, and may return any array that speaks
     DLPack. With `batched` it is called once for each batch, with stacked arrays, or with lists where
@@ -260,13 +283,16 @@ def python(
     With `concurrent`, several batches may be inside `fn` at once, on different threads.
 
     The results' dtypes and ranks are found by calling `fn` on the first sample or batch to reach it, and
-    are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list of them.
+    are then enforced. To give them instead, make `outputs` a `Spec`, "bytes" or "text", or a list or a
+    dict of them.
     """
     tracer, location = current("python"), user_location()
     if not callable(fn):
         raise GraphError(f"python takes a function first, not {fn!r}")
     inputs = [id_of("python", value) for value in values]
-    given = list(outputs) if isinstance(outputs, (tuple, list)) else [outputs]
+    keys = list(outputs) if isinstance(outputs, Mapping) else None
+    listed = list(outputs.values()) if keys is not None else outputs
+    given = list(listed) if isinstance(listed, (tuple, list)) else [listed]
     specs = None if isinstance(outputs, int) else [_spec.to_native("each of outputs", spec) for spec in given]
     call = _Call(
         fn,
@@ -276,13 +302,14 @@ def python(
         _checks.choice("device", device, ("cpu", "gpu"), GraphError) == "gpu",
         f"python (at {location})",
         specs,
+        keys,
         []
         if _checks.boolean("concurrent", concurrent, GraphError)
         else [thread_of(fn, tracer.thread), tracer.thread],
     )
     if not call.gpu:
         _frameworks.load("numpy").check(call.inputs)
-    call.specs = specs or _learn_specs(tracer, call, values, inputs, location)
+    call.specs, call.keys = (specs, keys) if specs else _learn_specs(tracer, call, values, inputs, location)
     name = _checks.printable(f"python[{getattr(fn, '__name__', type(fn).__name__)}]")
     ids = tracer.graph.call(
         {
@@ -296,4 +323,6 @@ def python(
         location,
     )
     results = tuple(Value(tracer.graph, id) for id in ids)
+    if call.keys is not None:
+        return dict(zip(call.keys, results, strict=True))
     return results[0] if call.count == 1 else results

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from . import _native, _ranks
 from ._datasets import Dataset
@@ -13,9 +14,23 @@ from ._runner import Delivered, NextBatch, error_of
 from ._trace import Fields
 from ._tracer import DryRun
 
+T = TypeVar("T")
+
 _REMEDY = 'Pass on_error="replace" to go on without it; `forebay check DATASET` lists every unusable file'
 _CLASS_CLASH = "close the other loader"
 """The end of the message with which Rust's `ClassGuard` refuses a loader."""
+
+
+def with_class_check(make_loader: Callable[[], T]) -> T:
+    """Makes a loader, whose classes may clash with those of another that is open."""
+    try:
+        return make_loader()
+    except ArgumentError as error:
+        if not str(error).endswith(_CLASS_CLASH):
+            raise
+    # The other loader may be garbage that is only kept alive by a reference cycle.
+    gc.collect()
+    return make_loader()
 
 
 class SampledEpochs:
@@ -40,6 +55,7 @@ class SampledEpochs:
             "batch_size": self._sampling["batch_size"] if dry_run.batched else 1,
             "shuffle": dry_run.shuffle,
             "last_batch": "partial",
+            "groups": self._sampling["groups"] if dry_run.batched else None,
             "replace": False,
             "prefetch": 1,
         }
@@ -49,15 +65,9 @@ class SampledEpochs:
 
     def start(self, graph: _native.Graph, options: _native._Options) -> _native.Loader:
         """Creates the Rust loader. A second call, to move to another GPU, carries the state over."""
-        make = functools.partial(_native.Loader, self._dataset, graph, self._sampling, options)
-        try:
-            loader = make()
-        except ArgumentError as error:
-            if not str(error).endswith(_CLASS_CLASH):
-                raise
-            # The other loader may be garbage that is only kept alive by a reference cycle.
-            gc.collect()
-            loader = make()
+        loader = with_class_check(
+            functools.partial(_native.Loader, self._dataset, graph, self._sampling, options)
+        )
         loader.set_rank(*self._initial_ranks)
         if hasattr(self, "loader"):
             loader.load_state(self.loader.save_state(), True)

@@ -9,7 +9,8 @@ import json
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from . import _checks, _inputs, _native, _ranks
 from ._datasets import Dataset
 from ._errors import ArgumentError, SampleError, StateError
 from ._python import UserCode
-from ._spec import DTYPES
 from ._threads import DedicatedThread, thread_of
 from ._trace import Fields
 
@@ -31,7 +31,7 @@ _FINGERPRINT_SAMPLES = 64
 """How many evenly spread samples a fingerprint covers. Saved states depend on it."""
 
 
-def _check_names(names: Iterable[object]) -> None:
+def check_names(names: Iterable[object]) -> None:
     for name in names:
         if name != _checks.printable(name):
             raise ArgumentError(f"a field's name must be a string, not {name!r}")
@@ -39,16 +39,46 @@ def _check_names(names: Iterable[object]) -> None:
             raise ArgumentError(f"every sample already has a field {name!r}; call yours something else")
 
 
-def _fields_of(sample: object) -> list[tuple[str, _native.Spec]]:
+def _tuple_fields(sample: object) -> Sequence[str]:
+    """The names of a tuple's items: those of a named tuple, or else "0", "1" and so on."""
+    if not isinstance(sample, (tuple, list)):
+        return ()
+    return tuple(getattr(sample, "_fields", None) or map(str, range(len(sample))))
+
+
+def _named(sample: object) -> object:
+    """A tuple as a dict."""
+    return (
+        dict(zip(_tuple_fields(sample), sample, strict=True)) if isinstance(sample, (tuple, list)) else sample
+    )
+
+
+def _is_undecoded(value: object) -> TypeGuard[Mapping[str, Any]]:
+    return isinstance(value, Mapping) and _inputs.is_file_struct(value)
+
+
+def _content(file: Mapping[str, Any]) -> bytes:
+    """The bytes of one of Hugging Face's undecoded files, which may have only a path."""
+    if file["bytes"] is None and file["path"] is None:
+        raise ValueError("it has neither bytes nor a path")
+    try:
+        return Path(file["path"]).read_bytes() if file["bytes"] is None else bytes(file["bytes"])
+    except OSError as error:
+        raise ValueError(f"its file cannot be read: {error}") from None
+
+
+def _fields_of(given: object) -> list[tuple[str, _native.Spec]]:
+    sample = _named(given)
     if not isinstance(sample, Mapping) or not sample:
         raise ArgumentError(
-            f'samples must be dicts, such as {{"image": ..., "label": ...}}, but the first is {sample!r:.80}'
+            f'samples must be dicts, such as {{"image": ..., "label": ...}}, or tuples, '
+            f"but the first is {given!r:.80}"
         )
-    _check_names(sample)
+    check_names(sample)
     fields = []
     for name, value in sample.items():
         try:
-            fields.append((name, _inputs.spec_of(value)))
+            fields.append((name, _inputs.spec_of(b"" if _is_undecoded(value) else value)))
         except (TypeError, ValueError) as error:
             raise ArgumentError(
                 f"the field {name!r} must be a number, an array, str or bytes, but {error}"
@@ -57,12 +87,13 @@ def _fields_of(sample: object) -> list[tuple[str, _native.Spec]]:
 
 
 def copy_fields(sample: object, index: int, fields: Fields) -> list[_native.HostSample]:
-    copies = []
+    copies, sample = [], _named(sample)
     for name, spec in fields:
         try:
             if not isinstance(sample, Mapping) or name not in sample:
                 raise TypeError("it is missing")
-            copies.append(_inputs.host_sample(spec, sample[name]))
+            value = sample[name]
+            copies.append(_inputs.host_sample(spec, _content(value) if _is_undecoded(value) else value))
         except (TypeError, ValueError) as error:
             reason = f"the field {name!r} must be {spec} as in the first sample, but {error}"
             raise SampleError(f"cannot read sample {index}: {reason}", index, None, reason) from None
@@ -71,7 +102,7 @@ def copy_fields(sample: object, index: int, fields: Fields) -> list[_native.Host
 
 def _holds_its_samples(source: Any) -> bool:
     """Whether indexing `source` only looks up stored values, and so runs none of the user's code."""
-    if isinstance(source, _Rows):
+    if isinstance(source, Rows):
         return all(map(_holds_its_samples, source.columns.values()))
     return type(source) in (list, tuple, range, np.ndarray, np.memmap)
 
@@ -108,7 +139,7 @@ def _first_readable(source: Any, length: int) -> object:
     raise errors[0]
 
 
-def _map_style(source: Any, concurrent: bool = False) -> Dataset:
+def map_style(source: Any, concurrent: bool = False) -> Dataset:
     thread = None if concurrent or _holds_its_samples(source) else _thread_of(source)
 
     def on_thread(work: Callable[[], T]) -> T:
@@ -118,7 +149,8 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
     length = on_thread(lambda: len(source))
     if length == 0:
         raise ArgumentError("the dataset has no samples")
-    fields = on_thread(lambda: _fields_of(_first_readable(source, length)))
+    first = on_thread(lambda: _first_readable(source, length))
+    fields = on_thread(lambda: _fields_of(first))
     specs = dict(fields)
 
     def copy_sample(index: int, names: list[str]) -> list[_native.HostSample]:
@@ -130,7 +162,9 @@ def _map_style(source: Any, concurrent: bool = False) -> Dataset:
         return on_thread(lambda: copy_sample(index, names))
 
     native = _native.from_python(weakref.proxy(read), length, fields, _fingerprint(source, fields))
-    return Dataset(native, callbacks=read)
+    dataset = Dataset(native, callbacks=read)
+    dataset._tuple_fields = _tuple_fields(first)
+    return dataset
 
 
 class IterableDataset(Dataset):
@@ -144,7 +178,7 @@ class IterableDataset(Dataset):
             first = next(iterator)
         except StopIteration:
             raise ArgumentError("the dataset has no samples") from None
-        self._specs = _fields_of(first)
+        self._specs, self._tuple_fields = _fields_of(first), _tuple_fields(first)
         # Finding the fields has begun the first pass. The samples read so far, and any error, are kept for
         # that pass.
         self._ahead: list[list[_native.HostSample] | Exception] = [copy_fields(first, 0, self._specs)]
@@ -219,12 +253,13 @@ class IterableDataset(Dataset):
 
 
 def from_python(source: Any, *, concurrent: bool = False) -> Dataset:
-    """The dicts that a map-style dataset (`len` and indexing) or any other iterable gives.
+    """The dicts or tuples that a map-style dataset (`len` and indexing) or any other iterable gives.
 
-    Values may be numbers, arrays, `str` and `bytes`. Their types come from the first sample, and are
-    enforced after it. They are copied at once. An iterable is read in order, and has no length and no
-    shuffling. A map-style source is read on one thread of its own, in turns with other sources and
-    functions. With `concurrent`, which is for thread-safe sources, it is read on several.
+    Values may be numbers, arrays, `str`, `bytes` and Hugging Face's undecoded images. Their types come from
+    the first sample, and are enforced after it. They are copied at once. The transform can index or unpack a
+    sample that was a tuple. An iterable is read in order, and has no length and no shuffling. A map-style
+    source is read on one thread of its own, in turns with other sources and functions. With `concurrent`,
+    which is for thread-safe sources, it is read on several.
     """
     is_torch_iterable = any(base.__name__ == "IterableDataset" for base in type(source).__mro__)
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not is_torch_iterable:
@@ -232,7 +267,7 @@ def from_python(source: Any, *, concurrent: bool = False) -> Dataset:
             raise ArgumentError(
                 f"from_python takes a sequence of dicts, not {type(source).__name__}; see also fb.arrays"
             )
-        return _map_style(source, _checks.boolean("concurrent", concurrent))
+        return map_style(source, _checks.boolean("concurrent", concurrent))
     if not isinstance(source, Iterable):
         raise ArgumentError(
             f"from_python takes a map-style dataset or an iterable, not {type(source).__name__}"
@@ -240,7 +275,7 @@ def from_python(source: Any, *, concurrent: bool = False) -> Dataset:
     return IterableDataset(source)
 
 
-class _Rows:
+class Rows:
     """Columns, seen as a map-style dataset of dicts."""
 
     def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
@@ -251,55 +286,3 @@ class _Rows:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return {name: column[index] for name, column in self.columns.items()}
-
-
-def _as_array(column: Any) -> Any:
-    """A view of the column as one numeric array, or None if it is not one."""
-    if (
-        not isinstance(column, (np.ndarray, range))
-        and not hasattr(column, "__dlpack__")
-        and not _inputs.is_plain(column)
-    ):
-        return None
-    try:
-        array, dtype = _inputs.to_numpy(column)
-    except (TypeError, ValueError):
-        return None
-    return array.view() if array.dtype.isnative and array.dtype.name == dtype in DTYPES else None
-
-
-def arrays(**arrays: Any) -> Dataset:
-    """A dataset whose sample `i` has row `i` of each array, under its keyword.
-
-    Numeric arrays, memory-mapped and strided ones too, are read in place without the GIL. Lists of
-    text, bytes or arrays of differing shapes work as well, as with `from_python`.
-    """
-    _check_names(arrays)
-    try:
-        rows = {name: len(column) for name, column in arrays.items() if not isinstance(column, (str, bytes))}
-    except TypeError:
-        rows = {}
-    if not arrays or len(rows) < len(arrays) or len(set(rows.values())) > 1:
-        raise ArgumentError(
-            f"arrays takes keywords whose arrays have equal numbers of rows, not {rows or list(arrays)}"
-        )
-    views = {name: _as_array(column) for name, column in arrays.items()}
-    if any(view is None for view in views.values()):
-        return _map_style(
-            _Rows({name: arrays[name] if view is None else view for name, view in views.items()})
-        )
-
-    columns = []
-    for name, view in views.items():
-        # Find the range of bytes that the view covers. With a negative stride, the range starts before the
-        # first element.
-        extents = [
-            (length - 1) * stride
-            for length, stride in zip(view.shape, view.strides, strict=True)
-            if view.size
-        ]
-        before = -sum(extent for extent in extents if extent < 0)
-        size = sum(map(abs, extents)) + view.itemsize if view.size else 0
-        memory: _native._NumpyBytes = {"owner": view, "address": view.ctypes.data - before, "len": size}
-        columns.append((name, memory, view.dtype.name, view.shape, before, view.strides))
-    return Dataset(_native.arrays(columns))

@@ -1,7 +1,7 @@
 """Runs a transform on traced values, to record its graph."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -32,6 +32,33 @@ class Sample(Mapping[str, Value]):
 
     def __repr__(self) -> str:
         return f"Sample({self._fields!r})"
+
+
+class TupleSample(Sample):
+    """A sample that was a tuple. It unpacks and is indexed as one, and has its fields by name too."""
+
+    def __init__(self, fields: Mapping[str, Value], items: Sequence[str]) -> None:
+        super().__init__(fields)
+        self._items = items
+
+    def __getitem__(self, name: str | int) -> Value:
+        is_place = isinstance(name, int) and -len(self._items) <= name < len(self._items)
+        return super().__getitem__(self._items[int(name)] if is_place else str(name))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self._fields[name] for name in self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def keys(self) -> KeysView[str]:
+        return self._fields.keys()
+
+    def items(self) -> ItemsView[str, Value]:
+        return self._fields.items()
+
+    def values(self) -> ValuesView[Value]:
+        return self._fields.values()
 
 
 Transform: TypeAlias = Callable[[Sample], Any]
@@ -85,14 +112,16 @@ def _refusing_torchvision() -> Iterator[None]:
         yield
 
 
-def _record(transform: Transform, fields: Fields, tracer: Tracer) -> Any:
+def _record(transform: Transform, fields: Fields, tracer: Tracer, tuple_fields: Sequence[str] = ()) -> Any:
     """Records the transform into the tracer's graph, and returns what the transform returned."""
     graph = tracer.graph
     token = tracing.set(tracer)
     try:
-        sample = Sample({name: Value(graph, graph.field(name, spec)) for name, spec in fields})
+        values = {name: Value(graph, graph.field(name, spec)) for name, spec in fields}
+        sample = TupleSample(values, tuple_fields) if tuple_fields else Sample(values)
         with _refusing_torchvision():
             returned = transform(sample)
+        returned = tuple(returned) if isinstance(returned, TupleSample) else returned
         for path, value in _nest.leaves(returned):
             if not isinstance(value, Value):
                 raise GraphError(
@@ -109,13 +138,15 @@ def _record(transform: Transform, fields: Fields, tracer: Tracer) -> Any:
     return returned
 
 
-def _check_repeatable(transform: Transform, fields: Fields, first: Tracer) -> None:
+def _check_repeatable(
+    transform: Transform, fields: Fields, first: Tracer, tuple_fields: Sequence[str]
+) -> None:
     """Raises unless every call of the transform would record the same graph."""
 
     def trace_again() -> _native.Graph:
         tracer = Tracer(None, first.thread, list(first.learned_specs))
         try:
-            _record(transform, fields, tracer)
+            _record(transform, fields, tracer, tuple_fields)
         except Exception as error:
             _draws.refuse(f"raised {error!r} when it was called again, as if it drew from a generator")
         return tracer.graph
@@ -128,12 +159,14 @@ def _check_repeatable(transform: Transform, fields: Fields, first: Tracer) -> No
         _draws.refuse(f"differs in {where} when it is called again, as if it drew from a generator")
 
 
-def trace(transform: Transform, fields: Fields, run_dry: DryRunner) -> Traced:
+def trace(
+    transform: Transform, fields: Fields, run_dry: DryRunner, tuple_fields: Sequence[str] = ()
+) -> Traced:
     if not callable(transform):
         raise ArgumentError(f"transform must be a function of one sample, not {transform!r}")
     tracer = Tracer(run_dry, thread_of(transform))
-    returned = _record(transform, fields, tracer)
-    _check_repeatable(transform, fields, tracer)
+    returned = _record(transform, fields, tracer, tuple_fields)
+    _check_repeatable(transform, fields, tracer, tuple_fields)
     return _traced(tracer, returned)
 
 

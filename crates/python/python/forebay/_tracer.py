@@ -38,7 +38,7 @@ class Tracer:
     """None when the transform is traced again only to compare the graphs."""
     thread: DedicatedThread
     """The default thread of the transform's `fb.python` functions."""
-    learned_specs: list[list[_native.Spec]] = field(default_factory=list)
+    learned_specs: list[tuple[list[_native.Spec], list[Any] | None]] = field(default_factory=list)
     """The result types of each `fb.python` call, in order, from dry runs. Later traces reuse them."""
     graph: _native.Graph = field(default_factory=_native.Graph)
     arms: list[tuple[int, bool]] = field(default_factory=list)

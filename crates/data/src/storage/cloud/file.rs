@@ -41,7 +41,7 @@ fn extent(reply: &Reply, asked: &Range<u64>) -> io::Result<(Range<u64>, u64)> {
     };
     extent.ok_or_else(|| {
         io::Error::other(
-            "the server does not serve ranges of the file, which a shard needs; copy it to a disk",
+            "the server does not serve ranges of the file, which shards and Parquet need; copy it to a disk",
         )
     })
 }

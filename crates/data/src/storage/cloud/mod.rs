@@ -1,4 +1,4 @@
-//! Files behind `s3://` and `http(s)://` URLs.
+//! Files behind `s3://`, `hf://` and `http(s)://` URLs.
 //!
 //! `object_store` finds credentials and signs requests. The requests themselves are made here, since its
 //! stores cannot honour `Retry-After`, tell an outage from a bad file, or name an empty folder or a key with
@@ -6,6 +6,7 @@
 
 mod client;
 mod file;
+mod hub;
 mod request;
 mod retry;
 mod runtime;
@@ -34,6 +35,10 @@ enum Address {
     },
     /// The whole URL, including the password and the query, which may be secret.
     Http(Url),
+    Hub {
+        repository: Arc<hub::Repository>,
+        path: String,
+    },
 }
 
 /// A remote file or folder.
@@ -90,6 +95,12 @@ impl Remote {
                 }
                 Address::S3 { bucket: bucket.into(), key: key.trim_matches('/').into() }
             }
+            "hf" => {
+                let session = Session::of(storage).map_err(|error| error.to_string())?;
+                let (repository, path) = session.hub.locate(rest)?;
+                let root = Address::Hub { repository, path: String::new() };
+                Self { storage: Arc::new(storage.clone()), address: root }.join(&path).address
+            }
             "http" | "https" => {
                 let advice = "in a password, write / as %2F, ? as %3F and # as %23";
                 let parsed: Url =
@@ -104,7 +115,7 @@ impl Remote {
             }
             _ => {
                 return Err(format!(
-                    "{scheme}:// cannot be read; the choices are paths, s3://, http:// and https://"
+                    "{scheme}:// cannot be read; the choices are paths, s3://, hf://, http:// and https://"
                 ));
             }
         };
@@ -117,6 +128,7 @@ impl Remote {
             Address::Http(url) => {
                 url.origin().ascii_serialization() + &percent_decode_str(url.path()).decode_utf8_lossy()
             }
+            Address::Hub { repository, path } => repository.shown(path),
         }
     }
 
@@ -130,6 +142,7 @@ impl Remote {
                 }
             }
             Address::Http(url) => url.origin().ascii_serialization(),
+            Address::Hub { repository, .. } => repository.server(),
         }
     }
 
@@ -140,6 +153,7 @@ impl Remote {
     pub(super) fn identity(&self) -> String {
         match &self.address {
             Address::S3 { .. } => format!("{} {}", self.endpoint().unwrap_or_default(), self.shown()),
+            Address::Hub { .. } => format!("{} {}", self.server(), self.shown()),
             Address::Http(url) => {
                 let choosing = Vec::from_iter(unsigned_pairs(url.query().unwrap_or_default()));
                 format!("{}?{}", self.shown(), choosing.join("&"))
@@ -160,7 +174,7 @@ impl Remote {
     pub(super) fn join_exactly(&self, relative: &str) -> Self {
         match self.address {
             Address::S3 { .. } => self.clone().push_or_pop(Some(relative)),
-            Address::Http(_) => self.join(relative),
+            _ => self.join(relative),
         }
     }
 
@@ -190,10 +204,12 @@ impl Remote {
     /// Appends `part` to the path, or with `None` removes the last component.
     fn push_or_pop(mut self, part: Option<&str>) -> Self {
         match (&mut self.address, part) {
-            (Address::S3 { key, .. }, Some(part)) => {
+            (Address::S3 { key, .. } | Address::Hub { path: key, .. }, Some(part)) => {
                 *key += &[if key.is_empty() { "" } else { "/" }, part].concat()
             }
-            (Address::S3 { key, .. }, None) => key.truncate(key.rfind('/').unwrap_or(0)),
+            (Address::S3 { key, .. } | Address::Hub { path: key, .. }, None) => {
+                key.truncate(key.rfind('/').unwrap_or(0))
+            }
             (Address::Http(url), _) => {
                 if let Ok(mut parts) = url.path_segments_mut() {
                     match part {
@@ -219,6 +235,9 @@ impl Remote {
         let mut listing = Listing::default();
         match &self.address {
             Address::S3 { key, .. } => s3::list(self, key, &mut listing, is_wanted)?,
+            Address::Hub { repository, path } => {
+                hub::listing::list(self, (repository, path), &mut listing, is_wanted)?
+            }
             Address::Http(_) => webdav::list(self, &mut listing, is_wanted)?,
         }
         listing.check_duplicate_keys().map(|()| listing)

@@ -15,17 +15,18 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::client::cause;
-use super::retry::Failure;
-use super::s3;
+use super::retry::{DEFAULT_TIMEOUT, Failure};
 use super::session::{Session, secret_headers};
-use super::{Address, Remote};
+use super::{Address, Remote, hub, s3};
 use crate::storage::{OUTAGE, REFUSED, check_size};
 
 const MAX_REDIRECTS: usize = 10;
+/// How often one attempt asks the Hub again, after a URL that it redirected to was refused.
+const MAX_RENEWALS: usize = 2;
 /// The most bytes that are read of an error response's body.
 const MAX_ERROR_BODY: usize = 16 << 10;
 /// The most bytes in one page of a listing. WebDAV sends even a folder of a million files as one page.
-const MAX_PAGE: u64 = 2 << 30;
+pub(super) const MAX_PAGE: u64 = 2 << 30;
 /// The most memory that is reserved on the strength of `Content-Length` alone, before the bytes arrive.
 const MAX_RESERVED: usize = 16 << 20;
 
@@ -37,6 +38,8 @@ pub(super) struct RequestSpec {
     pub(super) headers: HeaderMap,
     /// If set, the request goes to the bucket itself with this query, and not to the key.
     pub(super) bucket_query: Option<String>,
+    /// If set, the request goes to this URL of the Hub's API, and not to the file.
+    pub(super) hub_api: Option<Url>,
 }
 
 /// A successful response whose body has not been read yet.
@@ -106,12 +109,15 @@ impl Remote {
             }
             read(self.accept(response).await?).await
         };
-        session.retries.run(&server, known_servers, attempt).await
+        let timeout =
+            if matches!(self.address, Address::Hub { .. }) { hub::RETRY_TIMEOUT } else { DEFAULT_TIMEOUT };
+        session.retries.run(&server, known_servers, timeout, attempt).await
     }
 
     /// Sends the request and follows redirects. Returns the first response that is not a redirect.
     async fn send(&self, session: &Session, spec: &RequestSpec) -> Result<Response, Failure> {
         let (mut request, mut region) = self.first_request(session, spec).await?;
+        let mut renewals = 0;
         for _ in 0..MAX_REDIRECTS {
             let (url, headers) = (request.url().clone(), request.headers().clone());
             let response =
@@ -125,6 +131,24 @@ impl Remote {
                 session.bucket(bucket)?.set_region(home);
                 (request, region) = self.first_request(session, spec).await?;
                 continue;
+            }
+            if let Address::Hub { repository, path } = &self.address
+                && spec.hub_api.is_none()
+            {
+                let (is_pinned_commit, status) = (repository.pin(&response), response.status());
+                let own = repository.file_url(path);
+                let is_redirected = !repository.is_file_url(&url);
+                // The URL that the Hub redirects to expires, and the Hub then gives a new one.
+                let has_expired =
+                    is_redirected && matches!(status.as_u16(), 400..=404 | 410) && renewals < MAX_RENEWALS;
+                if is_redirected && !status.is_redirection() {
+                    session.hub.set_redirect(own, status.is_success().then(|| url.clone()));
+                }
+                if has_expired || !is_pinned_commit {
+                    renewals += 1;
+                    (request, region) = self.first_request(session, spec).await?;
+                    continue;
+                }
             }
             let location =
                 response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
@@ -160,6 +184,13 @@ impl Remote {
                 bucket.signed(region, key, spec.bucket_query.as_deref(), headers).await?
             }
             Address::Http(url) => without_user(url.clone(), headers)?,
+            Address::Hub { repository, path } => {
+                let file = repository.file_url(path);
+                let url = spec.hub_api.clone().or_else(|| session.hub.redirect_of(&file)).unwrap_or(file);
+                let mut headers = repository.headers(&url, &session.headers)?;
+                headers.extend(spec.headers.clone());
+                without_user(url, headers)?
+            }
         };
         headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         let mut request = Request::new(spec.method.clone(), url);
@@ -174,6 +205,11 @@ impl Remote {
         if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE {
             return Ok(Reply(response));
         }
+        if let Address::Hub { repository, .. } = &self.address
+            && let Some(refusal) = repository.refusal(&response)
+        {
+            return Err(refusal.into());
+        }
         let mut error_body = Vec::new();
         while error_body.len() < MAX_ERROR_BODY
             && let Ok(Some(chunk)) = response.chunk().await
@@ -187,13 +223,15 @@ impl Remote {
         let is_s3 = matches!(self.address, Address::S3 { .. });
         let refusal = |kind, advice: &str| Failure::Permanent(io::Error::new(kind, format!("{why}{advice}")));
         Err(match status {
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => match retry_after(&response) {
-                Some(pause) => Failure::Busy(
-                    format!("{why}, and asks to wait {:.0} s", pause.as_secs_f64()),
-                    Some(pause),
-                ),
-                None => Failure::Busy(why, None),
-            },
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
+                match retry_after(&response).or_else(|| hub::rate_limit_reset(&response)) {
+                    Some(pause) => Failure::Busy(
+                        format!("{why}, and asks to wait {:.0} s", pause.as_secs_f64()),
+                        Some(pause),
+                    ),
+                    None => Failure::Busy(why, None),
+                }
+            }
             _ if is_transient(status) || code == Some("RequestTimeout") => Failure::Transient(why),
             _ if is_s3 && let Some(advice) = s3::advice(status, code) => refusal(OUTAGE, advice),
             StatusCode::NOT_FOUND | StatusCode::GONE => {

@@ -11,6 +11,7 @@ use super::session::KnownServers;
 use super::settings::Settings;
 use crate::storage::{NEVER_ANSWERED, OUTAGE};
 
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -44,7 +45,8 @@ pub(super) struct Retries {
     /// that a failing server is not flooded by the requests of all prefetched batches.
     permits: Semaphore,
     max_retries: u32,
-    timeout: Duration,
+    /// The option `retry_timeout`, if it was given.
+    timeout: Option<Duration>,
     last_success: Mutex<Instant>,
     last_warning: Mutex<Option<Instant>>,
 }
@@ -65,13 +67,17 @@ impl Retries {
         &self,
         server: &str,
         known_servers: &KnownServers,
+        default_timeout: Duration,
         attempt: impl Fn() -> F,
     ) -> io::Result<T> {
         let queued = Instant::now();
         let _permit = self.permits.acquire().await;
         // Time spent queued behind failing requests counts against the timeout. Otherwise each queued request
         // would wait for the whole timeout again.
-        let time = self.timeout.saturating_sub(queued.max(*self.last_success.lock()).elapsed());
+        let time = self
+            .timeout
+            .unwrap_or(default_timeout)
+            .saturating_sub(queued.max(*self.last_success.lock()).elapsed());
         let (started, mut deadline, mut retries) = (Instant::now(), None, 0);
         loop {
             let (why, is_busy, asked_pause) = match attempt().await {

@@ -10,6 +10,7 @@ use forebay_core::sync::Mutex;
 use reqwest::header::{HeaderMap, HeaderName};
 
 use super::client;
+use super::hub::Hub;
 use super::retry::Retries;
 use super::s3::Bucket;
 use super::settings::{Settings, wrong_setting};
@@ -60,6 +61,7 @@ pub(super) struct Session {
     /// The headers that the user gave.
     pub(super) headers: HeaderMap,
     pub(super) retries: Retries,
+    pub(super) hub: Hub,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
 }
 
@@ -95,6 +97,7 @@ impl Session {
             client: client::build(&settings)?,
             headers: secret_headers(storage.headers.iter().map(|(name, value)| (&name[..], &value[..])))?,
             retries: Retries::new(&settings)?,
+            hub: Hub::default(),
             buckets: Mutex::default(),
             settings,
         })

@@ -111,8 +111,8 @@ impl Settings {
         Ok(count("max_retries", self.own.get("max_retries").map(String::as_str))?.unwrap_or(u32::MAX))
     }
 
-    pub(super) fn retry_timeout(&self) -> io::Result<Duration> {
-        duration("retry_timeout", self.own.get("retry_timeout").map_or("180", String::as_str))
+    pub(super) fn retry_timeout(&self) -> io::Result<Option<Duration>> {
+        self.own.get("retry_timeout").map(|text| duration("retry_timeout", text)).transpose()
     }
 
     pub(super) fn endpoint(&self) -> Option<&str> {

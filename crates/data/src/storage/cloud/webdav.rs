@@ -81,7 +81,7 @@ async fn children(folder: Remote) -> io::Result<Vec<String>> {
     let spec = RequestSpec {
         method: Method::from_bytes(b"PROPFIND").map_err(io::Error::other)?,
         headers: [(HeaderName::from_static("depth"), HeaderValue::from_static("1"))].into_iter().collect(),
-        bucket_query: None,
+        ..RequestSpec::default()
     };
     let resources = folder.request(spec, read_page).await?.response;
     let paths = Vec::from_iter(resources.iter().map(Resource::parts));
@@ -89,7 +89,7 @@ async fn children(folder: Remote) -> io::Result<Vec<String>> {
         |own: &&Vec<String>| paths.iter().all(|path| path.starts_with(own) && path.len() <= own.len() + 1);
     let asked = match &folder.address {
         Address::Http(url) => Some(parts(url.path())),
-        Address::S3 { .. } => None,
+        _ => None,
     };
     // The response also lists the folder itself. Behind a proxy or a redirect, the folder's path differs from
     // the requested one, and is then the shortest path in the response.

@@ -31,7 +31,9 @@ class Job:
         count = len(self.transforms)
         pairs = zip(self.files, self.parts, strict=True)
         return Dataset(
-            _native.files([(os.fsdecode(path), label * count + part) for (path, label), part in pairs])
+            _native.labelled_files(
+                [(os.fsdecode(path), label * count + part) for (path, label), part in pairs]
+            )
         )
 
     def transform(self, sample: Sample) -> list[Value]:

@@ -27,6 +27,7 @@ _SAMPLING: _native._Sampling = {
     "shuffle": False,
     "last_batch": "partial",
     "weights": None,
+    "groups": None,
     "replace": False,
     "max_error_rate": 0.0,
     "prefetch": None,
@@ -81,7 +82,7 @@ class TranslatedEpoch(Iterator[Any]):
             # Random values are keyed by the sample as well as by its turn. So ranks that were seeded alike
             # agree on equal samples, as tensor parallelism needs, and differ on others.
             positions = (indices << 32) ^ np.arange(self._pushed, self._pushed + len(indices))
-            self._feed.push_indices(indices.tobytes(), positions.tobytes())
+            self._feed.push_indices(indices.tobytes(), positions.tobytes(), True)
             self._pushed += len(indices)
 
     def __len__(self) -> int:

@@ -1,0 +1,12 @@
+//! What is kept of shards and Parquet files between reads: on a disk, and in memory.
+
+mod blocks;
+mod fetcher;
+mod folder;
+
+pub(crate) use self::blocks::{BlockCache, CachedBlock};
+pub(crate) use self::fetcher::{Fetched, Fetcher, Origin, Ticket, read_error};
+pub(crate) use self::folder::{COPY, Cache, INDEX, name_for};
+
+/// The most bytes in the cache's folder, unless the user sets another limit.
+pub(crate) const DEFAULT_LIMIT: u64 = 128 << 30;
