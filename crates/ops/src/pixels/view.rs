@@ -45,6 +45,13 @@ impl View {
         Self { top, left, height, width, origin: origin as u32, down, across, channels: channels as u32 }
     }
 
+    /// The rectangle of stored pixels.
+    pub(crate) fn stored(&self) -> Rect {
+        let [top, left, height, width] =
+            [self.top, self.left, self.height, self.width].map(|value| value as usize);
+        Rect { top, left, height, width }
+    }
+
     pub(crate) fn pixels(&self) -> usize {
         self.height as usize * self.width as usize
     }

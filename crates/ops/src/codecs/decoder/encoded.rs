@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::other_formats;
 use super::sniff::ImageFormat;
-use super::whole_image;
 use crate::codecs::jpeg::{Baseline, Jpeg};
 use crate::codecs::shared::{Depth, orientation, orientation_for_annotations};
 use crate::pixels::{Mode, Rect, View, upright_size};
@@ -86,7 +86,7 @@ impl DecodeOptions {
                 Contents::Jpeg(jpeg),
             )
         } else {
-            let header = whole_image::header(format, file)?;
+            let header = other_formats::header(format, file)?;
             let orientation =
                 Some(header.orientation).filter(|value| may_transpose && (1..=8).contains(value));
             (header.size, orientation.unwrap_or(1), Contents::Other(format, file))
@@ -142,10 +142,13 @@ impl Encoded<'_> {
 
     /// Decodes a window of the upright image on the CPU. A file that fails here fails on every backend.
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
+        let view = self.view(window);
         match self.contents {
-            Contents::Jpeg(ref jpeg) => jpeg.decode(self.view(window), self.only_flawless, pixels),
-            Contents::Other(format, file) => whole_image::decode(format, file, self.size, self.depth)?
-                .convert(self.mode, self.view(window), pixels),
+            Contents::Jpeg(ref jpeg) => jpeg.decode(view, self.only_flawless, pixels),
+            Contents::Other(format, file) => {
+                other_formats::decode(format, file, self.size, view.stored(), self.mode, self.depth)?
+                    .convert(self.mode, view, pixels)
+            }
         }
     }
 

@@ -2,8 +2,8 @@
 
 mod batch;
 mod encoded;
+mod other_formats;
 mod sniff;
-mod whole_image;
 
 pub(crate) use self::batch::{Wanted, decode_on_gpu};
 pub use self::encoded::{DECODED_ON_CPU, DECODED_ON_GPU};

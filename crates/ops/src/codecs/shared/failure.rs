@@ -1,6 +1,6 @@
 //! Why a format's decoder gave no pixels.
 
-/// The decoder's part of an error message. `decoder/whole_image.rs` words the rest.
+/// The decoder's part of an error message. `decoder/other_formats.rs` words the rest.
 pub(crate) enum Failure {
     /// The file is damaged, for this reason.
     Damaged(String),

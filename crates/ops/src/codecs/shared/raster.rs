@@ -1,6 +1,7 @@
-//! A whole decoded image in its file's own colors, and its conversion to a mode, with Pillow's results.
+//! Decoded pixels in their file's own colors, and their conversion to a mode, with Pillow's results.
 
-use crate::pixels::{Mode, View, luminance};
+use super::failure::{Failure, FormatResult};
+use crate::pixels::{Mode, Rect, View, luminance};
 
 /// What the bytes of one pixel mean.
 pub(crate) enum Colors {
@@ -37,27 +38,30 @@ impl Colors {
 /// What a format's decoder gives: the meaning of the bytes, and one byte for each channel of each pixel.
 pub(crate) type Decoded = (Colors, Vec<u8>);
 
-/// A decoded image whose samples are known to fill its size.
+/// A rectangle of the stored image, with samples that are known to fill it.
 pub(crate) struct Raster {
-    width: usize,
+    part: Rect,
     colors: Colors,
     samples: Vec<u8>,
 }
 
 impl Raster {
-    pub(crate) fn new([height, width]: [usize; 2], colors: Colors, samples: Vec<u8>) -> Option<Self> {
-        (samples.len() == height * width * colors.channels()).then_some(Self { width, colors, samples })
+    pub(crate) fn new(part: Rect, colors: Colors, samples: Vec<u8>) -> FormatResult<Self> {
+        if samples.len() != part.height * part.width * colors.channels() {
+            return Err(Failure::Damaged("its pixels do not fill its size".into()));
+        }
+        Ok(Self { part, colors, samples })
     }
 
-    /// Writes a view of the image in `mode`.
+    /// Writes a view in `mode`. The view must lie within the rectangle.
     pub(crate) fn convert(&self, mode: Mode, view: View, pixels: &mut [u8]) -> Result<(), String> {
         let channels = self.colors.channels();
         if mode == Mode::P && channels > 1 {
             return Err(Mode::NO_INDICES.into());
         }
         view.write_rows(pixels, |y, to| {
-            let from = &self.samples[(y * self.width + view.left as usize) * channels..]
-                [..view.width as usize * channels];
+            let first = (y - self.part.top) * self.part.width + view.left as usize - self.part.left;
+            let from = &self.samples[first * channels..][..view.width as usize * channels];
             match (&self.colors, mode) {
                 (_, Mode::P)
                 | (Colors::Gray, Mode::L)

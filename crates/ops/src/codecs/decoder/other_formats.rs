@@ -1,10 +1,11 @@
-//! Dispatches to the formats other than JPEG. Libraries decode the whole first frame of these on the CPU.
+//! Dispatches to the formats other than JPEG. Libraries decode the first frame of these on the CPU.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::sniff::ImageFormat;
 use crate::codecs::shared::{Depth, Failure, FormatResult, Header, Raster};
 use crate::codecs::{bmp, gif, png, pnm, tiff, webp};
+use crate::pixels::{Mode, Rect};
 
 /// Runs `read`, and words its failure for the user. If a library panics, the file counts as damaged.
 fn with_error_message<T>(format: ImageFormat, read: impl FnOnce() -> FormatResult<T>) -> Result<T, String> {
@@ -40,22 +41,22 @@ pub(super) fn header(format: ImageFormat, file: &[u8]) -> Result<Header, String>
     }
 }
 
-/// Decodes a file whose header gave `size`.
+/// Decodes at least the part `needed` of a file whose header gave `size`.
 pub(super) fn decode(
     format: ImageFormat,
     file: &[u8],
     size: [usize; 2],
+    needed: Rect,
+    mode: Mode,
     depth: Depth,
 ) -> Result<Raster, String> {
-    with_error_message(format, || {
-        let (colors, samples) = match format {
-            ImageFormat::Png => png::decode(file, depth),
-            ImageFormat::Tiff => tiff::decode(file, depth),
-            ImageFormat::WebP => webp::decode(file),
-            ImageFormat::Gif => gif::decode(file, size),
-            ImageFormat::Bmp => bmp::decode(file),
-            _ => pnm::decode(file, depth),
-        }?;
-        Raster::new(size, colors, samples).ok_or(Failure::Damaged("its pixels do not fill its size".into()))
+    let whole = |(colors, samples)| Raster::new(Rect::whole(size), colors, samples);
+    with_error_message(format, || match format {
+        ImageFormat::Png => whole(png::decode(file, depth)?),
+        ImageFormat::Tiff => whole(tiff::decode(file, depth)?),
+        ImageFormat::WebP => webp::decode(file, needed, mode),
+        ImageFormat::Gif => whole(gif::decode(file, size)?),
+        ImageFormat::Bmp => whole(bmp::decode(file)?),
+        _ => whole(pnm::decode(file, depth)?),
     })
 }
