@@ -3,13 +3,12 @@
 import dataclasses
 import random
 import struct
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from PIL import Image
-from support import jpeg
+from support import jpeg, png_chunk
 from torch.utils import data
 from torchvision import transforms
 
@@ -66,14 +65,13 @@ def jpeg_that_fails_late(monkeypatch):
 
 def png_that_fails_late():
     """Its header and checksums are right, so only decoding shows the damage."""
-
-    def chunk(kind, content):
-        return (
-            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
-        )
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 900, 9, 8, 2, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b"\x78\x9c" + b"\xff" * 50) + chunk(b"IEND", b"")
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 900, 9, 8, 2, 0, 0, 0))
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + png_chunk(b"IDAT", b"\x78\x9c" + b"\xff" * 50)
+        + png_chunk(b"IEND", b"")
+    )
 
 
 def seed_all(seed=0):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
-from support import encoded, jpeg, opened, pixels, run
+from support import encoded, jpeg, opened, pixels, png_chunk, run
 
 import forebay as fb
 
@@ -217,14 +217,10 @@ def test_parts_of_a_tiff_that_dwarf_it_are_refused():
 
 def png_of(samples, bits, colour_type=0, extra=()):
     """A PNG from rows of packed samples, for the depths that Pillow does not write."""
-
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
     header = struct.pack(">IIBBBBB", samples.shape[1], len(samples), bits, colour_type, 0, 0, 0)
     rows = b"".join(b"\0" + row.tobytes() for row in packed(samples, bits))
     chunks = [(b"IHDR", header), *extra, (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*each) for each in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(png_chunk(*each) for each in chunks)
 
 
 def tiff_of(values, bits):

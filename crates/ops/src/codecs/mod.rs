@@ -14,7 +14,8 @@
 //! | `decoder` | Steps 1 and 3. It is the only module that knows every format |
 //! | `jpeg` | Our own decoder, for the CPU and the GPU. It skips most of the work outside the window |
 //! | `webp` | A `header` and a `decode` function around libwebp, which converts little more than the window to RGB |
-//! | `bmp`, `gif`, `png`, `pnm`, `tiff` | A `header` and a `decode` function around a library, which decodes the whole image on the CPU |
+//! | `png` | The same two functions. For the usual kind of file, it unfilters only what the window depends on |
+//! | `bmp`, `gif`, `pnm`, `tiff` | A `header` and a `decode` function around a library, which decodes the whole image on the CPU |
 //! | `shared` | What the formats use: errors, orientation, bit depths and color conversions |
 //!
 //! Whether a file is accepted depends neither on the backend nor on the window.

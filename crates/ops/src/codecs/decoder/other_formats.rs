@@ -52,7 +52,7 @@ pub(super) fn decode(
 ) -> Result<Raster, String> {
     let whole = |(colors, samples)| Raster::new(Rect::whole(size), colors, samples);
     with_error_message(format, || match format {
-        ImageFormat::Png => whole(png::decode(file, depth)?),
+        ImageFormat::Png => png::decode(file, size, needed, depth),
         ImageFormat::Tiff => whole(tiff::decode(file, depth)?),
         ImageFormat::WebP => webp::decode(file, needed, mode),
         ImageFormat::Gif => whole(gif::decode(file, size)?),

@@ -1,4 +1,8 @@
-//! PNG, through the `png` crate.
+//! PNG. The `png` crate reads the header and can decode any file. The usual kind takes a [`quick`] path.
+
+mod chunks;
+mod filters;
+mod quick;
 
 use std::borrow::Cow;
 use std::io::{Cursor, Read};
@@ -6,33 +10,20 @@ use std::io::{Cursor, Read};
 use flate2::read::ZlibDecoder;
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
+use self::chunks::{Chunk, chunks, with_end_chunk};
 use super::shared::{
-    Colors, Decoded, Depth, Failure, FormatResult, Header, gray_ramp, orientation, unpacked, zeroed,
+    Colors, Depth, Failure, FormatResult, Header, Raster, gray_ramp, orientation, unpacked, zeroed,
 };
+use crate::pixels::Rect;
 
 /// The bytes of a compressed text that are read, which is also Pillow's limit.
 const MAX_TEXT: u64 = 1 << 20;
-const SIGNATURE_LEN: usize = 8;
-/// The whole chunk that ends a file.
-const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xAE\x42\x60\x82";
 
 fn decoder(file: &[u8]) -> Decoder<Cursor<&[u8]>> {
     let mut decoder = Decoder::new(Cursor::new(file));
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     decoder
-}
-
-/// The type and data of each whole chunk. The library reaches a chunk after the pixels only by decoding them.
-fn chunks(file: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
-    let mut rest = file.get(SIGNATURE_LEN..).unwrap_or_default();
-    std::iter::from_fn(move || {
-        let (len, after) = rest.split_first_chunk()?;
-        let (kind, after) = after.split_first_chunk()?;
-        let (data, after) = after.split_at_checked(u32::from_be_bytes(*len) as usize)?;
-        rest = after.get(4..)?;
-        Some((kind, data))
-    })
 }
 
 /// The text of a `tEXt`, `zTXt` or `iTXt` chunk, from the chunk's data after its keyword.
@@ -61,7 +52,7 @@ fn raw_profile(text: Cow<'_, [u8]>) -> Option<Vec<u8>> {
 pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
     let (width, height) = decoder(file).read_header_info()?.size();
     let (mut exif, mut profile, mut xmp) = (None, None, None);
-    for (kind, data) in chunks(file).take_while(|(kind, _)| *kind != b"IEND") {
+    for Chunk { kind, data, .. } in chunks(file).take_while(|chunk| chunk.kind != b"IEND") {
         let after = |keyword: &[u8]| data.strip_prefix(keyword).map(|rest| (kind, rest));
         match kind {
             b"eXIf" => exif = Some(data),
@@ -78,17 +69,8 @@ pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
     Ok(Header { orientation, ..Header::new(height, width) })
 }
 
-/// The library knows that the pixels have ended only by the next chunk, so a file that stops with them
-/// gets its last chunk back. If pixels are missing too, the library still notices.
-fn with_end_chunk(file: &[u8]) -> Cow<'_, [u8]> {
-    if chunks(file).any(|(kind, _)| kind == b"IEND") {
-        return file.into();
-    }
-    let whole = SIGNATURE_LEN + chunks(file).map(|(_, data)| END_CHUNK.len() + data.len()).sum::<usize>();
-    [&file[..whole], END_CHUNK].concat().into()
-}
-
-pub(super) fn decode(file: &[u8], depth: Depth) -> FormatResult<Decoded> {
+/// Decodes a part of the image that includes `needed`.
+pub(super) fn decode(file: &[u8], size: [usize; 2], needed: Rect, depth: Depth) -> FormatResult<Raster> {
     let file = with_end_chunk(file);
     let mut decoder = decoder(&file);
     let header = decoder.read_header_info()?;
@@ -100,6 +82,9 @@ pub(super) fn decode(file: &[u8], depth: Depth) -> FormatResult<Decoded> {
         decoder.set_transformations(Transformations::EXPAND);
     }
     let mut reader = decoder.read_info()?;
+    if let Some(raster) = quick::decode(&file, reader.info(), needed)? {
+        return Ok(raster);
+    }
     let mut samples = zeroed(reader.output_buffer_size())?;
     let frame = reader.next_frame(&mut samples)?;
     let key = reader.info().trns.as_deref().and_then(<[u8]>::first).copied();
@@ -124,8 +109,9 @@ pub(super) fn decode(file: &[u8], depth: Depth) -> FormatResult<Decoded> {
         }
     };
     samples.truncate(frame.buffer_size());
-    match frame.bit_depth {
-        BitDepth::Sixteen => depth.narrow_to_bytes(colors, &samples, u16::from_be_bytes),
-        bits => Ok((colors, unpacked(samples, bits as usize, frame.width as usize))),
-    }
+    let (colors, samples) = match frame.bit_depth {
+        BitDepth::Sixteen => depth.narrow_to_bytes(colors, &samples, u16::from_be_bytes)?,
+        bits => (colors, unpacked(samples, bits as usize, frame.width as usize)),
+    };
+    Raster::new(Rect::whole(size), colors, samples)
 }
