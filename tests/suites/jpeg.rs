@@ -2,7 +2,7 @@
 //! decoder, and every backend with the CPU.
 
 use forebay::ops::{CenterCrop, DecodeImage};
-use forebay::{Device, Value};
+use forebay::{Device, Error, Value};
 use forebay_tests::checker::Settings;
 use forebay_tests::damage::{damaged, verdict};
 use forebay_tests::fixtures::{Photo, file_pipeline, run_files};
@@ -14,7 +14,8 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 
 forebay_tests::trials! {
     CPU: corpus_photos_equal_the_library_decoder;
-    ALL: damage_gets_the_same_verdict_whatever_the_crop, ordinary_oddities_decode, bad_files_are_explained;
+    ALL: damage_gets_the_same_verdict_whatever_the_crop, ordinary_oddities_decode, bad_files_are_explained,
+        the_first_bad_file_is_reported_whichever_is_decoded_first;
     GPUS: kernels_equal_the_cpu, large_and_flat_images_span_many_tiles, other_files_fall_back_within_the_batch,
         a_twelve_megapixel_photo_is_decoded_by_the_kernels, corpus_recipes_equal_the_cpu, corpus_formats_equal_the_cpu;
     CHECKER: small_bindings_split_the_batch;
@@ -90,6 +91,21 @@ fn other_files_fall_back_within_the_batch(on: &TestBackend) {
     let files = [progressive.encode(), plain.encode(), stray, sparse.encode(), Photo::new(1, 1, 4).encode()];
     for recipe in [decode, training] {
         assert_eq!(check(on.device(), recipe, &files), 2);
+    }
+}
+
+fn the_first_bad_file_is_reported_whichever_is_decoded_first(on: &TestBackend) {
+    let cut = |photo: Photo| {
+        let file = photo.encode();
+        [&file[..file.len() - 40], b"\xFF\xD9"].concat()
+    };
+    // Only the kernels' status shows that the small file needs the CPU, where the large one starts at once.
+    let (small, large) =
+        (cut(Photo::new(40, 40, 1)), cut(Photo { progressive: true, ..Photo::new(300, 300, 2) }));
+    let (sound, pipeline) = (Photo::new(50, 70, 3).encode(), file_pipeline(on.device(), true, decode));
+    for files in [[&sound, &small, &large], [&sound, &large, &small]] {
+        let Err(Error::Sample(error)) = run_files(&pipeline, &files) else { panic!("no file was refused") };
+        assert_eq!(error.index, 1);
     }
 }
 

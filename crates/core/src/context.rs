@@ -95,6 +95,22 @@ impl<'a> Context<'a> {
         self.batch.workers.install(work)
     }
 
+    /// As [`parallel`](Self::parallel), while this thread runs `meanwhile`, which may block. Returns once both
+    /// are done.
+    #[doc(hidden)]
+    pub fn parallel_beside<T: Send, U>(
+        &self,
+        work: impl FnOnce() -> T + Send,
+        meanwhile: impl FnOnce() -> U,
+    ) -> (T, U) {
+        let mut done = None;
+        let other = self.batch.workers.in_place_scope(|scope| {
+            scope.spawn(|_| done = Some(work()));
+            meanwhile()
+        });
+        (done.expect("a scope waits for its work"), other)
+    }
+
     /// The random values of sample `row`.
     pub fn rng(&self, row: usize) -> Rng {
         self.rng_of(0, row)

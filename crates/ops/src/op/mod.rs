@@ -5,6 +5,7 @@ pub(crate) mod as_text;
 pub(crate) mod declare;
 mod exec;
 mod simple;
+pub(crate) mod workers;
 
 use std::sync::Arc;
 

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use forebay_core::{Context, Result, TensorList};
-use rayon::prelude::*;
 
 use super::stages::{Action, Stage, adjusting_effect};
 use super::task::{Task, TaskSource};
-use crate::codecs::DECODED_ON_CPU;
+use crate::codecs::{DECODED_ON_CPU, Encoded};
 use crate::kernels::effects::{apply_on_cpu, histogram_on_cpu};
 use crate::kernels::resample::{OutputFormat, resample_on_cpu};
+use crate::op::workers::{reject_in_order, run_costliest_first};
 use crate::pixels::volume;
 
 pub(super) fn run(
@@ -20,16 +20,15 @@ pub(super) fn run(
     mut output: &mut [u8],
 ) -> Result<()> {
     let samples = input.host()?;
-    let outputs = Vec::from_iter(
-        tasks.iter().map(|task| output.split_off_mut(..task.output_len(format)).unwrap_or_default()),
+    let jobs = Vec::from_iter(
+        tasks.iter().map(|task| (task, output.split_off_mut(..task.output_len(format)).unwrap_or_default())),
     );
+    // The stages take very roughly a nanosecond for each byte that they start from.
+    let cost = |(task, _): &(&Task<'_>, _)| task.file().map_or(0, Encoded::cpu_cost) + task.source_len();
     let run = |(task, output): (&Task<'_>, &mut [u8])| {
-        run_task(task, samples.get(task.row), format, output)
-            .map_err(|why| context.sample_error(task.row, why))
+        run_task(task, samples.get(task.row), format, output).map_err(|why| (task.row, why))
     };
-    let outcomes: Vec<_> =
-        context.parallel(|| tasks.par_iter().zip(outputs).with_max_len(1).map(run).collect());
-    outcomes.into_iter().try_for_each(|outcome| outcome.or_else(|error| context.reject(error)))?;
+    reject_in_order(context, context.parallel(|| run_costliest_first(jobs, cost, run)))?;
     context.count(DECODED_ON_CPU, tasks.iter().filter_map(Task::file).count());
     Ok(())
 }

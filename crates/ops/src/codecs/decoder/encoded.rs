@@ -152,6 +152,18 @@ impl Encoded<'_> {
         }
     }
 
+    /// Roughly the nanoseconds that [`decode`](Self::decode) takes, going by photos. It only orders the work.
+    pub(crate) fn cpu_cost(&self) -> usize {
+        const PER_PIXEL: usize = 3;
+        let (file, per_byte) = match self.contents {
+            Contents::Jpeg(Jpeg { file, baseline: Some(_), .. }) => (file, 8),
+            Contents::Jpeg(Jpeg { file, .. }) => (file, 28),
+            Contents::Other(ImageFormat::WebP, file) => (file, 60),
+            Contents::Other(_, file) => (file, 2),
+        };
+        file.len() * per_byte + self.size[0] * self.size[1] * PER_PIXEL
+    }
+
     /// If the kernels can decode this file, gives its baseline header and the scratch bytes that the window
     /// needs.
     pub(crate) fn for_gpu(&self, window: Rect, max_binding: usize) -> Option<(&Baseline<'_>, usize)> {
