@@ -10,7 +10,7 @@ use super::pairs::{self, Pairs};
 use super::select::{KeepBoxes, RandomIouCrop, SanitizeBoundingBoxes, Take};
 use crate::op::arg::Arg;
 use crate::op::{as_simple, simple};
-use crate::operators::array::{CutMix, Index, Mix, MixUp, Subscript};
+use crate::operators::array::{CutMix, Index, Mix, MixUp, Mixing, Subscript};
 use crate::operators::image::{Crop, FusedSteps, ImageStep, Kind};
 
 fn is_image(spec: &Spec) -> bool {

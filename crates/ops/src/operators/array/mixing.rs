@@ -45,15 +45,25 @@ pub(crate) struct Mix {
     num_classes: Option<u32>,
 }
 
-impl MixUp {
-    pub(crate) fn mix(&self) -> Mix {
-        Mix { cut: false, alpha: self.alpha, num_classes: self.num_classes }
-    }
+/// `MixUp` or `CutMix`, which differ only in how they combine two images.
+pub(crate) trait Mixing: Declared + Send + Sync + 'static {
+    fn mix(&self) -> Mix;
+    fn combine(&self, exec: &mut Exec<'_>, images: &TensorList) -> Result<TensorList>;
 }
 
-impl CutMix {
-    pub(crate) fn mix(&self) -> Mix {
-        Mix { cut: true, alpha: self.alpha, num_classes: self.num_classes }
+impl<T: Mixing> SimpleOperator for T {
+    const NAMES: &[&str] = &[T::NAME];
+
+    fn schema(&self) -> Schema {
+        Schema::new(Placement::WithData, [Role::Data])
+    }
+
+    fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
+        self.mix().check_images(inputs[0]).map(|()| inputs[0].clone())
+    }
+
+    fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
+        self.combine(exec, inputs[0].samples()?)
     }
 }
 
@@ -122,19 +132,13 @@ impl Mix {
     }
 }
 
-impl SimpleOperator for MixUp {
-    const NAMES: &[&str] = &[Self::NAME];
-
-    fn schema(&self) -> Schema {
-        Schema::new(Placement::WithData, [Role::Data])
+impl Mixing for MixUp {
+    fn mix(&self) -> Mix {
+        Mix { cut: false, alpha: self.alpha, num_classes: self.num_classes }
     }
 
-    fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
-        self.mix().check_images(inputs[0]).map(|()| inputs[0].clone())
-    }
-
-    fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
-        let (images, common) = (inputs[0].samples()?, exec.spec().dtype);
+    fn combine(&self, exec: &mut Exec<'_>, images: &TensorList) -> Result<TensorList> {
+        let common = exec.spec().dtype;
         let BatchDraw { kept, partners, .. } = self.mix().draw(exec.context, images.shapes(), [0; 2])?;
         let mut compute = |function, operands: [Operand<'_>; 2]| {
             broadcast(exec, &Elementwise { function, operands: &operands, common })
@@ -152,19 +156,13 @@ fn height_and_width_axes(images: &Spec) -> Result<[usize; 2]> {
     image_axes(images).map(|[down, across, _]| [down, across]).map_err(Error::Graph)
 }
 
-impl SimpleOperator for CutMix {
-    const NAMES: &[&str] = &[Self::NAME];
-
-    fn schema(&self) -> Schema {
-        Schema::new(Placement::WithData, [Role::Data])
+impl Mixing for CutMix {
+    fn mix(&self) -> Mix {
+        Mix { cut: true, alpha: self.alpha, num_classes: self.num_classes }
     }
 
-    fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
-        self.mix().check_images(inputs[0]).map(|()| inputs[0].clone())
-    }
-
-    fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
-        let (images, spec) = (inputs[0].samples()?, exec.spec().clone());
+    fn combine(&self, exec: &mut Exec<'_>, images: &TensorList) -> Result<TensorList> {
+        let spec = exec.spec().clone();
         let BatchDraw { patch, partners, .. } =
             self.mix().draw(exec.context, images.shapes(), height_and_width_axes(&spec)?)?;
         let (mut output, others, shape) =

@@ -25,7 +25,7 @@ pub use self::indexing::{Index, Subscript};
 pub use self::joins::{Cat, Stack};
 pub use self::metadata::{PeekImageShape, Shape};
 pub use self::mixing::{CutMix, MixUp};
-pub(crate) use self::mixing::{Mix, MixLabels};
+pub(crate) use self::mixing::{Mix, MixLabels, Mixing};
 pub use self::random::Random;
 pub use self::reductions::{Reduce, ReduceOp};
 pub use self::views::{Reshape, Squeeze, Unsqueeze};
