@@ -83,6 +83,13 @@ def test_a_pnm_of_any_range(white):
         assert_equals_pillow(b"P5 201 45 %d\n" % white + levels.tobytes())
 
 
+def test_a_ppm_of_16_bits_that_uses_12():
+    file = b"P6 67 45 65535\n" + (NOISE >> 4).astype(">u2").tobytes()
+    with pytest.raises(fb.SampleError, match="nearly black"):
+        run(fb.decode_image, [file], "cpu")
+    assert_array_equal(run(lambda x: fb.decode_image(x, bits=12), [file], "cpu")[0], NOISE >> 8)
+
+
 @pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
 def test_a_tiff_in_ycbcr(compression):
     levels = np.random.default_rng(0).integers(0, 256, (2**16, 3), np.uint8)

@@ -29,19 +29,24 @@ pub(super) fn decode(file: &[u8], depth: Depth) -> FormatResult<Decoded> {
     }
 
     let has_stated_range = white < 65535;
-    // Pillow rounds colors to 8 bits. It keeps gray in 16, so that is narrowed as in the other formats.
-    let is_rounded = matches!(colors, Colors::Rgb) && (has_stated_range || !matches!(depth, Depth::Bits(_)));
-    let wide_level = |level: &[u8; 2], full: u32| rescaled(u16::from_ne_bytes(*level).into(), 65535, full);
-    let rounded =
-        is_rounded.then(|| samples.as_chunks().0.iter().map(|level| wide_level(level, 255) as u8).collect());
-    for level in samples.as_chunks_mut().0 {
-        *level = (wide_level(level, 65535) as u16).to_ne_bytes();
-    }
+    let wide_level = |level: [u8; 2], full: u32| rescaled(u16::from_ne_bytes(level).into(), 65535, full);
     let depth = match depth {
         Depth::Bits(_) | Depth::Unstated if has_stated_range => Depth::Bits(16),
         _ => depth,
     };
-    // This also refuses the levels that do not fit `depth`.
-    let (colors, narrowed) = depth.narrow_to_bytes(colors, &samples, u16::from_ne_bytes)?;
-    Ok((colors, rounded.unwrap_or(narrowed)))
+    // Pillow rounds colors to 8 bits. It keeps gray in 16, so that is narrowed as in the other formats.
+    if matches!(colors, Colors::Rgb) && (has_stated_range || !matches!(depth, Depth::Bits(_))) {
+        // Only to refuse the levels that do not fit `depth`.
+        depth.bits_used(&colors, &samples, u16::from_ne_bytes)?;
+        let levels = samples.as_chunks().0.iter().map(|&level| wide_level(level, 255) as u8);
+        return Ok((colors, levels.collect()));
+    }
+    if has_stated_range {
+        samples
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .for_each(|level| *level = (wide_level(*level, 65535) as u16).to_ne_bytes());
+    }
+    depth.narrow_to_bytes(colors, &samples, u16::from_ne_bytes)
 }

@@ -20,50 +20,63 @@ pub(crate) enum Depth {
     AsPillow,
 }
 
+/// Each 16-bit sample, and whether it is alpha. `read` gives the value of two stored bytes.
+fn wide_samples<'a>(
+    colors: &Colors,
+    wide: &'a [u8],
+    read: fn([u8; 2]) -> u16,
+) -> impl Iterator<Item = (u16, bool)> + use<'a> {
+    let (channels, has_alpha) = (colors.channels(), matches!(colors, Colors::GrayAlpha | Colors::Rgba));
+    let is_alpha = (1..=channels).map(move |channel| has_alpha && channel == channels).cycle();
+    wide.as_chunks().0.iter().map(move |&bytes| read(bytes)).zip(is_alpha)
+}
+
 impl Depth {
-    /// Converts 16-bit samples to bytes. It takes the whole image, so that whether a file is refused does not
-    /// depend on a crop. `read` gives the value of two stored bytes.
+    /// Converts 16-bit samples to bytes, unless [`bits_used`](Self::bits_used) refuses them.
     pub(crate) fn narrow_to_bytes(
         self,
         colors: Colors,
         wide: &[u8],
         read: fn([u8; 2]) -> u16,
     ) -> FormatResult<Decoded> {
-        let channels = colors.channels();
-        let has_alpha = matches!(colors, Colors::GrayAlpha | Colors::Rgba);
+        let bits = self.bits_used(&colors, wide, read)?;
         // Alpha spans all 16 bits, whatever the levels use.
-        let is_alpha = (1..=channels).map(|channel| has_alpha && channel == channels).cycle();
-        let samples = || wide.as_chunks().0.iter().map(|&bytes| read(bytes)).zip(is_alpha.clone());
-        let brightest =
-            samples().filter(|(_, is_alpha)| !is_alpha).map(|(level, _)| level).max().unwrap_or(0);
-        let needed = u16::BITS - brightest.leading_zeros();
-        let refused = |why: String| Err(Failure::Refused(why));
-        let bits = match self {
-            Self::Indices if channels > 1 => return refused(Mode::NO_INDICES.into()),
-            Self::Indices if needed > 8 => {
-                return refused(
-                    "its 16-bit values go above 255, so they cannot be the indices of mode P".into(),
-                );
-            }
-            Self::Bits(bits) if needed > bits => {
-                return refused(format!(
-                    "its 16-bit levels reach {brightest}, which takes {needed} bits, but decode_image has bits={bits}"
-                ));
-            }
-            Self::Unstated if (1..=BRIGHTEST_OF_12_BITS).contains(&brightest) => {
-                return refused(format!(
-                    "its 16-bit levels reach only {brightest}, so it would be nearly black; give decode_image the \
-                     bits that the data use, such as bits=8 or bits=12, or bits=16 if it is that dark"
-                ));
-            }
-            Self::Indices => 8,
-            Self::AsPillow if channels == 1 => 8,
-            Self::Bits(bits) => bits,
-            Self::AsPillow | Self::Unstated => 16,
-        };
         let byte =
             |(sample, is_alpha): (u16, bool)| (sample >> if is_alpha { 8 } else { bits - 8 }).min(255) as u8;
-        Ok((colors, samples().map(byte).collect()))
+        let bytes = wide_samples(&colors, wide, read).map(byte).collect();
+        Ok((colors, bytes))
+    }
+
+    /// How many of their 16 bits the levels use, or why they do not fit this depth. It takes the whole image,
+    /// so that whether a file is refused does not depend on a crop.
+    pub(crate) fn bits_used(
+        self,
+        colors: &Colors,
+        wide: &[u8],
+        read: fn([u8; 2]) -> u16,
+    ) -> FormatResult<u32> {
+        let channels = colors.channels();
+        let levels = wide_samples(colors, wide, read).filter(|(_, is_alpha)| !is_alpha);
+        let brightest = levels.map(|(level, _)| level).max().unwrap_or(0);
+        let needed = u16::BITS - brightest.leading_zeros();
+        let refused = |why: String| Err(Failure::Refused(why));
+        match self {
+            Self::Indices if channels > 1 => refused(Mode::NO_INDICES.into()),
+            Self::Indices if needed > 8 => {
+                refused("its 16-bit values go above 255, so they cannot be the indices of mode P".into())
+            }
+            Self::Bits(bits) if needed > bits => refused(format!(
+                "its 16-bit levels reach {brightest}, which takes {needed} bits, but decode_image has bits={bits}"
+            )),
+            Self::Unstated if (1..=BRIGHTEST_OF_12_BITS).contains(&brightest) => refused(format!(
+                "its 16-bit levels reach only {brightest}, so it would be nearly black; give decode_image the \
+                     bits that the data use, such as bits=8 or bits=12, or bits=16 if it is that dark"
+            )),
+            Self::Indices => Ok(8),
+            Self::AsPillow if channels == 1 => Ok(8),
+            Self::Bits(bits) => Ok(bits),
+            Self::AsPillow | Self::Unstated => Ok(16),
+        }
     }
 }
 
