@@ -161,3 +161,11 @@ def test_what_a_file_cannot_hold_is_refused():
     ]:
         with pytest.raises(fb.SampleError, match=cause):
             run(fb.decode_image, [bad], "cpu")
+
+
+def test_a_stray_marker_after_the_last_block_is_refused_as_by_pillow():
+    file = jpeg(16, 16)[:-2] + b"\xff\x40" + EOI
+    with pytest.raises(OSError):
+        opened(file)
+    with pytest.raises(fb.SampleError, match="a marker that does not belong"):
+        run(fb.decode_image, [file], "cpu")

@@ -33,10 +33,6 @@ pub(crate) struct DecodeOptions {
     /// Clips 16-bit gray at 255, as Pillow's `convert` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) clip_gray: bool,
-    /// Refuses a baseline JPEG whose scan has any flaw. Decoders differ in what they make of one, so a caller
-    /// that needs Pillow's very pixels gives such a file to Pillow.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) only_flawless: bool,
     /// Whether `exif_transpose` was not given and the graph has annotations, which may ignore an orientation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) beside_annotations: bool,
@@ -57,7 +53,6 @@ impl Default for DecodeOptions {
             bits: None,
             tiff_transpose: false,
             clip_gray: false,
-            only_flawless: false,
             beside_annotations: false,
         }
     }
@@ -107,7 +102,7 @@ impl DecodeOptions {
             None if self.clip_gray => Depth::AsPillow,
             None => Depth::Unstated,
         };
-        Ok(Encoded { contents, size, orientation, mode: self.mode, depth, only_flawless: self.only_flawless })
+        Ok(Encoded { contents, size, orientation, mode: self.mode, depth })
     }
 }
 
@@ -126,7 +121,6 @@ pub(crate) struct Encoded<'a> {
     orientation: u32,
     pub(crate) mode: Mode,
     depth: Depth,
-    only_flawless: bool,
 }
 
 impl Encoded<'_> {
@@ -144,7 +138,7 @@ impl Encoded<'_> {
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
         let view = self.view(window);
         match self.contents {
-            Contents::Jpeg(ref jpeg) => jpeg.decode(view, self.only_flawless, pixels),
+            Contents::Jpeg(ref jpeg) => jpeg.decode(view, pixels),
             Contents::Other(format, file) => {
                 other_formats::decode(format, file, self.size, view.stored(), self.mode, self.depth)?
                     .convert(self.mode, view, pixels)

@@ -5,11 +5,10 @@ use super::{arithmetic, blocks, color, general, huffman, scan, unstuff};
 use crate::pixels::View;
 
 impl Jpeg<'_> {
-    /// Writes the view's pixels. With `only_flawless`, a baseline file that has a flaw is refused.
-    pub(crate) fn decode(&self, view: View, only_flawless: bool, pixels: &mut [u8]) -> Result<(), String> {
+    /// Writes the view's pixels.
+    pub(crate) fn decode(&self, view: View, pixels: &mut [u8]) -> Result<(), String> {
         match &self.baseline {
             Some(baseline) if decode_baseline(self.file, baseline, view, pixels).is_some() => Ok(()),
-            Some(_) if only_flawless => Err("the JPEG's scan is damaged or unusual".into()),
             _ if self.arithmetic => arithmetic::decode(self, view, pixels),
             _ => general::decode(self, view, pixels),
         }

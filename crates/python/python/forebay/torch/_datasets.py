@@ -43,7 +43,6 @@ class Job:
             exif_transpose=False,
             tiff_transpose=True,
             clip_gray=True,
-            only_flawless=True,
             max_pixels=self.max_pixels,
         )
         label, count = sample["label"], len(self.transforms)

@@ -82,6 +82,9 @@ impl<'a> Script<'a> {
         if !has_end_marker && jpeg.file.ends_with(&[0, 0]) {
             return Err("the JPEG is unfinished: it ends in zeros, as an interrupted download does".into());
         }
+        if !has_end_marker && jpeg.file.ends_with(&[0xFF, EOI]) {
+            return Err("the JPEG is damaged: its data has a marker that does not belong there".into());
+        }
         // A file may leave out bands and refinements, but only its end marker tells that from a cut.
         let is_enough = |sent: &Sent| {
             if has_end_marker { sent.missing_bits[0].is_some() } else { sent.missing_bits == [Some(0); 64] }

@@ -47,7 +47,6 @@ def _trace_views(mode: str, formats: tuple[Format, ...]) -> Traced:
             exif_transpose=False,
             tiff_transpose=True,
             clip_gray=True,
-            only_flawless=True,
             max_pixels=2**28,
         )
         pairs = zip(programs, formats, strict=True)
