@@ -163,9 +163,17 @@ def test_what_a_file_cannot_hold_is_refused():
             run(fb.decode_image, [bad], "cpu")
 
 
-def test_a_stray_marker_after_the_last_block_is_refused_as_by_pillow():
-    file = jpeg(16, 16)[:-2] + b"\xff\x40" + EOI
-    with pytest.raises(OSError):
-        opened(file)
-    with pytest.raises(fb.SampleError, match="a marker that does not belong"):
-        run(fb.decode_image, [file], "cpu")
+def test_markers_and_tables_that_pillow_refuses_are_refused():
+    plain, progressive = segments(jpeg(16, 16)), segments(jpeg(16, 16, progressive=True))
+    dc_code = next(at for at, part in enumerate(plain) if part[1] == DHT)
+    unused_code = b"\xff\xc4\x01\x3f\x13" + bytes(14) + bytes([150, 150]) + bytes(300)
+    for parts, cause in [
+        ([*plain, b"\xff\x40"], "a marker that does not belong"),
+        ([part for part in progressive if part[1] != DHT], "Huffman table is missing"),
+        ([*plain[:-1], plain[dc_code][:-1] + b"\x10", plain[-1]], "Huffman table is missing or invalid"),
+        ([unused_code, *plain], "tables is malformed"),
+    ]:
+        with pytest.raises(OSError):
+            opened(joined(parts))
+        with pytest.raises(fb.SampleError, match=cause):
+            run(fb.decode_image, [joined(parts)], "cpu")

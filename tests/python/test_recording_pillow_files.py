@@ -24,6 +24,7 @@ from forebay.torch._recording.pillow import arrays, installed, recipe_of
 from forebay.torch._recording.state import recording
 
 PHOTO = jpeg(45, 61)
+PROGRESSIVE = jpeg(45, 61, progressive=True)
 PICTURE = Image.fromarray(pixels(45, 61))
 PNG = encoded(PICTURE, "PNG")
 
@@ -74,7 +75,7 @@ def test_a_file_may_be_deleted_or_rewritten_once_it_is_loaded(path):
     "file",
     [
         jpeg(9, 9, mode="CMYK"),
-        jpeg(45, 61, progressive=True),
+        PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xc4")] + b"\xff\xd9",
         PHOTO[:2] + b"\xff\xff" + PHOTO[2:],
         *(encoded(PICTURE, format) for format in ("WEBP", "TIFF", "BMP", "GIF")),
         *(encoded(PICTURE.convert(mode), "PNG") for mode in ("1", "P", "LA")),
@@ -87,6 +88,15 @@ def test_other_files_record_from_pillows_pixels(file):
         recipe = recipe_of(opened(file).rotate(9))
     assert notes == [] and recipe.source.was_decoded
     check_replay([(recipe, opened(file).rotate(9))], "cpu")
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "L"}, {"restart_marker_blocks": 2}], ids=str)
+def test_a_progressive_file_stays_encoded(options, device):
+    file = jpeg(45, 61, progressive=True, **options)
+    with recording(can_be_repeated=False):
+        recipe = recipe_of(opened(file).rotate(9))
+    assert recipe.source.file == file
+    check_replay([(recipe, opened(file).rotate(9))], device)
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGBA"])
@@ -164,9 +174,7 @@ def loads(file):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "file", [PHOTO, jpeg(45, 61, progressive=True), PNG], ids=["JPEG", "progressive", "PNG"]
-)
+@pytest.mark.parametrize("file", [PHOTO, PROGRESSIVE, PNG], ids=["JPEG", "progressive", "PNG"])
 def test_a_damaged_file_raises_at_once_or_never(file, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)
     rng, refused = random.Random(0), 0

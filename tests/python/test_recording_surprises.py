@@ -144,7 +144,7 @@ def test_an_iterable_dataset_skips_a_png_with_bad_data(folder):
 
 def test_the_statistics_name_decoding_in_the_dataset(folder):
     for path in Photos(folder).paths:
-        path.write_bytes(jpeg(20, 20, progressive=True))
+        path.write_bytes(encoded(Image.fromarray(pixels(20, 20)), "WEBP"))
     loader = DataLoader(Photos(folder), 21, device="cpu")
     list(loader)
     loader._recorder.statistics.seconds.update(fetching=9, replaying=1, training=1)

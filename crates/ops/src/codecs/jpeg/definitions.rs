@@ -55,7 +55,11 @@ impl<'a> Definitions<'a> {
         *self.quantization.get(usize::from(number))?
     }
 
-    /// Gives `None` if the code is undefined or invalid.
+    pub(super) fn defines_code(&self, is_ac: bool, number: u8) -> bool {
+        self.codes[usize::from(is_ac)].get(usize::from(number)).is_some_and(Option::is_some)
+    }
+
+    /// The file's own code, or else the usual one. Gives `None` if there is neither, or the code is invalid.
     pub(super) fn code(&self, is_ac: bool, number: u8) -> Option<HuffmanCode> {
         let (class, number) = (usize::from(is_ac), usize::from(number));
         HuffmanCode::new(is_ac, self.codes[class].get(number)?.or(USUAL_CODES[class].get(number).copied())?)
@@ -73,7 +77,7 @@ impl<'a> Definitions<'a> {
     fn read_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some((&id, rest)) = body.split_first() {
             let symbols: usize = rest.get(..16)?.iter().copied().map(usize::from).sum();
-            let (code, rest) = rest.split_at_checked(16 + symbols)?;
+            let (code, rest) = rest.split_at_checked(16 + symbols).filter(|_| symbols <= 256)?;
             *self.codes.get_mut(usize::from(id >> 4))?.get_mut(usize::from(id & 15))? = Some(code);
             body = rest;
         }

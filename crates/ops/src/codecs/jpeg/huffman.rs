@@ -90,7 +90,8 @@ impl HuffmanCode {
         // The code word of all ones must stay unused, so that the 1-bits that pad a segment are never a
         // symbol.
         let used: u32 = (1..=16).zip(counts).map(|(len, &count)| u32::from(count) << (16 - len)).sum();
-        (used < 1 << 16).then_some(code)
+        // A DC symbol is a number of bits.
+        (used < 1 << 16 && (is_ac || symbols.iter().all(|&bits| bits <= 15))).then_some(code)
     }
 
     fn entry(&self, code_bits: u32, symbol: u8) -> Entry {

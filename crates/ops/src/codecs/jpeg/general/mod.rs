@@ -25,7 +25,7 @@ mod symbols;
 
 use self::coefficients::Coefficients;
 use self::frame::Frame;
-use self::script::Script;
+use self::script::{Script, Sent};
 use super::header::Jpeg;
 use crate::pixels::View;
 
@@ -50,4 +50,11 @@ pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(
     }
     output::write(&frame, &script, all, view, pixels);
     Ok(())
+}
+
+/// Whether the headers and tables of all scans are valid, and the scans leave out no bit of any coefficient.
+/// Their data is not decoded.
+pub(super) fn has_all_coefficients(jpeg: &Jpeg<'_>) -> bool {
+    let script = Frame::read(jpeg).and_then(|frame| Script::read(jpeg, &frame));
+    script.is_ok_and(|script| script.sent.iter().all(Sent::is_complete))
 }

@@ -48,6 +48,12 @@ pub(super) struct Sent {
     pub(super) quantization: [u16; 64],
 }
 
+impl Sent {
+    pub(super) fn is_complete(&self) -> bool {
+        self.missing_bits == [Some(0); 64]
+    }
+}
+
 pub(super) struct Script<'a> {
     pub(super) scans: Vec<Scan<'a>>,
     pub(super) sent: Vec<Sent>,
@@ -87,7 +93,7 @@ impl<'a> Script<'a> {
         }
         // A file may leave out bands and refinements, but only its end marker tells that from a cut.
         let is_enough = |sent: &Sent| {
-            if has_end_marker { sent.missing_bits[0].is_some() } else { sent.missing_bits == [Some(0); 64] }
+            if has_end_marker { sent.missing_bits[0].is_some() } else { sent.is_complete() }
         };
         if !script.sent.iter().all(is_enough) {
             return Err(TRUNCATED.into());
@@ -159,7 +165,9 @@ impl Scan<'_> {
         let code = |is_ac: bool, number: u8| {
             let is_used = if is_ac { band[1] > 0 } else { matches!(kind, Kind::Sequential | Kind::FirstDc) };
             let invalid = "the JPEG is damaged: a Huffman table is missing or invalid";
-            is_used.then(|| definitions.code(is_ac, number).ok_or(invalid)).transpose()
+            // libjpeg assumes the usual codes only in sequential files.
+            let is_allowed = !progressive || definitions.defines_code(is_ac, number);
+            is_used.then(|| definitions.code(is_ac, number).filter(|_| is_allowed).ok_or(invalid)).transpose()
         };
         // A scan names its components in the frame's order.
         let mut components = frame.components.iter().enumerate();

@@ -1,10 +1,10 @@
-"""Loading a baseline JPEG or a PNG file without decoding it, and recording from the pixels of any other file.
+"""Loading a JPEG or a PNG file without decoding it, and recording from the pixels of any other file.
 
 `Image.open` is left alone: it reads the header, raises what it raises and holds the file open. The bytes are
 read when Pillow would have decoded them, so closing, deleting and `draft` have their usual effects.
 
-Pillow decodes all other files at once, which gives Pillow's
-pixels for a damaged file too, and raises each error where the dataset expects it.
+Pillow decodes all other files at once, which raises each error where the dataset expects it. WebP is among
+them, as it has no checksums and only decoding shows whether it is sound.
 """
 
 from __future__ import annotations
@@ -49,8 +49,6 @@ def _is_plain_jpeg(image: ImageFile.ImageFile) -> bool:
     """Whether Forebay decodes this file as Pillow would, going by what Pillow read in the header."""
     return (
         type(image) is JpegImageFile
-        # The two decoders fill the gaps of a damaged progressive file differently.
-        and "progressive" not in image.info
         and image.mode == _JPEG_MODES.get(image.layers)
         # `draft` and `thumbnail` make Pillow decode at a smaller scale.
         and image.decoderconfig in ((), (1, 0))
@@ -59,7 +57,7 @@ def _is_plain_jpeg(image: ImageFile.ImageFile) -> bool:
 
 
 def _is_plain_png(image: ImageFile.ImageFile) -> bool:
-    """Forebay decodes it in half of Pillow's time, but bad data behind good checksums then fails late."""
+    """Forebay decodes it much faster than Pillow, but bad data behind good checksums then fails late."""
     return (
         type(image) is PngImageFile
         and current_notes().can_be_repeated

@@ -1,4 +1,4 @@
-"""torchvision's own decoders. A baseline JPEG file is left undecoded, and others record from their pixels."""
+"""torchvision's own decoders. A common JPEG file is left undecoded, and others record from their pixels."""
 
 from __future__ import annotations
 
