@@ -23,7 +23,8 @@ class Case:
     recipe: str = "train"
     """Or "validation", or "heavy", which adds RandAugment, erasing and MixUp."""
     files: str = "photos"
-    """Or "mosaics" of 12 megapixels, or "mixed", where one file in 256 is a mosaic."""
+    """Or "mosaics" of 12 megapixels, or "mixed", where one file in 256 is a mosaic. Or the photos saved again
+    as "progressive", "png" or "webp", or as "web": 70% unchanged, 18% progressive, 8% PNG and 4% WebP."""
     batch_size: int = 256
     cores: int = 0
     model: str = ""

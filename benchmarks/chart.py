@@ -24,7 +24,9 @@ def main() -> None:
     runs = json.loads(Path(sys.argv[1]).read_text())
     rates = {case: statistics.median(run["images/s"] for run in figures) for case, figures in runs.items()}
     settings = (
-        case for case in rates if case.startswith("dali") and "recipe" not in case and "model" not in case
+        case
+        for case in rates
+        if case.startswith("dali") and not any(word in case for word in ("recipe", "model", "files"))
     )
     rates["dali"] = max(rates[case] for case in settings)
     print(f'<svg xmlns="http://www.w3.org/2000/svg" width="690" height="{ROW * len(LABELS) + 46}"')

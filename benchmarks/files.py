@@ -7,13 +7,28 @@ import random
 import shutil
 import statistics
 import tarfile
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
 MOSAIC_SIZE = (4000, 3000)
 MOSAICS = 16
+
+# Pillow's options for each format that the photos are saved in again.
+FORMATS: dict[str, dict[str, Any]] = {
+    "progressive": {"format": "JPEG", "quality": 90, "progressive": True},
+    "png": {"format": "PNG"},
+    "webp": {"format": "WEBP", "quality": 85},
+}
+# For each kind of files, the formats that the photos take in turn. None leaves a photo as it is.
+RESAVED: dict[str, list[str | None]] = {
+    **{name: [name] for name in FORMATS},
+    "web": [*[None] * 35, *["progressive"] * 9, *["png"] * 4, *["webp"] * 2],
+}
+KINDS = ("photos", "mosaics", "mixed", *RESAVED)
 
 
 def _listed(photos: Path) -> list[Path]:
@@ -58,6 +73,21 @@ def _mosaic(photos: list[Path], seed: int, to: Path) -> None:
     mosaic.save(to, quality=95, subsampling="4:2:0")
 
 
+def _resave(photos: Path, root: Path, formats: list[str | None], copies: int) -> None:
+    """Every file is named .jpg whatever it holds, as files from the web often are."""
+
+    def save(photo: Path, format: str | None, folder: str) -> None:
+        if format is None:
+            shutil.copy(photo, folder)
+        else:
+            with Image.open(photo) as image:
+                image.convert("RGB").save(Path(folder, photo.name), **FORMATS[format])
+
+    with tempfile.TemporaryDirectory() as originals, ThreadPoolExecutor() as pool:
+        list(pool.map(save, _listed(photos), itertools.cycle(formats), itertools.repeat(originals)))
+        copy_photos(Path(originals), root, copies)
+
+
 def make(photos: Path, root: Path, copies: int, kinds: set[str]) -> dict[str, float]:
     """Fills a folder of `root` for each kind of files, and gives the mean pixels of each kind."""
     copy_photos(photos, root / "photos", copies)
@@ -65,7 +95,10 @@ def make(photos: Path, root: Path, copies: int, kinds: set[str]) -> dict[str, fl
         width * height for width, height in (Image.open(path).size for path in _listed(photos))
     )
     large = MOSAIC_SIZE[0] * MOSAIC_SIZE[1]
-    if kinds - {"photos"}:
+    for kind in kinds & RESAVED.keys():
+        # Fewer copies, as a PNG is three times the size of its photo.
+        _resave(photos, root / kind, RESAVED[kind], max(copies // 4, 1))
+    if kinds & {"mosaics", "mixed"}:
         (root / "originals").mkdir()
         with ThreadPoolExecutor() as pool:
             list(
@@ -80,4 +113,4 @@ def make(photos: Path, root: Path, copies: int, kinds: set[str]) -> dict[str, fl
         for path in sorted(root.glob("mixed/*/*"))[::256]:
             path.unlink()
             os.link(next(mosaics), path)
-    return {"photos": small, "mosaics": large, "mixed": (255 * small + large) / 256}
+    return dict.fromkeys(KINDS, small) | {"mosaics": large, "mixed": (255 * small + large) / 256}

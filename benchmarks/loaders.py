@@ -1,4 +1,4 @@
-"""Measures Forebay beside its peers, from JPEG files to normalized PyTorch tensors on the GPU.
+"""Measures Forebay beside its peers, from image files to normalized PyTorch tensors on the GPU.
 
     python benchmarks/loaders.py PHOTOS [CASE ...]
 
@@ -46,6 +46,7 @@ ALL = [
     "dali",
     "torch",
     "nvjpeg",
+    *(f"{loader},files={kind}" for kind in files.RESAVED for loader in ("forebay", "dali")),
     *(
         f"{loader},model={model}"
         for model in ("resnet18", "resnet50")
@@ -102,6 +103,9 @@ def peer_of(name: str, medians: dict[str, Figures]) -> str:
         for key, each in cases.items()
         if (each.loader, each.model, each.recipe, each.device == "cpu") == job
     ]
+    # Where the peer has not read the same files, its rate on the photos stands in.
+    kind = case.files if any(cases[key].files == case.files for key in peers) else "photos"
+    peers = [key for key in peers if cases[key].files == kind]
     last = [key for key, each in cases.items() if each.model == case.model][-1]
     return max(peers, key=lambda peer: medians[peer]["images/s"], default=last)
 
@@ -136,7 +140,10 @@ def main() -> None:
     )
     parser.add_argument("photos", type=Path, help="a folder of JPEG files")
     parser.add_argument(
-        "cases", nargs="*", default=ALL, help="by default those of docs/performance.md on a GPU"
+        "cases",
+        nargs="*",
+        default=ALL,
+        help="by default those of docs/performance.md on a GPU, and other formats",
     )
     parser.add_argument("--copies", type=int, default=250, help="of each photo")
     parser.add_argument("--seconds", type=float, default=3, help="of each run, after half as long a warm-up")
@@ -151,6 +158,8 @@ def main() -> None:
             parser.error(f"cannot read the case {name}: {error}")
         if case.loader not in [*LOADERS, "command", "nvjpeg"]:
             parser.error(f"there is no loader {case.loader}")
+        if case.files not in files.KINDS:
+            parser.error(f"there are no files {case.files}; the kinds are {', '.join(files.KINDS)}")
         if can_run(case):
             cases[name] = case
         else:
