@@ -51,6 +51,11 @@ def warps(interpolation):
         ("rotate", {"angle": 31, "center": [5, 9], "fill": 200}),
         ("affine", {"angle": 20, "translate": [3, -2], "scale": 1.3, "shear": [8, -5]}),
         ("affine", {"angle": 0, "translate": [-4, 1], "scale": 0.7, "shear": 0, "fill": 9, "center": [2, 2]}),
+        # These land on the centres of rows, of columns, or of both.
+        *[
+            ("affine", {"angle": 0, "translate": [3, -2], "scale": 1, "shear": shear, "center": [0, 0]})
+            for shear in ([14, 0], [0, -14], [0, 0])
+        ],
         ("perspective", {"startpoints": CORNERS, "endpoints": MOVED, "fill": 40}),
     ]
     return [(name, {**arguments, "interpolation": interpolation}) for name, arguments in cases]
@@ -78,6 +83,14 @@ def differences(name, arguments, device, channels=3, theirs=None):
 def test_integer_arithmetic_is_exact(device, channels):
     wrong = [case for case in EXACT if differences(*case, device, channels).any()]
     assert not wrong
+
+
+def test_sharpness_of_images_that_are_mostly_edge(device):
+    given = [pixels(height, width) for height in (1, 2, 3, 4) for width in (1, 2, 3, 4)]
+    for image, ours in zip(
+        given, on_images(lambda x: fb.adjust_sharpness(x, 1.9), given, device), strict=True
+    ):
+        np.testing.assert_array_equal(ours, v1.adjust_sharpness(pillow(image), 1.9))
 
 
 def test_fills_and_greys_of_several_channels(device):

@@ -1,5 +1,6 @@
 //! Effects on the CPU. The kernels' twins run the same code. effect.rs says what each effect does.
 
+use super::cpu_float::run_float;
 use super::effect::{
     CONVERT, CONVOLVE, Descriptor, ERASE, Effect, FLATTEN, GATHER, HUE, LOOKUP, NOISE, PREMULTIPLY, REDUCE,
     SATURATE, SHARPEN, UNPREMULTIPLY,
@@ -34,15 +35,10 @@ impl<const CHANNELS: usize> Source<'_, CHANNELS> {
     fn run(&self, output: &mut [u8]) {
         let as_bytes = |y, x| -> Color { self.at(y, x).map(|level| level as u8) };
         match self.effect.kind {
-            LOOKUP => self.fill(output, |y, x| {
-                let pixel = self.at(y, x);
-                std::array::from_fn(|channel| {
-                    self.table[pixel[channel] as usize].to_le_bytes()[channel].into()
-                })
-            }),
+            LOOKUP => self.look_up(output),
             CONVERT => self.fill(output, |y, x| self.converted(self.at(y, x))),
-            SATURATE => self.fill(output, |y, x| self.blend([self.gray(self.at(y, x)); 4], self.at(y, x))),
-            SHARPEN => self.fill(output, |y, x| self.blend(self.smoothed(y, x), self.at(y, x))),
+            SATURATE => self.fill(output, |y, x| self.saturated(self.at(y, x))),
+            SHARPEN => self.sharpen(output),
             HUE => self.fill(output, |y, x| self.hue_shifted(self.at(y, x))),
             CONVOLVE => self.fill(output, |y, x| self.convolved(y, x)),
             NOISE => self.fill(output, |y, x| self.noisy(y, x)),
@@ -52,7 +48,16 @@ impl<const CHANNELS: usize> Source<'_, CHANNELS> {
             ERASE => self.fill(output, |y, x| self.erased(y, x)),
             REDUCE => self.fill(output, |y, x| self.reduced(y, x)),
             GATHER => self.fill(output, |y, x| self.gathered(y, x)),
-            _ => self.run_float(output),
+            _ => run_float(self, output),
+        }
+    }
+
+    fn look_up(&self, output: &mut [u8]) {
+        let table = &self.table[..256];
+        for (to, from) in output.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(self.pixels) {
+            for channel in 0..CHANNELS {
+                to[channel] = table[usize::from(from[channel])].to_le_bytes()[channel];
+            }
         }
     }
 
@@ -61,31 +66,47 @@ impl<const CHANNELS: usize> Source<'_, CHANNELS> {
         if CHANNELS < 3 { red } else { luminance([red, green, blue].map(|level| level as u8)).into() }
     }
 
-    /// Pillow's blend from `base` towards `pixel`, in the color channels. Pillow adds in `f32`, so a sum that
-    /// is less than half a last place below a level rounds up to that level before it is truncated.
+    /// Pillow's blend from `base` towards `level`. Pillow adds in `f32`, so a sum that is less than half a last
+    /// place below a level rounds up to that level before it is truncated.
     #[inline(always)]
-    fn blend(&self, base: Pixel, pixel: Pixel) -> Pixel {
-        let level = |channel: usize| {
-            let sum = ((base[channel] << 22)
-                + self.table[(pixel[channel] - base[channel] + 255) as usize] as i32)
-                .clamp(0, 255 << 22);
-            (sum + ((1 << (32 - (sum >> 22).leading_zeros())) >> 3)) >> 22
-        };
-        [level(0), level(1), level(2), pixel[3]]
+    fn blended(&self, base: i32, level: i32) -> i32 {
+        let sum = ((base << 22) + self.table[(level - base + 255) as usize] as i32).clamp(0, 255 << 22);
+        (sum + ((1 << (32 - (sum >> 22).leading_zeros())) >> 3)) >> 22
     }
 
-    /// Pillow's filter `SMOOTH`, which leaves the outermost pixels as they are.
     #[inline(always)]
-    fn smoothed(&self, y: i32, x: i32) -> Pixel {
-        let pixel = self.at(y, x);
-        if y == 0 || x == 0 || y + 1 == self.effect.height as i32 || x + 1 == self.effect.width as i32 {
-            return pixel;
+    fn saturated(&self, pixel @ [red, green, blue, alpha]: Pixel) -> Pixel {
+        let gray = self.gray(pixel);
+        [self.blended(gray, red), self.blended(gray, green), self.blended(gray, blue), alpha]
+    }
+
+    /// Blends from Pillow's filter `SMOOTH`, which leaves the outermost pixels as they are, towards the image.
+    fn sharpen(&self, output: &mut [u8]) {
+        let pitch = self.effect.width as usize * CHANNELS;
+        let source = &self.pixels.as_flattened()[..output.len()];
+        output.copy_from_slice(source);
+        let Some(inner) = pitch.checked_sub(2 * CHANNELS) else { return };
+        let (mut columns, mut smoothed) = (vec![0; pitch], vec![0; inner]);
+        for (y, to) in
+            output.chunks_exact_mut(pitch).enumerate().take(self.effect.height as usize - 1).skip(1)
+        {
+            let [above, row, below] = [y - 1, y, y + 1].map(|y| &source[y * pitch..][..pitch]);
+            for at in 0..pitch {
+                columns[at] = u16::from(above[at]) + u16::from(row[at]) + u16::from(below[at]);
+            }
+            let [left, middle, right] = [0, 1, 2].map(|x| &columns[x * CHANNELS..][..inner]);
+            let to = &mut to[CHANNELS..][..inner];
+            for at in 0..inner {
+                smoothed[at] = ((left[at] + middle[at] + right[at] + 4 * u16::from(to[at]) + 6) / 13) as u8;
+            }
+            for (pixel, base) in
+                to.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(smoothed.as_chunks::<CHANNELS>().0)
+            {
+                for channel in 0..CHANNELS.min(3) {
+                    pixel[channel] = self.blended(base[channel].into(), pixel[channel].into()) as u8;
+                }
+            }
         }
-        let around: [Pixel; 9] =
-            std::array::from_fn(|at| self.at(y + at as i32 / 3 - 1, x + at as i32 % 3 - 1));
-        std::array::from_fn(|channel| {
-            (around.iter().map(|other| other[channel]).sum::<i32>() + 4 * pixel[channel] + 6) / 13
-        })
     }
 
     /// Converts to Pillow's HSV by the table of `color::hue_table`, shifts the hue, and converts back.

@@ -19,12 +19,6 @@ impl<const CHANNELS: usize> Source<'_, CHANNELS> {
         std::array::from_fn(|channel| pixel.get(channel).copied().unwrap_or(0).into())
     }
 
-    /// The pixel of the image that is nearest to a point.
-    #[inline(always)]
-    pub(super) fn clamped(&self, y: i32, x: i32) -> Pixel {
-        self.at(y.clamp(0, self.effect.from_height as i32 - 1), x.clamp(0, self.effect.from_width as i32 - 1))
-    }
-
     /// The effect's fill or background.
     #[inline(always)]
     pub(super) fn color(&self) -> Pixel {
