@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::other_formats;
 use super::sniff::ImageFormat;
-use super::whole_image;
 use crate::codecs::jpeg::{Baseline, Jpeg};
 use crate::codecs::shared::{Depth, orientation, orientation_for_annotations};
 use crate::pixels::{Mode, Rect, View, upright_size};
@@ -33,10 +33,6 @@ pub(crate) struct DecodeOptions {
     /// Clips 16-bit gray at 255, as Pillow's `convert` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) clip_gray: bool,
-    /// Refuses a baseline JPEG whose scan has any flaw. Decoders differ in what they make of one, so a caller
-    /// that needs Pillow's very pixels gives such a file to Pillow.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) only_flawless: bool,
     /// Whether `exif_transpose` was not given and the graph has annotations, which may ignore an orientation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) beside_annotations: bool,
@@ -57,7 +53,6 @@ impl Default for DecodeOptions {
             bits: None,
             tiff_transpose: false,
             clip_gray: false,
-            only_flawless: false,
             beside_annotations: false,
         }
     }
@@ -86,7 +81,7 @@ impl DecodeOptions {
                 Contents::Jpeg(jpeg),
             )
         } else {
-            let header = whole_image::header(format, file)?;
+            let header = other_formats::header(format, file)?;
             let orientation =
                 Some(header.orientation).filter(|value| may_transpose && (1..=8).contains(value));
             (header.size, orientation.unwrap_or(1), Contents::Other(format, file))
@@ -107,7 +102,7 @@ impl DecodeOptions {
             None if self.clip_gray => Depth::AsPillow,
             None => Depth::Unstated,
         };
-        Ok(Encoded { contents, size, orientation, mode: self.mode, depth, only_flawless: self.only_flawless })
+        Ok(Encoded { contents, size, orientation, mode: self.mode, depth })
     }
 }
 
@@ -126,7 +121,6 @@ pub(crate) struct Encoded<'a> {
     orientation: u32,
     pub(crate) mode: Mode,
     depth: Depth,
-    only_flawless: bool,
 }
 
 impl Encoded<'_> {
@@ -142,11 +136,26 @@ impl Encoded<'_> {
 
     /// Decodes a window of the upright image on the CPU. A file that fails here fails on every backend.
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
+        let view = self.view(window);
         match self.contents {
-            Contents::Jpeg(ref jpeg) => jpeg.decode(self.view(window), self.only_flawless, pixels),
-            Contents::Other(format, file) => whole_image::decode(format, file, self.size, self.depth)?
-                .convert(self.mode, self.view(window), pixels),
+            Contents::Jpeg(ref jpeg) => jpeg.decode(view, pixels),
+            Contents::Other(format, file) => {
+                other_formats::decode(format, file, self.size, view.stored(), self.mode, self.depth)?
+                    .convert(self.mode, view, pixels)
+            }
         }
+    }
+
+    /// Roughly the nanoseconds that [`decode`](Self::decode) takes, going by photos. It only orders the work.
+    pub(crate) fn cpu_cost(&self) -> usize {
+        const PER_PIXEL: usize = 3;
+        let (file, per_byte) = match self.contents {
+            Contents::Jpeg(Jpeg { file, baseline: Some(_), .. }) => (file, 8),
+            Contents::Jpeg(Jpeg { file, .. }) => (file, 28),
+            Contents::Other(ImageFormat::WebP, file) => (file, 60),
+            Contents::Other(_, file) => (file, 2),
+        };
+        file.len() * per_byte + self.size[0] * self.size[1] * PER_PIXEL
     }
 
     /// If the kernels can decode this file, gives its baseline header and the scratch bytes that the window
