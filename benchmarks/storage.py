@@ -1,6 +1,6 @@
-"""What bad files, remote storage and long listings cost, each beside the plain case in the same run.
+"""What bad files, slow or remote storage and long listings cost, each beside the plain case in the same run.
 
-    python benchmarks/storage.py PHOTOS [bad] [remote] [listing]
+    python benchmarks/storage.py PHOTOS [bad] [remote] [slow] [listing]
 
 It needs Linux, and for `remote` two cores and SeaweedFS's `weed`. The S3 server and the proxy that
 delays each request by 20 ms get half of the cores, and the loader gets the others, for local files too.
@@ -14,6 +14,7 @@ import logging
 import multiprocessing
 import os
 import statistics
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -22,6 +23,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest import mock
 
 from cases import MEAN, STD
 from files import copy_photos
@@ -39,16 +41,17 @@ def apart(function: Callable[..., Result], *arguments: Any) -> Result:
         return process.submit(function, *arguments).result()
 
 
+def training(sample: fb.Sample) -> tuple[fb.Value, fb.Value]:
+    x = fb.random_resized_crop(fb.decode_image(sample["image"]), 224)
+    return fb.normalize(fb.random_horizontal_flip(x), MEAN, STD), sample["valid"]
+
+
 def images_per_second(case: Case, device: str, cores: list[int], seconds: float) -> float:
     os.sched_setaffinity(0, cores)
     logging.disable()
 
-    def transform(sample: fb.Sample) -> tuple[fb.Value, fb.Value]:
-        x = fb.random_resized_crop(fb.decode_image(sample["image"]), 224)
-        return fb.normalize(fb.random_horizontal_flip(x), MEAN, STD), sample["valid"]
-
     dataset, size = getattr(fb, case[0])(case[1], **case[2]), 64 if device == "cpu" else 256
-    loader = fb.Loader(dataset, transform, batch_size=size, shuffle=True, on_error="replace", device=device)
+    loader = fb.Loader(dataset, training, batch_size=size, shuffle=True, on_error="replace", device=device)
     batches = (len(valid) for _ in itertools.count() for _, valid in loader)
     for duration in seconds / 3, seconds:
         start, images = time.perf_counter(), 0
@@ -61,6 +64,11 @@ def compare(cases: dict[str, Case], options: argparse.Namespace, cores: list[int
     rates: dict[str, list[float]] = {name: [] for name in cases}
     for _, (name, case) in itertools.product(range(options.runs), cases.items()):
         rates[name].append(apart(images_per_second, case, options.device, cores, options.seconds))
+    report(rates)
+
+
+def report(rates: dict[str, list[float]]) -> None:
+    """Prints each case beside the first."""
     plain = statistics.median(next(iter(rates.values())))
     for name, runs in rates.items():
         median = statistics.median(runs)
@@ -77,6 +85,36 @@ def bad(options: argparse.Namespace, scratch: Path) -> None:
     compare(
         {label: ("image_folder", str(scratch / name), {}) for label, name in names.items()}, options, CORES
     )
+
+
+def epoch_rate(folder: Path, options: argparse.Namespace, decodes: bool, is_cold: bool) -> float:
+    def transform(sample: fb.Sample) -> fb.Value:
+        return training(sample)[0] if decodes else fb.shape(sample["image"])
+
+    loader = fb.Loader(
+        fb.image_folder(folder), transform, batch_size=256, shuffle=True, device=options.device
+    )
+    if is_cold:
+        os.sync()
+        for path in folder.glob("*/*"):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    start = time.perf_counter()
+    return sum(map(len, loader)) / (time.perf_counter() - start)
+
+
+def slow(options: argparse.Namespace, scratch: Path) -> None:
+    """A first epoch, with 1 ms for each open and each read, and from a disk past the page cache."""
+    copy_photos(options.photos, scratch / "photos", options.copies)
+    source, library = Path(__file__).parents[1] / "tests/python/slow_files.c", scratch / "slow_files.so"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+    delayed = {"LD_PRELOAD": str(library), "SLOW_MICROS": "1000"}
+    for what, decodes in ("reading alone", False), ("the recipe", True):
+        rates: dict[str, list[float]] = {"in RAM": [], "1 ms": [], "cold": []}
+        for _, name in itertools.product(range(options.runs), rates):
+            with mock.patch.dict(os.environ, delayed if name == "1 ms" else {}):
+                rates[name].append(apart(epoch_rate, scratch / "photos", options, decodes, name == "cold"))
+        report({f"{what}, {name}": runs for name, runs in rates.items()})
 
 
 def remote(options: argparse.Namespace, scratch: Path) -> None:
@@ -137,7 +175,7 @@ def listing(_: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {"bad": bad, "remote": remote, "listing": listing}
+    parts = {"bad": bad, "remote": remote, "slow": slow, "listing": listing}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -149,7 +187,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_intermixed_args()
     for part in options.parts:
-        with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        # A cold page cache needs files on a disk.
+        with tempfile.TemporaryDirectory(dir=None if part == "slow" else "/dev/shm") as scratch:
             parts[part](options, Path(scratch))
 
 

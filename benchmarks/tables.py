@@ -25,6 +25,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import storage
 from cases import CORES, MEAN, STD
 from storage import apart
 
@@ -65,8 +66,7 @@ def write_shard(files: Iterable[bytes], path: Path) -> None:
 
 
 def training(sample: fb.Sample) -> fb.Value:
-    image = fb.random_resized_crop(fb.decode_image(sample["image"]), 224)
-    return fb.normalize(fb.random_horizontal_flip(image), MEAN, STD)
+    return storage.training(sample)[0]
 
 
 def epoch_rates(loader: Iterable[Any], epochs: int) -> list[float]:

@@ -209,5 +209,5 @@ fn the_order_by_blocks_is_frozen(_: &TestBackend) {
     let order = by_blocks(&sizes, 512, rank_of(1, 3, 2)).epoch(42, 7);
     let indices = [0, 6000, 900_000_000]
         .map(|position| Vec::from_iter(order.batch(position).iter().map(|sample| sample.index)));
-    assert_eq!(indices, [[0, 0], [0, 0], [0, 0]]);
+    assert_eq!(indices, [[411867246, 941635035], [6467205, 749773071], [768124458, 104207316]]);
 }

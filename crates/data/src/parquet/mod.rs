@@ -91,7 +91,7 @@ pub struct Parquet {
     classes: Option<ClassNames>,
     /// Whether the `path` of a `struct<bytes, path>` is a field, because some rows have nothing else.
     shows_paths: bool,
-    max_file_size: u64,
+    storage: Storage,
 }
 
 /// The bytes that a file's blocks would take in memory.
@@ -162,7 +162,7 @@ impl Parquet {
             file_starts,
             classes,
             shows_paths,
-            max_file_size,
+            storage: options.storage.clone(),
         })
     }
 

@@ -85,7 +85,7 @@ impl Parquet {
             block.cell(cached.as_deref(), (place.row - ticket.key.1.rows.start) as usize).map_err(failed)?;
         let range = cell.map_err(|flaw| self.flaw_error(sample, place.chunk, flaw))?;
         let bytes = block.bytes(cached, self.store().get(place.chunk).0, range).map_err(failed)?;
-        take(check_size(bytes.len(), self.max_file_size).map_err(failed)?, &|to| {
+        take(check_size(bytes.len(), self.storage.max_file_size).map_err(failed)?, &|to| {
             bytes.copy_to(to).map_err(failed)
         })
     }
@@ -120,7 +120,7 @@ impl Parquet {
             (*spec == Spec::bytes()).then(|| Arena::new(request.memory, kind, count))
         };
         let arenas = Vec::from_iter(columns.iter().zip(&specs).map(arena));
-        let mut rows = request.read_each(|row, sample| {
+        let mut rows = self.storage.pace.read_each(request, |row, sample| {
             let read = |(at, arena): (usize, &Option<Arena<'_>>)| {
                 let cell = (sample, &places[at * count + row], &tickets[at * count + row]);
                 self.read_cell(request, cell, |len, copy_to| match arena {

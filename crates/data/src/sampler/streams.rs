@@ -129,13 +129,16 @@ impl Streams {
         self.unshuffled(blocks, stream, window.start + permutation.get(offset - window.start))
     }
 
-    /// A sample to read ahead at `position`. These run through a stream in its stored order, far enough ahead to
-    /// reach the end of each window by the time that the window begins.
+    /// A sample to read ahead at `position`. While a window is read, these run through the next one in its stored
+    /// order, and reach its end a little before it begins.
     pub(super) fn upcoming(&self, blocks: &Blocks, position: u64) -> Option<u64> {
         let (stream, offset) = self.split(position);
-        let lead = ((GROWTH - 1) * (offset + 1)).min(self.window_len(blocks, stream) * 5 / 4);
-        let ahead = Some(offset + lead).filter(|&ahead| ahead < self.streams[stream as usize].len)?;
-        Some(self.unshuffled(blocks, stream, ahead))
+        let current = self.window(blocks, stream, offset);
+        let has_next = current.end < self.streams[stream as usize].len;
+        let next = has_next.then(|| self.window(blocks, stream, current.end))?;
+        let progress = 1.25 * (offset - current.start) as f64 / (current.end - current.start) as f64;
+        let ahead = next.start + (progress * (next.end - next.start) as f64) as u64;
+        Some(self.unshuffled(blocks, stream, ahead.min(next.end - 1)))
     }
 
     /// A random sample of the window that `position` is in, whose blocks are at hand.

@@ -7,6 +7,7 @@ mod cloud;
 mod cloud;
 mod listing;
 mod local;
+mod pace;
 mod ranges;
 mod read;
 mod secrets;
@@ -50,14 +51,15 @@ pub struct Storage {
     has_read_a_file: Arc<AtomicBool>,
     /// The index of the sample whose file was downloaded last, or 0 before the first download.
     last_download: Arc<AtomicU64>,
+    pub(crate) pace: Arc<pace::Pace>,
     #[cfg_attr(not(feature = "cloud"), allow(dead_code))]
     connections: Arc<cloud::Connections>,
 }
 
 impl Default for Storage {
     fn default() -> Self {
-        let (options, headers, has_read_a_file, last_download, connections) = Default::default();
-        Self { options, headers, max_file_size: 1 << 30, has_read_a_file, last_download, connections }
+        let (options, headers, has_read_a_file, last_download, pace, connections) = Default::default();
+        Self { options, headers, max_file_size: 1 << 30, has_read_a_file, last_download, pace, connections }
     }
 }
 

@@ -94,7 +94,7 @@ pub(crate) fn read_parts<'a>(
         Vec::from_iter(kinds.iter().map(|&kind| Arena::new(request.memory, kind, request.samples.len())));
     let reader =
         |row: usize| SampleReader { source, storage, arenas: &arenas, row, sample: request.samples[row] };
-    let fetches = request.read_each(|row, sample| {
+    let fetches = storage.pace.read_each(request, |row, sample| {
         reader(row).start(target_of(sample.index).map_err(|reason| source.sample_error(sample, reason))?)
     })?;
     let (mut failures, mut refusals) = (Vec::new(), Vec::new());
