@@ -5,7 +5,9 @@ mod fetcher;
 mod folder;
 
 pub(crate) use self::blocks::{BlockCache, CachedBlock};
-pub(crate) use self::fetcher::{Fetched, Fetcher, Origin, Ticket, read_error};
+#[cfg(feature = "parquet")]
+pub(crate) use self::fetcher::Ticket;
+pub(crate) use self::fetcher::{Fetched, Fetcher, Origin, read_error};
 pub(crate) use self::folder::{COPY, Cache, INDEX, name_for};
 
 /// The most bytes in the cache's folder, unless the user sets another limit.

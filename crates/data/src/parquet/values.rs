@@ -64,10 +64,8 @@ fn shape_of(column: &Column, definitions: &[i16], repetitions: &[i16]) -> Result
     // The length of each list that is still open, from the outermost, and that of the lists closed at each depth.
     let (mut open, mut shape) = (Vec::<u64>::new(), vec![None; levels.len()]);
     let mut close_to = |open: &mut Vec<u64>, depth: usize| {
-        let closed = open.drain(depth.min(open.len())..).zip(shape.iter_mut().skip(depth));
-        closed
-            .map(|(len, known)| *known.get_or_insert(len) == len)
-            .fold(true, |all, is_equal| all && is_equal)
+        let mut closed = open.drain(depth.min(open.len())..).zip(shape.iter_mut().skip(depth));
+        closed.all(|(len, known)| *known.get_or_insert(len) == len)
     };
     let mut is_array = true;
     for (&definition, &repetition) in definitions.iter().zip(repetitions) {

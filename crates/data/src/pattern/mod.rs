@@ -35,6 +35,7 @@ pub(crate) enum Found {
         folder: Location,
         names: Strings,
         original_keys: OriginalKeys,
+        #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
         is_glob: bool,
     },
 }

@@ -24,6 +24,9 @@ const MAX_HEADERS: u64 = 1 << 20;
 /// For each link, its index among the members and its target's name.
 type Links = Vec<(usize, Vec<u8>)>;
 
+/// Tells from a member's name whether a scan should end before it.
+type EndsBefore<'a> = &'a mut dyn FnMut(&[u8]) -> bool;
+
 #[derive(Default)]
 pub(super) struct Members {
     pub(super) names: Strings,
@@ -170,10 +173,7 @@ impl Members {
 
     /// Reads headers from the start of `file` until `ends_before` is true of a member's name, or to the file's end.
     /// The file may start in the middle of an archive. Also returns where the last member ends.
-    pub(super) fn scan_until(
-        file: impl Read + Seek,
-        ends_before: &mut dyn FnMut(&[u8]) -> bool,
-    ) -> io::Result<(Self, u64)> {
+    pub(super) fn scan_until(file: impl Read + Seek, ends_before: EndsBefore<'_>) -> io::Result<(Self, u64)> {
         let (mut members, mut links) = (Self::default(), Vec::new());
         let last = members.scan_one(file, 0, &mut links, Some(ends_before))?;
         members.resolve_links(links).map(|()| (members, last))
@@ -204,7 +204,7 @@ impl Members {
         mut file: impl Read + Seek,
         first: u64,
         links: &mut Links,
-        mut ends_before: Option<&mut dyn FnMut(&[u8]) -> bool>,
+        mut ends_before: Option<EndsBefore<'_>>,
     ) -> io::Result<u64> {
         file.seek(SeekFrom::Start(first))?;
         let (budget, failure) = (Cell::new(MAX_HEADERS), Cell::new(None));
