@@ -127,6 +127,17 @@ def test_an_epoch_resumes_on_other_ranks_and_after_a_move(open_at, server, store
         assert [flat(batches) for batches in rest] == [order[140 + rank :: 3] for rank in range(3)]
 
 
+def test_the_order_is_frozen(open_at, server):
+    """Saved states depend on it, and so on how each kind of dataset is divided into blocks and windows."""
+    [loader] = ranks_of(open_at(server.url), 1, batch_size=4, seed=2027)
+    batches = indices(loader, 101)
+    expected = {
+        "tar": [1801, 471, 1171, 1462, 1344, 1371, 1181, 1639],
+        "parquet": [1883, 1402, 744, 371, 1893, 61, 753, 285],
+    }
+    assert batches[0] + batches[100] == expected[open_at.kind]
+
+
 def test_a_full_shuffle_resumes_in_its_order(open_at, server, stored):
     """States of version 1 and 2 have no other shuffle, nor has a dataset that was on a disk."""
     [local] = ranks_of(open_at(stored), 1, batch_size=100)

@@ -35,7 +35,7 @@ def test_a_pipeline_gives_its_results(name, device):
 @pytest.mark.parametrize("name", sorted(path.name for path in HERE.glob("*.state.json")))
 def test_a_state_resumes(name):
     stored = load(name)
-    loader = write.ordered_loader(stored["state"]["order"])
+    loader = write.ordered_loader(name.partition("-")[0])
     loader.load_state_dict(stored["state"])
     assert write.two_epochs(loader) == stored["epochs"]
 

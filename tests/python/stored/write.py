@@ -27,7 +27,12 @@ FIELDS = {
     "labels": fb.Spec("int64", 1),
     "label": fb.Spec("int64", 0),
 }
-ORDERS = {"sequential": {}, "shuffled": {"shuffle": True}, "weighted": {"weights": range(1, 51)}}
+ORDERS = {
+    "sequential": {},
+    "shuffled": {"shuffle": True},
+    "weighted": {"weights": range(1, 51)},
+    "grouped": {"shuffle": True, "groups": np.arange(50) % 3},
+}
 SHARD_TIME = 1_700_000_000
 
 
