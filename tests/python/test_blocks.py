@@ -220,6 +220,34 @@ def test_closing_does_not_wait_for_a_server(open_at, server):
     may_answer.set()
 
 
+@needs_unix
+def test_a_forked_child_does_not_keep_a_block_locked(server, cache):
+    import fcntl
+
+    dataset, is_asked, may_answer = (
+        fb.parquet(f"{server.url}/0.parquet"),
+        threading.Event(),
+        threading.Event(),
+    )
+    server.fault = lambda _: is_asked.set() or (may_answer.wait() and None)
+    reading = threading.Thread(target=dataset.subset([0]).column, args=["bin"])
+    reading.start()
+    is_asked.wait()
+    [lock] = cache.glob("*.lock")
+    # Like a forked child, this one shares the open lock file.
+    inherited = [fd for fd in range(3, 1024) if is_open_as(fd, lock)]
+    with lock.open("r+") as waiter, subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=inherited):
+        may_answer.set()
+        reading.join()
+        fcntl.flock(waiter, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert inherited
+
+
+def is_open_as(descriptor, path):
+    with contextlib.suppress(OSError):
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+
+
 SIDE_FILES = {
     "open_clip": lambda counts: {"sizes.json": {f"{at}.tar": count for at, count in enumerate(counts)}},
     "timm": lambda counts: {

@@ -96,6 +96,22 @@ def test_polars_and_other_encodings(write, tmp_path):
         assert columns(fb.parquet(path)) == expected_of(path)
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_an_empty_page_does_not_end_a_column(write, version):
+    table = {"lists": [list(range(3000))] * 4}
+    assert columns(fb.parquet(write(table, data_page_size=512, data_page_version=version))) == table
+
+
+def test_durations_must_have_one_unit(write):
+    def written(unit, name):
+        times = pa.array([[{"took": 1}]], pa.list_(pa.struct({"took": pa.duration(unit)})))
+        return write({"a": [name], "laps": times}, name)
+
+    assert len(fb.parquet([written("ms", "a.parquet"), written("ms", "b.parquet")])) == 2
+    with pytest.raises(fb.DatasetError, match=r"in seconds, and not .* in milliseconds"):
+        fb.parquet([written("ms", "a.parquet"), written("s", "b.parquet")])
+
+
 def test_types_without_a_tensor_of_their_own(write, caplog):
     table = {
         "half": np.float16([0.5, -2]),
@@ -242,8 +258,11 @@ def test_patterns_and_splits(write, tmp_path):
         ("parts", [3, 4]),
     ]:
         assert fb.parquet(f"{tmp_path}/{pattern}").column("a").tolist() == expected
-    with pytest.raises(fb.ArgumentError, match="holds the splits test and train"):
-        fb.parquet(tmp_path / "data")
+    for name in "hive/split=train/a", "hive/split=test/a", "ends/x_train", "ends/x_test1":
+        write({"a": [0]}, f"{name}.parquet")
+    for folder in "data", "hive", "ends":
+        with pytest.raises(fb.ArgumentError, match="holds the splits test and train"):
+            fb.parquet(tmp_path / folder)
     with pytest.raises(FileNotFoundError, match="no Parquet file matches"):
         fb.parquet(tmp_path / "*.pq")
 

@@ -108,6 +108,8 @@ def test_an_interrupted_process_leaves_no_part_of_a_copy(shard, cache, ending):
     is_halfway, is_over = threading.Event(), threading.Event()
 
     def answer(request):
+        if request.path != "/a.tgz":
+            return 404, b"", {}
         if request.headers["Range"].startswith(f"bytes={4 << 20}-"):
             is_halfway.set()
             is_over.wait()

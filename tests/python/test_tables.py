@@ -2,6 +2,7 @@
 
 import collections
 import io
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +104,24 @@ def test_a_csv_through_pandas(tmp_path):
 def test_wrong_tables(table, why):
     with pytest.raises(fb.ArgumentError, match=why):
         fb.table(table)
+
+
+def test_awkward_columns(tmp_path, caplog):
+    import datasets
+
+    frame = pd.DataFrame({"hash": np.uint64([2**63]), "bins": pd.cut([1], 2), "id": [uuid.UUID(int=1)]})
+    assert fb.table(frame)[0] == {"id": str(uuid.UUID(int=1))}
+    assert "'hash' is left out" in caplog.text and "'bins' is left out" in caplog.text
+
+    (tmp_path / "cat.jpg").write_bytes(b"cat")
+    features = datasets.Features(image=datasets.Image(), grid=datasets.Array2D((1, 2), "int32"))
+    stored = datasets.Dataset.from_dict({"image": [str(tmp_path / "cat.jpg")], "grid": [[[1, 2]]]}, features)
+    dataset = fb.table(stored.data.table).with_file("image", "{image.path}")
+    assert columns(dataset, "image", "grid") == {"image": [b"cat"], "grid": [[[1, 2]]]}
+    named = fb.table({"label": ["cat"]}, classes=["dog", "cat"]).with_file(
+        "image", "{label.name}.jpg", tmp_path
+    )
+    assert named[0] == {"label": 1, "image": b"cat"}
 
 
 def test_files(tmp_path):

@@ -28,6 +28,11 @@ impl Dataset {
         named_specs(self.0.fields())
     }
 
+    /// The field whose numbers the classes name.
+    fn label_field(&self) -> Option<&str> {
+        self.0.class_names().map(|classes| &classes.field[..])
+    }
+
     /// Whether it is drawn with replacement, as a mix is.
     fn is_weighted(&self) -> bool {
         !self.0.is_empty() && self.0.weight(0).is_some()

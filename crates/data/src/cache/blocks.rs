@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use forebay_core::sync::Mutex;
 
@@ -16,6 +16,9 @@ use crate::storage::OUTAGE;
 const SHARE_PER_LOOK: u64 = 64;
 /// A look leaves room for this many processes to write their shares.
 const WRITERS: u64 = 8;
+
+/// How long to wait for another process that is fetching the same block, before fetching it here too.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct BlockCache {
     pub(crate) cache: Cache,
@@ -52,7 +55,7 @@ impl BlockCache {
         if let Some(block) = open() {
             return Ok(block);
         }
-        let _lock = self.cache.lock(&name);
+        let _lock = self.cache.lock_within(&name, PATIENCE);
         if let Some(block) = open() {
             return Ok(block);
         }

@@ -3,10 +3,10 @@
 //! A cache file's name is 32 hexadecimal digits and an extension. No other file in the folder is touched.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use forebay_core::{Error, Result, printable};
 use sha2::{Digest, Sha256};
@@ -28,6 +28,7 @@ const CONTENT: [&str; 3] = [INDEX, COPY, BLOCK];
 const NAME_LEN: usize = 32;
 /// A [`PART`] file that has not been written to for this long belongs to a process that was killed.
 const PART_LIFETIME: Duration = Duration::from_secs(3600);
+const LOCK_POLL: Duration = Duration::from_millis(10);
 
 fn default_folder() -> PathBuf {
     let chosen = std::env::var_os("FOREBAY_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
@@ -47,12 +48,14 @@ pub(crate) struct Cache {
 /// Keeps other processes from building the same entry. Dropping the lock removes its file.
 pub(crate) struct BuildLock {
     path: PathBuf,
-    _file: File,
+    file: File,
 }
 
 impl Drop for BuildLock {
     fn drop(&mut self) {
         drop(fs::remove_file(&self.path));
+        // Closing the file would not do, since a child that was forked meanwhile has it open too.
+        drop(self.file.unlock());
     }
 }
 
@@ -127,7 +130,17 @@ impl Cache {
         let path = self.path(name, LOCK);
         let file = self.open_private(&path).ok()?;
         drop(file.lock());
-        Some(BuildLock { path, _file: file })
+        Some(BuildLock { path, file })
+    }
+
+    /// As [`lock`](Self::lock), but gives up after `patience`, as the holder may be stopped or be an orphaned child.
+    pub(super) fn lock_within(&self, name: &str, patience: Duration) -> Option<BuildLock> {
+        let (path, start) = (self.path(name, LOCK), Instant::now());
+        let file = self.open_private(&path).ok()?;
+        while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < patience {
+            std::thread::sleep(LOCK_POLL);
+        }
+        Some(BuildLock { path, file })
     }
 
     pub(super) fn unwritable(&self, error: &io::Error) -> io::Error {

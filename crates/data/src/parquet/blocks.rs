@@ -130,11 +130,13 @@ impl Store {
     }
 
     /// Refuses pages that would take more memory than their stored bytes can account for, or than the limit allows.
-    /// Returns whether any uses the dictionary.
-    fn check_headers(&self, chunk: &Chunk, mut bytes: &[u8]) -> io::Result<bool> {
+    /// Removes the empty ones, at which the `parquet` crate would stop. Returns whether any uses the dictionary.
+    fn prepare(&self, chunk: &Chunk, bytes: &mut Vec<u8>) -> io::Result<bool> {
         let (mut uses_dictionary, mut size, mut values) = (false, 0, 0);
-        while !bytes.is_empty() {
-            let header = Header::read(bytes.len() as u64, |len| Ok(&bytes[..len as usize]))?;
+        let (mut start, mut kept) = (0, 0);
+        while start < bytes.len() {
+            let header =
+                Header::read((bytes.len() - start) as u64, |len| Ok(&bytes[start..][..len as usize]))?;
             (size, values) = (size + header.size, values + header.values);
             if header.size > pages::most_decompressed(chunk.compression, header.stored_size)
                 || size > chunk.size
@@ -150,8 +152,16 @@ impl Store {
                 )));
             }
             uses_dictionary |= header.uses_dictionary();
-            bytes = &bytes[header.page_len() as usize..];
+            let page = start..start + header.page_len() as usize;
+            start = page.end;
+            if !header.is_empty_data() {
+                if kept < page.start {
+                    bytes.copy_within(page.clone(), kept);
+                }
+                kept += page.len();
+            }
         }
+        bytes.truncate(kept);
         Ok(uses_dictionary)
     }
 
@@ -162,9 +172,9 @@ impl Store {
             file.location.read_range(range.clone(), &file.version)
         };
         let mut bytes = read(&run.bytes)?;
-        if self.check_headers(chunk, &bytes)? && !run.dictionary.is_empty() {
+        if self.prepare(chunk, &mut bytes)? && !run.dictionary.is_empty() {
             let mut dictionary = read(&run.dictionary)?;
-            self.check_headers(chunk, &dictionary)?;
+            self.prepare(chunk, &mut dictionary)?;
             dictionary.extend(bytes);
             bytes = dictionary;
         }

@@ -13,7 +13,7 @@ use parquet::file::page_index::index_reader::decode_offset_index;
 
 use super::pages::{self, Pages};
 use super::panics::contained;
-use super::schema::{Column, Conversion, FilePart, Schema, hugging_face_metadata};
+use super::schema::{Column, Conversion, FilePart, Schema, additions};
 use crate::storage::{FileVersion, Location, damaged};
 
 const MAGIC: &[u8] = b"PAR1";
@@ -115,7 +115,7 @@ impl Footer {
 
     pub(super) fn has_schema_of(&self, other: &Self) -> bool {
         let (own, other) = (self.metadata.file_metadata(), other.metadata.file_metadata());
-        own.schema() == other.schema() && hugging_face_metadata(own) == hugging_face_metadata(other)
+        own.schema() == other.schema() && additions(own) == additions(other)
     }
 
     /// The bytes that the footer claims, if they lie before it.

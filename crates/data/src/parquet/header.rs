@@ -182,6 +182,10 @@ impl Header {
         self.len + self.stored_size
     }
 
+    pub(super) fn is_empty_data(&self) -> bool {
+        self.kind != PageKind::Dictionary && self.values == 0
+    }
+
     pub(super) fn uses_dictionary(&self) -> bool {
         self.kind != PageKind::Dictionary && DICTIONARY_ENCODINGS.contains(&self.encoding)
     }

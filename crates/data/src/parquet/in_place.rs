@@ -118,12 +118,14 @@ fn outlines(file: &File, column: &Column, mut bytes: Range<u64>) -> io::Result<V
     let mut pages = VecDeque::new();
     while !bytes.is_empty() {
         let header = Header::read(bytes.end - bytes.start, |len| read(file, bytes.start..bytes.start + len))?;
-        pages.push_back(outline(
-            file,
-            column,
-            &header,
-            bytes.start + header.len..bytes.start + header.page_len(),
-        )?);
+        if !header.is_empty_data() {
+            pages.push_back(outline(
+                file,
+                column,
+                &header,
+                bytes.start + header.len..bytes.start + header.page_len(),
+            )?);
+        }
         bytes.start += header.page_len();
     }
     Ok(pages)

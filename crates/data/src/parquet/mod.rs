@@ -6,6 +6,7 @@
 
 mod blocks;
 mod cells;
+mod durations;
 mod footer;
 mod header;
 mod in_place;

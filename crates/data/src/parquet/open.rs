@@ -28,10 +28,8 @@ fn refuse_mixed_splits(found: &Found) -> Result<()> {
     let Found::Listed { folder, names, is_glob: false, .. } = found else { return Ok(()) };
     let is_split =
         |word: &&[u8]| [&b"train"[..], b"validation", b"valid", b"val", b"dev", b"test"].contains(word);
-    let first_words = |name| {
-        <[u8]>::split(name, is_separator).filter_map(|part| part.split(|byte| b"-_.".contains(byte)).next())
-    };
-    let splits = BTreeSet::from_iter(names.iter().filter_map(|name| first_words(name).find(is_split)));
+    let split_of = |name| <[u8]>::split(name, |byte| !byte.is_ascii_alphabetic()).find(is_split);
+    let splits = BTreeSet::from_iter(names.iter().filter_map(split_of));
     if splits.len() < 2 {
         return Ok(());
     }

@@ -11,6 +11,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{ColumnDescPtr, Type};
 use serde::Deserialize;
 
+use super::durations;
 use crate::text::field_name;
 
 /// How a stored value becomes an element of its field.
@@ -43,6 +44,8 @@ pub(super) struct Column {
     pub(super) list_levels: Vec<i16>,
     /// The names of Hugging Face's `ClassLabel`.
     pub(super) classes: Option<Vec<String>>,
+    /// The units of the durations in the top-level column that this is a part of.
+    duration_units: Vec<&'static str>,
     /// The column's place among the leaves of its file.
     pub(super) leaf: usize,
     pub(super) descriptor: ColumnDescPtr,
@@ -54,7 +57,8 @@ impl Column {
         match self.conversion {
             Conversion::Time(unit) => format!("{} in {unit}", self.field.spec),
             Conversion::JsonArray => "a list of text".into(),
-            _ => self.field.spec.to_string(),
+            _ if self.duration_units.is_empty() => self.field.spec.to_string(),
+            _ => format!("{} in {}", self.field.spec, self.duration_units.join(" and ")),
         }
     }
 }
@@ -77,8 +81,13 @@ struct Info {
     features: HashMap<String, serde_json::Value>,
 }
 
-pub(super) fn hugging_face_metadata(metadata: &FileMetaData) -> Option<&str> {
-    metadata.key_value_metadata()?.iter().find(|pair| pair.key == "huggingface")?.value.as_deref()
+fn stored_under<'a>(metadata: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    metadata.key_value_metadata()?.iter().find(|pair| pair.key == key)?.value.as_deref()
+}
+
+/// What `datasets` and Arrow add to a file's schema.
+pub(super) fn additions(metadata: &FileMetaData) -> [Option<&str>; 2] {
+    ["huggingface", "ARROW:schema"].map(|key| stored_under(metadata, key))
 }
 
 fn class_names(feature: &serde_json::Value) -> Option<Vec<String>> {
@@ -169,8 +178,9 @@ fn collect_leaves<'a>(node: &'a Type, mut place: Place<'a>, unnamed: u8, leaves:
 
 impl Schema {
     pub(super) fn of(metadata: &FileMetaData) -> Self {
-        let features =
-            hugging_face_metadata(metadata).and_then(|text| serde_json::from_str::<HuggingFace>(text).ok());
+        let [hugging_face, arrow] = additions(metadata);
+        let durations = arrow.and_then(durations::units).unwrap_or_default();
+        let features = hugging_face.and_then(|text| serde_json::from_str::<HuggingFace>(text).ok());
         let features = features.map(|metadata| metadata.info.features).unwrap_or_default();
         let (mut schema, mut places) = (Self::default(), Vec::new());
         for node in metadata.schema().get_fields() {
@@ -206,6 +216,7 @@ impl Schema {
                 field: Field::new(name, spec),
                 conversion,
                 file_part: place.file_part,
+                duration_units: durations.get(place.names[0]).cloned().unwrap_or_default(),
                 list_levels: place.list_levels,
                 leaf,
                 descriptor: descriptor.clone(),

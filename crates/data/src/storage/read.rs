@@ -157,7 +157,7 @@ fn serves_any_file<'a>(
 pub(crate) fn archive_error(error: io::Error) -> io::Error {
     match error.kind() {
         REFUSED | io::ErrorKind::NotFound => {
-            io::Error::new(OUTAGE, format!("its whole shard is out of reach: {error}"))
+            io::Error::new(OUTAGE, format!("its whole shard or table is out of reach: {error}"))
         }
         _ => error,
     }

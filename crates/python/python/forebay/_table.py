@@ -5,8 +5,10 @@ from __future__ import annotations
 import datetime
 import decimal
 import json
+import logging
 import os
 import sys
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -85,7 +87,10 @@ def _unpack(name: str, column: Any) -> Iterator[tuple[str, Any, Any]]:
             yield name, column.to_numpy() if is_plain else column.to_list(), dtype
     elif _is_a(column, "pyarrow", "Array", "ChunkedArray"):
         types = sys.modules["pyarrow"].types
-        if types.is_struct(column.type) and not _inputs.is_file_struct([each.name for each in column.type]):
+        if hasattr(column.type, "storage_type"):
+            stored = [chunk.storage for chunk in getattr(column, "chunks", [column])]
+            yield from _unpack(name, sys.modules["pyarrow"].chunked_array(stored, column.type.storage_type))
+        elif types.is_struct(column.type) and not _inputs.is_file_struct([each.name for each in column.type]):
             for member, values in zip(column.type, column.flatten(), strict=True):
                 yield from _unpack(f"{name}.{member.name}", values)
         else:
@@ -105,9 +110,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, (str, int, float)) or value is None:
         return value
     if isinstance(value, Mapping):
-        return value["bytes"] if _inputs.is_file_struct(value) else value
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+        return value
+    if isinstance(value, (os.PathLike, uuid.UUID)):
+        return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
     if isinstance(value, (datetime.date, datetime.time, np.datetime64)):
         return value.isoformat() if hasattr(value, "isoformat") else str(value)
     if isinstance(value, (datetime.timedelta, decimal.Decimal)):
@@ -143,7 +148,8 @@ def _numbers(name: str, values: Sequence[Any], dtype: Any) -> _native._Column:
                 arrays[at] = _inputs.to_numpy(value)[0]
         except (TypeError, ValueError) as error:
             raise ArgumentError(
-                f"the column {name!r} must hold numbers, arrays, text or bytes, but in row {at} {error}"
+                f"the column {name!r} must hold numbers within int64, arrays, text or bytes, "
+                f"but in row {at} {error}"
             ) from None
     # An empty list says nothing about the type or the axes.
     telling = [array for array in arrays.values() if array.size] or list(arrays.values()) or [np.array(0.0)]
@@ -165,7 +171,12 @@ def _convert(name: str, values: Any, dtype: Any) -> Iterator[tuple[str, _native.
         yield name, describe(array)
         return
     values = [_plain(value) for value in values]
-    if dicts := [value for value in values if isinstance(value, Mapping)]:
+    dicts = [value for value in values if isinstance(value, Mapping)]
+    if dicts and all(map(_inputs.is_file_struct, dicts)):
+        yield name, _strings(name, [value and value["bytes"] for value in values], "bytes")
+        if any(value["bytes"] is None and value["path"] for value in dicts):
+            yield f"{name}.path", _strings(name, [value and value["path"] for value in values], "text")
+    elif dicts:
         for key in dict.fromkeys(key for value in dicts for key in value):
             members: list[Any] = [
                 value.get(key) if isinstance(value, Mapping) else None if value != [] else []
@@ -201,6 +212,15 @@ def _numbered(values: Any, classes: list[str]) -> list[int | None]:
     return [number(label) for label in (values if isinstance(values, list) else values.tolist())]
 
 
+def _fields_of(name: str, column: Any, classes: list[str] | None) -> list[tuple[str, _native._Column]]:
+    fields: list[tuple[str, _native._Column]] = []
+    for member, values, dtype in _unpack(name, column):
+        if classes is not None:
+            values, dtype = _numbered(values, classes), np.dtype(np.int64)
+        fields += _convert(member, values, dtype)
+    return fields
+
+
 def table(columns: Any, *, classes: Iterable[str] | None = None) -> Dataset:
     """The rows of a dict of lists or arrays, or of a pandas, Polars or Arrow table.
 
@@ -211,8 +231,12 @@ def table(columns: Any, *, classes: Iterable[str] | None = None) -> Dataset:
     names = class_names(classes)
     fields: list[tuple[str, _native._Column]] = []
     for given, column in _named_columns(columns):
-        for name, values, dtype in _unpack(_checks.printable(given), column):
-            if names is not None and name == "label":
-                values, dtype = _numbered(values, names), np.dtype(np.int64)
-            fields += _convert(name, values, dtype)
+        name = _checks.printable(given)
+        try:
+            fields += _fields_of(name, column, names if name == "label" else None)
+        except Exception as error:
+            # A frame often has columns that training does not need, but a dict's were chosen.
+            if isinstance(columns, Mapping) or (name == "label" and names is not None):
+                raise
+            logging.getLogger("forebay").warning("the table's column %r is left out: %s", name, error)
     return Dataset(_native.table(fields, names))

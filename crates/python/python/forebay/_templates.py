@@ -13,7 +13,7 @@ _PARTS = ("name", "parent", "stem", "suffix")
 """The parts of a path that a template may ask for, as in `{path.stem}`."""
 
 
-def _resolve(reference: str, specs: dict[str, _native.Spec]) -> tuple[str, list[str]]:
+def _resolve(reference: str, specs: dict[str, _native.Spec], labels: str | None) -> tuple[str, list[str]]:
     """Splits a reference into the name of a field, which may have dots itself, and parts of a path."""
     name = reference
     parts: list[str] = []
@@ -23,12 +23,20 @@ def _resolve(reference: str, specs: dict[str, _native.Spec]) -> tuple[str, list[
     if name not in specs:
         raise ArgumentError(f"in the template, {_checks.unknown_name('field', reference, specs)}")
     spec = specs[name]
-    if spec.dtype != "text" and (spec.dtype == "bytes" or spec.ndim or parts):
+    if (
+        spec.dtype != "text"
+        and (name, parts) != (labels, ["name"])
+        and (spec.dtype == "bytes" or spec.ndim or parts)
+    ):
         raise ArgumentError(f"the template cannot use {{{reference}}}, since {name!r} is {spec}")
     return name, parts
 
 
-def _text(value: Any, parts: list[str], form: str) -> str:
+def _text(value: Any, parts: list[str], form: str, classes: list[str]) -> str:
+    if parts and isinstance(value, int):
+        if not 0 <= value < len(classes):
+            raise ValueError(f"its label {value} is none of the {len(classes)} classes")
+        return format(classes[value], form)
     for part in parts:
         # A URL would lose one of its two slashes in a path.
         scheme, separator, rest = value.rpartition("://")
@@ -42,12 +50,14 @@ def _text(value: Any, parts: list[str], form: str) -> str:
 def paths(dataset: _native.Dataset, template: str) -> list[str]:
     """The path of each sample. It is empty if a field that it needs is missing."""
     specs = {**dict(dataset.fields()), "index": _native.Spec("int64", 0, None)}
+    classes = dataset.classes() or []
     try:
         parsed = list(string.Formatter().parse(template))
     except ValueError as error:
         raise ArgumentError(f"the template is not a format string: {error}") from None
     slots = [
-        (text, None if name is None else _resolve(name, specs), form or "") for text, name, form, _ in parsed
+        (text, None if name is None else _resolve(name, specs, dataset.label_field()), form or "")
+        for text, name, form, _ in parsed
     ]
     names = list(dict.fromkeys(slot[0] for _, slot, _ in slots if slot))
     if not names:
@@ -60,7 +70,8 @@ def paths(dataset: _native.Dataset, template: str) -> list[str]:
             return ""
         try:
             return "".join(
-                text + (_text(row[slot[0]], slot[1], form) if slot else "") for text, slot, form in slots
+                text + (_text(row[slot[0]], slot[1], form, classes) if slot else "")
+                for text, slot, form in slots
             )
         except ValueError as error:
             raise ArgumentError(f"the template does not fit sample {row['index']}: {error}") from None
