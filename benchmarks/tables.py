@@ -6,14 +6,14 @@ It needs Linux, pyarrow and `datasets`. Files are written below `--scratch`, whi
 """
 
 import argparse
-import http.server
 import io
 import itertools
 import json
 import multiprocessing
 import os
-import resource
+import re
 import shutil
+import socketserver
 import tarfile
 import tempfile
 import threading
@@ -124,41 +124,45 @@ def rates(options: argparse.Namespace, root: Path) -> None:
         print(f"{kind:10} {first:11.0f} {first / found['files'][0]:9.2f} {rest}")
 
 
-class Ranges(http.server.BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-    find: Callable[[str], Path]
+class Ranges(socketserver.StreamRequestHandler):
+    """Serves files and their ranges. `http.server` takes longer over a request than the loader does."""
+
+    disable_nagle_algorithm = True
+    find: Callable[[str], str]
     sent: Any
 
-    def log_message(self, *_: object) -> None:
-        pass
+    def handle(self) -> None:
+        with suppress(OSError):
+            while head := b"".join(itertools.takewhile(lambda line: line != b"\r\n", self.rfile)):
+                self.answer(
+                    type(self).find(head.split()[1][1:].decode()), re.search(rb"bytes=(\d+)-(\d+)", head)
+                )
 
-    def do_GET(self) -> None:
-        path, asked = type(self).find(self.path[1:]), self.headers["Range"]
-        size = path.stat().st_size if path.exists() else 0
-        first, last = map(int, asked.removeprefix("bytes=").split("-")) if asked else (0, size - 1)
-        length = min(last + 1, size) - first
-        self.send_response_only((206 if asked else 200) if size else 404)
-        self.send_header("Content-Length", str(length))
-        self.send_header("Content-Range", f"bytes {first}-{first + length - 1}/{size}")
-        self.send_header("ETag", '"1"')
-        self.end_headers()
+    def answer(self, path: str, asked: re.Match[bytes] | None) -> None:
+        if not os.path.exists(path):
+            self.wfile.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+            return
+        size = os.path.getsize(path)
+        first, last = (int(asked[1]), min(int(asked[2]), size - 1)) if asked else (0, size - 1)
+        status, length = "206 Partial Content" if asked else "200 OK", last + 1 - first
+        headers = f'Content-Length: {length}\r\nContent-Range: bytes {first}-{last}/{size}\r\nETag: "1"'
+        self.wfile.write(f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n".encode())
         with self.sent.get_lock():
             self.sent.value += length
-        with suppress(OSError), path.open("rb") as file:
+        with open(path, "rb", buffering=0) as file:
             self.connection.sendfile(file, first, length)
 
 
 @contextmanager
-def served(find: Callable[[str], Path]) -> Iterator[tuple[str, Any]]:
+def served(find: Callable[[str], str]) -> Iterator[tuple[str, Any]]:
     """A server on loopback, in a process of its own. Gives its URL, and its count of bytes sent."""
     context = multiprocessing.get_context("fork")
     Ranges.find, Ranges.sent = find, context.Value("q")
-    http.server.ThreadingHTTPServer.request_queue_size = 512
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Ranges) as server:
-        server.handle_error = lambda *_: None  # type: ignore[method-assign]
+    socketserver.ThreadingTCPServer.request_queue_size = 512
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Ranges) as server:
         process = context.Process(target=server.serve_forever, daemon=True)
         process.start()
-        yield f"http://127.0.0.1:{server.server_port}", Ranges.sent
+        yield f"http://127.0.0.1:{server.server_address[1]}", Ranges.sent
         process.kill()
 
 
@@ -171,7 +175,7 @@ def fetched(options: argparse.Namespace, root: Path) -> None:
         write_shard(files[first : first + 230], root / f"shards/{first:07}.tar")
         sizes[f"{first:07}.tar"] = len(files[first : first + 230])
     (root / "shards/sizes.json").write_text(json.dumps(sizes))
-    with served(root.joinpath) as (url, sent):
+    with served(lambda name: f"{root}/{name}") as (url, sent):
         for kind in "datasets", "pyarrow", "shards":
             paths, before, seen = sorted(root.glob(f"{kind}/0*")), sent.value, []
             urls = [f"{url}/{kind}/{path.name}" for path in paths]
@@ -199,6 +203,11 @@ def fetched(options: argparse.Namespace, root: Path) -> None:
             )
 
 
+def peak_gib() -> float:
+    """The most memory that this process has held. `getrusage` would count its parent's too."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
+
+
 def first_batches(url: str, shards: int, cache: Path, options: argparse.Namespace) -> str:
     largest, is_done = 0, threading.Event()
 
@@ -220,7 +229,7 @@ def first_batches(url: str, shards: int, cache: Path, options: argparse.Namespac
         first = time.perf_counter() - start
         count = sum(map(len, itertools.islice(batches, options.steps)))
     is_done.set()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = peak_gib()
     return (
         f"{len(dataset):13,} samples: open in {opened:.1f} s, first batch at {first:.1f} s; "
         f"after {count} more "
@@ -238,8 +247,10 @@ def start(options: argparse.Namespace, root: Path) -> None:
         json.dumps({f"{at:06}.tar": SHARD_SAMPLES for at in range(100_000)})
     )
 
-    def find(name: str) -> Path:
-        return root / ("shard.tar" if name.endswith(".tar") else "stats.json" if "_stats" in name else name)
+    def find(name: str) -> str:
+        return f"{root}/" + (
+            "shard.tar" if name.endswith(".tar") else "stats.json" if "_stats" in name else name
+        )
 
     with served(find) as (url, _):
         for tool, shards in ("open_clip", 10_000), ("open_clip", 100_000), ("img2dataset", 100_000):
@@ -263,12 +274,12 @@ def one_epoch(folder: Path) -> tuple[float, float, float]:
     return (
         opened,
         time.perf_counter() - start - opened,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        peak_gib(),
     )
 
 
 def growth(_: argparse.Namespace, root: Path) -> None:
-    for files, rows in (1000, 500), (10_000, 500), (1, 2_000_000), (1, 20_000_000):
+    for files, rows in (100, 500), (1000, 500), (10_000, 500), (1, 200_000), (1, 2_000_000), (1, 20_000_000):
         folder = root / f"{files}-{rows}"
         folder.mkdir()
         pq.write_table(pa.table({"label": pa.array(range(rows))}), folder / "0.parquet")

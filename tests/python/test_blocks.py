@@ -1,6 +1,7 @@
 """The order by blocks, and remote shards that start without an index."""
 
 import contextlib
+import itertools
 import json
 import os
 import subprocess
@@ -172,16 +173,18 @@ def test_subsets_and_concatenations_keep_the_blocks(open_at, server):
 def test_the_cache_keeps_its_limit_and_may_be_emptied(tmp_path, cache):
     values = [content(number, 100_000) for number in range(120)]
     pq.write_table(pa.table({"bin": values}), tmp_path / "a.parquet", row_group_size=4)
+    # Named this often, the file has too much data to stay in memory.
+    copies = 12
     for at in range(30):
         (tmp_path / f"{at}.tar").write_bytes(shard(range(4 * at, 4 * at + 4), 100_000))
     with Files(tmp_path) as server:
         for dataset in (
-            fb.parquet(f"{server.url}/a.parquet", max_cache_size=3_000_000),
+            fb.parquet([f"{server.url}/a.parquet"] * copies, max_cache_size=3_000_000),
             fb.webdataset(f"{server.url}/{{0..29}}.tar", samples_per_shard=4, max_cache_size=3_000_000),
         ):
             with numbering(dataset, "bin", batch_size=12, shuffle=True) as loader:
-                for step, (index, _, files) in enumerate(loader):
-                    assert files == [values[number] for number in index]
+                for step, (index, _, files) in enumerate(itertools.islice(loader, 10)):
+                    assert files == [values[number % 120] for number in index]
                     sizes = []
                     for block in cache.glob("*.block"):
                         with contextlib.suppress(FileNotFoundError):

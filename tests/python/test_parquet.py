@@ -293,6 +293,15 @@ def test_only_the_columns_that_are_used_are_fetched(write, tmp_path):
         assert server.bytes_sent() < path.stat().st_size / 50
 
 
+def test_large_compressed_files_are_shuffled_by_blocks(write, cache):
+    values = blobs(100, 100_000)
+    dataset = fb.parquet([write({"blob": values, "row": range(100)}, row_group_size=10)] * 20)
+    loader = numbering(dataset, "blob", "row", batch_size=500, shuffle=True)
+    for index, _, files, rows in loader:
+        assert (rows == index % 100).all() and files == [values[row] for row in rows]
+    assert loader.state_dict()["order"] == "blocks" and len(list(cache.glob("*.block"))) == 10
+
+
 def test_uncompressed_files_are_read_in_place(write, cache):
     path = write({"blob": blobs(40, 5000)}, compression="none")
     loader = numbering(fb.parquet(path), "blob", batch_size=8, shuffle=True)

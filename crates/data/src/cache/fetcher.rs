@@ -26,6 +26,9 @@ const MAX_THREADS_AHEAD: usize = 24;
 const MAX_BYTES_UNDER_WAY: u64 = 256 << 20;
 /// The most memory that finished blocks keep.
 const MAX_MEMORY: usize = 256 << 20;
+/// Below this there is room to spare. To make such room, blocks that have not been used for `IDLE` are dropped.
+const SPARE_BELOW: usize = MAX_MEMORY / 4 * 3;
+const IDLE: Duration = Duration::from_secs(1);
 /// What keeping a block takes besides its value.
 const ENTRY_MEMORY: usize = 512;
 /// A block that has not been used for this long may have left the disk, so reading ahead looks for it again.
@@ -41,8 +44,9 @@ pub(crate) trait Origin: Send + Sync + 'static {
     /// About how many bytes the block has.
     fn size(&self, key: &Self::Key) -> u64;
 
-    /// An error of the kind `InvalidData` is remembered, since trying again would not help.
-    fn fetch(&self, key: &Self::Key) -> io::Result<Fetched<Self::Value>>;
+    /// An error of the kind `InvalidData` is remembered, since trying again would not help. `has_room`
+    /// says that a few megabytes may stay in memory without displacing a block that is in use.
+    fn fetch(&self, key: &Self::Key, has_room: bool) -> io::Result<Fetched<Self::Value>>;
 }
 
 pub(crate) struct Fetched<V> {
@@ -87,6 +91,8 @@ struct State<O: Origin> {
     running: usize,
     bytes_under_way: u64,
     memory: usize,
+    /// When idle blocks were last looked for.
+    last_sweep: Instant,
 }
 
 struct Shared<O: Origin> {
@@ -97,8 +103,16 @@ struct Shared<O: Origin> {
 impl<O: Origin> Default for Shared<O> {
     fn default() -> Self {
         let (records, queue, queue_ahead) = Default::default();
-        let state =
-            State { records, queue, queue_ahead, threads: 0, running: 0, bytes_under_way: 0, memory: 0 };
+        let state = State {
+            records,
+            queue,
+            queue_ahead,
+            threads: 0,
+            running: 0,
+            bytes_under_way: 0,
+            memory: 0,
+            last_sweep: Instant::now(),
+        };
         Self { state: Mutex::new(state), finished: Condvar::default() }
     }
 }
@@ -178,6 +192,20 @@ impl<O: Origin> State<O> {
         }
     }
 
+    fn has_room(&mut self) -> bool {
+        if self.memory >= SPARE_BELOW && self.last_sweep.elapsed() > IDLE / 4 {
+            self.last_sweep = Instant::now();
+            self.records.retain(|_, record| match record.stage {
+                Stage::Kept { memory } if record.last_use + IDLE < self.last_sweep => {
+                    self.memory -= memory;
+                    false
+                }
+                _ => true,
+            });
+        }
+        self.memory < SPARE_BELOW
+    }
+
     /// Frees an eighth of the memory at once, so that the blocks are seldom sorted.
     fn evict(&mut self) {
         let kept = self.records.iter().filter(|(_, record)| matches!(record.stage, Stage::Kept { .. }));
@@ -228,7 +256,8 @@ impl<O: Origin> Shared<O> {
     fn work(self: Arc<Self>, origin: &Arc<O>, first: O::Key) {
         let mut next = Some(first);
         while let Some(key) = next {
-            let fetched = catch_panic(|| Ok(origin.fetch(&key)))
+            let has_room = self.state.lock().has_room();
+            let fetched = catch_panic(|| Ok(origin.fetch(&key, has_room)))
                 .unwrap_or_else(|error| Err(io::Error::other(error.to_string())));
             let state = &mut *self.state.lock();
             self.end(state, origin, &key, fetched);

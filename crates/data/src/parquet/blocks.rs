@@ -18,8 +18,10 @@ use super::{in_place, values};
 use crate::cache::{BlockCache, Fetched, Origin};
 use crate::storage::{Location, archive_error, check_size, damaged, open_version, read_exact_at};
 
-/// A decoded block up to this size is kept in memory as well as in the cache.
-const SMALL_BLOCK: u64 = 256 << 10;
+/// Reading such short rows from a file one by one would take longer than all else, so their blocks stay in memory
+/// while there is room.
+const MAX_NARROW_ROW: u64 = 512;
+const MAX_NARROW_BLOCK: u64 = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ChunkId {
@@ -31,8 +33,10 @@ pub(super) struct ChunkId {
 /// The files of a dataset, as the origin of its blocks.
 pub(super) struct Store {
     pub(super) files: Vec<ParquetFile>,
-    /// `None` if all blocks fit into memory together.
+    /// `None` if the files are local and all columns are small.
     pub(super) cache: Option<BlockCache>,
+    /// For each column, whether all of its blocks fit into memory.
+    pub(super) is_small: Vec<bool>,
     /// The most bytes that are decoded at once.
     pub(super) max_run_size: u64,
 }
@@ -189,14 +193,17 @@ impl Store {
         values::write_cells(column, Box::new(pages.map_err(values::damaged_page)?), rows, to)
     }
 
-    fn load(&self, id: ChunkId, run: &Pages) -> io::Result<Fetched<Block>> {
+    fn load(&self, id: ChunkId, run: &Pages, has_room: bool) -> io::Result<Fetched<Block>> {
         let ((file, chunk, column), table_len) =
             (self.get(id), (run.rows.end - run.rows.start) as usize * ENTRY);
         if let (true, Location::Local { absolute, .. }) = (chunk.is_verbatim, &file.location) {
             let table = in_place::find_values(&open_version(absolute, &file.version)?, column, run)?;
             return Ok(Fetched { memory: table.capacity(), value: Block::InPlace(table), block: None });
         }
-        let Some(cache) = &self.cache else {
+        let rows = run.rows.end - run.rows.start;
+        let is_narrow = run.size <= rows * MAX_NARROW_ROW && run.size + table_len as u64 <= MAX_NARROW_BLOCK;
+        let is_small = self.is_small[id.column] || (has_room && is_narrow);
+        let Some(cache) = self.cache.as_ref().filter(|_| !is_small || file.location.is_remote()) else {
             let mut bytes = Vec::new();
             self.decode(id, run, &mut bytes)?;
             bytes.shrink_to_fit();
@@ -213,7 +220,7 @@ impl Store {
         );
         let block = cache.open_or_fill(&key, |block| self.decode(id, run, &mut BufWriter::new(block)))?;
         let len = block.file.metadata()?.len();
-        if len <= SMALL_BLOCK {
+        if is_small {
             let mut bytes = vec![0; len as usize];
             read_exact_at(&block.file, 0, &mut bytes)?;
             return Block::in_memory(bytes, table_len);
@@ -240,8 +247,8 @@ impl Origin for Store {
         if chunk.is_verbatim && !file.location.is_remote() { 0 } else { run.size.min(u32::MAX.into()) }
     }
 
-    fn fetch(&self, (id, run): &Self::Key) -> io::Result<Fetched<Block>> {
-        self.load(*id, run).map_err(|error| self.in_chunk(*id, error))
+    fn fetch(&self, (id, run): &Self::Key, has_room: bool) -> io::Result<Fetched<Block>> {
+        self.load(*id, run, has_room).map_err(|error| self.in_chunk(*id, error))
     }
 }
 
@@ -256,7 +263,7 @@ impl Origin for Divisions {
         0
     }
 
-    fn fetch(&self, &id: &ChunkId) -> io::Result<Fetched<Self::Value>> {
+    fn fetch(&self, &id: &ChunkId, _: bool) -> io::Result<Fetched<Self::Value>> {
         let value = pages::divide_by_headers(&self.0.files[id.file], id.group, id.column);
         let value = value.map_err(|error| self.0.in_chunk(id, error))?;
         Ok(Fetched { memory: size_of_val(&*value), value, block: None })

@@ -27,19 +27,21 @@ use forebay_core::{
 
 use self::blocks::{ChunkId, Divisions, Store};
 use self::footer::{ParquetFile, RowGroup};
-use self::pages::RUN_SIZE;
+use self::pages::{RUN_ROWS, RUN_SIZE};
 use self::read::{Place, run_with};
 use self::schema::{FilePart, Schema};
 use crate::Storage;
 use crate::cache::{self, BlockCache, Cache, Fetcher};
 
-/// Local files whose decoded blocks take at most this many bytes are read in any order, from memory.
+/// The smallest columns stay in memory once decoded, up to this many bytes together.
 const MAX_IN_MEMORY: u64 = 128 << 20;
 /// What a row takes in a decoded block besides its bytes, with some allowance for a dictionary's values.
 const ROW_OVERHEAD: u64 = 32;
 /// The bytes of a stream's full window in the order by blocks, and how many times smaller its first window is.
 const WINDOW_SIZE: u64 = 64 << 20;
 const FIRST_WINDOW_SHARE: u64 = 16;
+/// This keeps the windows of a table with short rows within memory.
+const MAX_WINDOW_ROWS: u64 = 1 << 13;
 /// pyarrow ends a page only at a multiple of this many rows, unless it writes an offset index.
 const WRITE_BATCH: u64 = 1024;
 
@@ -95,13 +97,22 @@ pub struct Parquet {
     storage: Storage,
 }
 
-/// The bytes that a file's blocks would take in memory.
-fn memory_for(file: &ParquetFile) -> u64 {
-    let of_group = |group: &RowGroup| {
-        let sizes = group.chunks.iter().map(|chunk| if chunk.is_verbatim { 0 } else { chunk.size });
-        sizes.fold(0, |sum: u64, size| sum.saturating_add(size).saturating_add(group.rows * ROW_OVERHEAD))
-    };
-    file.groups.iter().map(of_group).fold(0, u64::saturating_add)
+/// For each column, whether it is among the smallest, which fit into memory together.
+fn small_columns(files: &[ParquetFile]) -> Vec<bool> {
+    let mut sizes = Vec::from_iter((0..files[0].schema.columns.len()).map(|column| (0u64, column)));
+    for (file, group) in files.iter().flat_map(|file| file.groups.iter().map(move |group| (file, group))) {
+        for ((size, _), chunk) in sizes.iter_mut().zip(&group.chunks) {
+            let values = if chunk.is_verbatim && !file.location.is_remote() { 0 } else { chunk.size };
+            *size = size.saturating_add(values).saturating_add(group.rows * ROW_OVERHEAD);
+        }
+    }
+    sizes.sort_unstable();
+    let (mut is_small, mut total) = (vec![false; sizes.len()], 0u64);
+    for (size, column) in sizes {
+        total = total.saturating_add(size);
+        is_small[column] = total <= MAX_IN_MEMORY;
+    }
+    is_small
 }
 
 /// Where the blocks of a row group end, counted from its start. They are the runs of its largest chunk.
@@ -110,7 +121,7 @@ fn block_ends(group: &RowGroup) -> Vec<u64> {
     if let Some(division) = &chunk.division {
         return division.iter().map(|run| run.rows.end).collect();
     }
-    let runs = ((chunk.bytes.end - chunk.bytes.start) / RUN_SIZE).max(1);
+    let runs = ((chunk.bytes.end - chunk.bytes.start) / RUN_SIZE).max(group.rows / RUN_ROWS).max(1);
     let rows = (group.rows / runs).max(1).next_multiple_of(WRITE_BATCH);
     (1..=group.rows.div_ceil(rows)).map(|block| group.rows.min(block * rows)).collect()
 }
@@ -145,13 +156,14 @@ impl Parquet {
                 schema.left_out
             );
         }
-        let fits_memory = files.iter().all(|file| !file.location.is_remote())
-            && files.iter().map(memory_for).fold(0, u64::saturating_add) <= MAX_IN_MEMORY;
+        let is_small = small_columns(&files);
+        let fits_memory = !is_small.contains(&false) && files.iter().all(|file| !file.location.is_remote());
         let cache = (!fits_memory).then(|| Cache::new(options.cache_dir.as_deref())).transpose()?;
         let (classes, max_file_size) = (open::class_names(schema), options.storage.max_file_size);
         let shows_paths = files.iter().any(|file| file.has_bare_paths);
         let store = Arc::new(Store {
             files,
+            is_small,
             cache: cache.map(|cache| BlockCache::new(cache, options.max_cache_size)),
             max_run_size: max_file_size.max(1 << 30).saturating_mul(2),
         });
@@ -252,7 +264,12 @@ impl Blocked for Parquet {
         // A window spans several blocks even where those are large.
         let window =
             ((WINDOW_SIZE as f64 * self.len() as f64 / size) as u64).max(2 * self.len() / ends.len() as u64);
-        Blocks { ends, members: None, window, first_window: window / FIRST_WINDOW_SHARE }
+        Blocks {
+            ends,
+            members: None,
+            window: window.min(MAX_WINDOW_ROWS),
+            first_window: window / FIRST_WINDOW_SHARE,
+        }
     }
 
     fn is_costly(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::storage::damaged;
 
 /// A run ends with the page that brings it to this many bytes after decompressing, or to this many rows.
 pub(super) const RUN_SIZE: u64 = 12 << 20;
-const RUN_ROWS: u64 = 1 << 16;
+pub(super) const RUN_ROWS: u64 = 1 << 14;
 
 /// Consecutive data pages of a chunk, which hold whole rows.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -197,7 +197,7 @@ impl Origin for Runs {
         RUN_SIZE
     }
 
-    fn fetch(&self, &(shard, run): &RunKey) -> io::Result<Fetched<Samples>> {
+    fn fetch(&self, &(shard, run): &RunKey, _: bool) -> io::Result<Fetched<Samples>> {
         let progress = self.progress_of(shard);
         let mut progress = progress.lock();
         let Progress { entry, starts } = match &mut *progress {
