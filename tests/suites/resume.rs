@@ -134,7 +134,7 @@ fn foreign_states_are_refused(_: &TestBackend) {
     assert!(refusal(builder(11, 2), &state).contains("a dataset of 10 samples, and this one has 11"));
     assert!(refusal(builder(10, 2).shuffle(false), &state).contains("within a shuffled epoch"));
     for (from, to, cause) in [
-        ("\"version\":2", "\"version\":3", "upgrade Forebay"),
+        ("\"version\":3", "\"version\":4", "upgrade Forebay"),
         ("\"position\":2", "\"position\":10", "past the dataset's end"),
         ("\"epoch\":0,", "", "missing field `epoch`"),
         ("forebay.loader", "other", "not a loader's state"),
