@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import struct
+import sys
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from servers import Files, no_settings  # noqa: F401
-from support import columns, command, indices, jpeg, needs_unix, numbering, script
+from support import columns, command, indices, jpeg, numbering, script
 
 import forebay as fb
 
@@ -332,6 +333,15 @@ def test_a_damaged_file_is_named(write, damage, why):
         fb.parquet(path)
 
 
+def test_a_schema_may_be_wide_but_not_deep(write):
+    assert len(fb.parquet(write({str(at): [{"a": at}] for at in range(200)})).fields) == 200
+    nest = 1
+    for _ in range(130):
+        nest = {"a": nest}
+    with pytest.raises(fb.DatasetError, match="nested deeper than the limit"):
+        fb.parquet(write({"nest": [nest]}, store_schema=False))
+
+
 def test_a_damaged_page_is_found_by_its_checksum(write):
     path = write({"a": range(100)}, row_group_size=50, write_page_checksum=True, compression="none")
     path.write_bytes(path.read_bytes().replace(struct.pack("<q", 17), struct.pack("<q", 71)))
@@ -340,15 +350,16 @@ def test_a_damaged_page_is_found_by_its_checksum(write):
     assert fb.parquet(path)[53] == {"a": 53}
 
 
-@needs_unix
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_no_damage_takes_much_memory_or_escapes_as_another_error(write, tmp_path):
     table = every_type().slice(0, 6).select(["int32", "text", "blob", "matrix", "flag"])
     for codec, version in [("none", "1.0"), ("snappy", "2.0")]:
         write(table, f"{codec}.parquet", compression=codec, data_page_version=version, store_schema=False)
     code = """
-        import os, random, resource, sys, pathlib, re
+        import os, random, sys, pathlib, re
         import forebay as fb
-        start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak = lambda: int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        start = peak()
         os.dup2(1, 2)
         rng, copy, refused = random.Random(0), pathlib.Path(sys.argv[1], "copy"), 0
         for path in sorted(pathlib.Path(sys.argv[1]).glob("*.parquet")):
@@ -362,7 +373,7 @@ def test_no_damage_takes_much_memory_or_escapes_as_another_error(write, tmp_path
                 except (fb.DatasetError, fb.SampleError, fb.ArgumentError) as error:
                     assert "copy" in str(error) and "panic" not in str(error), error
                     refused += 1
-        print(refused, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - start)
+        print(refused, peak() - start)
     """
     refused, kilobytes = map(int, script(code, tmp_path).split())
     assert refused > 100 and kilobytes < 200_000

@@ -14,12 +14,15 @@ use parquet::file::page_index::index_reader::decode_offset_index;
 use super::pages::{self, Pages};
 use super::panics::contained;
 use super::schema::{Column, Conversion, FilePart, Schema, additions};
+use super::thrift::{I32, LIST, Thrift};
 use crate::storage::{FileVersion, Location, damaged};
 
 const MAGIC: &[u8] = b"PAR1";
 /// A footer ends in its length and the magic bytes.
 const TAIL: u64 = 8;
 const MAX_FOOTER: u64 = 256 << 20;
+/// The most structs and lists around a column.
+const MAX_NESTING: usize = 128;
 /// pyarrow writes at most a quarter of this.
 const MAX_GROUP_ROWS: u64 = 1 << 28;
 /// Values that are smaller on average are quicker to read with their whole page.
@@ -69,6 +72,29 @@ fn bad_footer(why: impl std::fmt::Display) -> io::Error {
     damaged(printable(format_args!("its footer is damaged: {:.200}", why.to_string())))
 }
 
+/// Whether the schema is nested beyond the limit. The `parquet` crate would follow it until the stack overflows.
+fn is_too_deep(footer: &[u8]) -> bool {
+    // For each group around the current element, how many of its members are still to come.
+    let mut left = Vec::<u64>::new();
+    let mut read_element = |thrift: &mut Thrift<'_>| {
+        let mut members = 0;
+        thrift.fields(|thrift, number, kind| match (number, kind) {
+            (5, I32) => thrift.count().map(|count| members = count),
+            _ => thrift.skip(kind, 0),
+        })?;
+        while left.pop_if(|left| *left == 0).is_some() {}
+        left.last_mut().into_iter().for_each(|left| *left -= 1);
+        left.extend((members > 0).then_some(members));
+        if left.len() > MAX_NESTING { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok(()) }
+    };
+    // The walk ends with an error at the first list after the schema. Any damage is left for the crate to report.
+    drop(Thrift(footer).fields(|thrift, number, kind| match (number, kind) {
+        (2, LIST) => (0..thrift.list_len()?).try_for_each(|_| read_element(thrift)),
+        _ => thrift.skip(kind, 0),
+    }));
+    left.len() > MAX_NESTING
+}
+
 /// Explains a file that does not end as Parquet does.
 fn not_parquet(location: &Location, version: &FileVersion, tail: &[u8]) -> io::Result<io::Error> {
     let head = location.read_range(0..version.size.min(64), version)?;
@@ -104,6 +130,9 @@ impl Footer {
             )));
         }
         let bytes = location.read_range(end - len..end, &version)?;
+        if is_too_deep(&bytes) {
+            return Err(damaged(format!("its schema is nested deeper than the limit of {MAX_NESTING}")));
+        }
         let metadata = contained(|| ParquetMetaDataReader::decode_metadata(&bytes)).map_err(bad_footer)?;
         let hash = Fingerprint::default().bytes(&bytes).finish();
         Ok(Self { location: location.clone(), version, metadata, start: end - len, hash })

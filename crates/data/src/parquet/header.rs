@@ -5,10 +5,8 @@
 
 use std::io;
 
+use super::thrift::{I32, STRUCT, Thrift, malformed};
 use crate::storage::damaged;
-
-/// The most structs and lists around a value. Real headers have three.
-const MAX_DEPTH: u8 = 8;
 
 /// The numbers of the encodings that matter here.
 pub(super) const PLAIN: u64 = 0;
@@ -44,76 +42,9 @@ pub(super) struct Header {
     pub(super) levels_size: u64,
 }
 
-/// Reads Thrift's compact protocol. Running out of bytes is an error of the kind `UnexpectedEof`.
-struct Thrift<'a>(&'a [u8]);
-
-impl Thrift<'_> {
-    fn skip_bytes(&mut self, len: u64) -> io::Result<()> {
-        let rest = usize::try_from(len).ok().and_then(|len| self.0.get(len..));
-        self.0 = rest.ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok(())
-    }
-
-    fn byte(&mut self) -> io::Result<u8> {
-        self.0.split_off_first().copied().ok_or(io::ErrorKind::UnexpectedEof.into())
-    }
-
-    fn varint(&mut self) -> io::Result<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(bad_header())
-    }
-
-    /// An `i32` that must not be negative.
-    fn count(&mut self) -> io::Result<u64> {
-        Some(self.varint()?)
-            .filter(|&zigzag| zigzag % 2 == 0 && zigzag <= u32::MAX.into())
-            .map(|zigzag| zigzag / 2)
-            .ok_or_else(bad_header)
-    }
-
-    /// Calls `read` with the number and the type of each field of a struct. It must consume the field's value.
-    fn fields(&mut self, mut read: impl FnMut(&mut Self, u64, u8) -> io::Result<()>) -> io::Result<()> {
-        let mut number = 0;
-        loop {
-            let byte = self.byte()?;
-            number = match byte >> 4 {
-                _ if byte & 0xF == 0 => return Ok(()),
-                0 => self.count()?,
-                step => number + u64::from(step),
-            };
-            read(self, number, byte & 0xF)?;
-        }
-    }
-
-    fn skip(&mut self, kind: u8, depth: u8) -> io::Result<()> {
-        match kind {
-            1 | 2 => Ok(()),
-            3 => self.skip_bytes(1),
-            4..=6 => self.varint().map(drop),
-            7 => self.skip_bytes(8),
-            8 => self.varint().and_then(|len| self.skip_bytes(len)),
-            12 if depth < MAX_DEPTH => self.fields(|thrift, _, kind| thrift.skip(kind, depth + 1)),
-            _ => Err(bad_header()),
-        }
-    }
-}
-
-fn bad_header() -> io::Error {
-    damaged("a page's header is damaged")
-}
-
 impl Header {
     pub(super) fn parse(bytes: &[u8]) -> io::Result<Self> {
         use PageKind::*;
-        const I32: u8 = 5;
-        const STRUCT: u8 = 12;
         let (mut header, mut thrift, mut details) = (Self::default(), Thrift(bytes), Vec::new());
         thrift.fields(|thrift, number, kind| {
             match (number, kind) {
@@ -121,7 +52,7 @@ impl Header {
                     header.kind = [Data, Other, Dictionary, DataV2]
                         .get(thrift.count()? as usize)
                         .copied()
-                        .ok_or_else(bad_header)?
+                        .ok_or_else(malformed)?
                 }
                 (2, I32) => header.size = thrift.count()?,
                 (3, I32) => header.stored_size = thrift.count()?,
@@ -139,13 +70,13 @@ impl Header {
                             (8, 2, I32) => header.nulls = thrift.count()?,
                             (8, 3, I32) => header.rows = thrift.count()?,
                             (8, 5 | 6, I32) => header.levels_size += thrift.count()?,
-                            (5 | 7, 1 | 2, _) | (8, 1..=6, _) => return Err(bad_header()),
+                            (5 | 7, 1 | 2, _) | (8, 1..=6, _) => return Err(malformed()),
                             _ => thrift.skip(kind, 1)?,
                         }
                         Ok(())
                     })?;
                 }
-                (1..=3 | 5 | 7 | 8, _) => return Err(bad_header()),
+                (1..=3 | 5 | 7 | 8, _) => return Err(malformed()),
                 _ => thrift.skip(kind, 0)?,
             }
             Ok(())
@@ -154,7 +85,7 @@ impl Header {
             || header.levels_size > header.size.min(header.stored_size)
             || header.nulls > header.values
         {
-            return Err(bad_header());
+            return Err(malformed());
         }
         Ok(Self { len: (bytes.len() - thrift.0.len()) as u64, ..header })
     }

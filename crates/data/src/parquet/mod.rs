@@ -15,6 +15,7 @@ mod pages;
 mod panics;
 mod read;
 mod schema;
+mod thrift;
 mod values;
 
 use std::path::{Path, PathBuf};
