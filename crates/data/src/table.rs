@@ -120,10 +120,9 @@ impl Table {
     pub fn new<N: Into<String>>(columns: impl IntoIterator<Item = (N, Column)>) -> Result<Self> {
         let mut named = Vec::<(String, Column)>::new();
         for (name, column) in columns {
-            let mut name = text::field_name(&name.into(), &[]);
-            while named.iter().any(|(other, _)| *other == name) {
-                name.push('_');
-            }
+            let name = text::unique_field_name(&name.into(), &[], |name| {
+                named.iter().any(|(other, _)| other == name)
+            });
             if let Some((first, other)) = named.first().filter(|(_, other)| other.rows() != column.rows()) {
                 return Err(Error::Argument(format!(
                     "{name:?} has {} rows, but {first:?} has {}",

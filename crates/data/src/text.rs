@@ -49,9 +49,18 @@ pub(crate) fn field_name(stored: &str, taken: &[&str]) -> String {
     if is_taken { format!("{stored}_") } else { stored.to_owned() }
 }
 
+/// As [`field_name`], with further underscores for as long as another column has the name.
+pub(crate) fn unique_field_name(stored: &str, taken: &[&str], is_used: impl Fn(&str) -> bool) -> String {
+    let mut name = field_name(stored, taken);
+    while is_used(&name) {
+        name.push('_');
+    }
+    name
+}
+
 /// Refuses a name that the user chose for a field, if every sample has such a field already.
-pub(crate) fn refuse_built_in(name: &str) -> Result<()> {
-    if field_name(name, &[]) == name {
+pub(crate) fn refuse_built_in(name: &str, taken: &[&str]) -> Result<()> {
+    if field_name(name, taken) == name {
         return Ok(());
     }
     Err(Error::Argument(format!("every sample already has a field {name:?}; call yours something else")))

@@ -31,7 +31,7 @@ impl WithFile {
     ) -> Result<Self> {
         let (name, mut listed) = (name.into(), Strings::default());
         paths.into_iter().for_each(|path| listed.push(path.as_ref().as_os_str().as_encoded_bytes()));
-        text::refuse_built_in(&name)?;
+        text::refuse_built_in(&name, &[])?;
         if listed.len() as u64 != dataset.len() {
             return Err(Error::Argument(format!(
                 "there are {} paths for {} samples",

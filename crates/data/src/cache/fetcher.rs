@@ -13,11 +13,11 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use forebay_core::sync::{Condvar, Mutex};
-use forebay_core::{Error, Result, SampleId, Source, catch_panic, printable};
+use forebay_core::{Error, Result, SampleId, Source, catch_panic};
 
 use super::CachedBlock;
 use crate::per_process::PerProcess;
-use crate::storage::{OUTAGE, WRONG_SETTING, archive_error, is_outage};
+use crate::storage::{OUTAGE, WRONG_SETTING, archive_error, is_outage, sample_or_outage};
 
 const MAX_THREADS: usize = 32;
 /// Reading ahead leaves some threads to the blocks that a batch is waiting for.
@@ -87,7 +87,7 @@ struct State<O: Origin> {
     queue: VecDeque<O::Key>,
     /// A key stays here after a batch has asked for it, and is then skipped.
     queue_ahead: VecDeque<O::Key>,
-    threads: usize,
+    /// The blocks that are being fetched, each by a thread of its own.
     running: usize,
     bytes_under_way: u64,
     memory: usize,
@@ -107,7 +107,6 @@ impl<O: Origin> Default for Shared<O> {
             records,
             queue,
             queue_ahead,
-            threads: 0,
             running: 0,
             bytes_under_way: 0,
             memory: 0,
@@ -224,23 +223,14 @@ impl<O: Origin> State<O> {
 impl<O: Origin> Shared<O> {
     /// Starts a thread for each queued block that there is room for.
     fn start_threads(self: &Arc<Self>, state: &mut State<O>, origin: &Arc<O>) {
-        while state.threads < MAX_THREADS
+        while state.running < MAX_THREADS
             && let Some(key) = state.take_next(origin)
         {
             let (shared, own_origin, first) = (self.clone(), origin.clone(), key.clone());
-            match thread::Builder::new()
-                .name("fb-blocks".into())
-                .spawn(move || shared.work(&own_origin, first))
-            {
-                Ok(_) => state.threads += 1,
-                Err(error) => {
-                    self.end(
-                        state,
-                        origin,
-                        &key,
-                        Err(io::Error::new(OUTAGE, format!("cannot start a thread: {error}"))),
-                    );
-                }
+            let builder = thread::Builder::new().name("fb-blocks".into());
+            if let Err(error) = builder.spawn(move || shared.work(&own_origin, first)) {
+                let error = io::Error::new(OUTAGE, format!("cannot start a thread: {error}"));
+                self.end(state, origin, &key, Err(error));
             }
         }
     }
@@ -262,7 +252,6 @@ impl<O: Origin> Shared<O> {
             let state = &mut *self.state.lock();
             self.end(state, origin, &key, fetched);
             next = state.take_next(origin);
-            state.threads -= usize::from(next.is_none());
             self.start_threads(state, origin);
         }
     }
@@ -410,12 +399,8 @@ impl<O: Origin> Fetcher<O> {
 
 /// The error for a sample whose block cannot be read. It is the sample's own unless storage or a setting is at fault.
 pub(crate) fn read_error(source: &dyn Source, sample: SampleId, error: &io::Error) -> Error {
-    if is_outage(error) {
-        let path = source.path(sample.index).unwrap_or_default();
-        Error::Storage(printable(format_args!("cannot read {}: {error}", path.display())))
-    } else if error.kind() == WRONG_SETTING {
-        Error::Argument(error.to_string())
-    } else {
-        source.sample_error(sample, error.to_string())
+    match error.kind() {
+        WRONG_SETTING => Error::Argument(error.to_string()),
+        _ => sample_or_outage(source, sample, error, error.to_string()),
     }
 }

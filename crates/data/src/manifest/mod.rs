@@ -104,10 +104,9 @@ impl FileList {
             if key_columns.contains(at) || names[at].is_empty() {
                 continue;
             }
-            let mut name = text::field_name(&names[at], taken);
-            while fields.iter().any(|(field, _)| field.name == name) {
-                name.push('_');
-            }
+            let name = text::unique_field_name(&names[at], taken, |name| {
+                fields.iter().any(|(field, _)| field.name == name)
+            });
             fields.push((Field::new(name, column.spec(points_are_decimal)), column));
         }
         text::set_types(&mut fields, &options.types)?;

@@ -12,7 +12,7 @@ use parquet::schema::types::{ColumnDescPtr, Type};
 use serde::Deserialize;
 
 use super::durations;
-use crate::text::field_name;
+use crate::text::unique_field_name;
 
 /// How a stored value becomes an element of its field.
 #[derive(Clone, Copy, PartialEq)]
@@ -186,7 +186,7 @@ impl Schema {
         for node in metadata.schema().get_fields() {
             collect_leaves(node, Place::default(), 0, &mut places);
         }
-        let mut taken = HashSet::new();
+        let mut taken = HashSet::<String>::new();
         for (leaf, (place, descriptor)) in
             places.into_iter().zip(metadata.schema_descr().columns()).enumerate()
         {
@@ -204,10 +204,8 @@ impl Schema {
                     continue;
                 }
             };
-            let mut name = field_name(&stored_name, &[]);
-            while !taken.insert(name.clone()) {
-                name.push('_');
-            }
+            let name = unique_field_name(&stored_name, &[], |name| taken.contains(name));
+            taken.insert(name.clone());
             schema.columns.push(Column {
                 classes: features
                     .get(&stored_name)

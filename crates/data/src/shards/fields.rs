@@ -30,11 +30,7 @@ pub(super) fn fields(extensions: &BTreeSet<&str>, options: &WebDatasetOptions) -
         let found = found.ok_or_else(|| {
             Error::Argument(unknown_name("extension", &choices.join(";"), extensions.iter().copied()))
         })?;
-        if text::field_name(name, &["key"]) != *name {
-            return Err(Error::Argument(format!(
-                "every sample already has a field {name:?}; call yours something else"
-            )));
-        }
+        text::refuse_built_in(name, &["key"])?;
         fields.retain(|(field, _)| field.name != *name);
         fields.push((Field::new(name, default_type(found)), choices.clone()));
     }

@@ -25,7 +25,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::cloud::Remote;
 pub(crate) use self::listing::OriginalKeys;
 pub(crate) use self::local::{open_version, read_exact_at};
-pub(crate) use self::read::{Archive, MemberSpan, ReadTarget, archive_error, read_files, read_parts};
+pub(crate) use self::read::{
+    Archive, MemberSpan, ReadTarget, archive_error, read_files, read_parts, sample_or_outage,
+};
 use crate::strings::os_string;
 
 /// The most bytes of a remote manifest or annotation file, unless `max_file_size` is higher. Such a file is

@@ -163,6 +163,20 @@ pub(crate) fn archive_error(error: io::Error) -> io::Error {
     }
 }
 
+/// A sample error, unless `error` is an outage, for which the sample is not to blame.
+pub(crate) fn sample_or_outage(
+    source: &dyn Source,
+    sample: SampleId,
+    error: &io::Error,
+    reason: String,
+) -> Error {
+    if !is_outage(error) {
+        return source.sample_error(sample, reason);
+    }
+    let path = source.path(sample.index).unwrap_or_default();
+    Error::Storage(printable(format_args!("cannot read {}: {reason}", path.display())))
+}
+
 /// Reads one sample into its row of the arenas.
 struct SampleReader<'a> {
     source: &'a dyn Source,
@@ -173,13 +187,8 @@ struct SampleReader<'a> {
 }
 
 impl SampleReader<'_> {
-    /// A sample error, unless `error` is an outage, for which the sample is not to blame.
     fn error(&self, error: &io::Error, reason: String) -> Error {
-        if !is_outage(error) {
-            return self.source.sample_error(self.sample, reason);
-        }
-        let path = self.source.path(self.sample.index).unwrap_or_default();
-        Error::Storage(printable(format_args!("cannot read {}: {reason}", path.display())))
+        sample_or_outage(self.source, self.sample, error, reason)
     }
 
     fn local_error(&self, path: &Path, error: &io::Error) -> Error {
