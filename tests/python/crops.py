@@ -11,13 +11,13 @@ import forebay as fb
 _SIDES = ("top", "left", "height", "width")
 
 
-def _cropping(mode):
+def _cropping(mode, device="cpu"):
     def transform(sample):
         image = fb.decode_image(sample["file"], mode, max_pixels=2**20)
         return fb.ragged(fb.crop(image, *(sample[side] for side in _SIDES)))
 
     fields = {"file": "bytes"} | dict.fromkeys(_SIDES, fb.Spec("int64", 0))
-    return fb.Pipeline(transform, fields, device="cpu", framework="numpy")
+    return fb.Pipeline(transform, fields, device=device, framework="numpy")
 
 
 def _cropped(pipeline, file, crops):
@@ -36,14 +36,17 @@ def _assert_equal(image, whole, crop):
     assert_array_equal(image, whole[top : top + height, left : left + width], f"crop {crop}")
 
 
-def assert_crops_equal_pillow(file):
-    draw = random.Random(len(file))
-    for mode in "RGB", "RGBA":
+def assert_crops_equal_pillow(file, device="cpu", modes=("RGB", "RGBA")):
+    """Gives the share of the crops that kernels decoded."""
+    draw, on_gpu = random.Random(len(file)), 0
+    for mode in modes:
         whole = np.array(opened(file, mode))
         crops = [(0, 0, *whole.shape[:2]), *(_drawn_crop(draw, *whole.shape[:2]) for _ in range(25))]
-        with _cropping(mode) as pipeline:
+        with _cropping(mode, device) as pipeline:
             for crop, image in zip(crops, _cropped(pipeline, file, crops), strict=True):
                 _assert_equal(image, whole, crop)
+            on_gpu += pipeline.stats()["decoded"]["gpu"] / len(crops)
+    return on_gpu / len(modes)
 
 
 def verdicts(files):

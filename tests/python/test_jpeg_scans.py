@@ -4,9 +4,11 @@ import itertools
 import random
 import re
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
+from crops import assert_crops_equal_pillow
 from numpy.testing import assert_array_equal
 from PIL import Image
 from support import encoded, jpeg, opened, pixels, run
@@ -92,6 +94,18 @@ def test_a_script_that_leaves_out_bands_or_refinements(size, options):
         assert_equals_pillow_at_any_crop(joined(parts[:end]))
     is_chroma_ac = lambda part: part[1] == SOS and part[4] == 1 and part[5] > 1  # noqa: E731
     assert_equals_pillow_at_any_crop(joined(itertools.filterfalse(is_chroma_ac, parts)))
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("scans").glob("*.jpg")), ids=lambda p: p.stem)
+def test_kernels_take_any_script(device, path):
+    assert assert_crops_equal_pillow(path.read_bytes(), device, ["RGB"]) == (device != "cpu")
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True, "restart_marker_blocks": 2}], ids=str)
+def test_kernels_take_tables_that_change_between_scans(device, options):
+    for luma, size in itertools.product([(1, 1), (1, 2), (2, 2)], [(5, 4), (33, 41)]):
+        file = with_sampling(*size, [luma, (1, 1), (1, 1)], **options)
+        assert assert_crops_equal_pillow(file, device, ["RGB"]) == (device != "cpu")
 
 
 def test_a_frame_of_motion_jpeg_has_the_usual_codes(device):

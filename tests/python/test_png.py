@@ -33,9 +33,17 @@ def png(size, channels, deflated):
 
 @pytest.mark.parametrize("filters", [range(5), [2, 3, 4], [4]], ids=str)
 @pytest.mark.parametrize("channels", COLOR_TYPES)
-def test_any_crop(channels, filters):
+def test_any_crop(device, channels, filters):
     for size in (1, 1), (1, 20), (20, 1), (8, 7), (67, 101):
-        assert_crops_equal_pillow(png(size, channels, zlib.compress(filtered_rows(*size, channels, filters))))
+        file = png(size, channels, zlib.compress(filtered_rows(*size, channels, filters)))
+        assert assert_crops_equal_pillow(file, device) == (device != "cpu")
+
+
+@pytest.mark.parametrize("strategy", [zlib.Z_FILTERED, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED])
+def test_each_of_zlibs_strategies(device, strategy):
+    deflater = zlib.compressobj(memLevel=5, strategy=strategy)
+    file = png((40, 50), 3, deflater.compress(filtered_rows(40, 50, 3, range(5))) + deflater.flush())
+    assert assert_crops_equal_pillow(file, device) == (device != "cpu")
 
 
 SIZE = 30, 21

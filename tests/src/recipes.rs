@@ -43,9 +43,13 @@ pub fn check(device: Device, recipe: fn(Value) -> Result<Value>, files: &[Vec<u8
 
 /// The JPEG files in a folder of the corpus.
 pub fn read_all(folder: &str) -> Vec<Vec<u8>> {
+    corpus_files(folder).into_iter().filter(|file| file.starts_with(b"\xFF\xD8")).collect()
+}
+
+/// The files in a folder of the corpus.
+pub fn corpus_files(folder: &str) -> Vec<Vec<u8>> {
     let mut paths: Vec<_> =
         corpus().join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
-    let files = paths.into_iter().filter(|path| path.is_file()).map(|path| std::fs::read(path).unwrap());
-    files.filter(|file| file.starts_with(b"\xFF\xD8")).collect()
+    paths.into_iter().filter(|path| path.is_file()).map(|path| std::fs::read(path).unwrap()).collect()
 }

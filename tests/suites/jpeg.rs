@@ -17,9 +17,20 @@ forebay_tests::trials! {
     ALL: damage_gets_the_same_verdict_whatever_the_crop, ordinary_oddities_decode, bad_files_are_explained,
         the_first_bad_file_is_reported_whichever_is_decoded_first;
     GPUS: kernels_equal_the_cpu, large_and_flat_images_span_many_tiles, other_files_fall_back_within_the_batch,
-        a_twelve_megapixel_photo_is_decoded_by_the_kernels, corpus_recipes_equal_the_cpu, corpus_formats_equal_the_cpu;
-    CHECKER: small_bindings_split_the_batch;
+        a_twelve_megapixel_photo_is_decoded_by_the_kernels, corpus_recipes_equal_the_cpu, corpus_formats_equal_the_cpu,
+        any_script_of_scans_is_decoded_by_the_kernels, damaged_scripts_get_the_cpus_verdict;
+    CHECKER: small_bindings_split_the_batch, only_a_file_that_would_hold_the_batch_up_goes_to_the_cpu;
 }
+
+/// Files of several scans, with refinements, which [`Photo`] cannot write.
+const SCRIPTS: [&[u8]; 6] = [
+    include_bytes!("../python/scans/libjpeg.jpg"),
+    include_bytes!("../python/scans/mozjpeg.jpg"),
+    include_bytes!("../python/scans/sequential_in_two_scans.jpg"),
+    include_bytes!("../python/scans/many_scans.jpg"),
+    include_bytes!("../python/scans/many_scans_with_restarts.jpg"),
+    include_bytes!("../python/scans/many_scans_in_gray.jpg"),
+];
 
 fn corpus_photos_equal_the_library_decoder(_: &TestBackend) {
     let files = read_all("photos");
@@ -48,7 +59,7 @@ fn corpus_formats_equal_the_cpu(on: &TestBackend) {
     let mut files: Vec<_> =
         folders.iter().flat_map(|folder| read_all(&format!("formats/{folder}"))).collect();
     files.retain(|file| run_files(&cpu, &[file]).is_ok());
-    assert!(check(on.device(), decode, &files) >= 60);
+    assert!(check(on.device(), decode, &files) >= 95);
 }
 
 fn kernels_equal_the_cpu(on: &TestBackend) {
@@ -56,6 +67,33 @@ fn kernels_equal_the_cpu(on: &TestBackend) {
         let files: Vec<_> = photos.iter().map(Photo::encode).collect();
         assert_eq!(check(on.device(), decode, &files), files.len() as u64);
     });
+}
+
+fn any_script_of_scans_is_decoded_by_the_kernels(on: &TestBackend) {
+    for_all(10, prop::collection::vec((Photo::any(70), any::<bool>()), 1..8), |photos| {
+        let mut files = Vec::from_iter(SCRIPTS.map(<[u8]>::to_vec));
+        files.extend(photos.iter().map(|&(photo, progressive)| Photo { progressive, ..photo }.encode()));
+        files.rotate_left(photos.len());
+        for recipe in [decode, training] {
+            assert_eq!(check(on.device(), recipe, &files), files.len() as u64);
+        }
+    });
+}
+
+fn damaged_scripts_get_the_cpus_verdict(on: &TestBackend) {
+    let limited = |file: Value| file.apply(DecodeImage::default().max_pixels(1 << 21));
+    let (tested, reference) =
+        (file_pipeline(on.device(), true, limited), file_pipeline(Device::Cpu, true, limited));
+    let files = prop::sample::select(&SCRIPTS).prop_map(<[u8]>::to_vec);
+    for_all(600, damaged(files, b"\0\x01\x11\xFF\xD0\xD1\xD9", b"\xFF\xD9").no_shrink(), |file| {
+        assert_eq!(verdict(&tested, &file), verdict(&reference, &file));
+    });
+}
+
+fn only_a_file_that_would_hold_the_batch_up_goes_to_the_cpu(on: &TestBackend) {
+    let small = Photo { progressive: true, ..Photo::new(50, 70, 3) };
+    let large = Photo { size: [1500, 2000], sampling: None, ..small };
+    assert_eq!(check(on.device(), decode, &[small, large, small].map(|photo| photo.encode())), 2);
 }
 
 fn large_and_flat_images_span_many_tiles(on: &TestBackend) {
@@ -90,7 +128,7 @@ fn other_files_fall_back_within_the_batch(on: &TestBackend) {
         (Photo { progressive: true, ..plain }, Photo { sampling: Some((4, 1)), ..plain });
     let files = [progressive.encode(), plain.encode(), stray, sparse.encode(), Photo::new(1, 1, 4).encode()];
     for recipe in [decode, training] {
-        assert_eq!(check(on.device(), recipe, &files), 2);
+        assert_eq!(check(on.device(), recipe, &files), 3);
     }
 }
 
@@ -101,7 +139,7 @@ fn the_first_bad_file_is_reported_whichever_is_decoded_first(on: &TestBackend) {
     };
     // Only the kernels' status shows that the small file needs the CPU, where the large one starts at once.
     let (small, large) =
-        (cut(Photo::new(40, 40, 1)), cut(Photo { progressive: true, ..Photo::new(300, 300, 2) }));
+        (cut(Photo::new(40, 40, 1)), cut(Photo { sampling: Some((4, 1)), ..Photo::new(300, 300, 2) }));
     let (sound, pipeline) = (Photo::new(50, 70, 3).encode(), file_pipeline(on.device(), true, decode));
     for files in [[&sound, &small, &large], [&sound, &large, &small]] {
         let Err(Error::Sample(error)) = run_files(&pipeline, &files) else { panic!("no file was refused") };

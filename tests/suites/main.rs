@@ -12,6 +12,7 @@ mod jpeg;
 mod loader;
 mod memory;
 mod parsers;
+mod png;
 mod programs;
 mod replace;
 mod resume;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         loader::trials(),
         memory::trials(),
         parsers::trials(),
+        png::trials(),
         programs::trials(),
         replace::trials(),
         resume::trials(),

@@ -95,6 +95,12 @@ impl<'a> Context<'a> {
         self.batch.workers.install(work)
     }
 
+    /// The number of CPU workers.
+    #[doc(hidden)]
+    pub fn workers(&self) -> usize {
+        self.batch.workers.current_num_threads()
+    }
+
     /// As [`parallel`](Self::parallel), while this thread runs `meanwhile`, which may block. Returns once both
     /// are done.
     #[doc(hidden)]

@@ -6,7 +6,7 @@
 //!    [`Encoded`]. That knows the image's size and orientation, and holds no pixels.
 //! 2. The caller works out which window of the upright image it needs.
 //! 3. [`Encoded::decode`] decodes that window on the CPU. Or [`decode_on_gpu`] decodes the windows of a whole
-//!    batch into GPU memory: baseline JPEG files with kernels, and all other files on the CPU, followed by a
+//!    batch into GPU memory: the usual JPEG files with kernels, and all other files on the CPU, followed by a
 //!    copy.
 //!
 //! | Module | Holds |

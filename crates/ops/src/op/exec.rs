@@ -25,19 +25,20 @@ impl Exec<'_> {
             .collect()
     }
 
-    /// Allocates the operator's output, and refuses a sample that the array kernels cannot address.
-    pub(crate) fn output(&self, shapes: Shapes) -> Result<TensorListMut> {
+    /// Refuses an output with a sample that the array kernels cannot address.
+    pub(crate) fn within_limit(&self, shapes: Shapes) -> Result<Shapes> {
         let size = self.spec().dtype.size();
         if let Some(row) = (0..shapes.len()).find(|&row| shapes.volume(row).saturating_mul(size) > MAX_SAMPLE)
         {
             let reason = format!("the result of shape {:?} would exceed 2 GiB", &shapes[row]);
             return Err(self.context.sample_error(row, reason));
         }
-        self.output_of_any_size(shapes)
+        Ok(shapes)
     }
 
-    /// Allocates the operator's output.
-    pub(crate) fn output_of_any_size(&self, shapes: Shapes) -> Result<TensorListMut> {
+    /// Allocates the operator's output, if it is [within the limit](Self::within_limit).
+    pub(crate) fn output(&self, shapes: Shapes) -> Result<TensorListMut> {
+        let shapes = self.within_limit(shapes)?;
         match &self.stream {
             Some(stream) => self.context.gpu_output(0, shapes, stream),
             None => self.context.host_output(0, shapes),

@@ -5,6 +5,9 @@ use bytemuck::{Pod, Zeroable};
 use super::color::luminance;
 use super::geometry::Rect;
 
+/// [`View`] in WGSL.
+pub(crate) static VIEW_WGSL: &str = include_str!("view.wgsl");
+
 /// The size of a stored image once its EXIF orientation is applied. Orientations 5 to 8 transpose.
 pub(crate) fn upright_size([height, width]: [usize; 2], orientation: u32) -> [usize; 2] {
     if orientation >= 5 { [width, height] } else { [height, width] }
@@ -22,7 +25,7 @@ pub(crate) struct View {
     origin: u32,
     down: i32,
     across: i32,
-    /// 3 for RGB, or 1 for Pillow's luminance of it. Only the CPU takes 4, for RGBA.
+    /// 3 for RGB, 4 for RGBA, or 1 for Pillow's luminance of RGB.
     channels: u32,
 }
 
@@ -50,6 +53,10 @@ impl View {
         let [top, left, height, width] =
             [self.top, self.left, self.height, self.width].map(|value| value as usize);
         Rect { top, left, height, width }
+    }
+
+    pub(crate) fn channels(&self) -> usize {
+        self.channels as usize
     }
 
     pub(crate) fn pixels(&self) -> usize {

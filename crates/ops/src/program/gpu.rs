@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use forebay_core::backend::Backend;
 use forebay_core::{Binding, Buffer, Context, Result, Stream, TensorList};
 
 use super::stages::{Action, Stage, adjusting_effect};
@@ -14,7 +15,7 @@ use crate::codecs::{Wanted, decode_on_gpu};
 use crate::kernels::effects::{
     PlacedEffect, PlacedImage, apply_on_gpu, histogram_scratch, histograms_on_gpu,
 };
-use crate::kernels::launch::{Chunk, Footprint, Offsets, chunks};
+use crate::kernels::launch::{Chunk, Footprint, LateBuffer, Offsets, chunks};
 use crate::kernels::resample::{OutputFormat, PlacedResampling, resample_on_gpu};
 use crate::pixels::volume;
 
@@ -27,15 +28,15 @@ struct Running<'a> {
     to: u32,
 }
 
+/// Gives the results, one after the other.
 pub(super) fn run(
     context: &Context<'_>,
     stream: &mut Stream,
     input: &TensorList,
     tasks: &[Task<'_>],
     format: OutputFormat,
-    output: &mut Buffer,
-) -> Result<()> {
-    let backend = stream.memory().backend();
+) -> Result<Buffer> {
+    let backend = &**stream.memory().backend();
     let (max_binding, max_steps) = (backend.max_binding(), backend.max_steps());
     if let Some(task) =
         tasks.iter().find(|task| task.stages.iter().any(|stage| loop_iterations(stage) > max_steps))
@@ -47,7 +48,7 @@ pub(super) fn run(
     let footprints = Vec::from_iter(tasks.iter().map(|task| {
         let start = end;
         end += task.output_len(format);
-        footprint(task, input, start..end, max_binding)
+        footprint(task, input, start..end, backend)
     }));
     let chunks = chunks(&footprints, max_binding).map_err(|at| {
         let reason =
@@ -55,6 +56,7 @@ pub(super) fn run(
         context.sample_error(tasks[at].row, reason)
     })?;
 
+    let mut output = LateBuffer::new(end);
     for Chunk { rows: members, inputs: [(buffer, read)], output: written } in chunks {
         let mut running = Vec::from_iter(members.iter().map(|&at| Running {
             task: &tasks[at],
@@ -62,7 +64,7 @@ pub(super) fn run(
             to: (footprints[at].output.start - written.start) as u32,
         }));
         if running.iter().all(|each| each.task.only_decodes()) {
-            decode_on_gpu(context, stream, input, &wanted(&running, |each| each.to), output, written)?;
+            decode_on_gpu(context, stream, input, &wanted(&running, |each| each.to), &mut output, written)?;
             continue;
         }
         // The buffer that the next round reads, unless that is the input.
@@ -72,15 +74,16 @@ pub(super) fn run(
             running
                 .iter_mut()
                 .for_each(|each| each.from = offsets.take(each.task.source_len().next_multiple_of(4)));
-            let decoded = images.insert(stream.allocate(offsets.end())?);
+            let mut decoded = LateBuffer::new(offsets.end());
             decode_on_gpu(
                 context,
                 stream,
                 input,
                 &wanted(&running, |each| each.from),
-                decoded,
+                &mut decoded,
                 0..offsets.end(),
             )?;
+            images = Some(decoded.finish(stream)?);
         }
         let mut round = 0;
         while !running.is_empty() {
@@ -88,12 +91,12 @@ pub(super) fn run(
                 Some(images) => Binding::read(images),
                 None => Binding::read(&input.buffers()[buffer]).within(read.clone()),
             };
-            let output = Binding::write(output).within(written.clone());
-            images = Some(run_round(stream, round, &mut running, format, source, output)?);
+            images =
+                Some(run_round(stream, round, &mut running, format, source, &mut output, written.clone())?);
             round += 1;
         }
     }
-    Ok(())
+    output.finish(stream)
 }
 
 /// The windows to decode, each to the byte offset that `to` gives.
@@ -131,7 +134,8 @@ fn run_round(
     running: &mut Vec<Running<'_>>,
     format: OutputFormat,
     mut source: Binding<'_>,
-    output: Binding<'_>,
+    output: &mut LateBuffer,
+    written: Range<usize>,
 ) -> Result<Buffer> {
     let image = |each: &Running<'_>| PlacedImage { shape: each.task.stages[round].input, from: each.from };
     let measured = Vec::from_iter(running.iter().filter_map(|each| match &each.task.stages[round].action {
@@ -165,11 +169,15 @@ fn run_round(
             }
         }
     }
+    let before = running.len();
     running.retain(|each| round + 1 < each.task.stages.len());
 
     let mut images = stream.allocate(offsets.end())?;
     continuing.queue(stream, OutputFormat::LEVELS, source.reborrow(), Binding::write(&mut images))?;
-    ending.queue(stream, format, source, output)?;
+    if running.len() < before {
+        let output = Binding::write(output.get(stream)?).within(written);
+        ending.queue(stream, format, source, output)?;
+    }
     Ok(images)
 }
 
@@ -183,10 +191,15 @@ fn loop_iterations(stage: &Stage) -> usize {
 }
 
 /// The memory that a task touches. Chunks are cut by it, so that in each round every buffer fits one binding.
-fn footprint(task: &Task<'_>, input: &TensorList, output: Range<usize>, max_binding: usize) -> Footprint<1> {
+fn footprint(
+    task: &Task<'_>,
+    input: &TensorList,
+    output: Range<usize>,
+    backend: &dyn Backend,
+) -> Footprint<1> {
     let (place, decoder) = match &task.source {
         TaskSource::File(file) => {
-            ((0, 0..0), file.for_gpu(task.window, max_binding).map_or(0, |(_, scratch)| scratch))
+            ((0, 0..0), file.for_gpu(task.window, backend).map_or(0, |(_, scratch)| scratch))
         }
         TaskSource::Pixels { start } => {
             let (buffer, sample) = input.place(task.row);

@@ -12,7 +12,7 @@ mod image_op;
 mod stages;
 mod task;
 
-use forebay_core::{Result, TensorList, TensorListMut};
+use forebay_core::{Result, Shapes, TensorList, TensorListMut};
 
 pub(crate) use self::definition::{Program, Unfit};
 pub(crate) use self::image_op::{Enhancement, ImageOp, MAX_TAPS, Resize};
@@ -20,7 +20,7 @@ pub(crate) use self::task::{OutputTable, Task, TaskSource};
 use crate::kernels::resample::OutputFormat;
 use crate::op::Exec;
 
-/// Runs `tasks` on the samples of `input`. Their results fill `output`, one after the other.
+/// Runs `tasks` on the samples of `input`. Their results fill an output of `shapes`, one after the other.
 ///
 /// Either all tasks decode a file or none does. Unless `format` is plain levels, each has an [`OutputTable`].
 pub(crate) fn run(
@@ -28,11 +28,14 @@ pub(crate) fn run(
     input: &TensorList,
     tasks: &[Task<'_>],
     format: OutputFormat,
-    mut output: TensorListMut,
+    shapes: Shapes,
 ) -> Result<TensorList> {
-    match &mut exec.stream {
-        Some(stream) => gpu::run(exec.context, stream, input, tasks, format, output.buffer_mut())?,
-        None => cpu::run(exec.context, input, tasks, format, output.buffer_mut().bytes_mut()?)?,
-    }
-    Ok(output.finish())
+    let context = exec.context;
+    let Some(stream) = &mut exec.stream else {
+        let mut output = context.host_output(0, shapes)?;
+        cpu::run(context, input, tasks, format, output.buffer_mut().bytes_mut()?)?;
+        return Ok(output.finish());
+    };
+    let output = gpu::run(context, stream, input, tasks, format)?;
+    Ok(TensorListMut::new(context.output_spec(0).clone(), shapes, |_| Ok(output))?.finish())
 }

@@ -2,15 +2,20 @@
 
 use std::ops::Range;
 
-use forebay_core::backend::Region;
+use forebay_core::backend::{Backend, Region};
 use forebay_core::{
     Binding, Buffer, Context, MemoryKind, Result, Shapes, Spec, Stream, TensorList, TensorListMut,
 };
 
-use super::encoded::{DECODED_ON_CPU, DECODED_ON_GPU, Encoded};
-use crate::codecs::jpeg;
+use super::encoded::{DECODED_ON_CPU, DECODED_ON_GPU, Encoded, GpuFile};
+use super::sharing::{Costs, files_for_the_cpu};
+use crate::codecs::{jpeg, png};
+use crate::kernels::launch::LateBuffer;
 use crate::op::workers::{RowFailure, reject_in_order, run_costliest_first};
 use crate::pixels::Rect;
+
+/// About how many batches are being decoded at any time.
+const BATCHES_IN_FLIGHT: usize = 8;
 
 /// A window of one file, and the byte offset that its pixels go to.
 pub(crate) struct Wanted<'a> {
@@ -22,49 +27,87 @@ pub(crate) struct Wanted<'a> {
 
 /// Queues the decoding of `wanted`, which are samples of `files`, into the bytes `within` of `pixels`.
 ///
-/// The CPU workers start at once on the files that the kernels do not take, while the lane drives the GPU.
+/// The CPU workers start at once on their share of the files, while the lane drives the GPU.
 ///
 /// The kernels flag any file that is not flawless. The lane waits for those flags here, before it queues
-/// anything that reads the pixels, and the CPU decodes the flagged files into the same batch. Waiting here,
-/// and not at delivery, means that no batch is ever run twice. Meanwhile the last two JPEG kernels and other
-/// lanes keep the GPU busy.
-pub(crate) fn decode_on_gpu(
+/// anything that makes pixels, and the CPU decodes the flagged files into the same batch. Waiting here,
+/// and not at delivery, means that no batch is ever run twice. Meanwhile other lanes keep the GPU busy.
+pub(crate) fn decode_on_gpu<'a>(
     context: &Context<'_>,
     stream: &mut Stream,
     files: &TensorList,
-    wanted: &[Wanted<'_>],
-    pixels: &mut Buffer,
+    wanted: &'a [Wanted<'a>],
+    pixels: &mut LateBuffer,
     within: Range<usize>,
 ) -> Result<()> {
-    let max_binding = stream.memory().backend().max_binding();
-    let (mut on_cpu, mut on_gpu, mut gpu_images) = (Vec::new(), Vec::new(), Vec::new());
-    for sample @ &Wanted { row, file, window, to } in wanted {
-        match file.for_gpu(window, max_binding) {
-            Some((baseline, _)) => {
-                gpu_images.push(jpeg::GpuImage { baseline, view: file.view(window), row, to });
-                on_gpu.push(sample);
-            }
-            None => on_cpu.push(sample),
+    let (on_gpu, on_cpu) = share(context, wanted, &**stream.memory().backend());
+    let (mut jpegs, mut pngs) = ((Vec::new(), Vec::new()), (Vec::new(), Vec::new()));
+    for (sample @ &Wanted { row, window, to, .. }, file) in on_gpu {
+        let view = sample.file.view(window);
+        match file {
+            GpuFile::Jpeg(file) => jpegs.extend([(sample, jpeg::GpuImage { file, view, row, to })]),
+            GpuFile::Png(file) => pngs.extend([(sample, png::GpuImage { file, view, to })]),
         }
     }
-    let decode_the_rest = || {
-        if gpu_images.is_empty() {
-            return Ok(None);
-        }
-        let status = jpeg::queue(stream, files, &gpu_images, Binding::write(pixels).within(within.clone()))?;
-        let status: &[u32] = bytemuck::cast_slice(status.bytes()?);
-        let flagged =
-            on_gpu.iter().zip(status).filter(|(_, status)| **status != 0).map(|(sample, _)| *sample);
-        Ok(decode_on_cpu(context, flagged.collect(), || Ok(()))?.0)
+    let start_kernels = || {
+        let jpeg = (!jpegs.1.is_empty()).then(|| jpeg::start(stream, files, &jpegs.1)).transpose()?;
+        let png = (!pngs.1.is_empty()).then(|| png::start(context, stream, &pngs.1)).transpose()?;
+        let mut flagged = flagged(jpegs.0, jpeg.as_ref().map(|started| &started.host_status))?;
+        flagged.extend(self::flagged(pngs.0, png.as_ref().map(|started| &started.host_status))?);
+        Ok((jpeg, png, decode_on_cpu(context, flagged, || Ok(()))?.0))
     };
-    let (known, flagged) = decode_on_cpu(context, on_cpu, decode_the_rest)?;
+    let (known, (jpeg, png, flagged)) = decode_on_cpu(context, on_cpu, start_kernels)?;
 
     let mut staged = Vec::from_iter(known.into_iter().chain(flagged));
     let decoded_on_cpu = staged.iter().map(|each| each.samples.len()).sum();
     context.count(DECODED_ON_GPU, wanted.len() - decoded_on_cpu);
     context.count(DECODED_ON_CPU, decoded_on_cpu);
     reject_in_order(context, staged.iter_mut().flat_map(|each| each.failures.drain(..)).collect())?;
+
+    let pixels = pixels.get(stream)?;
+    if let Some(jpeg) = jpeg {
+        jpeg.finish(stream, Binding::write(pixels).within(within.clone()))?;
+    }
+    if let Some(png) = png {
+        png.finish(stream, Binding::write(pixels).within(within.clone()))?;
+    }
     staged.into_iter().try_for_each(|each| each.upload(stream, pixels, within.start))
+}
+
+/// Waits for the status of `samples`, which is there unless they are none, and keeps those that the kernels flagged.
+fn flagged<'a>(samples: Vec<&'a Wanted<'a>>, status: Option<&Buffer>) -> Result<Vec<&'a Wanted<'a>>> {
+    let status: &[u32] = status.map(Buffer::bytes).transpose()?.map_or(&[], bytemuck::cast_slice);
+    Ok(samples
+        .into_iter()
+        .zip(status)
+        .filter(|(_, status)| **status != 0)
+        .map(|(sample, _)| sample)
+        .collect())
+}
+
+/// The samples for the kernels, with the baseline JPEG files first, and those for the CPU.
+fn share<'a>(
+    context: &Context<'_>,
+    wanted: &'a [Wanted<'a>],
+    backend: &dyn Backend,
+) -> (Vec<(&'a Wanted<'a>, GpuFile<'a>)>, Vec<&'a Wanted<'a>>) {
+    let (mut on_gpu, mut on_cpu) = (Vec::new(), Vec::new());
+    for sample in wanted {
+        match sample.file.for_gpu(sample.window, backend) {
+            Some((file, _)) => on_gpu.push((sample, file)),
+            None => on_cpu.push(sample),
+        }
+    }
+    on_gpu.sort_by_cached_key(|(_, file)| file.serial_cost());
+    let costs = on_gpu
+        .iter()
+        .rev()
+        .map(|(sample, file)| Costs { kernel: file.serial_cost(), cpu: sample.file.cpu_cost() });
+    let cpu_work = on_cpu.iter().map(|sample| sample.file.cpu_cost()).sum();
+    // Several batches are in flight, and share the workers.
+    let moved = files_for_the_cpu(costs, cpu_work, context.workers().div_ceil(BATCHES_IN_FLIGHT));
+    on_cpu.extend(on_gpu.drain(on_gpu.len() - moved..).map(|(sample, _)| sample));
+    (on_gpu, on_cpu)
 }
 
 /// Samples that the CPU has decoded into pinned memory.

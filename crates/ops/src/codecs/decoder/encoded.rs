@@ -1,10 +1,12 @@
 //! The options of decoding, and a file whose header has been read with them.
 
+use forebay_core::backend::Backend;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::other_formats;
 use super::sniff::ImageFormat;
-use crate::codecs::jpeg::{Baseline, Jpeg};
+use crate::codecs::jpeg::{self, Jpeg, MultiScan};
+use crate::codecs::png;
 use crate::codecs::shared::{Depth, orientation, orientation_for_annotations};
 use crate::pixels::{Mode, Rect, View, upright_size};
 
@@ -75,16 +77,13 @@ impl DecodeOptions {
             if self.mode == Mode::P && jpeg.components > 1 {
                 return Err(Mode::NO_INDICES.into());
             }
-            (
-                jpeg.size,
-                if may_transpose { orientation(jpeg.exif, jpeg.xmp) } else { 1 },
-                Contents::Jpeg(jpeg),
-            )
+            let orientation = if may_transpose { orientation(jpeg.exif, jpeg.xmp) } else { 1 };
+            (jpeg.size, orientation, Contents::Jpeg(jpeg, None))
         } else {
             let header = other_formats::header(format, file)?;
             let orientation =
                 Some(header.orientation).filter(|value| may_transpose && (1..=8).contains(value));
-            (header.size, orientation.unwrap_or(1), Contents::Other(format, file))
+            (header.size, orientation.unwrap_or(1), Contents::Other(format, file, None))
         };
         if height as u64 * width as u64 > self.max_pixels {
             return Err(format!(
@@ -109,8 +108,10 @@ impl DecodeOptions {
 // Not boxed, as nearly every file is a JPEG.
 #[allow(clippy::large_enum_variant)]
 enum Contents<'a> {
-    Jpeg(Jpeg<'a>),
-    Other(ImageFormat, &'a [u8]),
+    /// With its scans, if it has several and they were listed for the kernels.
+    Jpeg(Jpeg<'a>, Option<MultiScan<'a>>),
+    /// With what the kernels need of it, if it is a PNG that was prepared for them.
+    Other(ImageFormat, &'a [u8], Option<png::GpuFile<'a>>),
 }
 
 /// A file whose header has been read.
@@ -138,32 +139,67 @@ impl Encoded<'_> {
     pub(crate) fn decode(&self, window: Rect, pixels: &mut [u8]) -> Result<(), String> {
         let view = self.view(window);
         match self.contents {
-            Contents::Jpeg(ref jpeg) => jpeg.decode(view, pixels),
-            Contents::Other(format, file) => {
+            Contents::Jpeg(ref jpeg, _) => jpeg.decode(view, pixels),
+            Contents::Other(format, file, _) => {
                 other_formats::decode(format, file, self.size, view.stored(), self.mode, self.depth)?
                     .convert(self.mode, view, pixels)
             }
         }
     }
 
-    /// Roughly the nanoseconds that [`decode`](Self::decode) takes, going by photos. It only orders the work.
+    /// Roughly the nanoseconds that [`decode`](Self::decode) takes, going by photos. It only shares out the work.
     pub(crate) fn cpu_cost(&self) -> usize {
         const PER_PIXEL: usize = 3;
         let (file, per_byte) = match self.contents {
-            Contents::Jpeg(Jpeg { file, baseline: Some(_), .. }) => (file, 8),
-            Contents::Jpeg(Jpeg { file, .. }) => (file, 28),
-            Contents::Other(ImageFormat::WebP, file) => (file, 60),
-            Contents::Other(_, file) => (file, 2),
+            Contents::Jpeg(Jpeg { file, baseline: Some(_), .. }, _) => (file, 8),
+            Contents::Jpeg(Jpeg { file, .. }, _) => (file, 28),
+            Contents::Other(ImageFormat::WebP, file, _) => (file, 60),
+            Contents::Other(_, file, _) => (file, 5),
         };
         file.len() * per_byte + self.size[0] * self.size[1] * PER_PIXEL
     }
 
-    /// If the kernels can decode this file, gives its baseline header and the scratch bytes that the window
-    /// needs.
-    pub(crate) fn for_gpu(&self, window: Rect, max_binding: usize) -> Option<(&Baseline<'_>, usize)> {
-        let Contents::Jpeg(Jpeg { baseline: Some(baseline), .. }) = &self.contents else { return None };
-        let scratch = baseline.gpu_scratch(&self.view(window));
+    /// Reads what the kernels need to know of a file other than a baseline JPEG, which takes a pass over it.
+    pub(crate) fn prepare_for_gpu(&mut self) {
+        match &mut self.contents {
+            Contents::Jpeg(jpeg, scans) => *scans = MultiScan::read(jpeg),
+            Contents::Other(ImageFormat::Png, file, prepared) => *prepared = other_formats::png_for_gpu(file),
+            Contents::Other(..) => {}
+        }
+    }
+
+    /// If the kernels can decode this file, gives it with the scratch bytes that the window needs.
+    pub(crate) fn for_gpu(&self, window: Rect, backend: &dyn Backend) -> Option<(GpuFile<'_>, usize)> {
         // `jpeg_colour` writes only gray and RGB.
-        (self.mode != Mode::Rgba && scratch <= max_binding).then_some((baseline, scratch))
+        let of_jpeg =
+            |file| (self.mode != Mode::Rgba).then(|| (GpuFile::Jpeg(file), file.scratch(self.view(window))));
+        let found = match &self.contents {
+            Contents::Jpeg(Jpeg { baseline: Some(file), .. }, _) => of_jpeg(jpeg::GpuFile::Baseline(file)),
+            Contents::Jpeg(_, Some(file)) => of_jpeg(jpeg::GpuFile::MultiScan(file)),
+            Contents::Other(_, _, Some(file)) => {
+                let has_the_mode = self.mode != Mode::P || file.channels == 1;
+                (has_the_mode && file.unfilter_steps() <= backend.max_steps())
+                    .then(|| (GpuFile::Png(file), file.scratch()))
+            }
+            _ => None,
+        };
+        found.filter(|(_, scratch)| *scratch <= backend.max_binding())
+    }
+}
+
+/// A file that the kernels can decode.
+#[derive(Clone, Copy)]
+pub(crate) enum GpuFile<'a> {
+    Jpeg(jpeg::GpuFile<'a>),
+    Png(&'a png::GpuFile<'a>),
+}
+
+impl GpuFile<'_> {
+    /// Roughly the nanoseconds for which this one file keeps the kernels running.
+    pub(super) fn serial_cost(self) -> usize {
+        match self {
+            Self::Jpeg(file) => file.serial_cost(),
+            Self::Png(file) => file.serial_cost(),
+        }
     }
 }

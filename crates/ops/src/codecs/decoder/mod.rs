@@ -3,6 +3,7 @@
 mod batch;
 mod encoded;
 mod other_formats;
+mod sharing;
 mod sniff;
 
 pub(crate) use self::batch::{Wanted, decode_on_gpu};

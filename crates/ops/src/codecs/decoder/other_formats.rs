@@ -41,6 +41,11 @@ pub(super) fn header(format: ImageFormat, file: &[u8]) -> Result<Header, String>
     }
 }
 
+/// `None` leaves the file to [`decode`], which also names any damage.
+pub(super) fn png_for_gpu(file: &[u8]) -> Option<png::GpuFile<'_>> {
+    with_error_message(ImageFormat::Png, || png::for_gpu(file)).ok().flatten()
+}
+
 /// Decodes at least the part `needed` of a file whose header gave `size`.
 pub(super) fn decode(
     format: ImageFormat,

@@ -26,7 +26,7 @@ impl<'a> BitReader<'a> {
         self.position
     }
 
-    /// Loads enough bits for two symbols or skips of up to 28 bits each. It has no branch, as the processor
+    /// Loads enough bits for one symbol of any kind, or for two baseline symbols or skips. It has no branch, as the processor
     /// could not predict one.
     #[inline(always)]
     pub(super) fn refill(&mut self) {

@@ -12,10 +12,10 @@ use crate::kernels::launch::with_tiles;
 /// The blocks in a tile, all of one component.
 pub(super) const TILE_BLOCKS: u32 = 128;
 
-/// The number of tiles that `jpeg_blocks` needs for an image.
+/// The number of tiles that `jpeg_blocks` or `jpeg_assemble` needs for an image.
 pub(super) fn tiles(image: &Image) -> u32 {
     let planes = (0..image.components as usize).map(|component| image.plane(component));
-    planes.map(|plane| ((plane.rows * plane.columns) as u32).div_ceil(TILE_BLOCKS)).sum()
+    planes.map(|plane| (plane.blocks() as u32).div_ceil(TILE_BLOCKS)).sum()
 }
 
 /// A visitor that decodes the needed blocks into their planes. It keeps count of its place in the image, so

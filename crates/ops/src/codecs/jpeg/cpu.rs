@@ -18,8 +18,8 @@ impl Jpeg<'_> {
 /// Does the work of all the kernels, with one walk over the scan. `None` means that the scan is not flawless.
 fn decode_baseline(file: &[u8], baseline: &Baseline<'_>, view: View, pixels: &mut [u8]) -> Option<()> {
     let image = baseline.describe(view);
-    let sizes = image.scratch_sizes();
-    let (mut bits, mut segment_ends) = (vec![0; sizes.bits], vec![0; sizes.segment_ends]);
+    let sizes = baseline.scratch_sizes(&image);
+    let (mut bits, mut segment_ends) = (vec![0; sizes.bits], vec![0; image.segments as usize]);
     unstuff::unstuff(&file[baseline.scan.clone()], &mut bits, &mut segment_ends)?;
     // The two chroma components usually have the same codes, and then share their tables.
     let mut distinct = image.codes().to_vec();
@@ -30,7 +30,7 @@ fn decode_baseline(file: &[u8], baseline: &Baseline<'_>, view: View, pixels: &mu
     }
     let tables: Vec<_> = distinct.iter().map(huffman::ComponentTables::new).collect();
     let tables = std::array::from_fn(|component| &tables[component.min(tables.len() - 1)]);
-    let mut planes = vec![0; sizes.planes];
+    let mut planes = vec![0; image.planes_len()];
     let scan = scan::Scan { image: &image, tables, bits: &bits, segment_ends: &segment_ends };
     scan.walk_whole(&mut blocks::PlaneWriter::new(&image, &mut planes))?;
     color::convert(&image, &planes, pixels);

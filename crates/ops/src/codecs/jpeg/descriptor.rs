@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::definitions::quantization_steps;
-use super::header::Baseline;
+use super::header::{Baseline, Layout};
 use super::huffman::{HuffmanCode, MAX_COMPONENTS};
 use crate::pixels::View;
 
@@ -14,7 +14,7 @@ pub(super) const SPAN_BITS: u32 = 2048;
 /// The bytes of padding after the unstuffed bits. A bit reader may load them, but never uses them.
 const READ_AHEAD: usize = 48;
 
-/// The status of a file whose scan has other markers than the expected restarts and the end marker. A
+/// The status of a file whose scan has other markers than the expected restarts and the one at its end. A
 /// flawless file has the status 0.
 pub(super) const BAD_MARKERS: u32 = 1;
 /// The status of a file with an invalid code, or with a coefficient past the end of a block.
@@ -26,9 +26,10 @@ pub(super) const BAD_COUNT: u32 = 3;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Image {
-    /// The scan's bytes in the uploaded files, including an end marker.
-    pub(super) scan_begin: u32,
-    pub(super) scan_end: u32,
+    /// For a file of several scans, the range of their descriptors. Such a file uses neither the fields about
+    /// bits, segments and spans nor `codes`.
+    pub(super) first_scan: u32,
+    pub(super) scans: u32,
     /// Where the image's part of each buffer starts, in that buffer's elements.
     pub(super) bits_offset: u32,
     pub(super) ends_offset: u32,
@@ -66,17 +67,13 @@ pub(super) struct Image {
     pub(super) quantization: [[u16; 64]; MAX_COMPONENTS],
 }
 
-/// How many elements of each scratch buffer an image takes.
+/// How many elements of each scratch buffer a baseline image takes.
 pub(super) struct ScratchSizes {
     /// Bytes of the unstuffed scan.
     pub(super) bits: usize,
-    /// The bit position at which each segment ends.
-    pub(super) segment_ends: usize,
     pub(super) spans: usize,
     /// Entries of the index of block starts.
     pub(super) index: usize,
-    /// Bytes of decoded samples.
-    pub(super) planes: usize,
 }
 
 /// Where one component's samples for the needed MCUs lie.
@@ -94,44 +91,35 @@ pub(super) struct Plane {
     pub(super) columns: usize,
 }
 
-impl Baseline<'_> {
-    fn mcus(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.size[axis].div_ceil(8 * self.sampling[axis] as usize))
-    }
-
-    fn mcu_blocks(&self) -> usize {
-        (self.sampling[0] * self.sampling[1]) as usize + self.components.len() - 1
-    }
-
+impl Plane {
     pub(super) fn blocks(&self) -> usize {
-        self.mcus()[0] * self.mcus()[1] * self.mcu_blocks()
+        self.rows * self.columns
     }
+}
 
+impl Layout {
     /// The MCUs along one axis that hold these pixels, and the chroma samples next to them.
     fn needed_mcus(&self, axis: usize, start: u32, len: u32) -> Range<u32> {
         let (size, margin) = (8 * self.sampling[axis], self.sampling[axis] - 1);
         start.saturating_sub(margin) / size..(start + len + margin).min(self.size[axis] as u32).div_ceil(size)
     }
 
-    /// The descriptor without its Huffman codes and quantization tables, which is enough to size buffers.
-    pub(super) fn describe_without_tables(&self, view: View) -> Image {
+    /// The descriptor of a file of one segment, without its tables. That is enough to size buffers.
+    pub(super) fn describe(&self, view: View) -> Image {
         let rows = self.needed_mcus(0, view.top, view.height);
         let columns = self.needed_mcus(1, view.left, view.width);
         let (blocks, mcu_blocks) = (self.blocks() as u32, self.mcu_blocks() as u32);
-        let segment_blocks =
-            if self.restart_interval == 0 { blocks } else { self.restart_interval * mcu_blocks };
         Image {
-            scan_end: self.scan.len() as u32,
             height: self.size[0] as u32,
             width: self.size[1] as u32,
-            components: self.components.len() as u32,
+            components: self.components as u32,
             luma_down: self.sampling[0],
             luma_across: self.sampling[1],
             mcu_blocks,
             mcus_across: self.mcus()[1] as u32,
             blocks,
-            segments: blocks.div_ceil(segment_blocks),
-            segment_blocks,
+            segments: 1,
+            segment_blocks: blocks,
             mcu_top: rows.start,
             mcu_left: columns.start,
             mcu_rows: rows.len() as u32,
@@ -140,10 +128,30 @@ impl Baseline<'_> {
             ..Zeroable::zeroed()
         }
     }
+}
+
+impl Baseline<'_> {
+    /// The number of segments.
+    pub(super) fn segments(&self) -> usize {
+        let [down, across] = self.layout.mcus();
+        if self.restart_interval == 0 { 1 } else { (down * across).div_ceil(self.restart_interval as usize) }
+    }
+
+    pub(super) fn scratch_sizes(&self, image: &Image) -> ScratchSizes {
+        ScratchSizes {
+            bits: (self.scan.len() + READ_AHEAD).next_multiple_of(16),
+            spans: (self.scan.len() * 8).div_ceil(SPAN_BITS as usize),
+            index: image.indexed_blocks().len(),
+        }
+    }
 
     /// The descriptor, with all offsets 0.
     pub(super) fn describe(&self, view: View) -> Image {
-        let mut image = self.describe_without_tables(view);
+        let mut image = self.layout.describe(view);
+        if self.restart_interval > 0 {
+            image.segments = self.segments() as u32;
+            image.segment_blocks = self.restart_interval * image.mcu_blocks;
+        }
         for ((codes, table), component) in
             image.codes.iter_mut().zip(&mut image.quantization).zip(&self.components)
         {
@@ -188,14 +196,8 @@ impl Image {
         }
     }
 
-    pub(super) fn scratch_sizes(&self) -> ScratchSizes {
-        let scan = (self.scan_end - self.scan_begin) as usize;
-        ScratchSizes {
-            bits: (scan + READ_AHEAD).next_multiple_of(16),
-            segment_ends: self.segments as usize,
-            spans: (scan * 8).div_ceil(SPAN_BITS as usize),
-            index: self.indexed_blocks().len(),
-            planes: (self.mcu_rows * self.mcu_columns * self.mcu_blocks) as usize * 64,
-        }
+    /// The bytes of all planes.
+    pub(super) fn planes_len(&self) -> usize {
+        (self.mcu_rows * self.mcu_columns * self.mcu_blocks) as usize * 64
     }
 }

@@ -27,7 +27,9 @@ pub(crate) struct Jpeg<'a> {
     pub(super) is_ycbcr: bool,
     pub(super) progressive: bool,
     pub(super) arithmetic: bool,
-    /// Present when the kernels can decode the file.
+    /// Present when the kernels can take the file's components.
+    pub(super) layout: Option<Layout>,
+    /// Present when the file is also sequential, in one scan.
     pub(crate) baseline: Option<Baseline<'a>>,
     /// The marker segments that affect the pixels.
     pub(super) pixel_segments: Vec<Range<usize>>,
@@ -35,11 +37,33 @@ pub(crate) struct Jpeg<'a> {
     pub(super) scan_start: usize,
 }
 
-/// An 8-bit sequential Huffman file in one scan: gray, or YCbCr in 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
-pub(crate) struct Baseline<'a> {
+/// The shape of an 8-bit file in gray, or in YCbCr with 4:4:4, 4:2:2, 4:4:0 or 4:2:0.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
     pub(super) size: [usize; 2],
     /// The luma blocks down and across one MCU.
     pub(super) sampling: [u32; 2],
+    pub(super) components: usize,
+}
+
+impl Layout {
+    /// The MCUs down and across.
+    pub(super) fn mcus(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.size[axis].div_ceil(8 * self.sampling[axis] as usize))
+    }
+
+    pub(super) fn mcu_blocks(&self) -> usize {
+        (self.sampling[0] * self.sampling[1]) as usize + self.components - 1
+    }
+
+    pub(super) fn blocks(&self) -> usize {
+        self.mcus()[0] * self.mcus()[1] * self.mcu_blocks()
+    }
+}
+
+/// A sequential Huffman file in one scan.
+pub(crate) struct Baseline<'a> {
+    pub(super) layout: Layout,
     pub(super) components: Vec<Component<'a>>,
     /// The MCUs between restart markers, or 0.
     pub(super) restart_interval: u32,
@@ -94,7 +118,9 @@ impl<'a> Jpeg<'a> {
         let end = memchr::memrchr_iter(EOI, &file[at..]).find(|&end| end > 0 && file[at + end - 1] == 0xFF);
         let is_sequential_huffman = matches!(process, SOF_BASELINE | SOF_EXTENDED);
         let scan = end.filter(|&end| end < MAX_SCAN && is_sequential_huffman).map(|end| at..at + end + 1);
-        let baseline = scan.and_then(|scan| state.baseline(size, frame, scan_header, scan));
+        let layout = state.layout(size, frame);
+        let baseline =
+            layout.zip(scan).and_then(|(layout, scan)| state.baseline(layout, frame, scan_header, scan));
         Ok(Self {
             file,
             size,
@@ -105,6 +131,7 @@ impl<'a> Jpeg<'a> {
             is_ycbcr: state.is_ycbcr(frame),
             progressive: matches!(process, SOF_PROGRESSIVE | SOF_PROGRESSIVE_ARITHMETIC),
             arithmetic: matches!(process, SOF_ARITHMETIC | SOF_PROGRESSIVE_ARITHMETIC),
+            layout,
             baseline,
             pixel_segments,
             scan_start: at,
@@ -146,23 +173,8 @@ impl<'a> HeaderState<'a> {
         Ok(true)
     }
 
-    /// Describes the file for the kernels, or gives `None` if they do not take such a file.
-    fn baseline(
-        &self,
-        size: [usize; 2],
-        frame: &[u8],
-        scan_header: &[u8],
-        scan: Range<usize>,
-    ) -> Option<Baseline<'a>> {
+    fn layout(&self, size: [usize; 2], frame: &[u8]) -> Option<Layout> {
         let (frame_components, []) = frame[6..].as_chunks::<3>() else { return None };
-        let [count, selectors @ .., 0, 63, 0] = scan_header else { return None };
-        let (selectors, []) = selectors.as_chunks::<2>() else { return None };
-        if self.has_malformed_segment
-            || [frame[5], *count].map(usize::from) != [frame_components.len(); 2]
-            || selectors.len() != frame_components.len()
-        {
-            return None;
-        }
         let sampling = match *frame_components {
             // A lone component's MCU is one block, whatever its sampling factors say.
             [[_, factors, _]]
@@ -177,19 +189,34 @@ impl<'a> HeaderState<'a> {
             }
             _ => return None,
         };
+        let components = frame_components.len();
+        (usize::from(frame[5]) == components).then_some(Layout { size, sampling, components })
+    }
 
+    /// Describes the file for the baseline kernels, or gives `None` if they do not take such a file.
+    fn baseline(
+        &self,
+        layout: Layout,
+        frame: &[u8],
+        scan_header: &[u8],
+        scan: Range<usize>,
+    ) -> Option<Baseline<'a>> {
+        let [count, selectors @ .., 0, 63, 0] = scan_header else { return None };
+        let (selectors, []) = selectors.as_chunks::<2>() else { return None };
+        if self.has_malformed_segment || [usize::from(*count), selectors.len()] != [layout.components; 2] {
+            return None;
+        }
         let definitions = &self.definitions;
-        let mut components = Vec::with_capacity(frame_components.len());
-        for (&[id, _, quantization], &[selected, tables]) in frame_components.iter().zip(selectors) {
+        let mut components = Vec::with_capacity(layout.components);
+        for (&[id, _, quantization], &[selected, tables]) in frame[6..].as_chunks().0.iter().zip(selectors) {
             let codes = [definitions.code(false, tables >> 4)?, definitions.code(true, tables & 15)?];
             let quantization = definitions.quantization(quantization).filter(|_| selected == id)?;
             components.push(Component { quantization, codes });
         }
-        let baseline =
-            Baseline { size, sampling, components, restart_interval: definitions.restart_interval, scan };
+        let baseline = Baseline { layout, components, restart_interval: definitions.restart_interval, scan };
         // Every block takes at least two bits. This check keeps a false size in the header from sizing any
         // buffer.
-        (baseline.blocks() / 4 <= baseline.scan.len()).then_some(baseline)
+        (layout.blocks() / 4 <= baseline.scan.len()).then_some(baseline)
     }
 
     /// libjpeg's guess at the color space, from the header's segments and the components' ids.

@@ -6,6 +6,8 @@
 use bytemuck::{Pod, Zeroable};
 
 pub(super) const MAX_COMPONENTS: usize = 3;
+/// No coefficient of an 8-bit image has more bits.
+pub(super) const COEFFICIENT_BITS: u32 = 11;
 
 /// The bits that index [`ComponentTables::skips`].
 const SKIP_BITS: u32 = 11;
@@ -17,11 +19,15 @@ const TAIL: u32 = 0xFC00;
 /// The number of entries in a table's head.
 const HEAD: usize = TAIL as usize >> 6;
 
-/// A Huffman code as the file stores it.
+/// A Huffman code as the file stores it, and which of its symbols are valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct HuffmanCode {
+pub(crate) struct HuffmanCode {
     is_ac: u32,
+    /// The most bits that a value may have.
+    largest_size: u32,
+    /// Whether an end of block also counts the empty blocks that follow, as in a progressive file.
+    counts_empty_blocks: u32,
     /// How many code words there are of each length from 1 to 16.
     counts: [u8; 16],
     symbols: [u8; 256],
@@ -71,6 +77,13 @@ impl Entry {
         zigzag + self.advance() % Self::END_OF_BLOCK < 64
     }
 
+    /// The blocks that the end of block at the start of `window` ends: its own, and the empty ones after it.
+    #[inline(always)]
+    pub(super) fn ended_blocks(self, window: u32) -> u32 {
+        let least = 1 << self.value_bits();
+        least + (window >> (32 - self.bits()) & (least - 1))
+    }
+
     /// The signed value of the symbol that `window` starts with.
     #[inline(always)]
     pub(super) fn value(self, window: u32) -> i32 {
@@ -85,7 +98,8 @@ impl HuffmanCode {
     /// accepts.
     pub(super) fn new(is_ac: bool, bytes: &[u8]) -> Option<Self> {
         let (counts, symbols) = bytes.split_first_chunk::<16>()?;
-        let mut code = Self { is_ac: is_ac.into(), counts: *counts, symbols: [0; 256] };
+        let mut code =
+            Self { is_ac: is_ac.into(), largest_size: COEFFICIENT_BITS, counts: *counts, ..Self::zeroed() };
         code.symbols.get_mut(..symbols.len())?.copy_from_slice(symbols);
         // The code word of all ones must stay unused, so that the 1-bits that pad a segment are never a
         // symbol.
@@ -94,17 +108,25 @@ impl HuffmanCode {
         (used < 1 << 16 && (is_ac || symbols.iter().all(|&bits| bits <= 15))).then_some(code)
     }
 
+    /// This AC code as a progressive scan uses it, whose values have at most `largest_size` bits.
+    pub(super) fn progressive(self, largest_size: u32) -> Self {
+        Self { largest_size, counts_empty_blocks: 1, ..self }
+    }
+
+    /// An AC symbol is a run of zeros and the size of the value after it. With size 0, a run of 15 stands for 16
+    /// zeros, and any other for the end of the block.
     fn entry(&self, code_bits: u32, symbol: u8) -> Entry {
         match (self.is_ac != 0, u32::from(symbol >> 4), u32::from(symbol & 15)) {
-            (false, 0, size @ 0..=11) => Entry::new(code_bits, size, 1),
-            (true, 0, 0) => Entry::new(code_bits, 0, Entry::END_OF_BLOCK),
-            (true, run @ 15, size @ 0) | (true, run, size @ 1..=10) => Entry::new(code_bits, size, run + 1),
-            _ => Entry::INVALID,
+            (_, _, size) if size > self.largest_size => Entry::INVALID,
+            (true, run @ ..15, 0) => {
+                Entry::new(code_bits, run * self.counts_empty_blocks, Entry::END_OF_BLOCK)
+            }
+            (_, run, size) => Entry::new(code_bits, size, run + 1),
         }
     }
 
     /// For each code word in rising order: the prefixes that start with it, its length and its symbol.
-    pub(super) fn words(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32, u8)> {
+    fn words(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32, u8)> {
         let lengths =
             (1..=16).zip(self.counts).flat_map(|(len, count)| std::iter::repeat_n(len, count.into()));
         lengths.zip(&self.symbols).scan(0, |next, (len, &symbol)| {
@@ -177,7 +199,28 @@ impl SymbolTable {
     }
 }
 
-/// The tables of one component.
+/// A code together with its table, for files of several scans.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct CodeTable {
+    symbols: SymbolTable,
+    code: HuffmanCode,
+    padding: u32,
+}
+
+impl CodeTable {
+    pub(super) fn new(code: &HuffmanCode) -> Self {
+        Self { symbols: SymbolTable::new(code), code: *code, padding: 0 }
+    }
+
+    /// The symbol that `window` starts with.
+    #[inline(always)]
+    pub(super) fn decode(&self, window: u32) -> Entry {
+        self.symbols.decode(&self.code, window)
+    }
+}
+
+/// The tables of one component of a baseline file.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct ComponentTables {

@@ -44,23 +44,31 @@
 //! The CPU ([`cpu`]) runs the twins' own code in a single walk ([`scan`]), which decodes the crop's blocks as
 //! it meets them and skips the others.
 //!
+//! # Files of several scans
+//!
+//! For progressive files of the same layouts, three kernels take the place of `jpeg_tables` and of `jpeg_sync` to
+//! `jpeg_blocks`. [`multi_scan`] describes them. [`frame`] reads the components, and [`script`] lists the scans and
+//! checks that they fit together. [`bands`] walks a scan, for the twins and for the CPU.
+//!
 //! # All other files
 //!
 //! The kernels stay in bounds and end, whatever the bytes are. They flag any file that is not flawless, and
-//! the caller decodes that file on the CPU. There [`general`] takes every other Huffman-coded file, such as
-//! progressive, CMYK and slightly flawed ones, and names the damage in those that it refuses. Arithmetic coding
+//! the caller decodes that file on the CPU. There [`general`] takes every Huffman-coded file but a flawless
+//! baseline one, CMYK and slightly flawed files too, and names the damage in those that it refuses. Arithmetic coding
 //! is left to a library ([`arithmetic`]).
 //!
 //! The whole scan is always walked, however small the crop. So every backend accepts the same files and gives
 //! the same pixels, whatever the crop.
 
 mod arithmetic;
+mod bands;
 mod bit_reader;
 mod blocks;
 mod color;
 mod cpu;
 mod definitions;
 mod descriptor;
+mod frame;
 mod general;
 mod gpu;
 mod header;
@@ -68,14 +76,17 @@ mod huffman;
 mod idct;
 mod kernels;
 mod markers;
+mod multi_scan;
 mod regular;
 mod scan;
+mod script;
 mod sync;
 mod tables;
 mod unstuff;
 mod upsampling;
 
 pub(crate) use self::color::from_ycbcr;
-pub(crate) use self::gpu::{GpuImage, queue};
-pub(crate) use self::header::{Baseline, Jpeg};
+pub(crate) use self::gpu::{GpuFile, GpuImage, start};
+pub(crate) use self::header::Jpeg;
+pub(crate) use self::multi_scan::MultiScan;
 pub use self::regular::regular_jpeg_size;

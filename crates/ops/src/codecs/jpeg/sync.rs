@@ -121,6 +121,7 @@ pub(super) fn sync_twin(mut launch: Twin<'_>) {
 pub(super) fn stitch_twin(mut launch: Twin<'_>) {
     let scans = ScanBindings::bind(&mut launch);
     let (spans, status) = (launch.write::<Span>(), launch.write::<u32>());
+    let status = &mut status[..launch.tiles() as usize];
     for (sample, status) in status.iter_mut().enumerate().filter(|(_, status)| **status == 0) {
         let scan = scans.get(sample);
         let (mut entry, mut before) = (0, Tally::default());

@@ -34,6 +34,11 @@ pub(super) fn chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
     })
 }
 
+/// The first run of `IDAT` chunks.
+pub(super) fn data_chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
+    chunks(file).skip_while(|chunk| chunk.kind != b"IDAT").take_while(|chunk| chunk.kind == b"IDAT")
+}
+
 /// The library knows that the pixels have ended only by the next chunk, so a file that stops with them
 /// gets its last chunk back. If pixels are missing too, the library still notices.
 pub(super) fn with_end_chunk(file: &[u8]) -> Cow<'_, [u8]> {

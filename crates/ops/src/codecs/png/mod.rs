@@ -1,7 +1,9 @@
-//! PNG. The `png` crate reads the header and can decode any file. The usual kind takes a [`quick`] path.
+//! PNG. The `png` crate reads the header and can decode any file. The usual kind takes a [`quick`] path,
+//! or goes to the [`gpu`].
 
 mod chunks;
 mod filters;
+mod gpu;
 mod quick;
 
 use std::borrow::Cow;
@@ -11,6 +13,7 @@ use flate2::read::ZlibDecoder;
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
 use self::chunks::{Chunk, chunks, with_end_chunk};
+pub(super) use self::gpu::{GpuFile, GpuImage, start};
 use super::shared::{
     Colors, Depth, Failure, FormatResult, Header, Raster, gray_ramp, orientation, unpacked, zeroed,
 };
@@ -67,6 +70,13 @@ pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
     let (profile, xmp) = (profile.and_then(text).and_then(raw_profile), xmp.and_then(text));
     let orientation = orientation(exif.or(profile.as_deref()), xmp.as_deref());
     Ok(Header { orientation, ..Header::new(height, width) })
+}
+
+/// The file as the kernels need it, if it is of the usual kind.
+pub(super) fn for_gpu(file: &[u8]) -> FormatResult<Option<GpuFile<'_>>> {
+    let reader = decoder(file).read_info()?;
+    Ok(quick::usual_colors(reader.info())
+        .and_then(|colors| GpuFile::new(file, reader.info(), colors.channels())))
 }
 
 /// Decodes a part of the image that includes `needed`.

@@ -5,7 +5,7 @@
 
 use png::{BitDepth, ColorType, Info};
 
-use super::chunks::chunks;
+use super::chunks::data_chunks;
 use super::filters::{FilteredRows, PADDING};
 use crate::codecs::shared::{Colors, FormatResult, Raster, zeroed};
 use crate::pixels::Rect;
@@ -17,9 +17,9 @@ pub(super) fn decode(file: &[u8], header: &Info<'_>, needed: Rect) -> FormatResu
     let (height, width, channels) = (header.height as usize, header.width as usize, colors.channels());
     let len = height * (1 + width * channels);
     let mut bytes = zeroed(Some(PADDING + len + PADDING))?;
-    let inflated = libdeflater::Decompressor::new().zlib_decompress(&deflated, &mut bytes[PADDING..][..len]);
+    let is_inflated = inflate(&deflated, &mut bytes);
     let rows = FilteredRows { bytes: &bytes, height, width, channels };
-    if inflated != Ok(len) || !rows.have_known_filters() {
+    if !is_inflated || !rows.have_known_filters() {
         return Ok(None);
     }
     let mut samples = zeroed(Some(needed.height * needed.width * channels))?;
@@ -27,7 +27,13 @@ pub(super) fn decode(file: &[u8], header: &Info<'_>, needed: Rect) -> FormatResu
     Raster::new(needed, colors, samples).map(Some)
 }
 
-fn usual_colors(header: &Info<'_>) -> Option<Colors> {
+/// Tells whether a zlib stream is sound, and exactly fills `padded` but for the [`PADDING`] on each side.
+pub(super) fn inflate(deflated: &[u8], padded: &mut [u8]) -> bool {
+    let len = padded.len() - 2 * PADDING;
+    libdeflater::Decompressor::new().zlib_decompress(deflated, &mut padded[PADDING..][..len]) == Ok(len)
+}
+
+pub(super) fn usual_colors(header: &Info<'_>) -> Option<Colors> {
     let is_usual = header.bit_depth == BitDepth::Eight
         && !header.interlaced
         && header.trns.is_none()
@@ -45,8 +51,7 @@ fn usual_colors(header: &Info<'_>) -> Option<Colors> {
 
 /// Joins the first run of `IDAT` chunks, if their checksums hold.
 fn image_data(file: &[u8]) -> Option<Vec<u8>> {
-    let run =
-        chunks(file).skip_while(|chunk| chunk.kind != b"IDAT").take_while(|chunk| chunk.kind == b"IDAT");
-    let parts: Option<Vec<_>> = run.map(|chunk| chunk.is_intact().then_some(chunk.data)).collect();
+    let parts: Option<Vec<_>> =
+        data_chunks(file).map(|chunk| chunk.is_intact().then_some(chunk.data)).collect();
     Some(parts?.concat())
 }

@@ -12,6 +12,7 @@
 //!    [`with_tiles`].
 
 mod chunks;
+mod late_buffer;
 #[cfg(test)]
 pub(crate) mod mirror;
 mod offsets;
@@ -19,6 +20,7 @@ mod tiles;
 mod upload;
 
 pub(crate) use self::chunks::{Chunk, Footprint, chunks};
+pub(crate) use self::late_buffer::LateBuffer;
 pub(crate) use self::offsets::Offsets;
 pub(crate) use self::tiles::with_tiles;
 pub(crate) use self::upload::{Grid, LookupTables, Upload, UploadPart};
@@ -29,6 +31,8 @@ pub(crate) mod wgsl {
     pub(crate) static BYTES: &str = include_str!("bytes.wgsl");
     /// Integers and floating-point numbers of 64 bits.
     pub(crate) static NUMBERS: &str = concat!(include_str!("wide.wgsl"), include_str!("real.wgsl"));
+    /// `sum_before`.
+    pub(crate) static SUMS: &str = include_str!("sums.wgsl");
     /// `find_tile`.
     pub(crate) static TILES: &str = include_str!("tiles.wgsl");
     /// Decisions that all threads of a tile take together.

@@ -45,9 +45,10 @@ impl<'a> Upload<'a> {
     /// Takes the number of tiles of each sample, and adds the index of each sample's first tile.
     pub(crate) fn push_grid(&mut self, tiles: impl IntoIterator<Item = u32>) -> Grid {
         let mut total = Offsets::default();
-        let first_tiles =
+        let first_tiles: Vec<u8> =
             tiles.into_iter().flat_map(|count| total.take(count as usize).to_ne_bytes()).collect();
-        Grid { first_tiles: self.join([Cow::Owned(first_tiles)]), tiles: total.end() as u32 }
+        let samples = (first_tiles.len() / 4) as u32;
+        Grid { first_tiles: self.join([Cow::Owned(first_tiles)]), tiles: total.end() as u32, samples }
     }
 
     /// Queues the copy, and gives the device buffer that [`UploadPart::bind`] takes.
@@ -90,4 +91,5 @@ pub(crate) struct Grid {
     pub(crate) first_tiles: UploadPart,
     /// The number of tiles to launch.
     pub(crate) tiles: u32,
+    pub(crate) samples: u32,
 }

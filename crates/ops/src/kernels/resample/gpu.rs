@@ -88,17 +88,16 @@ pub(crate) fn resample_on_gpu(
     let mut upload = Upload::default();
     let [early, late, only] = [&early, &late, &only].map(|passes| {
         let grid = upload.push_grid(passes.iter().map(|pass| pass.pixels().div_ceil(TILE_PIXELS) as u32));
-        (upload.push(passes), grid, passes.len() as u32)
+        (upload.push(passes), grid)
     });
     let words = upload.push_lookup_tables(words);
     let uploaded = upload.send(stream)?;
     let mut between = stream.allocate(between.end())?;
-    let mut launch =
-        |(passes, grid, samples): (UploadPart, Grid, u32), format, from: Binding<'_>, to: Binding<'_>| {
-            let bindings =
-                [passes.bind(&uploaded), grid.first_tiles.bind(&uploaded), words.bind(&uploaded), from, to];
-            stream.launch(&RESAMPLE, grid.tiles, &Params { samples, format }, &bindings)
-        };
+    let mut launch = |(passes, grid): (UploadPart, Grid), format, from: Binding<'_>, to: Binding<'_>| {
+        let bindings =
+            [passes.bind(&uploaded), grid.first_tiles.bind(&uploaded), words.bind(&uploaded), from, to];
+        stream.launch(&RESAMPLE, grid.tiles, &Params { samples: grid.samples, format }, &bindings)
+    };
     launch(early, OutputFormat::LEVELS, source.reborrow(), Binding::write(&mut between))?;
     launch(late, format, Binding::read(&between), output.reborrow())?;
     launch(only, format, source, output)

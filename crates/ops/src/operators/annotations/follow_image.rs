@@ -173,8 +173,8 @@ impl FollowImage {
             let [height, width] = program.size();
             Ok([shape[0], height, width])
         })?;
-        let output = exec.output(Shapes::new(3, shapes))?;
-        program::run(exec, list, &tasks, OutputFormat::LEVELS, output)
+        let shapes = exec.within_limit(Shapes::new(3, shapes))?;
+        program::run(exec, list, &tasks, OutputFormat::LEVELS, shapes)
     }
 
     fn move_points(

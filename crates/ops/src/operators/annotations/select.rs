@@ -276,7 +276,7 @@ impl SimpleOperator for Take {
             );
             Ok(shape)
         })?;
-        let output = exec.output(Shapes::new(exec.spec().ndim, shapes))?;
-        program::run(exec, list, &tasks, OutputFormat::LEVELS, output)
+        let shapes = exec.within_limit(Shapes::new(exec.spec().ndim, shapes))?;
+        program::run(exec, list, &tasks, OutputFormat::LEVELS, shapes)
     }
 }

@@ -70,9 +70,9 @@ impl FusedSteps {
             [height, width, channels] if self.normalize.is_some() => [channels, height, width],
             shape => shape,
         };
-        let output = exec.output_of_any_size(Shapes::new(3, tasks.iter().map(shape)))?;
+        let shapes = Shapes::new(3, tasks.iter().map(shape));
         let format = self.normalize.as_ref().map_or(OutputFormat::LEVELS, Normalize::format);
-        Ok(vec![program::run(exec, input, &tasks, format, output)?])
+        Ok(vec![program::run(exec, input, &tasks, format, shapes)?])
     }
 
     /// Draws and plans the program of each sample.
@@ -118,7 +118,11 @@ impl FusedSteps {
         let row = args.row;
         let (shape, source) = match self.decode.as_ref().zip(file) {
             Some((DecodeImage(options), file)) => {
-                let encoded = options.parse(file, context.stated_size(row)).map_err(|reason| (0, reason))?;
+                let mut encoded =
+                    options.parse(file, context.stated_size(row)).map_err(|reason| (0, reason))?;
+                if !context.output_kind(0).is_host() {
+                    encoded.prepare_for_gpu();
+                }
                 (encoded.shape(), TaskSource::File(encoded))
             }
             None => ([0, 1, 2].map(|axis| input.shapes()[row][axis]), TaskSource::Pixels { start: 0 }),

@@ -1,40 +1,7 @@
 // Decodes the needed blocks and inverts their DCT, as blocks.rs does.
 #pragma once
+#include "planes.cuh"
 #include "scan.cuh"
-
-constexpr u32 TILE_BLOCKS = 128;
-
-// The zigzag number of the coefficient in row y and column x. In unrolled loops it becomes a constant.
-INLINE constexpr u32 zigzag_of(u32 y, u32 x) {
-  u32 diagonal = y + x, along = diagonal % 2 ? y : x;
-  return diagonal < 8 ? diagonal * (diagonal + 1) / 2 + along
-                      : 64 - (15 - diagonal) * (16 - diagonal) / 2 + along - (diagonal - 7);
-}
-
-// Wraps a value to 16 bits. idct.rs says why.
-INLINE u32 narrow(u32 value) { return (i32)(i16)value; }
-
-// The 8-point inverse DCT of every STEP-th value, in place. The values are unsigned, so that overflow wraps.
-template <u32 SHIFT, u32 STEP>
-INLINE void transform(u32* v) {
-  u32 v0 = v[0], v1 = v[STEP], v2 = v[2 * STEP], v3 = v[3 * STEP];
-  u32 v4 = v[4 * STEP], v5 = v[5 * STEP], v6 = v[6 * STEP], v7 = v[7 * STEP];
-
-  u32 half = 1 << (SHIFT - 1), sum = (narrow(v0 + v4) << 13) + half, difference = (narrow(v0 - v4) << 13) + half;
-  u32 rotated = (v2 + v6) * 4433, outer = rotated + v2 * 6270, inner = rotated - v6 * 15137;
-  u32 even[4] = {sum + outer, difference + inner, difference - inner, sum - outer};
-
-  u32 s37 = narrow(v3 + v7), s15 = narrow(v1 + v5);
-  u32 all = (s37 + s15) * 9633, p17 = (v1 + v7) * 7373, p35 = (v3 + v5) * 20995;
-  u32 p37 = all - s37 * 16069, p15 = all - s15 * 3196;
-  u32 odd[4] = {v1 * 12299 - p17 + p15, v3 * 25172 - p35 + p37, v5 * 16819 - p35 + p15, v7 * 2446 - p17 + p37};
-
-#pragma unroll
-  for (u32 i = 0; i < 4; i++) {
-    v[i * STEP] = (i32)(even[i] + odd[i]) >> SHIFT;
-    v[(7 - i) * STEP] = (i32)(even[i] - odd[i]) >> SHIFT;
-  }
-}
 
 // A tile is 128 consecutive blocks of one plane, and one thread decodes one block and inverts its DCT. The
 // thread reads the block's entry of the index and the block's bits, which the walk has found flawless. It
@@ -45,64 +12,28 @@ KERNEL(TILE_BLOCKS) jpeg_blocks(const Image* __restrict__ images,
                                 const BlockStart* __restrict__ index, const u32* __restrict__ status,
                                 u8* __restrict__ planes, u32 samples) {
   __shared__ SymbolTable table;
-  // Pairs of coefficients in zigzag order. Each thread has its own column, which avoids bank conflicts.
-  __shared__ i16 __align__(4) pairs[32][TILE_BLOCKS][2];
+  __shared__ Coefficients coefficients;
   __shared__ u32 quantization[64];
   Tile tile = find_tile(first_tiles, samples);
   if (status[tile.sample]) return;
   const Image& image = images[tile.sample];
-  u32 thread = threadIdx.x;
-
-  u32 mcus = image.mcu_rows * image.mcu_columns, luma = image.luma_down * image.luma_across;
-  u32 luma_tiles = (mcus * luma + TILE_BLOCKS - 1) / TILE_BLOCKS, chroma_tiles = (mcus + TILE_BLOCKS - 1) / TILE_BLOCKS;
-  u32 component = 0, down = image.luma_down, across = image.luma_across, first_slot = 0;
-  if (tile.number >= luma_tiles) {
-    component = tile.number >= luma_tiles + chroma_tiles ? 2 : 1;
-    tile.number -= luma_tiles + (component - 1) * chroma_tiles;
-    down = across = 1, first_slot = luma + component - 1;
-  }
-  if (thread < 64) quantization[thread] = image.quantization[component][thread];
+  const PlaneBlock block = find_block(image, tile.number);
+  const auto [component, down, across, first_slot, row, column, rows, columns] = block;
+  if (threadIdx.x < 64) quantization[threadIdx.x] = image.quantization[component][threadIdx.x];
   load_tables(&table, &all_tables[tile.sample * MAX_COMPONENTS + component].single[1], 1);
+  if (row >= rows) return;
 
-  u32 block = tile.number * TILE_BLOCKS + thread, columns = image.mcu_columns * across;
-  if (block >= mcus * down * across) return;
-  u32 row = block / columns, column = block % columns;
   u32 mcu = (row >> (down - 1)) * image.mcus_across + image.mcu_left + (column >> (across - 1));
   u32 slot = first_slot + (row & (down - 1)) * across + (column & (across - 1));
   uint2 start = *(const uint2*)&index[image.index_offset + mcu * image.mcu_blocks + slot];
-
-#pragma unroll
-  for (u32 pair = 0; pair < 32; pair++) *(short2*)pairs[pair][thread] = make_short2(pair ? 0 : start.y, 0);
+  coefficients.reset(start.y);
   BitReader reader = {bits + image.bits_offset / 4};
   reader.seek(start.x);
   for (u32 zigzag = 0; zigzag < 63;) {
     u32 window = reader.window(), entry = decode(table, &image.codes[component][1], window);
     reader.move_to(reader.position + bits_of(entry));
     zigzag += advance_of(entry);
-    if (zigzag < 64) pairs[zigzag / 2][thread][zigzag % 2] = value_of(entry, window);
+    if (zigzag < 64) coefficients[zigzag] = value_of(entry, window);
   }
-
-  u32 values[64], below_first_row = 0;
-#pragma unroll
-  for (u32 at = 0; at < 64; at++) {
-    u32 zigzag = zigzag_of(at / 8, at % 8), coefficient = (i32)pairs[zigzag / 2][thread][zigzag % 2];
-    values[at] = narrow(coefficient * quantization[zigzag]);
-    if (at >= 8) below_first_row |= coefficient;
-  }
-#pragma unroll
-  for (u32 x = 0; x < 8; x++) {
-    if (!below_first_row) values[x] = (i32)(values[x] << 18) >> 18;
-    transform<11, 8>(values + x);
-  }
-#pragma unroll
-  for (u32 at = 0; at < 64; at++) values[at] = max(-32768, min((i32)values[at], 32767));
-  uint2* to = (uint2*)(planes + (image.planes_offset + mcus * first_slot * 64)) + (row * 8 * columns + column);
-#pragma unroll
-  for (u32 y = 0; y < 8; y++) {
-    transform<18, 1>(values + y * 8);
-    u32 words[2] = {};
-#pragma unroll
-    for (u32 x = 0; x < 8; x++) words[x / 4] |= clamp_to_byte(values[y * 8 + x] + 128) << x % 4 * 8;
-    to[y * columns] = make_uint2(words[0], words[1]);
-  }
+  write_block(image, block, coefficients, quantization, planes);
 }

@@ -53,14 +53,7 @@ KERNEL(256) jpeg_colour(const Image* __restrict__ images, const u32* __restrict_
     u32 red = clamp_to_byte(luma + ((91881 * cr + 32768) >> 16));
     u32 green = clamp_to_byte(luma + ((-22554 * cb - 46802 * cr + 32768) >> 16));
     u32 blue = clamp_to_byte(luma + ((116130 * cb + 32768) >> 16));
-
-    u32 at = view.origin + row * view.down + column * view.across;
-    if (view.channels == 3) {
-      u8* to = pixels + at * 3;
-      to[0] = red, to[1] = green, to[2] = blue;
-    } else {
-      pixels[at] = (red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16;
-    }
+    write_pixel(view, pixels, row, column, red, green, blue, 255);
     row += rows, column += columns;
     if (column >= view.width) row++, column -= view.width;
   }

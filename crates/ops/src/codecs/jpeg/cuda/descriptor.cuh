@@ -1,26 +1,19 @@
 // The descriptors, which descriptor.rs, huffman.rs and pixels/view.rs document.
 #pragma once
-#include "../../../kernels/launch/common.cuh"
+#include "../../../pixels/view.cuh"
 
 constexpr u32 MAX_COMPONENTS = 3;
 // The statuses of a flagged file. NOT_CONVERGED means that the kernels gave up on finding the blocks.
 constexpr u32 BAD_MARKERS = 1, BAD_CODE = 2, BAD_COUNT = 3, NOT_CONVERGED = 4;
 
-struct View {
-  u32 top, left, height, width, origin;
-  i32 down, across;
-  u32 channels;
-};
-static_assert(sizeof(View) == 32, "as in Rust");
-
 struct HuffmanCode {
-  u32 is_ac;
+  u32 is_ac, largest_size, counts_empty_blocks;
   u8 counts[16], symbols[256];
 };
-static_assert(sizeof(HuffmanCode) == 276, "as in Rust");
+static_assert(sizeof(HuffmanCode) == 284, "as in Rust");
 
 struct Image {
-  u32 scan_begin, scan_end;
+  u32 first_scan, scans;
   u32 bits_offset, ends_offset, spans_offset, index_offset, planes_offset, pixels_offset;
   u32 height, width, components, luma_down, luma_across, mcu_blocks, mcus_across, blocks;
   u32 segments, segment_blocks;
@@ -29,4 +22,4 @@ struct Image {
   HuffmanCode codes[MAX_COMPONENTS][2];
   u16 quantization[MAX_COMPONENTS][64];
 };
-static_assert(sizeof(Image) == 2160, "as in Rust");
+static_assert(sizeof(Image) == 2208, "as in Rust");

@@ -33,14 +33,20 @@ __device__ __noinline__ u32 search(const HuffmanCode* __restrict__ code, u32 pre
     u32 count = code->counts[len - 1], nth = prefix >> (16 - len);
     if (nth < count) {
       u32 symbol = code->symbols[passed + nth], run = symbol >> 4, size = symbol & 15;
-      if (!code->is_ac) return symbol <= 11 ? (len + size) | size << 5 | 1 << 9 : INVALID;
-      if (symbol == 0) return len | END_OF_BLOCK << 9;
-      return (size ? size <= 10 : run == 15) ? (len + size) | size << 5 | (run + 1) << 9 : INVALID;
+      if (size > code->largest_size) return INVALID;
+      bool ends = code->is_ac && size == 0 && run < 15;
+      if (ends) size = run * code->counts_empty_blocks;
+      return (len + size) | size << 5 | (ends ? END_OF_BLOCK : run + 1) << 9;
     }
     prefix -= count << (16 - len);
     passed += count;
   }
   return otherwise;
+}
+
+// Entry `at` of a code's table.
+INLINE u32 table_entry(const HuffmanCode* __restrict__ code, u32 at) {
+  return at < HEAD ? search(code, at << 6, 10, 0) : search(code, min(at - HEAD + TAIL, 0xFFFF), 16, INVALID);
 }
 
 // The first index is into the table's head and the second into its tail. The greater is always the right one,
@@ -97,21 +103,16 @@ INLINE u32 skip_of(const SymbolTable& ac, u32 prefix) {
 }
 
 // A tile builds the tables of one component of one image, and one thread fills every 256th entry. The tile
-// reads that component's codes, and writes only that component's tables. The first component's tile also
-// clears the image's status.
-KERNEL(256) jpeg_tables(const Image* __restrict__ images, ComponentTables* __restrict__ tables,
-                        u32* __restrict__ status) {
+// reads that component's codes, and writes only that component's tables.
+KERNEL(256) jpeg_tables(const Image* __restrict__ images, ComponentTables* __restrict__ tables) {
   __shared__ SymbolTable ac;
   u32 sample = blockIdx.x / MAX_COMPONENTS, component = blockIdx.x % MAX_COMPONENTS;
-  if (component == 0 && threadIdx.x == 0) status[sample] = 0;
   if (component >= images[sample].components) return;
   ComponentTables& own = tables[blockIdx.x];
   for (u32 at = threadIdx.x; at < 2048; at += 256) {
     const HuffmanCode* codes = images[sample].codes[component];
-    u32 prefix = at < HEAD ? at << 6 : min(at - HEAD + TAIL, 0xFFFF);
-    u32 longest = at < HEAD ? 10 : 16, otherwise = at < HEAD ? 0 : INVALID;
-    own.single[0].entries[at] = search(codes, prefix, longest, otherwise);
-    own.single[1].entries[at] = ac.entries[at] = search(codes + 1, prefix, longest, otherwise);
+    own.single[0].entries[at] = table_entry(codes, at);
+    own.single[1].entries[at] = ac.entries[at] = table_entry(codes + 1, at);
   }
   __syncthreads();
   for (u32 at = threadIdx.x; at < 1 << SKIP_BITS; at += 256) own.skips[at] = skip_of(ac, at);

@@ -4,6 +4,11 @@
 
 constexpr u32 SECTION_BYTES = 4096, STOPPED = 1u << 31;
 
+struct StuffedScan {
+  u32 begin, end, bits_offset, ends_offset, segments, sample;
+};
+static_assert(sizeof(StuffedScan) == 24, "as in Rust");
+
 // A piece is one thread's 16 bytes of a section. Each mask has one bit for each byte.
 struct Piece {
   u32 words[4];
@@ -17,13 +22,13 @@ struct Piece {
 };
 
 // Loads this thread's piece and classifies its bytes. All threads of the tile must call it.
-INLINE Piece read_piece(const Image& image, const u8* __restrict__ files, u32 section) {
+INLINE Piece read_piece(const StuffedScan& scan, const u8* __restrict__ files, u32 section) {
   __shared__ u32 stop;
   if (threadIdx.x == 0) stop = SECTION_BYTES;
   __syncthreads();
 
   Piece piece = {};
-  u32 begin = image.scan_begin, end = image.scan_end, in_section = threadIdx.x * 16;
+  u32 begin = scan.begin, end = scan.end, in_section = threadIdx.x * 16;
   piece.at = (begin & ~15u) + section * SECTION_BYTES + in_section;
   if (piece.at < end) {
     uint4 loaded = *(const uint4*)(files + piece.at);
@@ -54,11 +59,14 @@ INLINE Piece read_piece(const Image& image, const u8* __restrict__ files, u32 se
 INLINE u32 count_of(const Piece& piece) { return __popc(piece.data) | __popc(piece.restarts) << 16; }
 
 // A tile counts one section of one scan, and one thread looks at 16 bytes. The tile reads the section and the
-// byte on either side, and writes only its own word of `counts`, whose format unstuff.rs documents.
-KERNEL(256) jpeg_count(const Image* __restrict__ images, const u32* __restrict__ first_tiles,
-                       const u8* __restrict__ files, u32* __restrict__ counts, u32 samples) {
-  Tile tile = find_tile(first_tiles, samples);
-  Piece piece = read_piece(images[tile.sample], files, tile.number);
+// byte on either side. It writes only its own word of `counts`, whose format unstuff.rs documents, and clears the
+// image's status.
+KERNEL(256) jpeg_count(const StuffedScan* __restrict__ scans, const u32* __restrict__ first_tiles,
+                       const u8* __restrict__ files, u32* __restrict__ counts, u32* __restrict__ status,
+                       u32 scan_count) {
+  Tile tile = find_tile(first_tiles, scan_count);
+  Piece piece = read_piece(scans[tile.sample], files, tile.number);
+  if (threadIdx.x == 0 && tile.number == 0) status[scans[tile.sample].sample] = 0;
   u32 total;
   sum_before(count_of(piece), total);
   if (threadIdx.x == 0) counts[blockIdx.x] = total | (piece.stop < SECTION_BYTES ? STOPPED : 0);
@@ -67,14 +75,14 @@ KERNEL(256) jpeg_count(const Image* __restrict__ images, const u32* __restrict__
 // A tile unstuffs one section of one scan, and one thread moves 16 bytes. The tile reads the section, the
 // byte on either side, and the counts of the scan's earlier sections. It writes its data bytes after those of
 // the earlier sections, the ends of the segments that end in the section, and perhaps the image's status. No
-// more bytes come out than went in, so the data always fits the image's part of the buffer.
-KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict__ first_tiles,
+// more bytes come out than went in, so the data always fits the scan's part of the buffer.
+KERNEL(256) jpeg_unstuff(const StuffedScan* __restrict__ scans, const u32* __restrict__ first_tiles,
                          const u8* __restrict__ files, const u32* __restrict__ counts,
                          u8* __restrict__ bits, u32* __restrict__ segment_ends, u32* __restrict__ status,
-                         u32 samples) {
+                         u32 scan_count) {
   __shared__ u32 staged[SECTION_BYTES / 4 + 1];
-  Tile tile = find_tile(first_tiles, samples);
-  const Image& image = images[tile.sample];
+  Tile tile = find_tile(first_tiles, scan_count);
+  const StuffedScan scan = scans[tile.sample];
 
   u32 bytes = 0, restarts = 0, stopped = 0, bytes_before, restarts_before;
   for (u32 section = threadIdx.x; section < tile.number; section += 256) {
@@ -85,10 +93,10 @@ KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict
   sum_before(bytes, bytes_before);
   sum_before(restarts, restarts_before);
 
-  Piece piece = read_piece(image, files, tile.number);
+  Piece piece = read_piece(scan, files, tile.number);
   u32 total, before = sum_before(count_of(piece), total);
-  u32 len = total & 0xFFFF, last_segment = image.segments - 1;
-  segment_ends += image.ends_offset;
+  u32 len = total & 0xFFFF, last_segment = scan.segments - 1;
+  segment_ends += scan.ends_offset;
 
   u32 segment = restarts_before + (before >> 16);
   for (u32 left = piece.restarts; left; left &= left - 1, segment++) {
@@ -96,13 +104,13 @@ KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict
     if (segment < last_segment && files[piece.at + i + 1] == 0xD0 + segment % 8) {
       segment_ends[segment] = 8 * (bytes_before + (before & 0xFFFF) + __popc(piece.data & ((1u << i) - 1)));
     } else {
-      status[tile.sample] = BAD_MARKERS;
+      status[scan.sample] = BAD_MARKERS;
     }
   }
   if (threadIdx.x == 0 && piece.stop < SECTION_BYTES) {
-    bool ended = files[piece.at + piece.stop + 1] == 0xD9 && restarts_before + (total >> 16) == last_segment;
+    bool ended = files[piece.at + piece.stop + 1] == files[scan.end - 1] && restarts_before + (total >> 16) == last_segment;
     if (ended) segment_ends[last_segment] = 8 * (bytes_before + len);
-    else status[tile.sample] = BAD_MARKERS;
+    else status[scan.sample] = BAD_MARKERS;
   }
 
   // The bytes are gathered in shared memory at the alignment that they will have in `bits`, so that all but
@@ -113,7 +121,7 @@ KERNEL(256) jpeg_unstuff(const Image* __restrict__ images, const u32* __restrict
     if (piece.data >> i & 1) ((u8*)staged)[at++] = piece.words[i / 4] >> i % 4 * 8;
   }
   __syncthreads();
-  u8* to = bits + (image.bits_offset + bytes_before - skew);
+  u8* to = bits + (scan.bits_offset + bytes_before - skew);
   for (at = threadIdx.x * 4; at < skew + len; at += 1024) {
     if (at >= skew && at + 4 <= skew + len) {
       *(u32*)(to + at) = staged[at / 4];

@@ -1,14 +1,9 @@
 //! Decodes any 8-bit Huffman-coded JPEG on the CPU: progressive or sequential, in any legal order of scans,
 //! with any whole sampling factors, in gray, YCbCr, RGB, CMYK or YCCK.
 //!
-//! A progressive file sends its coefficients in several scans. Each holds a band, which is a range of zigzag
-//! numbers. A band's first scan may leave out its lowest bits, and each refinement then adds one bit.
-//!
 //! | Module | Does |
 //! |---|---|
-//! | [`frame`] | Reads the components and their sampling |
-//! | [`script`] | Lists the scans, and checks that they fit together |
-//! | [`symbols`] | Reads a scan's bits |
+//! | [`unstuffed`] | Prepares a scan's bits |
 //! | [`coefficients`] | Walks every scan to its end, and keeps the coefficients of the blocks that the view needs |
 //! | [`smoothing`] | Estimates coefficients that the scans left out |
 //! | [`output`] | Turns coefficients into pixels |
@@ -17,23 +12,21 @@
 //! here, so every file that is accepted has libjpeg's pixels.
 
 mod coefficients;
-mod frame;
 mod output;
-mod script;
 mod smoothing;
-mod symbols;
+mod unstuffed;
 
 use self::coefficients::Coefficients;
-use self::frame::Frame;
-use self::script::{Script, Sent};
+use super::frame::Frame;
 use super::header::Jpeg;
+use super::script::{Script, Sent};
 use crate::pixels::View;
 
 /// Writes the view's pixels. Whether a file is accepted does not depend on the view.
 pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(), String> {
     let frame = Frame::read(jpeg)?;
     let script = Script::read(jpeg, &frame)?;
-    let smooths = smoothing::applies(&script);
+    let smooths = script.needs_smoothing();
     let mut all = Vec::new();
     for component in &frame.components {
         // Smoothing reads the neighbors of a block, and is too rare to be worth a narrower window.
@@ -41,7 +34,7 @@ pub(super) fn decode(jpeg: &Jpeg<'_>, view: View, pixels: &mut [u8]) -> Result<(
         all.push(Coefficients::new(component, kept)?);
     }
     for scan in &script.scans {
-        coefficients::read_scan(&frame, scan, &mut all)?;
+        coefficients::read_scan(&frame, scan, &script.codes, &mut all)?;
     }
     if smooths {
         for ((coefficients, component), sent) in all.iter_mut().zip(&frame.components).zip(&script.sent) {

@@ -3,10 +3,10 @@
 use multiversion::multiversion;
 
 use super::coefficients::Coefficients;
-use super::frame::Frame;
-use super::script::Script;
 use crate::codecs::jpeg::color::from_ycbcr;
+use crate::codecs::jpeg::frame::Frame;
 use crate::codecs::jpeg::idct::{in_row_order, inverse_dct};
+use crate::codecs::jpeg::script::Script;
 use crate::codecs::jpeg::upsampling::Samples;
 use crate::codecs::shared::from_cmyk;
 use crate::pixels::View;

@@ -3,18 +3,10 @@
 //! An estimate is a weighted sum of the DC values of the 5 x 5 blocks around. The weights are those of
 //! libjpeg-turbo from 2.1 on, which Pillow uses.
 
-use super::coefficients::Block;
-use super::frame::Component;
-use super::script::{Script, Sent};
+use crate::codecs::jpeg::bands::Block;
+use crate::codecs::jpeg::frame::Component;
 use crate::codecs::jpeg::idct::NATURAL;
-
-/// The coefficients that may be estimated are the first ten in zigzag order.
-const ESTIMATED: usize = 10;
-
-pub(super) fn applies(script: &Script<'_>) -> bool {
-    script.sent.iter().any(|sent| sent.missing_bits[1..ESTIMATED] != [Some(0); ESTIMATED - 1])
-        && script.sent.iter().all(|sent| !sent.quantization[..ESTIMATED].contains(&0))
-}
+use crate::codecs::jpeg::script::{ESTIMATED, Sent};
 
 /// The top left 3 x 3 weights, in 256ths, for the frequency `[down, across]` with `down <= across`. The
 /// other weights mirror them, with a change of sign along an axis whose frequency is odd. If a component has

@@ -1,4 +1,4 @@
-// Reads the image's unstuffed bits. The reader holds the two words at its position, and loads the next word
+// Reads a scan's unstuffed bits. The reader holds the two words at its position, and loads the next word
 // ahead of its use. So it reads up to 12 bytes past the position, for which the buffer is padded.
 
 @group(0) @binding(1) var<storage, read> tables: array<u32>;
@@ -13,8 +13,9 @@ fn big_endian(word: u32) -> u32 {
   return ((halves & 0x00FF00FF) << 8) | ((halves >> 8) & 0x00FF00FF);
 }
 
-fn seek(to: u32) {
-  let first = images[sample].bits_offset / 4;
+// Goes to bit `to` of the scan that starts at byte `bits_offset`.
+fn seek(bits_offset: u32, to: u32) {
+  let first = bits_offset / 4;
   let at = first + to / 32;
   reader = Reader(first, to, big_endian(bits[at]), big_endian(bits[at + 1]), bits[at + 2]);
 }

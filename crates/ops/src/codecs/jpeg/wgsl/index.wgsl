@@ -40,5 +40,5 @@ fn jpeg_index(tile_index: u32, thread: u32) {
   span.tally.flags = 0;
   span = walk_span(INDEX, at, span.entry, span.tally);
   if (span.tally.flags & MISCOUNTED) != 0 { atomicStore(&status[sample], BAD_COUNT); }
-  if loops_are_cut() { atomicStore(&status[sample], NOT_CONVERGED); }
+  if loops_are_cut(images[sample].luma_down) { atomicStore(&status[sample], NOT_CONVERGED); }
 }

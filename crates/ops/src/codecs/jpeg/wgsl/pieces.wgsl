@@ -1,7 +1,11 @@
 // Finds the data and the markers in a section of a scan, for `jpeg_count` and `jpeg_unstuff`.
 
+struct StuffedScan { begin: u32, end: u32, bits_offset: u32, ends_offset: u32, segments: u32, sample: u32 }
+
+@group(0) @binding(0) var<storage, read> scans: array<StuffedScan>;
 @group(0) @binding(1) var<storage, read> first_tiles: array<u32>;
 @group(0) @binding(2) var<storage, read> files: array<vec4u>;
+@group(0) @binding(8) var<uniform> scan_count: u32;
 
 const SECTION_BYTES = 4096u;
 const STOPPED = 0x80000000u;
@@ -19,18 +23,16 @@ struct Piece {
 }
 
 var<workgroup> first_stop: atomic<u32>;
-var<workgroup> own_counts: array<u32, 256>;
-var<workgroup> group_counts: array<u32, 16>;
 
 fn file_byte(at: u32) -> u32 { return byte_of(files[at / 16][at / 4 % 4], at); }
 
 // Loads this thread's piece and classifies its bytes. All threads of the tile must call it.
-fn read_piece(section: u32, thread: u32) -> Piece {
+fn read_piece(scan: StuffedScan, section: u32, thread: u32) -> Piece {
   if thread == 0 { atomicStore(&first_stop, SECTION_BYTES); }
   workgroupBarrier();
 
-  let begin = images[sample].scan_begin;
-  let end = images[sample].scan_end;
+  let begin = scan.begin;
+  let end = scan.end;
   let in_section = thread * 16;
   var piece = Piece(vec4u(), begin / 16 * 16 + section * SECTION_BYTES + in_section, 0, 0, 0);
   if piece.at < end {
@@ -61,15 +63,3 @@ fn read_piece(section: u32, thread: u32) -> Piece {
 }
 
 fn count_of(piece: Piece) -> u32 { return countOneBits(piece.data) | (countOneBits(piece.restarts) << 16); }
-
-// The sum of `count` over the threads before this one. All threads of the tile must call it, and only once.
-fn sum_before(count: u32, thread: u32) -> u32 {
-  own_counts[thread] = count;
-  workgroupBarrier();
-  var sum = 0u;
-  for (var other = thread / 16 * 16; other < thread; other++) { sum += own_counts[other]; }
-  if thread % 16 == 15 { group_counts[thread / 16] = sum + count; }
-  workgroupBarrier();
-  for (var group = 0u; group < thread / 16; group++) { sum += group_counts[group]; }
-  return sum;
-}

@@ -37,21 +37,10 @@ fn pack(state: State, boundary: u32) -> u32 {
   return ((state.position - boundary) << 16) | (state.slot << 8) | state.zigzag;
 }
 
-// Mesa's software Vulkan driver silently ends a thread's loops early after 65,535 iterations. This notices
-// that by running loops of known length, which depend on the descriptor so that the compiler cannot remove
-// them. The kernel then flags the file for the CPU.
-fn loops_are_cut() -> bool {
-  var rest = images[sample].luma_down * 4;
-  while rest > 1 { rest /= 2; }
-  var turns = 0u;
-  for (; turns < rest + 1; turns++) {}
-  return rest != 1 || turns != 2;
-}
-
 // Takes a skip if it fits the block, and gives the coefficients that it advances by. No skip passes `stop`,
 // so every walk ends at the same symbol, whichever skips it took before.
 fn skip(component: u32, zigzag: u32, stop: u32) -> u32 {
-  let entry = entry_at(component, SKIPS, next_bits() >> (32 - SKIP_BITS));
+  let entry = entry_at(table_at(component, SKIPS), next_bits() >> (32 - SKIP_BITS));
   let fits = (zigzag + advance_of(entry) % END_OF_BLOCK < 64) & (reader.position + bits_of(entry) <= stop);
   let taken = select(0u, entry, fits);
   move_to(reader.position + bits_of(taken));
@@ -77,12 +66,12 @@ fn walk(purpose: u32, start: State, end: u32, tally: ptr<function, Tally>) -> St
   var limit = segment_ends[(*image).ends_offset + segment];
   var zigzag = start.zigzag;
   var slot = start.slot;
-  seek(start.position);
+  seek((*image).bits_offset, start.position);
 
   while reader.position < end {
     let window = next_bits();
     let component = max(slot, last_luma) - last_luma;
-    let entry = decode(component, min(zigzag, AC), window);
+    let entry = decode(table_at(component, min(zigzag, AC)), window);
     let next = reader.position + bits_of(entry);
     if next > limit {
       segment++;
@@ -92,7 +81,7 @@ fn walk(purpose: u32, start: State, end: u32, tally: ptr<function, Tally>) -> St
         flags |= MISCOUNTED;
       }
       *tally = Tally((*tally).blocks, 0, 0, 0, flags);
-      seek(limit);
+      seek((*image).bits_offset, limit);
       zigzag = 0;
       slot = 0;
       limit = segment_ends[(*image).ends_offset + min(segment, (*image).segments - 1)];

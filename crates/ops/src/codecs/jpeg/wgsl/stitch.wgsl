@@ -76,7 +76,7 @@ fn jpeg_stitch(tile: u32, thread: u32) {
     if base + thread < count { spans[spans_offset + base + thread].tally = tally; }
     before = followed_by(before, running[255]);
   }
-  if loops_are_cut() || !converged {
+  if loops_are_cut(images[sample].luma_down) || !converged {
     atomicStore(&status[sample], NOT_CONVERGED);
   } else if thread == 0 && (before.flags & FLAWED) != 0 {
     atomicStore(&status[sample], BAD_CODE);

@@ -70,5 +70,5 @@ fn jpeg_sync(tile_index: u32, thread: u32) {
     workgroupBarrier();
     pending = broadcast_first(thread, atomicLoad(&queued));
   }
-  if loops_are_cut() { atomicStore(&status[sample], NOT_CONVERGED); }
+  if loops_are_cut(images[sample].luma_down) { atomicStore(&status[sample], NOT_CONVERGED); }
 }

@@ -1,20 +1,13 @@
 // Builds the Huffman tables, in the formats that huffman.rs documents.
 
 @group(0) @binding(1) var<storage, read_write> tables: array<u32>;
-@group(0) @binding(2) var<storage, read_write> status: array<u32>;
-
-// Entry `at` of the DC or the AC table.
-fn single_of(component: u32, kind: u32, at: u32) -> u32 {
-  if at < HEAD { return search(component, kind, at << 6, 10, 0); }
-  return search(component, kind, min(at - HEAD + TAIL, 0xFFFF), 16, INVALID);
-}
 
 // Builds a skip: one entry that passes all the AC symbols whose code words lie within `prefix`.
 fn skip_of(component: u32, prefix: u32) -> u32 {
   var bits = 0u;
   var advance = 0u;
   while bits < SKIP_BITS && advance < END_OF_BLOCK {
-    let entry = look_up(component, AC, prefix << (32 - SKIP_BITS + bits));
+    let entry = look_up(table_at(component, AC), prefix << (32 - SKIP_BITS + bits));
     let known = entry != 0 && bits + bits_of(entry) - value_bits_of(entry) <= SKIP_BITS;
     if !known || advance + advance_of(entry) % END_OF_BLOCK >= 63 { break; }
     bits += bits_of(entry);
@@ -24,17 +17,13 @@ fn skip_of(component: u32, prefix: u32) -> u32 {
 }
 
 // A tile builds the tables of one component of one image, and one thread fills every 256th pair of entries.
-// The tile reads that component's codes, and writes only that component's tables. The first component's tile
-// also clears the image's status.
+// The tile reads that component's codes, and writes only that component's tables.
 fn jpeg_tables(tile: u32, thread: u32) {
   sample = tile / MAX_COMPONENTS;
   let component = tile % MAX_COMPONENTS;
-  if component == 0 && thread == 0 { status[sample] = 0; }
   if component >= images[sample].components { return; }
   for (var word = thread; word < 2048; word += 256) {
-    let kind = word / 1024;
-    let at = word % 1024 * 2;
-    tables[table_at(component, DC) + word] = single_of(component, kind, at) | (single_of(component, kind, at + 1) << 16);
+    tables[table_at(component, DC) + word] = table_word(table_at(component, word / TABLE_WORDS), word % TABLE_WORDS);
   }
   storageBarrier();
   for (var word = thread; word < 1024; word += 256) {

@@ -13,13 +13,12 @@ var<workgroup> earlier: array<atomic<u32>, 3>;
 // A tile unstuffs one section of one scan, and one thread moves 16 bytes. The tile reads the section, the
 // byte on either side, and the counts of the scan's earlier sections. It writes its data bytes after those of
 // the earlier sections, the ends of the segments that end in the section, and perhaps the image's status. No
-// more bytes come out than went in, so the data always fits the image's part of the buffer.
+// more bytes come out than went in, so the data always fits the scan's part of the buffer.
 fn jpeg_unstuff(tile_index: u32, thread: u32) {
-  let tile = find_tile(tile_index, samples);
-  sample = tile.sample;
-  let image = &images[sample];
+  let tile = find_tile(tile_index, scan_count);
+  let scan = scans[tile.sample];
   if thread < 3 { atomicStore(&earlier[thread], 0u); }
-  let piece = read_piece(tile.number, thread);
+  let piece = read_piece(scan, tile.number, thread);
   for (var section = thread; section < tile.number; section += 256) {
     let count = counts[tile_index - tile.number + section];
     atomicAdd(&earlier[0], count & 0xFFFF);
@@ -31,18 +30,18 @@ fn jpeg_unstuff(tile_index: u32, thread: u32) {
 
   var at = atomicLoad(&earlier[0]) + (before & 0xFFFF);
   var segment = atomicLoad(&earlier[1]) + (before >> 16);
-  let last_segment = (*image).segments - 1;
+  let last_segment = scan.segments - 1;
   for (var left = piece.restarts; left != 0; left &= left - 1) {
     let i = firstTrailingBit(left);
     if segment < last_segment && file_byte(piece.at + i + 1) == 0xD0 + segment % 8 {
-      segment_ends[(*image).ends_offset + segment] = 8 * (at + countOneBits(piece.data & ((1u << i) - 1)));
+      segment_ends[scan.ends_offset + segment] = 8 * (at + countOneBits(piece.data & ((1u << i) - 1)));
     } else {
-      atomicStore(&status[sample], BAD_MARKERS);
+      atomicStore(&status[scan.sample], BAD_MARKERS);
     }
     segment++;
   }
 
-  let first = (*image).bits_offset;
+  let first = scan.bits_offset;
   for (var word = 0u; word < 4; word++) {
     let data = (piece.data >> (4 * word)) & 15;
     var kept = piece.words[word];
@@ -57,10 +56,10 @@ fn jpeg_unstuff(tile_index: u32, thread: u32) {
   flush();
 
   if thread == 255 && piece.stop < SECTION_BYTES {
-    if file_byte(piece.at - 255 * 16 + piece.stop + 1) == 0xD9 && segment == last_segment {
-      segment_ends[(*image).ends_offset + last_segment] = 8 * at;
+    if file_byte(piece.at - 255 * 16 + piece.stop + 1) == file_byte(scan.end - 1) && segment == last_segment {
+      segment_ends[scan.ends_offset + last_segment] = 8 * at;
     } else {
-      atomicStore(&status[sample], BAD_MARKERS);
+      atomicStore(&status[scan.sample], BAD_MARKERS);
     }
   }
 }

@@ -1,10 +1,11 @@
 //! Lists a file's scans with the tables that each one uses, and checks that they fit together.
 
+use super::bands::Band;
+use super::definitions::{Definitions, quantization_steps};
 use super::frame::Frame;
-use crate::codecs::jpeg::definitions::{Definitions, quantization_steps};
-use crate::codecs::jpeg::header::{Jpeg, MAX_SCAN};
-use crate::codecs::jpeg::huffman::HuffmanCode;
-use crate::codecs::jpeg::markers::{APP0, COM, DHT, DQT, DRI, EOI, MarkerSegments, SOS};
+use super::header::{Jpeg, MAX_SCAN};
+use super::huffman::{COEFFICIENT_BITS, HuffmanCode};
+use super::markers::{APP0, COM, DHT, DQT, DRI, EOI, MarkerSegments, SOS};
 
 /// A scan of a few bytes can make the decoder visit every block. Encoders write about ten scans.
 const MAX_SCANS: usize = 500;
@@ -13,26 +14,22 @@ const MAX_MCU_BLOCKS: usize = 10;
 
 pub(super) const TRUNCATED: &str = "the JPEG is truncated: its data ends before the image does";
 
-/// What a scan holds of each block.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    /// All coefficients, whole.
-    Sequential,
-    FirstDc,
-    RefinedDc,
-    FirstAc,
-    RefinedAc,
-}
+/// libjpeg estimates the first ten coefficients in zigzag order, where the scans leave them out or unrefined.
+pub(super) const ESTIMATED: usize = 10;
 
+/// One scan. Its arrays have an element for each component of the frame.
 pub(super) struct Scan<'a> {
-    pub(super) kind: Kind,
-    /// The first and last zigzag number.
-    pub(super) band: [u32; 2],
-    /// The low bits of each coefficient that are left for later scans.
-    pub(super) shift: u32,
-    /// Each component's place in the frame, and its DC and AC code if the scan uses them.
-    pub(super) members: Vec<(usize, [Option<HuffmanCode>; 2])>,
-    pub(super) restart_interval: usize,
+    pub(super) band: Band,
+    /// The blocks down and across one MCU; zeros for a component that the scan lacks.
+    pub(super) sampling: [[usize; 2]; 4],
+    /// The places in [`Script::codes`] of the DC and the AC code, if the scan uses them.
+    pub(super) code_numbers: [[Option<usize>; 2]; 4],
+    /// The MCUs down and across.
+    pub(super) mcus: [usize; 2],
+    /// The MCUs in each segment but the last.
+    pub(super) segment_mcus: usize,
+    /// The offset of `data` in the file.
+    pub(super) start: usize,
     /// The bytes up to the next marker segment, with stuffing and restart markers.
     pub(super) data: &'a [u8],
     /// Whether the file ends with this scan's data, without an end marker.
@@ -56,13 +53,18 @@ impl Sent {
 
 pub(super) struct Script<'a> {
     pub(super) scans: Vec<Scan<'a>>,
+    pub(super) codes: Vec<HuffmanCode>,
     pub(super) sent: Vec<Sent>,
 }
 
 impl<'a> Script<'a> {
     pub(super) fn read(jpeg: &Jpeg<'a>, frame: &Frame) -> Result<Self, String> {
         let nothing = Sent { missing_bits: [None; 64], quantization: [0; 64] };
-        let mut script = Self { scans: Vec::new(), sent: vec![nothing; frame.components.len()] };
+        let mut script = Self {
+            scans: Vec::with_capacity(12),
+            codes: Vec::with_capacity(12),
+            sent: vec![nothing; frame.components.len()],
+        };
         let (mut definitions, mut has_end_marker) = (Definitions::default(), false);
         let mut segments = MarkerSegments::new(jpeg.file).peekable();
         while let Some(segment) = segments.next() {
@@ -76,9 +78,15 @@ impl<'a> Script<'a> {
                     .ok_or("the JPEG is damaged: one of its tables is malformed")?,
                 SOS => {
                     let end = segments.peek().map(|next| next.range.start);
-                    let data = &jpeg.file[segment.range.end..end.unwrap_or(jpeg.file.len())];
-                    let scan = Scan::read(segment.body, frame, jpeg.progressive, &definitions)?;
-                    script.add(Scan { data, ends_the_file: end.is_none(), ..scan }, frame, &definitions)?;
+                    let start = segment.range.end;
+                    let data = &jpeg.file[start..end.unwrap_or(jpeg.file.len())];
+                    let scan =
+                        Scan::read(segment.body, frame, jpeg.progressive, &definitions, &mut script.codes)?;
+                    script.add(
+                        Scan { start, data, ends_the_file: end.is_none(), ..scan },
+                        frame,
+                        &definitions,
+                    )?;
                 }
                 APP0..=0xEF | COM => {}
                 _ if script.scans.is_empty() => {}
@@ -110,6 +118,12 @@ impl<'a> Script<'a> {
         Ok(script)
     }
 
+    /// Whether libjpeg would estimate some coefficients.
+    pub(super) fn needs_smoothing(&self) -> bool {
+        self.sent.iter().any(|sent| sent.missing_bits[1..ESTIMATED] != [Some(0); ESTIMATED - 1])
+            && self.sent.iter().all(|sent| !sent.quantization[..ESTIMATED].contains(&0))
+    }
+
     /// Adds a scan, which must continue each of its coefficients where the earlier scans stopped.
     fn add(&mut self, scan: Scan<'a>, frame: &Frame, definitions: &Definitions<'_>) -> Result<(), String> {
         if self.scans.len() == MAX_SCANS {
@@ -118,19 +132,20 @@ impl<'a> Script<'a> {
         if scan.data.len() > MAX_SCAN {
             return Err(format!("the JPEG has a scan of more than the limit of {} MiB", MAX_SCAN >> 20));
         }
-        let expected = matches!(scan.kind, Kind::RefinedDc | Kind::RefinedAc).then_some(scan.shift as u8 + 1);
-        for &(component, _) in &scan.members {
+        let Band { first, last, shift, refines } = scan.band;
+        let expected = (refines != 0).then_some(shift as u8 + 1);
+        for component in scan.components() {
             let sent = &mut self.sent[component];
             if sent.missing_bits == [None; 64] {
                 let table = definitions.quantization(frame.components[component].quantization_number);
                 sent.quantization =
                     quantization_steps(table.ok_or("the JPEG is damaged: it lacks a quantization table")?);
             }
-            let band = &mut sent.missing_bits[scan.band[0] as usize..=scan.band[1] as usize];
+            let band = &mut sent.missing_bits[first as usize..=last as usize];
             if band.iter().any(|&missing| missing != expected) {
                 return Err("the JPEG is damaged: a scan is repeated, or one before it is missing".into());
             }
-            band.fill(Some(scan.shift as u8));
+            band.fill(Some(shift as u8));
         }
         self.scans.push(scan);
         Ok(())
@@ -138,23 +153,28 @@ impl<'a> Script<'a> {
 }
 
 impl Scan<'_> {
-    /// Reads a scan's header. The scan has no data yet.
+    /// The places in the frame of the components that the scan has.
+    pub(super) fn components(&self) -> impl Iterator<Item = usize> {
+        (0..self.sampling.len()).filter(|&component| self.sampling[component][0] > 0)
+    }
+
+    /// Reads a scan's header, and adds its Huffman codes to `codes`. The scan has no data yet.
     fn read(
         header: &[u8],
         frame: &Frame,
         progressive: bool,
         definitions: &Definitions<'_>,
+        codes: &mut Vec<HuffmanCode>,
     ) -> Result<Self, &'static str> {
         const INVALID: &str = "the JPEG is damaged: the header of a scan is invalid";
         let &[count @ 1..=4, ref selectors @ .., first, last, bits] = header else { return Err(INVALID) };
-        let (earlier_shift, shift) = (bits >> 4, bits & 15);
-        let (kind, band, shift) = match (first, last) {
+        let [first, last, earlier_shift, shift] = [first, last, bits >> 4, bits & 15].map(u32::from);
+        let band = match (first, last) {
             // Some encoders fill these fields wrongly in sequential files, and libjpeg ignores them there.
-            _ if !progressive => (Kind::Sequential, [0, 63], 0),
+            _ if !progressive => Band { first: 0, last: 63, shift: 0, refines: 0 },
             _ if shift > 13 || (earlier_shift != 0 && earlier_shift != shift + 1) => return Err(INVALID),
-            (0, 0) => (if earlier_shift == 0 { Kind::FirstDc } else { Kind::RefinedDc }, [0, 0], shift),
-            (1.., ..=63) if first <= last && count == 1 => {
-                (if earlier_shift == 0 { Kind::FirstAc } else { Kind::RefinedAc }, [first, last], shift)
+            (0, 0) | (1.., ..=63) if first <= last && (first == 0 || count == 1) => {
+                Band { first, last, shift, refines: (earlier_shift != 0).into() }
             }
             _ => return Err(INVALID),
         };
@@ -162,30 +182,42 @@ impl Scan<'_> {
             return Err(INVALID);
         }
 
-        let code = |is_ac: bool, number: u8| {
-            let is_used = if is_ac { band[1] > 0 } else { matches!(kind, Kind::Sequential | Kind::FirstDc) };
-            let invalid = "the JPEG is damaged: a Huffman table is missing or invalid";
+        let mut add_code = |is_ac: bool, number: u8| {
             // libjpeg assumes the usual codes only in sequential files.
             let is_allowed = !progressive || definitions.defines_code(is_ac, number);
-            is_used.then(|| definitions.code(is_ac, number).filter(|_| is_allowed).ok_or(invalid)).transpose()
+            let code = definitions.code(is_ac, number).filter(|_| is_allowed);
+            let code = code.ok_or("the JPEG is damaged: a Huffman table is missing or invalid")?;
+            // A refinement's new values are only signs.
+            let largest_size = if band.refines != 0 { 1 } else { COEFFICIENT_BITS.saturating_sub(shift) };
+            codes.push(if progressive && is_ac { code.progressive(largest_size) } else { code });
+            Ok::<_, &str>(codes.len() - 1)
         };
         // A scan names its components in the frame's order.
         let mut components = frame.components.iter().enumerate();
-        let (mut members, mut mcu_blocks) = (Vec::new(), 0);
+        let (mut sampling, mut code_numbers, mut mcus) = ([[0; 2]; 4], [[None; 2]; 4], frame.mcus);
         for &[id, numbers] in selectors.as_chunks().0 {
             let (place, component) = components.find(|(_, each)| each.id == id).ok_or(INVALID)?;
-            members.push((place, [code(false, numbers >> 4)?, code(true, numbers & 15)?]));
-            mcu_blocks += component.sampling[0] * component.sampling[1];
+            let dc =
+                (band.has_dc() && band.refines == 0).then(|| add_code(false, numbers >> 4)).transpose()?;
+            code_numbers[place] = [dc, band.has_ac().then(|| add_code(true, numbers & 15)).transpose()?];
+            // In a scan of one component, each block is an MCU of its own.
+            (sampling[place], mcus) =
+                if count == 1 { ([1, 1], component.used) } else { (component.sampling, frame.mcus) };
         }
-        if count > 1 && mcu_blocks > MAX_MCU_BLOCKS {
+        if sampling.iter().map(|[down, across]| down * across).sum::<usize>() > MAX_MCU_BLOCKS {
             return Err(INVALID);
         }
+        let segment_mcus = match definitions.restart_interval {
+            0 => mcus[0] * mcus[1],
+            interval => interval as usize,
+        };
         Ok(Self {
-            kind,
-            band: band.map(u32::from),
-            shift: shift.into(),
-            members,
-            restart_interval: definitions.restart_interval as usize,
+            band,
+            sampling,
+            code_numbers,
+            mcus,
+            segment_mcus,
+            start: 0,
             data: &[],
             ends_the_file: false,
         })

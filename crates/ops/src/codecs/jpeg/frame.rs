@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::codecs::jpeg::header::Jpeg;
+use super::header::Jpeg;
 use crate::pixels::View;
 
 pub(super) struct Frame {

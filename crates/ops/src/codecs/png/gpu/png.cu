@@ -1,0 +1,3 @@
+// The PNG kernels, as one module. mod.rs says how they work.
+#include "inflate.cuh"
+#include "unfilter.cuh"
