@@ -32,6 +32,8 @@ class Case:
     threads: int = 0
     prefetch: int = 0
     limit_mib: int = 0
+    old_driver: int = 0
+    """With 1, Forebay acts as on a driver from before CUDA 12.5."""
     hardware_percent: int = 90
     """The part of DALI's decoding that goes to the JPEG engines."""
 

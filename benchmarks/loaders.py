@@ -50,7 +50,7 @@ ALL = [
     *(
         f"{loader},model={model}"
         for model in ("resnet18", "resnet50")
-        for loader in ("forebay", "dali,threads=8", "none")
+        for loader in ("forebay", "forebay,old_driver=1", "forebay,files=web", "dali,threads=8", "none")
     ),
 ]
 
@@ -77,10 +77,11 @@ def run(
     options: argparse.Namespace, cases: dict[str, Case], root: Path, programs: Path
 ) -> dict[str, list[Figures]]:
     pixels = files.make(options.photos, root, options.copies, {case.files for case in cases.values()})
-    # A model takes long to start, so all turns at training it share a process.
+    # A model takes long to start, so all turns at training it share a process. A process has one kind of driver.
     groups = [[name] for name, case in cases.items() if not case.model] * options.runs
-    for model in dict.fromkeys(case.model for case in cases.values() if case.model):
-        groups.append([name for name, case in cases.items() if case.model == model] * options.runs)
+    trained = {name: (case.model, case.old_driver) for name, case in cases.items() if case.model}
+    for group in dict.fromkeys(trained.values()):
+        groups.append([name for name in trained if trained[name] == group] * options.runs)
     runs: dict[str, list[Figures]] = {name: [] for name in cases}
     for names in groups:
         if names == ["nvjpeg"]:

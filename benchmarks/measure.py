@@ -99,6 +99,8 @@ def _without_python(case: Case, root: Path, seconds: float) -> Figures:
 def measure(case: Case, root: Path, seconds: float) -> Figures:
     if case.cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: case.cores])
+    if case.old_driver:
+        os.environ["FOREBAY_OLD_DRIVER"] = "1"
     if case.loader == "command":
         return _without_python(case, root, seconds)
     on_gpu = case.device == "cuda"

@@ -99,8 +99,11 @@ def epoch_rate(folder: Path, options: argparse.Namespace, decodes: bool, is_cold
         for path in folder.glob("*/*"):
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    # The first batch also starts the device, so it does not count.
+    batches = iter(loader)
+    next(batches)
     start = time.perf_counter()
-    return sum(map(len, loader)) / (time.perf_counter() - start)
+    return sum(map(len, batches)) / (time.perf_counter() - start)
 
 
 def slow(options: argparse.Namespace, scratch: Path) -> None:

@@ -33,6 +33,10 @@ impl Backend for Tight {
         self.0.allocate(kind, bytes)
     }
 
+    fn allocate_staging(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        self.0.allocate_staging(bytes)
+    }
+
     fn queue(&self) -> Result<Box<dyn Queue>> {
         Ok(Box::new(TightQueue { backend: self.0.clone(), queue: self.0.queue()? }))
     }

@@ -11,8 +11,10 @@ use proptest::prelude::*;
 
 forebay_tests::trials! {
     GPUS: copies_between_all_kinds, long_copies_arrive_whole, a_download_can_be_copied_on_at_once, streams_follow_each_other,
-        an_event_passes_when_only_asked, every_tile_of_a_large_launch_runs, idle_blocks_are_reused, exported_blocks_wait_for_a_fence;
-    CHECKER: running_out_of_memory_is_an_error, stale_blocks_are_freed, blocks_dropped_after_close_are_freed_later;
+        an_event_passes_when_only_asked, every_tile_of_a_large_launch_runs, idle_blocks_are_reused, exported_blocks_wait_for_a_fence,
+        staging_memory_is_kept_apart;
+    CHECKER: running_out_of_memory_is_an_error, stale_blocks_are_freed, blocks_dropped_after_close_are_freed_later,
+        batches_share_a_fence_that_stalls_unless_memory_is_scarce;
 }
 
 fn open(on: &TestBackend) -> (Memory, Stream) {
@@ -147,6 +149,32 @@ fn exported_blocks_wait_for_a_fence(on: &TestBackend) {
         (address(&allocate()), stream.allocate(1000).unwrap().allocation().device_address()),
         exported
     );
+}
+
+fn batches_share_a_fence_that_stalls_unless_memory_is_scarce(on: &TestBackend) {
+    for (limit, fences) in [(None, 2), (Some(1 << 20), 70)] {
+        let checker = on.checker(Settings { fence_waits: true, ..Settings::default() });
+        let memory = Memory::with_limit(checker.clone(), limit);
+        for _ in 0..70 {
+            memory.allocate(MemoryKind::Pinned, 1000).unwrap().export().unwrap();
+            memory.maintain().unwrap();
+        }
+        assert_eq!(checker.report().fences.len(), fences);
+        memory.close();
+    }
+}
+
+fn staging_memory_is_kept_apart(on: &TestBackend) {
+    let ((memory, mut stream), bytes) = (open(on), pattern(3 << 20));
+    for _ in 0..2 {
+        let mut staged = memory.allocate_staging(MemoryKind::Pinned, bytes.len()).unwrap();
+        staged.bytes_mut().unwrap().copy_from_slice(&bytes);
+        let uploaded = stream.duplicate(&staged, MemoryKind::Device).unwrap();
+        stream.synchronize().unwrap();
+        drop(staged);
+        assert!(read(&mut stream, &uploaded) == bytes);
+    }
+    assert_eq!(memory.usage(MemoryKind::Pinned).allocations, 2);
 }
 
 fn running_out_of_memory_is_an_error(on: &TestBackend) {

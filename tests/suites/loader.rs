@@ -16,6 +16,7 @@ forebay_tests::trials! {
     CPU: epochs_have_the_stated_sizes, each_iterator_runs_a_new_epoch, iterators_on_several_threads_share_no_epoch,
         padding_has_a_limit, batches_overlap_and_arrive_in_order,
         a_panic_is_an_error, mistakes_are_explained, a_closed_loader_says_so;
+    GPUS: batches_that_wait_for_their_turn_hold_up_no_other_iterator;
 }
 
 fn builder(folder: &TempDir, batch_size: usize, device: Device) -> LoaderBuilder {
@@ -55,6 +56,23 @@ fn batches_are_a_pure_function(on: &TestBackend) {
             expected
         );
     }
+}
+
+fn batches_that_wait_for_their_turn_hold_up_no_other_iterator(on: &TestBackend) {
+    let folder = photo_folder(60);
+    // A consumer that does nothing makes the depth grow, and each of these iterators then leaves batches waiting.
+    let six_epochs = |device| {
+        let loader = augmenting(builder(&folder, 1, device));
+        let mut epochs = Vec::from_iter((0..6).map(|_| loader.epoch()));
+        let mut images = Vec::new();
+        for count in [30, 15] {
+            for epoch in &mut epochs {
+                images.extend(epoch.take(count).map(|batch| contents(&batch.unwrap())));
+            }
+        }
+        images
+    };
+    assert_eq!(six_epochs(on.device()), six_epochs(Device::Cpu));
 }
 
 fn a_held_epoch_stays_unchanged(on: &TestBackend) {

@@ -92,12 +92,22 @@ pub trait Backend: Any + Send + Sync {
     /// Allocates `bytes` (never 0), or gives `None` when there is no room.
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
 
+    /// Allocates pinned memory that no other library will get, so a forked child need not be able to read it.
+    fn allocate_staging(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        self.allocate(MemoryKind::Pinned, bytes)
+    }
+
     /// Opens a queue whose work may overlap that of other queues.
     fn queue(&self) -> Result<Box<dyn Queue>>;
 
     /// Gives an event that passes once all work that other libraries have submitted to the device so far has
     /// finished.
     fn fence(&self) -> Result<Box<dyn Event>>;
+
+    /// Whether [`fence`](Self::fence) sleeps until that work has finished, which leaves the device idle for a moment.
+    fn fence_waits(&self) -> bool {
+        false
+    }
 
     /// Wraps another library's memory on this device, as the source of a copy. Dropping the result does not
     /// free the memory.

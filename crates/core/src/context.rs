@@ -19,6 +19,8 @@ pub struct BatchState<'a> {
     pub source: &'a dyn Source,
     pub seed: u64,
     pub epoch: u64,
+    pub has_time: bool,
+    pub wait_for_turn: &'a (dyn Fn() -> Result<()> + Sync),
     pub counters: Mutex<BTreeMap<&'static str, u64>>,
     pub rejections: Option<Rejections>,
 }
@@ -93,6 +95,21 @@ impl<'a> Context<'a> {
     /// block: no storage, no locks held for long, no waiting for the device.
     pub fn parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.batch.workers.install(work)
+    }
+
+    /// Whether batches have lately been ready before they were wanted. Then it matters less how soon this one is made
+    /// than how little it disturbs the consumer's own work on the GPU. The result must not depend on it.
+    #[doc(hidden)]
+    pub fn has_time(&self) -> bool {
+        self.batch.has_time
+    }
+
+    /// Sleeps while the batch is still far from being delivered. Call it between work that is slow and work that takes
+    /// much memory, so that many batches can be in the first and only a few in the second. It fails if the batch is
+    /// no longer wanted.
+    #[doc(hidden)]
+    pub fn wait_for_turn(&self) -> Result<()> {
+        (self.batch.wait_for_turn)()
     }
 
     /// The number of CPU workers.

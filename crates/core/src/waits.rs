@@ -13,7 +13,7 @@ thread_local! {
 pub struct Waits {
     /// Waiting for work that was queued on the device.
     pub device: Duration,
-    /// Waiting for the user's own GPU work to release memory.
+    /// Waiting for the user to take earlier batches, or for the user's own GPU work to release memory.
     pub consumer: Duration,
 }
 
@@ -28,7 +28,8 @@ impl Waits {
         Self::count(sleep, |waits| &mut waits.device)
     }
 
-    pub(crate) fn for_consumer(sleep: impl FnOnce()) {
+    /// Counts `sleep` as waiting for the consumer.
+    pub fn for_consumer(sleep: impl FnOnce()) {
         Self::count(sleep, |waits| &mut waits.consumer);
     }
 

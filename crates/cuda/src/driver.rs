@@ -38,6 +38,13 @@ impl Check for CUresult {
     }
 }
 
+/// Whether the driver has `cuCtxRecordEvent`, as from CUDA 12.5. To test the path without it, set `FOREBAY_OLD_DRIVER`.
+pub(crate) fn has_context_events() -> bool {
+    static HAS: LazyLock<bool> =
+        LazyLock::new(|| sys::has("cuCtxRecordEvent") && std::env::var_os("FOREBAY_OLD_DRIVER").is_none());
+    *HAS
+}
+
 /// Why the driver did not start.
 struct StartFailure {
     message: String,

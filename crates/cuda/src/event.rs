@@ -6,7 +6,7 @@ use forebay_core::Result;
 use forebay_core::backend::Event;
 
 use crate::context::{Context, Current, Handle};
-use crate::driver::Check;
+use crate::driver::{self, Check};
 use crate::sys;
 
 pub(crate) struct CudaEvent {
@@ -33,13 +33,13 @@ impl CudaEvent {
     pub(crate) fn after_everything(context: &Arc<Context>) -> Result<Self> {
         let current = context.enter()?;
         let event = Self::new(context, &current)?;
-        // SAFETY: both handles are alive.
-        match unsafe { sys::cuCtxRecordEvent(context.raw()?, event.raw.0) } {
-            // Drivers before CUDA 12.5 lack `cuCtxRecordEvent`, so wait for the whole context instead.
+        if driver::has_context_events() {
+            // SAFETY: both handles are alive.
+            unsafe { sys::cuCtxRecordEvent(context.raw()?, event.raw.0) }
+        } else {
             // SAFETY: the context is current. After this wait the event has passed, whatever work it last
             // referred to.
-            sys::CUDA_ERROR_NOT_FOUND => unsafe { sys::cuCtxSynchronize() },
-            outcome => outcome,
+            unsafe { sys::cuCtxSynchronize() }
         }
         .check("fence the device (a batch cannot be fetched during CUDA graph capture)")?;
         Ok(event)

@@ -7,6 +7,8 @@
 mod context;
 mod driver;
 mod event;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod memory;
 mod queue;
 mod sys;
@@ -63,6 +65,14 @@ impl Backend for CudaBackend {
         })
     }
 
+    #[cfg(target_os = "linux")]
+    fn allocate_staging(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        match huge_pages::HugePinned::new(&self.context, bytes) {
+            Some(allocation) => Ok(Some(Box::new(allocation))),
+            None => self.allocate(MemoryKind::Pinned, bytes),
+        }
+    }
+
     fn queue(&self) -> Result<Box<dyn Queue>> {
         Ok(Box::new(CudaQueue::new(&self.context)?))
     }
@@ -80,6 +90,10 @@ impl Backend for CudaBackend {
 
     fn adopt_thread(&self) {
         context::relax_capture_mode();
+    }
+
+    fn fence_waits(&self) -> bool {
+        !driver::has_context_events()
     }
 
     fn fence(&self) -> Result<Box<dyn Event>> {

@@ -41,8 +41,15 @@ pub(crate) const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_uint = 76;
 pub(crate) const CU_EVENT_BLOCKING_SYNC: c_uint = 1;
 pub(crate) const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub(crate) const CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
+pub(crate) const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
 pub(crate) const CU_STREAM_CAPTURE_MODE_RELAXED: c_uint = 2;
 pub(crate) const CU_STREAM_NON_BLOCKING: c_uint = 1;
+
+/// Whether the driver has a function.
+pub(crate) fn has(name: &str) -> bool {
+    // SAFETY: the symbol is not used.
+    LIBRARY.as_ref().is_some_and(|library| unsafe { library.get::<*const c_void>(name) }.is_ok())
+}
 
 /// Each function is looked up at its first call. One that the driver lacks gives `CUDA_ERROR_NOT_FOUND`.
 macro_rules! functions {
@@ -91,6 +98,8 @@ functions! {
     cuMemFree_v2(address: CUdeviceptr);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
+    cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: c_uint);
+    cuMemHostUnregister(start: *mut c_void);
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuModuleLoadData(module: *mut CUmodule, image: *const c_void);

@@ -11,6 +11,7 @@ use forebay_core::{
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::pending::{Pending, Slot};
 use crate::run::Run;
 use crate::{BadSamples, Failures, Outcome, Plan, replace};
 
@@ -48,43 +49,32 @@ pub struct Job {
     pub bad_samples: BadSamples,
 }
 
-/// Where a lane leaves a job's outcome for the [`Pending`] that waits for it.
-#[derive(Default)]
-struct Slot {
-    outcome: Mutex<Option<Outcome>>,
-    filled: Condvar,
+/// How a job is to be run. It never changes the batch.
+#[derive(Clone, Copy, Default)]
+pub struct Pace {
+    /// See [`Context::has_time`](forebay_core::Context::has_time).
+    pub has_time: bool,
+    /// The job stops at [`Context::wait_for_turn`](forebay_core::Context::wait_for_turn) until it is
+    /// [released](Pending::release). It brings a lane of its own, so it never keeps another job from running.
+    pub is_held: bool,
 }
 
-impl Slot {
-    fn fill(&self, outcome: Outcome) {
-        *self.outcome.lock() = Some(outcome);
-        self.filled.notify_all();
-    }
-}
-
-/// A batch that is being made. Dropping it cancels the work.
-pub struct Pending(Arc<Slot>);
-
-impl Pending {
-    /// Sleeps until the job has ended or `timeout` has passed. Gives `true` if the job has ended.
-    pub fn wait_for(&self, timeout: Duration) -> bool {
-        self.0.filled.wait_while_for(self.0.outcome.lock(), timeout, |outcome| outcome.is_none()).is_some()
-    }
-
-    /// Takes the job's outcome, if the job has ended.
-    pub fn take(&self) -> Option<Outcome> {
-        self.0.outcome.lock().take()
-    }
+struct Submitted {
+    job: Job,
+    pace: Pace,
+    slot: Arc<Slot>,
 }
 
 #[derive(Default)]
 struct JobQueue {
-    jobs: VecDeque<(Job, Arc<Slot>)>,
+    jobs: VecDeque<Submitted>,
     /// Set by `close`: the deadline for the lanes to end.
     close_deadline: Option<Instant>,
     running_lanes: usize,
     /// The lanes that have a job.
     busy_lanes: usize,
+    /// The unfinished jobs that were submitted as held.
+    held_jobs: usize,
 }
 
 #[derive(Default)]
@@ -106,6 +96,8 @@ pub struct Executor {
     shared: Arc<Shared>,
     pools: Weak<Pools>,
     memory: Memory,
+    /// The lanes besides those of held jobs.
+    lanes: usize,
 }
 
 fn spawn_error(error: &dyn std::fmt::Display) -> Error {
@@ -125,13 +117,14 @@ impl Executor {
             workers: pool("work", threads.workers)?,
             readers: pool("read", threads.readers)?,
         });
-        let executor = Self { shared: Arc::default(), pools: Arc::downgrade(&pools), memory };
-        executor.add_lanes(threads.lanes.max(1)).map(|()| executor)
+        let (shared, lanes) = (Arc::<Shared>::default(), threads.lanes.max(1));
+        let executor = Self { shared: shared.clone(), pools: Arc::downgrade(&pools), memory, lanes };
+        let started = executor.add_lanes(&mut shared.queue.lock(), lanes);
+        started.map(|()| executor)
     }
 
     /// Starts lanes until there are `lanes`.
-    pub fn add_lanes(&self, lanes: usize) -> Result<()> {
-        let queue = &mut *self.shared.queue.lock();
+    fn add_lanes(&self, queue: &mut JobQueue, lanes: usize) -> Result<()> {
         while queue.running_lanes < lanes && queue.close_deadline.is_none() {
             let (shared, memory) = (self.shared.clone(), self.memory.clone());
             let pools = self.pools.upgrade().ok_or(Error::Closed)?;
@@ -161,16 +154,20 @@ impl Executor {
     }
 
     /// Queues a job.
-    pub fn submit(&self, job: Job) -> Result<Pending> {
+    pub fn submit(&self, job: Job, mut pace: Pace) -> Result<Pending> {
         if self.memory.is_inherited() {
             return Err(Error::Forked);
         }
-        let slot = Arc::<Slot>::default();
         let mut queue = self.shared.queue.lock();
         if queue.close_deadline.is_some() {
             return Err(Error::Closed);
         }
-        queue.jobs.push_back((job, slot.clone()));
+        // If no thread can be started, the job just waits for one of the other lanes.
+        let lanes = self.lanes + queue.held_jobs + 1;
+        pace.is_held = pace.is_held && self.add_lanes(&mut queue, lanes).is_ok();
+        queue.held_jobs += usize::from(pace.is_held);
+        let slot = Slot::new(pace.is_held);
+        queue.jobs.push_back(Submitted { job, pace, slot: slot.clone() });
         self.shared.job_added.notify_one();
         Ok(Pending(slot))
     }
@@ -193,7 +190,7 @@ impl Executor {
             (std::mem::take(&mut queue.jobs), deadline.saturating_duration_since(Instant::now()))
         };
         self.shared.job_added.notify_all();
-        waiting.into_iter().for_each(|(_, slot)| slot.fill(Error::Closed.into()));
+        waiting.into_iter().for_each(|each| each.slot.fill(Error::Closed.into()));
         drop(
             self.shared
                 .lane_done
@@ -224,7 +221,7 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         let mut queue = shared
             .job_added
             .wait_while(shared.queue.lock(), |queue| queue.jobs.is_empty() && queue.close_deadline.is_none());
-        let Some((job, slot)) = queue.jobs.pop_front() else { return };
+        let Some(Submitted { job, pace, slot }) = queue.jobs.pop_front() else { return };
         queue.busy_lanes += 1;
         drop(queue);
 
@@ -238,6 +235,8 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             source: &*source,
             seed,
             epoch,
+            has_time: pace.has_time,
+            wait_for_turn: &|| slot.wait_for_turn(&is_wanted),
             counters: Mutex::default(),
             rejections: (!matches!(bad_samples, BadSamples::Fail)).then(Rejections::default),
         };
@@ -253,7 +252,10 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         drop(span);
         slot.fill(Outcome { batch, failures });
         drop(slot);
-        shared.queue.lock().busy_lanes -= 1;
+        let mut queue = shared.queue.lock();
+        queue.busy_lanes -= 1;
+        queue.held_jobs -= usize::from(pace.is_held);
+        drop(queue);
         shared.lane_done.notify_all();
     }
 }

@@ -4,6 +4,7 @@
 
 mod batch;
 mod executor;
+mod pending;
 mod plan;
 mod prefetch;
 mod profile;
@@ -12,7 +13,8 @@ mod run;
 mod transfer;
 
 pub use crate::batch::{Batch, Failures, Outcome};
-pub use crate::executor::{Executor, Job, Pending, Threads};
+pub use crate::executor::{Executor, Job, Pace, Threads};
+pub use crate::pending::Pending;
 pub use crate::plan::{Plan, Target};
 pub use crate::prefetch::Prefetch;
 pub use crate::profile::{OperatorStats, Profile};

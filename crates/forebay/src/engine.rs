@@ -97,7 +97,8 @@ impl Engine {
         // A GPU gets four lanes, so that one batch can be read, one uploaded and one decoded while one waits
         // for the consumer.
         let lanes = within_limits("prefetch", depth.unwrap_or(if gpu { 4 } else { 2 }))?;
-        let readers = if reads_storage { workers.max(8) } else { 1 };
+        // Readers that fill every core keep the lanes waiting, and the rate falls by a third.
+        let readers = if reads_storage { (workers * 5 / 8).max(8) } else { 1 };
         let rewrites = if options.unfused { Vec::new() } else { forebay_ops::rewrites() };
         let target =
             Target { gpu, deliver_on_host: options.deliver_on_host, gpu_fields: Vec::new(), rewrites };

@@ -41,6 +41,8 @@ pub struct Settings {
     pub max_binding: Option<usize>,
     /// The capacity of device memory, in bytes.
     pub device_memory: Option<usize>,
+    /// Whether the device says that its fences stall it, as an old CUDA driver does.
+    pub fence_waits: bool,
     /// A wait to leave out.
     pub omit: Option<Omit>,
 }
@@ -116,6 +118,10 @@ impl Backend for Checker {
     fn fence(&self) -> Result<Box<dyn Event>> {
         self.device.lock().report.fences.push(std::thread::current().name().map(str::to_owned));
         Ok(Box::new(CheckedEvent::after_everything(&self.device)))
+    }
+
+    fn fence_waits(&self) -> bool {
+        self.device.settings.fence_waits
     }
 
     fn max_binding(&self) -> usize {

@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use crate::sync::Mutex;
 
+use super::streaming::fill_past_cache;
 use super::{Buffer, Memory};
 use crate::tensor::Place;
 use crate::{Access, MemoryKind, Result, Shapes, Spec, TensorList};
+
+/// A sample of more bytes than this shares no slab.
+const LARGE_SAMPLE: usize = 2 << 20;
 
 /// Hands out parts of equally sized slabs, which a pool can reuse whatever the sizes of the samples. Files
 /// are read straight into the slabs, so they reach the GPU with no copy on the host.
@@ -38,12 +42,16 @@ impl<'a> Arena<'a> {
     /// Reserves `len` bytes for sample `row`, and gives them for the caller to fill.
     #[allow(clippy::mut_from_ref)]
     pub fn reserve(&self, row: usize, len: usize) -> Result<&mut [u8]> {
+        // Growing a pool is slow, so a large sample gets its own slab without holding up the other threads.
+        let own_slab =
+            (len > LARGE_SAMPLE).then(|| self.memory.allocate_staging(self.kind, len)).transpose()?;
         let state = &mut *self.state.lock();
-        let room = state.slabs.iter().position(|(slab, used)| slab.len() - used >= len);
+        state.slabs.extend(own_slab.map(|slab| (slab, 0)));
+        let room = state.slabs.iter().rposition(|(slab, used)| slab.len() - used >= len);
         let buffer = match room {
             Some(slab) => slab,
             None => {
-                state.slabs.push((self.memory.allocate(self.kind, len.max(self.slab_len))?, 0));
+                state.slabs.push((self.memory.allocate_staging(self.kind, len.max(self.slab_len))?, 0));
                 state.slabs.len() - 1
             }
         };
@@ -55,6 +63,18 @@ impl<'a> Arena<'a> {
         // SAFETY: the range lies in the slab and is handed out only once. The slab is not otherwise touched
         // or dropped while `self` is borrowed.
         Ok(unsafe { std::slice::from_raw_parts_mut(start.as_ptr().add(offset), len) })
+    }
+
+    /// [Reserves](Self::reserve) room for sample `row`, and has `read` fill it piece by piece, in order. `read` also
+    /// gets each piece's offset, and its failure is the inner error.
+    pub fn fill<E>(
+        &self,
+        row: usize,
+        len: usize,
+        mut read: impl FnMut(usize, &mut [u8]) -> Result<(), E>,
+    ) -> Result<Result<(), E>> {
+        let room = self.reserve(row, len)?;
+        Ok(if self.kind == MemoryKind::Pinned { fill_past_cache(room, read) } else { read(0, room) })
     }
 
     /// The samples, as encoded files.

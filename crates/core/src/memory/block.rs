@@ -63,12 +63,14 @@ struct Uses {
 pub(crate) struct Block {
     pub(crate) allocation: Box<dyn Allocation>,
     pub(super) capacity: usize,
+    /// Whether it came from [`Backend::allocate_staging`](crate::backend::Backend::allocate_staging).
+    pub(super) is_staging: bool,
     uses: Mutex<Uses>,
 }
 
 impl Block {
-    pub(super) fn new(allocation: Box<dyn Allocation>, capacity: usize) -> Self {
-        Self { allocation, capacity, uses: Mutex::default() }
+    pub(super) fn new(allocation: Box<dyn Allocation>, capacity: usize, is_staging: bool) -> Self {
+        Self { allocation, capacity, is_staging, uses: Mutex::default() }
     }
 
     /// The unfinished work that conflicts with a new `access`: the last write, and for a new write also the

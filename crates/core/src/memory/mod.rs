@@ -11,8 +11,10 @@ mod arena;
 mod block;
 mod buffer;
 mod pool;
+mod streaming;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::sync::Mutex;
@@ -31,6 +33,11 @@ use crate::{DeferredMaintenance, Error, HostBackend, MemoryKind, Result, Shortag
 /// The wait is limited because the user's work may in turn be waiting for this batch.
 const MAX_WAIT_FOR_CONSUMER: Duration = Duration::from_secs(2);
 
+/// Where a fence stalls the user's work, quarantined blocks gather until they have this many bytes, or for this many
+/// batches, and then share one fence.
+const GATHERED_BYTES: usize = 768 << 20;
+const GATHERED_BATCHES: u64 = 32;
+
 /// Closed pools that still hold dropped blocks. Dropping a buffer must not call the driver, so
 /// [`free_orphans`] frees the blocks later.
 static ORPHANS: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
@@ -48,6 +55,8 @@ struct Shared {
     /// Locked from making room under the limit until the new block is counted, so that no other thread takes
     /// the room.
     growing: Mutex<()>,
+    /// Whether memory has ever run out.
+    was_short: AtomicBool,
 }
 
 impl Memory {
@@ -60,8 +69,8 @@ impl Memory {
     /// memory.
     #[doc(hidden)]
     pub fn with_limit(backend: Arc<dyn Backend>, limit: Option<usize>) -> Self {
-        let (pools, growing) = Default::default();
-        Self(Arc::new(Shared { pools, backend, process: std::process::id(), limit, growing }))
+        let (pools, growing, was_short) = Default::default();
+        Self(Arc::new(Shared { pools, backend, process: std::process::id(), limit, growing, was_short }))
     }
 
     /// Pageable memory that is not pooled: for values made outside any loader.
@@ -85,10 +94,26 @@ impl Memory {
 
     /// As [`allocate`](Self::allocate), but work on `stream` may still be pending.
     pub(crate) fn allocate_for(&self, kind: MemoryKind, len: usize, stream: Option<u64>) -> Result<Buffer> {
+        self.take_block(kind, len, stream, false)
+    }
+
+    /// As [`allocate`](Self::allocate), for host memory that is never exported, such as that of encoded files.
+    #[doc(hidden)]
+    pub fn allocate_staging(&self, kind: MemoryKind, len: usize) -> Result<Buffer> {
+        self.take_block(kind, len, None, kind == MemoryKind::Pinned)
+    }
+
+    fn take_block(
+        &self,
+        kind: MemoryKind,
+        len: usize,
+        stream: Option<u64>,
+        is_staging: bool,
+    ) -> Result<Buffer> {
         let capacity = pool::size_class(len).ok_or_else(|| self.out_of_memory(kind, len, None))?;
         let mut waiting_since = None;
         let block = loop {
-            let taken = self.pool(kind).take(len, stream)?;
+            let taken = self.pool(kind).take(len, stream, is_staging)?;
             match taken {
                 Take::Block(block) => {
                     block.allocation.on_reuse();
@@ -98,34 +123,45 @@ impl Memory {
                 Take::Backlog
                     if waiting_since.get_or_insert_with(Instant::now).elapsed() < MAX_WAIT_FOR_CONSUMER =>
                 {
-                    Waits::for_consumer(|| std::thread::sleep(Duration::from_millis(1)));
+                    Waits::for_consumer(|| std::thread::sleep(Duration::from_micros(200)));
                 }
-                Take::Backlog | Take::Nothing => break self.grow(kind, capacity)?,
+                Take::Backlog | Take::Nothing => break self.grow(kind, capacity, is_staging)?,
             }
         };
         Ok(Buffer::new(self.clone(), kind, block, len))
     }
 
-    fn grow(&self, kind: MemoryKind, capacity: usize) -> Result<Block> {
+    fn grow(&self, kind: MemoryKind, capacity: usize, is_staging: bool) -> Result<Block> {
         let limit = self.0.limit.filter(|_| kind != MemoryKind::Pageable);
         let _growing = limit.map(|_| self.0.growing.lock());
         if let Some(limit) = limit {
             let surplus = self.pool(kind).make_room(capacity, limit);
             block::free(surplus.ok_or_else(|| self.out_of_memory(kind, capacity, Some(limit)))?);
         }
-        let mut allocation = self.0.backend.allocate(kind, capacity)?;
+        let backend = &self.0.backend;
+        let allocate =
+            || if is_staging { backend.allocate_staging(capacity) } else { backend.allocate(kind, capacity) };
+        let mut allocation = allocate()?;
         if allocation.is_none() {
             let idle = self.pool(kind).remove_idle();
             block::free(idle);
-            allocation = self.0.backend.allocate(kind, capacity)?;
+            allocation = allocate()?;
         }
         let allocation = allocation.ok_or_else(|| self.out_of_memory(kind, capacity, None))?;
         self.pool(kind).add_new(capacity);
-        Ok(Block::new(allocation, capacity))
+        Ok(Block::new(allocation, capacity, is_staging))
     }
 
     fn out_of_memory(&self, kind: MemoryKind, requested: usize, limit: Option<usize>) -> Error {
+        self.0.was_short.store(true, Ordering::Relaxed);
         Shortage { kind, needed: self.usage(kind).in_use.saturating_add(requested), held: None, limit }.into()
+    }
+
+    /// Above this many bytes of device memory, an allocation waits for a block that is about to come free, if there
+    /// is one, rather than grow the pool.
+    #[doc(hidden)]
+    pub fn set_soft_limit(&self, bytes: Option<usize>) {
+        self.pool(MemoryKind::Device).soft_limit = bytes;
     }
 
     /// Frees all idle blocks.
@@ -155,12 +191,23 @@ impl Memory {
             return Ok(());
         }
         free_orphans();
-        self.fence_quarantined()?;
+        if self.is_fence_due() {
+            self.fence_quarantined()?;
+        }
         for kind in MemoryKind::ALL {
             let stale = self.pool(kind).count_batch();
             block::free(stale);
         }
         Ok(())
+    }
+
+    fn is_fence_due(&self) -> bool {
+        let has_gathered = |kind| {
+            let (bytes, batches) = self.pool(kind).quarantine();
+            bytes >= GATHERED_BYTES || batches >= GATHERED_BATCHES
+        };
+        let is_scarce = self.0.limit.is_some() || self.0.was_short.load(Ordering::Relaxed);
+        !self.0.backend.fence_waits() || is_scarce || MemoryKind::ALL.into_iter().any(has_gathered)
     }
 
     fn fence_quarantined(&self) -> Result<()> {

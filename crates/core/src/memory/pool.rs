@@ -37,7 +37,7 @@ pub(super) fn size_class(len: usize) -> Option<usize> {
 /// What a search for a reusable block found.
 pub(super) enum Take {
     Block(Block),
-    /// At least [`MAX_BACKLOG`] blocks would fit, but the user's GPU work is still using them.
+    /// Blocks would fit once the GPU is done with them, and that is worth waiting for.
     Backlog,
     Nothing,
 }
@@ -49,6 +49,10 @@ pub(super) struct Pool {
     idle: Vec<(Block, u64)>,
     /// Blocks that were exported and then dropped. The other library's kernels may still use them.
     quarantined: Vec<Block>,
+    /// The value of `batches` when the first of them came.
+    quarantined_since: u64,
+    /// See [`Memory::set_soft_limit`](super::Memory::set_soft_limit).
+    pub(super) soft_limit: Option<usize>,
     usage: Usage,
     /// The batches so far, which are the clock for how long a block has been idle.
     batches: u64,
@@ -57,19 +61,24 @@ pub(super) struct Pool {
 
 impl Pool {
     /// Takes the smallest block that fits without much waste and is out of use.
-    pub(super) fn take(&mut self, len: usize, stream: Option<u64>) -> Result<Take> {
+    pub(super) fn take(&mut self, len: usize, stream: Option<u64>, is_staging: bool) -> Result<Take> {
         let largest = len.saturating_mul(2).max(SMALL_BLOCK);
         let first = self.idle.partition_point(|(block, _)| block.capacity < len);
-        let mut backlog = 0;
+        let (mut backlog, mut any_pending) = (0, false);
         for at in first..self.idle.partition_point(|(block, _)| block.capacity <= largest) {
             let block = &self.idle[at].0;
+            if block.is_staging != is_staging {
+                continue;
+            }
             if block.is_free_for(stream)? {
                 self.count_in_use(block.capacity);
                 return Ok(Take::Block(self.idle.remove(at).0));
             }
             backlog += usize::from(block.capacity > SMALL_BLOCK && block.is_fenced());
+            any_pending |= block.capacity > SMALL_BLOCK;
         }
-        Ok(if backlog >= MAX_BACKLOG { Take::Backlog } else { Take::Nothing })
+        let is_full = self.soft_limit.is_some_and(|limit| self.usage.reserved.saturating_add(len) > limit);
+        Ok(if backlog >= MAX_BACKLOG || (is_full && any_pending) { Take::Backlog } else { Take::Nothing })
     }
 
     pub(super) fn add_new(&mut self, capacity: usize) {
@@ -85,7 +94,16 @@ impl Pool {
 
     pub(super) fn give_back(&mut self, block: Block, quarantine: bool) {
         self.usage.in_use -= block.capacity;
+        if self.quarantined.is_empty() {
+            self.quarantined_since = self.batches;
+        }
         if quarantine { self.quarantined.push(block) } else { self.keep(block) }
+    }
+
+    /// The bytes in quarantine, and the batches for which the oldest have been there.
+    pub(super) fn quarantine(&self) -> (usize, u64) {
+        let batches = if self.quarantined.is_empty() { 0 } else { self.batches - self.quarantined_since };
+        (self.quarantined.iter().map(|block| block.capacity).sum(), batches)
     }
 
     pub(super) fn discard(&mut self, block: Block) {

@@ -69,10 +69,11 @@ impl RowBytes<'_> {
         }
     }
 
-    pub(super) fn copy_to(&self, to: &mut [u8]) -> io::Result<()> {
+    /// Fills `to` with the bytes from `at` on.
+    pub(super) fn copy_to(&self, at: usize, to: &mut [u8]) -> io::Result<()> {
         match self {
-            Self::InMemory(bytes) => to.copy_from_slice(bytes),
-            Self::InFile(file, range) => read_exact_at(file, range.start, to)?,
+            Self::InMemory(bytes) => to.copy_from_slice(&bytes[at..][..to.len()]),
+            Self::InFile(file, range) => read_exact_at(file, range.start + at as u64, to)?,
         }
         Ok(())
     }

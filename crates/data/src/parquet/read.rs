@@ -71,12 +71,12 @@ impl Parquet {
         self.sample_error(sample, format!("its {name:?} {}{advice}", flaw.clause()))
     }
 
-    /// Calls `take` with the length of one sample's cell, and a function that copies it.
+    /// Calls `take` with the length of one sample's cell, and a function that copies it from an offset on.
     fn read_cell<T>(
         &self,
         request: &Request<'_>,
         (sample, place, ticket): (SampleId, &Place, &io::Result<Ticket<Store>>),
-        take: impl FnOnce(usize, &dyn Fn(&mut [u8]) -> Result<()>) -> Result<T>,
+        take: impl FnOnce(usize, &dyn Fn(usize, &mut [u8]) -> Result<()>) -> Result<T>,
     ) -> Result<T> {
         let failed = |error: io::Error| read_error(self, sample, &error);
         let ticket = ticket.as_ref().map_err(|error| read_error(self, sample, error))?;
@@ -85,8 +85,8 @@ impl Parquet {
             block.cell(cached.as_deref(), (place.row - ticket.key.1.rows.start) as usize).map_err(failed)?;
         let range = cell.map_err(|flaw| self.flaw_error(sample, place.chunk, flaw))?;
         let bytes = block.bytes(cached, self.store().get(place.chunk).0, range).map_err(failed)?;
-        take(check_size(bytes.len(), self.storage.max_file_size).map_err(failed)?, &|to| {
-            bytes.copy_to(to).map_err(failed)
+        take(check_size(bytes.len(), self.storage.max_file_size).map_err(failed)?, &|at, to| {
+            bytes.copy_to(at, to).map_err(failed)
         })
     }
 
@@ -124,10 +124,10 @@ impl Parquet {
             let read = |(at, arena): (usize, &Option<Arena<'_>>)| {
                 let cell = (sample, &places[at * count + row], &tickets[at * count + row]);
                 self.read_cell(request, cell, |len, copy_to| match arena {
-                    Some(arena) => copy_to(arena.reserve(row, len)?).map(|()| None),
+                    Some(arena) => arena.fill(row, len, copy_to)?.map(|()| None),
                     None => {
                         let mut bytes = vec![0; len];
-                        copy_to(&mut bytes).map(|()| Some(bytes))
+                        copy_to(0, &mut bytes).map(|()| Some(bytes))
                     }
                 })
             };

@@ -241,7 +241,8 @@ impl WebDataset {
                 let len =
                     check_size(span.content.end - span.content.start, self.options.storage.max_file_size)
                         .map_err(failed)?;
-                read_exact_at(&file, span.content.start, arena.reserve(row, len)?).map_err(failed)?;
+                let read = |at, piece: &mut [u8]| read_exact_at(&file, span.content.start + at as u64, piece);
+                arena.fill(row, len, read)?.map_err(failed)?;
             }
             Ok(samples.keys.get(places[row]).to_vec())
         })?;

@@ -234,7 +234,7 @@ impl SampleReader<'_> {
         let failed = |error| self.local_error(path, &error);
         let (mut file, metadata) = local::open(path).map_err(failed)?;
         let len = check_size(metadata.len(), self.storage.max_file_size).map_err(failed)?;
-        file.read_exact(self.arenas[0].reserve(self.row, len)?).map_err(failed)?;
+        self.arenas[0].fill(self.row, len, |_, piece| file.read_exact(piece))?.map_err(failed)?;
         self.note_success();
         Ok(())
     }
@@ -258,7 +258,8 @@ impl SampleReader<'_> {
                 .and_then(|_| file.read_exact(&mut headers))
                 .and_then(|()| archive.check(member, &headers))
                 .map_err(failed)?;
-            file.read_exact(arena.reserve(self.row, (content.end - content.start) as usize)?)
+            arena
+                .fill(self.row, (content.end - content.start) as usize, |_, piece| file.read_exact(piece))?
                 .map_err(failed)?;
         }
         Ok(())

@@ -153,7 +153,8 @@ impl Consumer {
             },
         };
         let ran_alone = std::mem::take(&mut first.runs_alone);
-        let ran = first.run.take().is_some();
+        let run = first.run.take();
+        let (ran, was_early) = (run.is_some(), run.is_some_and(|run| run.has_waited_for_turn()));
 
         outcome.batch = match outcome.batch {
             Err(Error::OutOfMemory(_)) if ran && !ran_alone => {
@@ -183,8 +184,10 @@ impl Consumer {
         };
 
         let Some(Entry { job, receipt, .. }) = backlog.entries.pop_front() else { return Ok(Poll::Pending) };
+        let was_waited_for = backlog.wait.as_ref().is_some_and(|wait| !wait.was_ready);
+        backlog.ready_in_a_row = if was_waited_for { 0 } else { backlog.ready_in_a_row + 1 };
         self.account_for(backlog, job.ok(), &mut outcome);
-        self.queue.count_delivery(state);
+        self.queue.count_delivery(state, was_waited_for, was_early);
         // This fails only once the queue is closed, which the next poll reports.
         drop(state.start_jobs(self.number, &self.queue.executor));
         self.queue.changed.notify_all();

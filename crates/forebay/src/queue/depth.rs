@@ -1,43 +1,66 @@
 //! The prefetch depth: how many batches are made ahead.
+//!
+//! The rate is the depth over the time that one batch takes from end to end. That time depends on the files, so by
+//! default the depth follows the consumer: it grows while the consumer has to wait, and falls back when it does not.
 
 /// After running out of memory, deliver this many batches before raising the depth by one.
 const RECOVERY_BATCHES: u64 = 64;
 
-/// A small batch takes a GPU nearly as long from end to end as a large one, so small batches need more
-/// overlap. By default the depth grows up to this.
 const MAX_DEPTH: usize = 16;
-/// The depth grows beyond its initial value only while all batches together fit in this many bytes.
-const DEEPENING_BUDGET: usize = 768 << 20;
+/// The depth exceeds its initial value only while the bytes in use of each kind of memory stay below this.
+const MAX_IN_USE: usize = 1536 << 20;
+/// The soft limit of the device's pool meanwhile. The pool also holds blocks that the GPU is still finishing with.
+const MAX_RESERVED: usize = 2 << 30;
+
+/// What the deliveries of some batches showed.
+#[derive(Clone, Copy)]
+pub(super) struct Observed {
+    /// Whether the consumer had to wait for any of them.
+    pub(super) consumer_waited: bool,
+    /// Whether all had to wait for their turn to be [finished](Depth::finishing), so that starting them sooner is useless.
+    pub(super) always_early: bool,
+    /// The most bytes in use of any kind of memory.
+    pub(super) in_use: usize,
+}
+
+impl Observed {
+    const NOTHING: Self = Self { consumer_waited: false, always_early: true, in_use: 0 };
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            consumer_waited: self.consumer_waited || other.consumer_waited,
+            always_early: self.always_early && other.always_early,
+            in_use: self.in_use.max(other.in_use),
+        }
+    }
+}
 
 pub(super) struct Depth {
-    /// The current depth. It is below `max` after running out of memory.
+    /// It is below `initial` only after running out of memory.
     current: usize,
-    /// The depth to return to after running out of memory.
-    max: usize,
-    /// The initial depth. `max` exceeds it only while batches are small.
     initial: usize,
-    /// Whether `max` is still to be raised for small batches. That happens once, after the first few batches
-    /// have shown their size.
-    may_deepen: bool,
     /// Whether the initial depth may be exceeded: the user set no depth or limit, none of the user's code
     /// runs, and memory has never run out.
     is_adaptive: bool,
-    /// The batches to deliver before the depth is next raised.
+    has_delivered: bool,
+    /// The batches to deliver before the depth next changes.
     countdown: u64,
+    /// Of the batches since the countdown began.
+    observed: Observed,
     /// The value of `countdown` after the next shortage of memory. It doubles each time, so that a lasting
     /// shortage wastes less and less work.
     next_countdown: u64,
 }
 
 impl Depth {
-    pub(super) fn new(max: usize, is_adaptive: bool) -> Self {
+    pub(super) fn new(initial: usize, is_adaptive: bool) -> Self {
         Self {
-            current: max,
-            max,
-            initial: max,
-            may_deepen: is_adaptive,
+            current: initial,
+            initial,
             is_adaptive,
-            countdown: 3 * max as u64,
+            has_delivered: false,
+            countdown: initial as u64,
+            observed: Observed::NOTHING,
             next_countdown: RECOVERY_BATCHES,
         }
     }
@@ -46,35 +69,54 @@ impl Depth {
         self.current
     }
 
-    /// The depth while the consumer waits for a batch, which may be one more. Batches finish out of order,
-    /// and the lane of a batch that finishes early would otherwise be idle until the next delivery.
-    pub(super) fn while_waiting(&self) -> usize {
-        self.current + usize::from(self.is_adaptive)
+    /// How many batches may be under way.
+    pub(super) fn running(&self, consumer_waits: bool) -> usize {
+        match self.is_adaptive {
+            // The pools are empty and slow to grow, so the first batch comes sooner if it has them to itself.
+            true if !self.has_delivered => 1,
+            // Batches finish out of order, and the lane of one that finishes early would otherwise be idle until the
+            // next delivery.
+            true => self.current + usize::from(consumer_waits),
+            false => self.current,
+        }
+    }
+
+    /// How many of those may take the memory for their pixels. The others stop short of that.
+    pub(super) fn finishing(&self) -> usize {
+        self.initial + 1
+    }
+
+    /// What the device's pool should try to stay below.
+    pub(super) fn soft_limit(&self) -> Option<usize> {
+        (self.current > self.initial).then_some(MAX_RESERVED)
     }
 
     pub(super) fn ran_out_of_memory(&mut self) {
-        (self.current, self.may_deepen, self.is_adaptive) = ((self.current - 1).max(1), false, false);
+        (self.current, self.is_adaptive) = ((self.current - 1).clamp(1, self.initial), false);
         (self.countdown, self.next_countdown) =
             (self.next_countdown, (2 * self.next_countdown).min(RECOVERY_BATCHES << 8));
     }
 
-    /// Counts a delivered batch, and adjusts the depth. `in_use` is the bytes in use now, and `peak` is the
-    /// most that have been in use.
-    pub(super) fn delivered(&mut self, in_use: usize, peak: usize) {
-        if in_use > DEEPENING_BUDGET {
-            self.max = (self.max - 1).max(self.initial);
-            self.current = self.current.min(self.max);
-        }
-        self.countdown = self.countdown.saturating_sub(1);
+    /// Counts a delivered batch, and adjusts the depth.
+    pub(super) fn delivered(&mut self, batch: Observed) {
+        let Observed { consumer_waited, always_early, in_use } = self.observed.and(batch);
+        (self.has_delivered, self.countdown) = (true, self.countdown.saturating_sub(1));
         if self.countdown > 0 {
+            self.observed = Observed { consumer_waited, always_early, in_use };
             return;
         }
-        if std::mem::take(&mut self.may_deepen) {
-            self.max = (DEEPENING_BUDGET / (peak / self.current).max(1)).clamp(self.max, MAX_DEPTH);
-            self.current = self.max;
-        } else if self.current < self.max {
-            (self.current, self.countdown) = (self.current + 1, RECOVERY_BATCHES);
+        self.observed = Observed::NOTHING;
+        if !self.is_adaptive {
+            (self.current, self.countdown) = ((self.current + 1).min(self.initial), RECOVERY_BATCHES);
+            return;
         }
+        if !consumer_waited || always_early || in_use > MAX_IN_USE {
+            self.current = (self.current - 1).max(self.initial);
+        } else if in_use + in_use / self.current <= MAX_IN_USE {
+            self.current = (self.current + 1).min(MAX_DEPTH);
+        }
+        // A change shows once the batches in flight have been delivered.
+        self.countdown = self.current as u64;
     }
 }
 
@@ -82,25 +124,36 @@ impl Depth {
 mod tests {
     use super::*;
 
-    fn settled(depth: &mut Depth, batch_bytes: usize) -> usize {
-        for _ in 0..200 {
-            depth.delivered(depth.get() * batch_bytes, depth.get() * batch_bytes);
+    fn settled(depth: &mut Depth, waits: bool, batch_bytes: usize) -> usize {
+        for _ in 0..400 {
+            // From a depth of 12 on, the batches wait for their turn.
+            let (always_early, in_use) = (depth.get() >= 12, depth.get() * batch_bytes);
+            depth.delivered(Observed { consumer_waited: waits, always_early, in_use });
         }
-        depth.get()
+        // It then alternates between 11 and 12.
+        if depth.get() == 12 { 11 } else { depth.get() }
     }
 
     #[test]
-    fn only_small_batches_go_deeper() {
-        assert_eq!(
-            [1, 96 << 20, 400 << 20].map(|bytes| settled(&mut Depth::new(4, true), bytes)),
-            [16, 8, 4]
-        );
-        assert_eq!(settled(&mut Depth::new(4, false), 1), 4);
+    fn a_waiting_consumer_deepens_as_far_as_it_helps_and_memory_allows() {
+        let sizes = [1, 180 << 20, 400 << 20];
+        assert_eq!(sizes.map(|bytes| settled(&mut Depth::new(4, true), true, bytes)), [11, 8, 4]);
+        assert_eq!(settled(&mut Depth::new(4, false), true, 1), 4);
     }
 
     #[test]
-    fn batches_that_grow_take_the_depth_back() {
+    fn batches_that_grow_or_are_ready_take_the_depth_back() {
         let depth = &mut Depth::new(4, true);
-        assert_eq!([1, 96 << 20, 400 << 20].map(|bytes| settled(depth, bytes)), [16, 8, 4]);
+        assert_eq!([1, 180 << 20, 400 << 20].map(|bytes| settled(depth, true, bytes)), [11, 8, 4]);
+        assert_eq!([true, false].map(|waits| settled(depth, waits, 1)), [11, 4]);
+        assert_eq!(depth.soft_limit(), None);
+    }
+
+    #[test]
+    fn a_shortage_of_memory_ends_the_deepening() {
+        let depth = &mut Depth::new(4, true);
+        settled(depth, true, 1);
+        assert_eq!([(); 2].map(|()| (depth.ran_out_of_memory(), depth.get()).1), [4, 3]);
+        assert_eq!(settled(depth, true, 1), 4);
     }
 }

@@ -15,12 +15,15 @@ use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
 use forebay_core::{Error, MemoryKind, Receipt, Result};
-use forebay_exec::{Executor, Job, Pending};
+use forebay_exec::{Executor, Job, Pace, Pending};
 
 pub(crate) use self::consumer::{Consumer, Delivery};
-use self::depth::Depth;
+use self::depth::{Depth, Observed};
 use self::errors::ErrorLog;
 use crate::stats::StatsCollector;
+
+/// After this many batches that were ready in time, the consumer is taken to be the slower side.
+const READY_FOR_TIME: usize = 6;
 
 pub(crate) struct Queue {
     state: Mutex<State>,
@@ -61,6 +64,8 @@ struct Backlog {
     is_finished: bool,
     /// The samples that were replaced in this epoch.
     replaced: usize,
+    /// How many of the latest batches were finished before they were asked for.
+    ready_in_a_row: usize,
     /// When the previous batch was delivered.
     last_delivery: Option<Instant>,
     wait: Option<Wait>,
@@ -87,9 +92,15 @@ struct Entry {
 }
 
 impl Entry {
-    fn start(&mut self, executor: &Executor, runs_alone: bool) -> Result<()> {
-        if let (Ok(job), None) = (&self.job, &self.run) {
-            (self.run, self.runs_alone) = (Some(Arc::new(executor.submit(job.clone())?)), runs_alone);
+    /// Starts the job, or releases it if it is to be held no longer.
+    fn start(&mut self, executor: &Executor, runs_alone: bool, pace: Pace) -> Result<()> {
+        match (&self.job, &self.run) {
+            (Ok(job), None) => {
+                (self.run, self.runs_alone) =
+                    (Some(Arc::new(executor.submit(job.clone(), pace)?)), runs_alone);
+            }
+            (_, Some(run)) if !pace.is_held => run.release(),
+            _ => {}
         }
         Ok(())
     }
@@ -118,8 +129,12 @@ impl State {
             return Ok(());
         };
         let is_waiting = backlog.wait.as_ref().is_some_and(|wait| !wait.was_ready);
-        let count = if is_waiting { self.depth.while_waiting() } else { self.depth.get() };
-        backlog.entries.iter_mut().take(count).try_for_each(|entry| entry.start(executor, false))
+        let has_time = backlog.ready_in_a_row >= READY_FOR_TIME;
+        let (running, finishing) = (self.depth.running(is_waiting), self.depth.finishing());
+        let mut entries = backlog.entries.iter_mut().take(running).enumerate();
+        entries.try_for_each(|(at, entry)| {
+            entry.start(executor, false, Pace { has_time, is_held: at >= finishing })
+        })
     }
 
     /// Cancels all prefetched batches to free their memory, and schedules the first batch of `consumer` to
@@ -147,7 +162,7 @@ impl Queue {
         self.check_process().map(|()| self.state.lock())
     }
 
-    /// Lets the depth grow while batches are small, and by one while a consumer waits.
+    /// Lets the depth grow while consumers have to wait.
     pub(crate) fn allow_deepening(&self) {
         let depth = &mut self.state.lock().depth;
         *depth = Depth::new(depth.get(), true);
@@ -173,7 +188,7 @@ impl Queue {
                     let first = state.backlogs.get_mut(&consumer).and_then(|each| each.entries.front_mut());
                     let mut run = Weak::new();
                     if let Some(first) = first {
-                        first.start(&self.executor, true)?;
+                        first.start(&self.executor, true, Pace::default())?;
                         run = first.run.as_ref().map_or(run, Arc::downgrade);
                     }
                     state.retry = Some(Retry::Alone(run));
@@ -189,16 +204,12 @@ impl Queue {
         Ok(false)
     }
 
-    fn count_delivery(&self, state: &mut State) {
-        let usage = MemoryKind::ALL.map(|kind| self.executor.memory().usage(kind));
-        let before = state.depth.get();
-        state
-            .depth
-            .delivered(usage.iter().map(|each| each.in_use).sum(), usage.iter().map(|each| each.peak).sum());
-        if state.depth.get() > before {
-            // If no thread can be started, the extra batches just wait for the existing lanes.
-            drop(self.executor.add_lanes(state.depth.get()));
-        }
+    fn count_delivery(&self, state: &mut State, consumer_waited: bool, was_early: bool) {
+        let memory = self.executor.memory();
+        let in_use = MemoryKind::ALL.map(|kind| memory.usage(kind).in_use);
+        let in_use = in_use.into_iter().fold(0, usize::max);
+        state.depth.delivered(Observed { consumer_waited, always_early: was_early, in_use });
+        memory.set_soft_limit(state.depth.soft_limit());
     }
 
     /// Ends the threads, and frees the batches that were made ahead.

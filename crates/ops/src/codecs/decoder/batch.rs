@@ -8,14 +8,11 @@ use forebay_core::{
 };
 
 use super::encoded::{DECODED_ON_CPU, DECODED_ON_GPU, Encoded, GpuFile};
-use super::sharing::{Costs, files_for_the_cpu};
+use super::sharing::{Costs, to_finish_soonest, to_spare_the_gpu};
 use crate::codecs::{jpeg, png};
 use crate::kernels::launch::LateBuffer;
 use crate::op::workers::{RowFailure, reject_in_order, run_costliest_first};
 use crate::pixels::Rect;
-
-/// About how many batches are being decoded at any time.
-const BATCHES_IN_FLIGHT: usize = 8;
 
 /// A window of one file, and the byte offset that its pixels go to.
 pub(crate) struct Wanted<'a> {
@@ -64,6 +61,7 @@ pub(crate) fn decode_on_gpu<'a>(
     context.count(DECODED_ON_CPU, decoded_on_cpu);
     reject_in_order(context, staged.iter_mut().flat_map(|each| each.failures.drain(..)).collect())?;
 
+    context.wait_for_turn()?;
     let pixels = pixels.get(stream)?;
     if let Some(jpeg) = jpeg {
         jpeg.finish(stream, Binding::write(pixels).within(within.clone()))?;
@@ -104,8 +102,10 @@ fn share<'a>(
         .rev()
         .map(|(sample, file)| Costs { kernel: file.serial_cost(), cpu: sample.file.cpu_cost() });
     let cpu_work = on_cpu.iter().map(|sample| sample.file.cpu_cost()).sum();
-    // Several batches are in flight, and share the workers.
-    let moved = files_for_the_cpu(costs, cpu_work, context.workers().div_ceil(BATCHES_IN_FLIGHT));
+    let moved = match context.has_time() {
+        true => to_spare_the_gpu(costs, context.workers()),
+        false => to_finish_soonest(costs, cpu_work, context.workers()),
+    };
     on_cpu.extend(on_gpu.drain(on_gpu.len() - moved..).map(|(sample, _)| sample));
     (on_gpu, on_cpu)
 }

@@ -7,7 +7,11 @@ use super::descriptor::Image;
 use super::upsampling::Samples;
 use crate::kernels::launch::with_tiles;
 
-pub(super) const TILE_PIXELS: usize = 1024;
+/// The number of tiles that `jpeg_colour` needs for an image. A thread takes up to four pixels of a row, from a column
+/// that is a multiple of 4.
+pub(super) fn tiles(Image { view, .. }: &Image) -> u32 {
+    (view.height * ((view.left + view.width).div_ceil(4) - view.left / 4)).div_ceil(256)
+}
 
 #[inline(always)]
 pub(crate) fn from_ycbcr([luma, blue, red]: [u8; 3]) -> [u8; 3] {
@@ -56,7 +60,7 @@ pub(super) fn color_twin(mut launch: Twin<'_>) {
     for ((image, tiles), _) in
         with_tiles(images, first_tiles, launch.tiles()).zip(status).filter(|(_, status)| **status == 0)
     {
-        assert_eq!(tiles.len(), image.view.pixels().div_ceil(TILE_PIXELS));
+        assert_eq!(tiles.len(), self::tiles(image) as usize);
         convert(image, &planes[image.planes_offset as usize..], &mut pixels[image.pixels_offset as usize..]);
     }
 }

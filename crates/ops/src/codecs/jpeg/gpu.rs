@@ -187,8 +187,7 @@ pub(crate) fn start(stream: &mut Stream, files: &TensorList, requests: &[GpuImag
     let block_tiles = upload.push_grid(batch.images[..baselines].iter().map(blocks::tiles));
     let assembly_tiles = upload
         .push_grid(batch.images.iter().map(|image| if image.scans > 0 { blocks::tiles(image) } else { 0 }));
-    let pixel_tiles = upload
-        .push_grid(batch.images.iter().map(|image| image.view.pixels().div_ceil(color::TILE_PIXELS) as u32));
+    let pixel_tiles = upload.push_grid(batch.images.iter().map(color::tiles));
     let (images, stuffed) = (upload.push(&batch.images), upload.push(&batch.stuffed.scans));
     let (codes, scans) = (upload.push(&batch.multi_scan.codes), upload.push(&batch.multi_scan.scans));
     let walked = (upload.push(&chains), chains.len() as u32);

@@ -7,7 +7,8 @@
 //! agree, all are right.
 //!
 //! The slowest image of a batch sets the time of `jpeg_sync`: at quality 100 in 4:2:0, a wrong guess can take
-//! 30 rounds to fall in step. So the kernel's loop is written for latency. It passes several symbols with one
+//! 30 spans to fall in step. So the kernel is written for latency. It remembers each span's last two walks, which
+//! halves the rounds of such a file. It passes several symbols with one
 //! lookup and keeps its bits in registers. Each tile also overlaps the tile before it, which leaves
 //! `jpeg_stitch` little to redo.
 

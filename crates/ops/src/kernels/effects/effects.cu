@@ -44,6 +44,7 @@ KERNEL(THREADS) histogram(const Descriptor* __restrict__ images, const u32* __re
   u32 end = min((tile.number + 1) * HISTOGRAM_PIXELS, own.height * own.width);
   const bool of_gray = own.params[0];
   u32 channels = of_gray && own.channels >= 3 ? 1 : own.channels;
+#pragma unroll 8
   for (u32 place = tile.number * HISTOGRAM_PIXELS + threadIdx.x; place < end; place += THREADS) {
     Pixel pixel = image.nth(place);
     if (of_gray) pixel[0] = image.gray(pixel);

@@ -16,16 +16,21 @@ struct Params {
 const TILE_ELEMENTS = 1024u;
 const IMMEDIATE = 100u;
 const OFFSET = 101u;
+const SCALED = 2u;
 
 // Whether any element of this thread had no result.
 var<private> failed: bool;
+
+fn immediate(which: u32) -> Wide {
+  let pair = params.immediates[which / 2];
+  return select(pair.xy, pair.zw, which % 2 == 1);
+}
 
 fn operand(which: u32, at: i32, compute_type: u32) -> Wide {
   var source = params.sources[which];
   var value: Wide;
   if source == IMMEDIATE {
-    let pair = params.immediates[which / 2];
-    value = select(pair.xy, pair.zw, which % 2 == 1);
+    value = immediate(which);
     // Zero, which an absent operand holds, has the same bits in every compute type and needs no conversion.
     source = select(select(F64, I64, compute_type == I64), compute_type, is_zero(value));
   } else if source == OFFSET {
@@ -133,6 +138,18 @@ fn compute(function: u32, compute_type: u32, a: Wide, b: Wide, c: Wide) -> Wide 
   return encoded(on_reals(function, decoded(a, format), decoded(b, format), format), format);
 }
 
+fn scaled_operand(value: Wide, which: u32, compute_type: u32) -> Wide {
+  let factor = converted_along(immediate(which), vec4(F64, vec3(compute_type)));
+  var product = Wide();
+  if compute_type == F32 && is_moderate(value.x) && is_moderate(factor.x) {
+    product = wide(bitcast<u32>(bitcast<f32>(value.x) * bitcast<f32>(factor.x)));
+  } else {
+    let format = format_of(compute_type);
+    product = encoded(multiplied(decoded(value, format), decoded(factor, format)), format);
+  }
+  return converted_along(product, vec4(compute_type, compute_type, params.common_, compute_type));
+}
+
 // A tile is 1024 consecutive steps of one sample's sweep, and one thread computes four adjacent steps. At
 // each step the thread reads one element of each operand, and writes one element of the output. If an element
 // has no result, the thread also writes its sample's status.
@@ -149,6 +166,7 @@ fn elementwise(tile_index: u32, thread: u32) {
       a = b;
       b = c;
       c = operand(which, offsets[which], compute_type);
+      if params.rounded[which] == SCALED { c = scaled_operand(c, which, compute_type); }
     }
     store(params.sources.w, offsets.w, compute_type, compute(params.function, compute_type, a, b, c));
   }

@@ -18,6 +18,8 @@ const TILE_ELEMENTS: u32 = 1024;
 const IMMEDIATE: u32 = 100;
 /// Likewise: the operand is [`Operand::Offset`].
 const OFFSET: u32 = 101;
+/// In [`Params::rounded`]: the operand is multiplied by its immediate, and then rounded.
+const SCALED: u32 = 2;
 
 static PTX: &str = include_str!("elementwise.ptx");
 
@@ -30,10 +32,21 @@ static ELEMENTWISE: Kernel = unsafe {
 #[derive(Clone, Copy)]
 pub(crate) enum Operand<'a> {
     List(&'a TensorList),
+    /// A list of floats times a number, rounded as a product of its own would be.
+    Scaled(&'a TensorList, f64),
     Scalar(Scalar),
     /// Reads no memory, and has the element's offset as its value. With a stride of 1 that counts along an
     /// axis, and without strides it is a constant for each sample.
     Offset,
+}
+
+impl<'a> Operand<'a> {
+    pub(crate) fn list(&self) -> Option<&'a TensorList> {
+        match *self {
+            Self::List(list) | Self::Scaled(list, _) => Some(list),
+            Self::Scalar(_) | Self::Offset => None,
+        }
+    }
 }
 
 /// One elementwise computation over a batch.
@@ -55,7 +68,7 @@ struct Params {
     checked: u32,
     /// The dtypes of the operands and of the output.
     sources: [u32; 4],
-    /// For each operand, whether it is rounded to `common` as it is loaded. The last is padding.
+    /// For each operand, 1 if it is rounded to `common` as it is loaded, [`SCALED`], or else 0. The last is padding.
     rounded: [u32; 4],
     /// The two words of each immediate. It is an `f64` if `common` is a float, and else an `i64`.
     immediates: [[u32; 2]; 4],
@@ -102,6 +115,10 @@ impl Elementwise<'_> {
                     let differs = at < 2 && list.spec().dtype != self.common;
                     params.rounded[at] = (differs && (has_axes(operand) || !keeps_scalars_exact)).into();
                 }
+                Operand::Scaled(list, factor) => {
+                    params.sources[at] = elements::dtype_code(list.spec().dtype);
+                    (params.rounded[at], params.immediates[at]) = (SCALED, bytemuck::cast(factor));
+                }
                 Operand::Offset => params.sources[at] = OFFSET,
                 Operand::Scalar(scalar) if self.common.is_float() => {
                     let mut value = [f64::from_scalar(scalar)];
@@ -125,9 +142,7 @@ impl Elementwise<'_> {
     ) -> Result<Option<usize>> {
         let dtype = exec.context.output_spec(0).dtype;
         let params = self.params(dtype);
-        let lists: [_; 3] = std::array::from_fn(|at| {
-            if let Some(Operand::List(list)) = self.operands.get(at) { Some(*list) } else { None }
-        });
+        let lists: [_; 3] = std::array::from_fn(|at| self.operands.get(at)?.list());
         let footprint = |row| {
             Footprint::new(
                 lists.map(|list| list.map_or((0, 0..0), |list| list.place(row))),
@@ -237,6 +252,12 @@ fn run_sweep<C: ComputeType>(
                     .for_each(|(step, value)| *value = C::from_int((start + step * stride).into())),
                 source => {
                     elements::load(elements::dtype_of(source), operands[at], start, stride, values);
+                    if params.rounded[at] == SCALED {
+                        let (factor, zero) = (immediate(params.immediates[at]), C::zeroed());
+                        let scaled =
+                            |value| C::compute(Function::Multiply, value, factor, zero).unwrap_or(zero);
+                        values.iter_mut().for_each(|value| *value = scaled(*value));
+                    }
                     if params.rounded[at] != 0 && common.size() < size_of::<C>() {
                         elements::round_to(common, values);
                     }

@@ -44,7 +44,7 @@ pub(super) struct Pass {
 pub(crate) struct OutputFormat {
     /// 1 for the levels themselves; 2 or 4 for the low bytes of the words that they look up.
     pub(crate) element_size: u32,
-    /// 1 when each channel is a pat of its own, 0 when channels are interleaved.
+    /// 1 when each channel is a plane of its own, 0 when channels are interleaved.
     pub(crate) planar: u32,
 }
 

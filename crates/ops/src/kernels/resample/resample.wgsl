@@ -58,11 +58,29 @@ fn make_pixel(sweep: Pass, y: i32, x: i32, channel: u32, count: u32) -> u32 {
   return levels.x | levels.y | levels.z | levels.w;
 }
 
-// A tile is 1024 consecutive output pixels of one image, and a thread makes four in a row, four
+// For RGB as planes of floats, whose elements are whole words. A thread makes every 256th pixel from `first` on, so
+// that neighboring threads write neighboring words.
+fn make_planes_of_words(sweep: Pass, first: u32) {
+  let width = u32(sweep.columns.len);
+  let area = u32(sweep.rows.len) * width;
+  for (var pixel = first; pixel < min(first + TILE_PIXELS, area); pixel += 256) {
+    let levels = make_pixel(sweep, i32(pixel / width), i32(pixel % width), 0, 3);
+    let at = sweep.to / 4 + pixel;
+    atomicStore(&output[at], words[sweep.lookup + (levels & 255)]);
+    atomicStore(&output[at + area], words[sweep.lookup + 256 + ((levels >> 8) & 255)]);
+    atomicStore(&output[at + 2 * area], words[sweep.lookup + 512 + ((levels >> 16) & 255)]);
+  }
+}
+
+// A tile is 1024 consecutive output pixels of one image, and a thread makes four, usually in a row, four
 // channels at a time. It reads the source pixels under their taps and writes only their elements.
 fn resample(launched: u32, me: u32) {
   let tile = find_tile(launched, params.samples);
   let sweep = passes[tile.sample];
+  if params.element_size == 4 && params.planar != 0 && sweep.channels == 3 {
+    make_planes_of_words(sweep, tile.number * TILE_PIXELS + me);
+    return;
+  }
   let width = u32(sweep.columns.len);
   let area = u32(sweep.rows.len) * width;
   let first = tile.number * TILE_PIXELS + 4 * me;

@@ -35,20 +35,22 @@ fn data_schema(inputs: usize) -> Schema {
 
 /// Broadcasts the operands against each other, and computes the output.
 pub(super) fn broadcast(exec: &mut Exec<'_>, elementwise: &Elementwise<'_>) -> Result<TensorList> {
-    let lists: Vec<_> = elementwise
-        .operands
-        .iter()
-        .map(|operand| if let Operand::List(list) = operand { Some(*list) } else { None })
-        .collect();
-    let shapes = exec.each(|row| {
-        broadcast_shape(lists.iter().flatten().map(|list| &list.shapes()[row]), exec.spec().ndim)
-    })?;
-    let mut output = exec.output(Shapes::new(exec.spec().ndim, &shapes))?;
-    let sweeps = exec.each(|row| {
-        let operands: Vec<_> =
-            lists.iter().map(|list| list.map(|list| Strided::of(list, row)).unwrap_or_default()).collect();
-        Ok(Sweep::new(&shapes[row], &operands, &Strided::dense(exec.spec(), &shapes[row])))
-    })?;
+    let lists: Vec<_> = elementwise.operands.iter().map(Operand::list).collect();
+    // Most batches have one shape, and then the first row stands for all.
+    let is_uniform = lists.iter().flatten().all(|list| list.shapes().first_different().is_none());
+    let (context, spec) = (exec.context, exec.spec());
+    let plan = |row| {
+        let shape = broadcast_shape(lists.iter().flatten().map(|list| &list.shapes()[row]), spec.ndim)
+            .map_err(|why| context.sample_error(row, why))?;
+        let operands = Vec::from_iter(
+            lists.iter().map(|list| list.map(|list| Strided::of(list, row)).unwrap_or_default()),
+        );
+        Ok((Sweep::new(&shape, &operands, &Strided::dense(spec, &shape)), shape))
+    };
+    let distinct = (0..if is_uniform { 1 } else { context.rows() }).map(plan).collect::<Result<Vec<_>>>()?;
+    let rows = || distinct.iter().cycle().take(context.rows());
+    let mut output = exec.output(Shapes::new(spec.ndim, rows().map(|(_, shape)| shape)))?;
+    let sweeps = Vec::from_iter(rows().map(|(sweep, _)| *sweep));
     match elementwise.run(exec, &sweeps, &mut output)? {
         Some(row) => Err(exec.context.sample_error(row, "an integer is divided by zero")),
         None => Ok(output.finish()),

@@ -10,7 +10,7 @@ use super::axes::image_axes;
 use super::convert::copy;
 use super::erasing::{Patch, copy_to_output, patch_window};
 use crate::kernels::elementwise::{Elementwise, Operand};
-use crate::kernels::strided::{Function, Scalar, Strided, Sweep};
+use crate::kernels::strided::{Function, Strided, Sweep};
 use crate::op::declare::{Declared, operator};
 use crate::op::{Exec, SimpleOperator};
 
@@ -140,15 +140,9 @@ impl Mixing for MixUp {
     fn combine(&self, exec: &mut Exec<'_>, images: &TensorList) -> Result<TensorList> {
         let common = exec.spec().dtype;
         let BatchDraw { kept, partners, .. } = self.mix().draw(exec.context, images.shapes(), [0; 2])?;
-        let mut compute = |function, operands: [Operand<'_>; 2]| {
-            broadcast(exec, &Elementwise { function, operands: &operands, common })
-        };
-        let other = compute(
-            Function::Multiply,
-            [Operand::List(&images.select(&partners)), Operand::Scalar(Scalar::Float(1.0 - kept))],
-        )?;
-        let own = compute(Function::Multiply, [Operand::List(images), Operand::Scalar(Scalar::Float(kept))])?;
-        compute(Function::Add, [Operand::List(&other), Operand::List(&own)])
+        let others = images.select(&partners);
+        let operands = &[Operand::Scaled(&others, 1.0 - kept), Operand::Scaled(images, kept)];
+        broadcast(exec, &Elementwise { function: Function::Add, operands, common })
     }
 }
 

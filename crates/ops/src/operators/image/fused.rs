@@ -92,7 +92,7 @@ impl FusedSteps {
         // A sample takes microseconds, so small batches are not worth waking the workers for.
         let planned: Vec<_> = match context.rows() {
             rows @ ..128 => (0..rows).map(plan).collect(),
-            rows => context.parallel(|| (0..rows).into_par_iter().with_min_len(64).map(plan).collect()),
+            rows => context.parallel(|| (0..rows).into_par_iter().with_min_len(32).map(plan).collect()),
         };
         let (mut tasks, mut first_error) = (Vec::with_capacity(planned.len()), None);
         for outcome in planned {

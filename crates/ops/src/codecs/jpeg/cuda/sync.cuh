@@ -5,6 +5,8 @@
 constexpr u32 SPAN_BITS = 2048, WARM_UP_BITS = 1024, TILE_SPANS = 240, OVERLAP_SPANS = 16;
 // If a wrong guess spoils more tiles in a row than this, the file is left to the CPU.
 constexpr u32 MAX_STITCH_ROUNDS = 8;
+// No packed state has this value.
+constexpr u32 NO_STATE = ~0u;
 
 struct Span {
   u32 entry, exit;
@@ -27,7 +29,7 @@ INLINE Span walk_span(const Scan& scan, u32 span, u32 entry, Tally tally = {}, B
 // thread guesses the entry of one span and walks that span. Then, in rounds, each span whose entry differs
 // from the previous span's exit is walked again. Every round settles at least one more span, so there are at
 // most 256 rounds, and usually a handful. The spans to redo are queued and go to the first threads, so that
-// they occupy few warps.
+// they occupy few warps. A span that gets an entry which it had before passes its exit on within the same round.
 //
 // The tile reads the image's tables, bits and segment ends, and writes only its own 240 spans.
 KERNEL(256) jpeg_sync(const Image* __restrict__ images, const ComponentTables* __restrict__ all_tables,
@@ -51,6 +53,9 @@ KERNEL(256) jpeg_sync(const Image* __restrict__ images, const ComponentTables* _
     Tally unused;
     entries[thread] = pack(walk<GUESS>(scan, {begin - min(begin, WARM_UP_BITS), 0, 0}, begin, unused, nullptr), begin);
   }
+  // The entry and the exit of the last two walks of this thread's span.
+  uint2 latest = {NO_STATE, 0}, earlier = latest;
+  bool is_stale = thread < count;
   for (u32 pending = count, redo = thread; pending; redo = queue[thread]) {
     if (thread < pending) {
       Span span = walk_span<TALLY>(scan, first + redo, entries[redo]);
@@ -59,9 +64,19 @@ KERNEL(256) jpeg_sync(const Image* __restrict__ images, const ComponentTables* _
     }
     if (thread == 0) queued = 0;
     __syncthreads();
-    bool wrong = thread > 0 && thread < count && entries[thread] != exits[thread - 1];
-    if (wrong) entries[thread] = exits[thread - 1], queue[atomicAdd(&queued, 1)] = thread;
-    pending = __syncthreads_count(wrong);
+    if (is_stale && entries[thread] != latest.x) earlier = latest, latest = {entries[thread], exits[thread]};
+    is_stale = false;
+    for (bool any_recalled = true; any_recalled;) {
+      const u32 entry = exits[max(thread, 1u) - 1];
+      const bool is_wrong = thread > 0 && thread < count && entries[thread] != entry;
+      const bool recalls = is_wrong && (entry == latest.x || entry == earlier.x);
+      __syncthreads();
+      if (is_wrong) entries[thread] = entry, is_stale = true;
+      if (recalls) exits[thread] = entry == latest.x ? latest.y : earlier.y;
+      any_recalled = __syncthreads_or(recalls);
+    }
+    if (is_stale) queue[atomicAdd(&queued, 1)] = thread;
+    pending = __syncthreads_count(is_stale);
   }
 }
 

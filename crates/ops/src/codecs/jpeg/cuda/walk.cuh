@@ -12,12 +12,12 @@ constexpr u32 BLOCK_BITS = 2048;
 
 // A warp's shared memory.
 struct WarpMemory {
-  u32 staged[STAGED_WORDS];
-  // The entries of the AC table for each value of the next 10 bits. INVALID stands for longer code words too.
-  u16 head[1024];
   // For each of 32 blocks in a refinement, the number of the band's coefficients that are still zero, and then the
   // zigzag number of each. The rows are an odd number of words apart, which avoids bank conflicts.
   u8 zeros[32][68];
+  u32 staged[STAGED_WORDS];
+  // The entries of the AC table for each value of the next 10 bits. INVALID stands for longer code words too.
+  u16 head[1024];
 };
 
 // Where a warp is in its scan.
@@ -26,8 +26,9 @@ struct Walker {
   const u32* __restrict__ segment_ends;
   u32* staged;
   u32 last_word, segment_mcus;
-  // `staged` holds the words before this one.
+  // `staged` holds the words before this one, and `shifted` finds each by its number in the scan.
   u32 staged_end = 0;
+  const u32* shifted = nullptr;
   u32 position = 0, limit = 0, until_restart = 0, empty_blocks = 0;
   bool flawed = false;
 
@@ -52,44 +53,44 @@ struct Walker {
       u32 at = turn * 32 + threadIdx.x % 32;
       staged[at] = big_endian(words[min(position / 32 + at, last_word)]);
     }
-    staged_end = position / 32 + STAGED_WORDS;
+    staged_end = position / 32 + STAGED_WORDS, shifted = staged - position / 32;
     __syncwarp();
   }
 
-  INLINE u32 window() const {
-    const u32* word = staged + (i32)(STAGED_WORDS - staged_end) + position / 32;
-    return __funnelshift_l(word[1], word[0], position);
-  }
+  INLINE u32 window() const { return __funnelshift_l(shifted[position / 32 + 1], shifted[position / 32], position); }
 
   // Walks past one block's AC coefficients, and gives a bit for each zigzag number that becomes nonzero. `zeros` is
   // the block's row of `WarpMemory::zeros`. In a first scan all coefficients are zero, so it needs none.
+  // `look_up` finds an entry by the first LOOK_UP_BITS of a window.
   //
   // A symbol passes some zeros. In a refinement, one bit follows for each nonzero coefficient among them. Every
   // symbol passes at least one zero or ends the loop, so the loop ends on any data.
-  template <bool REFINES, typename LookUp>
+  template <bool REFINES, u32 LOOK_UP_BITS, typename LookUp>
   INLINE u64 pass_ac(u32 before_first, u32 last, const u8* zeros, LookUp look_up, const CodeTable& table) {
     const u32 zero_count = REFINES ? zeros[0] : last - before_first;
     u32 passed = 0, zigzag = before_first;
     u64 added = 0;
-    if (empty_blocks == 0) {
-      do {
-        u32 bits = window(), entry = look_up(bits);
-        if (passed + advance_of(entry) > zero_count) {
-          if (entry == INVALID) entry = table(bits);
-          if (passed + advance_of(entry) > zero_count) {
-            flawed |= advance_of(entry) != END_OF_BLOCK;
-            u32 least = 1 << value_bits_of(entry);
-            empty_blocks = least + (bits >> (32 - bits_of(entry)) & (least - 1));
-            position += bits_of(entry);
-            break;
-          }
-        }
-        passed += advance_of(entry);
-        u32 reached = REFINES ? zeros[passed] : before_first + passed;
-        position += bits_of(entry) + (REFINES ? reached - zigzag - advance_of(entry) : 0);
-        zigzag = reached;
-        added |= (u64)(value_bits_of(entry) != 0) << zigzag;
-      } while (zigzag < last);
+    u32 bits = window(), entry = look_up(bits);
+    while (empty_blocks == 0 && zigzag < last) {
+      while (passed + advance_of(entry) <= zero_count && zigzag < last) {
+        const u32 advance = advance_of(entry), reached = REFINES ? zeros[passed + advance] : zigzag + advance;
+        const u32 step = bits_of(entry) + (REFINES ? reached - zigzag - advance : 0);
+        added |= (u64)(value_bits_of(entry) != 0) << reached;
+        position += step, passed += advance, zigzag = reached;
+        // The old window usually holds the next code word too, so its lookup need not wait for the new window.
+        entry = look_up(__funnelshift_l(0, bits, step));
+        entry = step <= 32 - LOOK_UP_BITS ? entry : INVALID;
+        bits = window();
+      }
+      if (zigzag == last) break;
+      if (entry == INVALID) entry = look_up(bits);
+      if (entry == INVALID) entry = table(bits);
+      if (passed + advance_of(entry) > zero_count) {
+        flawed |= advance_of(entry) != END_OF_BLOCK;
+        u32 least = 1 << value_bits_of(entry);
+        empty_blocks = least + (bits >> (32 - bits_of(entry)) & (least - 1));
+        position += bits_of(entry);
+      }
     }
     if (REFINES) position += last - zigzag - (zero_count - passed);
     empty_blocks -= empty_blocks != 0;
@@ -134,7 +135,7 @@ INLINE bool walk_dc_scan(const PlacedScan& scan, Walker walker, const CodeTable*
           if (band.last > 0) {
             const CodeTable& table = tables[member.ac_table];
             record(index + member.ac_index, member, row, column, walker.position << 1);
-            walker.pass_ac<false>(0, band.last, nullptr, [&](u32 bits) { return table(bits); }, table);
+            walker.pass_ac<false, 16>(0, band.last, nullptr, [&](u32 bits) { return table(bits); }, table);
           }
           if (walker.flawed || walker.position > walker.limit) return true;
         }
@@ -164,7 +165,7 @@ INLINE void walk_blocks(Walker& walker, Band band, WarpMemory& memory, const Cod
     walker.begin_block();
     if (block == own) start = walker.position << 1 | (walker.empty_blocks != 0);
     auto look_up = [&](u32 bits) { return memory.head[bits >> 22]; };
-    u64 added = walker.pass_ac<REFINES>(band.first - 1, band.last, memory.zeros[block], look_up, table);
+    u64 added = walker.pass_ac<REFINES, 10>(band.first - 1, band.last, memory.zeros[block], look_up, table);
     if (block == own) mask |= added;
     walker.flawed |= walker.position > walker.limit;
   }

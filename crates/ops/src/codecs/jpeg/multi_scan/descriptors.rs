@@ -98,7 +98,7 @@ fn bits_len(scan: &Scan<'_>) -> usize {
 
 /// Roughly the nanoseconds that the walk over a chain takes, going by photos on an H100.
 fn chain_cost(chain: &[Scan<'_>]) -> usize {
-    let cost = |scan: &Scan<'_>| 100 * scan.data.len() + 60 * blocks(scan);
+    let cost = |scan: &Scan<'_>| 80 * scan.data.len() + 100 * blocks(scan);
     chain.chunks(CHAIN_WARPS).filter_map(|together| together.iter().map(cost).max()).sum()
 }
 

@@ -6,8 +6,6 @@
 // The pixels.
 @group(0) @binding(4) var<storage, read_write> output: array<atomic<u32>>;
 
-const TILE_PIXELS = 1024u;
-
 fn sample_at(at: u32) -> u32 { return byte_of(planes[at / 4], at); }
 
 // The blue chroma sample at byte `at`, and the red one, which is `apart` bytes later.
@@ -18,9 +16,9 @@ fn far_sample(pixel: u32, len: u32) -> u32 {
   return select(max(pixel / 2, 1) - 1, min(pixel / 2 + 1, (len - 1) / 2), pixel % 2 == 1);
 }
 
-// A tile is 1024 consecutive stored pixels of one view, and one thread converts four adjacent pixels. The
-// thread reads those pixels' samples and the neighboring chroma in the image's planes. It writes only the
-// output pixels that the view maps them to. A flagged image is skipped.
+// A tile is 256 groups of one view, and one thread converts one group: the four stored pixels from a column that is
+// a multiple of 4. It reads those pixels' samples and the neighboring chroma in the image's planes. It writes only
+// the output pixels that the view maps them to. A flagged image is skipped.
 fn jpeg_colour(tile_index: u32, thread: u32) {
   let tile = find_tile(tile_index, samples);
   if status[tile.sample] != 0 { return; }
@@ -37,12 +35,13 @@ fn jpeg_colour(tile_index: u32, thread: u32) {
   let is_gray = (*image).components == 1;
   let is_blended = down * across > 1 && (across == 1 || (*image).width > 4);
 
-  let first = tile.number * TILE_PIXELS + 4 * thread;
-  var row = first / view.width;
-  var column = first % view.width;
-  for (var done = 0u; done < 4 && row < view.height; done++) {
-    let y = view.top + row;
-    let x = view.left + column;
+  let groups_across = (view.left + view.width + 3) / 4 - view.left / 4;
+  let row = (tile.number * 256 + thread) / groups_across;
+  if row >= view.height { return; }
+  let y = view.top + row;
+  let first = (view.left / 4 + (tile.number * 256 + thread) % groups_across) * 4;
+  for (var x = max(first, view.left); x < min(first + 4, view.left + view.width); x++) {
+    let column = x - view.left;
     var chroma = vec2(128u);
     let near = blue_offset + (y >> (down - 1)) * pitch;
     let near_x = x >> (across - 1);
@@ -63,11 +62,6 @@ fn jpeg_colour(tile_index: u32, thread: u32) {
     if view.channels == 1 { value = (dot(rgb, vec3(19595u, 38470, 7471)) + 32768) >> 16; }
     let at = view.origin + row * view.down + column * view.across;
     write_bytes((*image).pixels_offset + at * view.channels, value, view.channels);
-    column++;
-    if column == view.width {
-      row++;
-      column = 0;
-    }
   }
   flush();
 }

@@ -19,6 +19,9 @@ const INDEX = 2u;
 // which spreads the iterations over all groups.
 const THREAD_GROUP = 8u;
 
+// No packed state has this value.
+const NO_STATE = 0xFFFFFFFFu;
+
 struct State { position: u32, zigzag: u32, slot: u32 }
 struct Tally { blocks: u32, luma: u32, blue: u32, red: u32, flags: u32 }
 struct Span { entry: u32, exit: u32, tally: Tally }

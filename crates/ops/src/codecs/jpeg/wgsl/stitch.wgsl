@@ -5,8 +5,8 @@
 
 // If a wrong guess spoils more tiles in a row than this, the file is left to the CPU.
 const MAX_STITCH_ROUNDS = 8u;
-// Marks a boundary with nothing left to redo. No packed state has this value.
-const SETTLED = 0xFFFFFFFFu;
+// Marks a boundary with nothing left to redo.
+const SETTLED = NO_STATE;
 
 // For each boundary, the entry of its next span to redo.
 var<workgroup> entries: array<u32, 256>;

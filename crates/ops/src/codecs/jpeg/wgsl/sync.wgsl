@@ -24,7 +24,7 @@ fn record_block(block: u32, position: u32, dc: u32) {}
 // thread guesses the entry of one span and walks that span. Then, in rounds, each span whose entry differs
 // from the previous span's exit is walked again. Every round settles at least one more span, so there are at
 // most 256 rounds, and usually a handful. The spans to redo are queued, and go to different threads in each
-// round.
+// round. A span that gets an entry which it had before passes its exit on within the same round.
 //
 // The tile reads the image's tables, bits and segment ends, and writes only its own 240 spans and perhaps the
 // image's status.
@@ -44,6 +44,10 @@ fn jpeg_sync(tile_index: u32, thread: u32) {
   }
   queue[thread] = thread;
   var turns = 0u;
+  // The entry and the exit of the last two walks of this thread's span.
+  var latest = vec2(NO_STATE);
+  var earlier = latest;
+  var is_stale = thread < count;
   for (var pending = count; pending > 0;) {
     let turn = (thread - turns) % THREADS;
     if turn < pending {
@@ -59,14 +63,26 @@ fn jpeg_sync(tile_index: u32, thread: u32) {
     }
     storageBarrier();
     workgroupBarrier();
-    let entry = exits[max(thread, 1) - 1];
-    let wrong = thread > 0 && thread < count && entries[thread] != entry;
-    if wrong { atomicMin(&first_wrong, thread); }
-    workgroupBarrier();
-    if wrong && (turns < PARALLEL_TURNS || thread == atomicLoad(&first_wrong)) {
-      entries[thread] = entry;
-      queue[atomicAdd(&queued, 1u)] = thread;
+    if is_stale && entries[thread] != latest.x {
+      earlier = latest;
+      latest = vec2(entries[thread], exits[thread]);
     }
+    is_stale = false;
+    let is_parallel = turns < PARALLEL_TURNS;
+    for (var any_recalled = true; any_recalled;) {
+      let entry = exits[max(thread, 1) - 1];
+      let is_wrong = thread > 0 && thread < count && entries[thread] != entry;
+      let recalls = is_wrong && is_parallel && (entry == latest.x || entry == earlier.x);
+      if is_wrong && !is_parallel { atomicMin(&first_wrong, thread); }
+      workgroupBarrier();
+      if is_wrong && (is_parallel || thread == atomicLoad(&first_wrong)) {
+        entries[thread] = entry;
+        is_stale = true;
+      }
+      if recalls { exits[thread] = select(earlier.y, latest.y, entry == latest.x); }
+      any_recalled = any_thread(thread, recalls);
+    }
+    if is_stale { queue[atomicAdd(&queued, 1u)] = thread; }
     workgroupBarrier();
     pending = broadcast_first(thread, atomicLoad(&queued));
   }

@@ -7,6 +7,8 @@ constexpr u32 SPAN_WORDS = 9;
 // The words of 256 spans, and of the token that may start at their last bit.
 constexpr u32 STAGED_WORDS = 256 * SPAN_WORDS + 4;
 
+constexpr u32 TABLE_BITS = 10;
+
 // The stream from some position on, in shared memory.
 struct StagedBits {
   u32 words[STAGED_WORDS], first;
@@ -40,7 +42,7 @@ struct BitReader {
 // What a code word means. From the lowest bit up, an entry has the word's length (4 bits), the number of extra bits
 // after it (4 bits), its kind (8 bits), and the value that the extra bits add to. A table holds 0 for a word that is
 // too long for it.
-enum Kind { LITERAL, MATCH, END, INVALID };
+enum Kind { LITERAL, MATCH, DISTANCE, END, INVALID };
 
 INLINE u32 make_entry(Kind kind, u32 extra_bits, u32 base) { return extra_bits << 4 | kind << 8 | base << 16; }
 INLINE u32 kind_of(u32 entry) { return entry >> 8 & 255; }
@@ -57,7 +59,7 @@ INLINE u32 meaning(u32 symbol) {
   }
   if (ALPHABET == DISTANCES) {
     u32 extra = max(symbol / 2, 1u) - 1;
-    return make_entry(symbol < 30 ? MATCH : INVALID, extra, 1 + (symbol < 2 ? symbol : (2 + symbol % 2) << extra));
+    return make_entry(symbol < 30 ? DISTANCE : INVALID, extra, 1 + (symbol < 2 ? symbol : (2 + symbol % 2) << extra));
   }
   if (symbol <= 256) return make_entry(symbol < 256 ? LITERAL : END, 0, symbol);
   if (symbol >= 285) return make_entry(symbol == 285 ? MATCH : INVALID, 0, 258);
@@ -66,26 +68,27 @@ INLINE u32 meaning(u32 symbol) {
 }
 
 // A Huffman code, for shared memory.
-template <Alphabet ALPHABET, u32 SYMBOLS, u32 TABLE_BITS>
 struct Code {
   u32 table[1 << TABLE_BITS];
-  // The number of words of each length, and the entries of all words in rising order.
-  u32 counts[16], sorted[SYMBOLS];
+  // For each length: the number of words, the place of the first in `sorted`, and the 15 bits after the last.
+  u32 counts[16], places[16], limits[16];
+  // The entries of all words in rising order.
+  u32 sorted[288];
 
-  INLINE u32 search(u32 window, u32 longest, u32 otherwise) const {
-    u32 rest = __brev(window), passed = 0;
-#pragma unroll 1
-    for (u32 len = 1; len <= longest; len++) {
-      if (rest >> (32 - len) < counts[len]) return sorted[passed + (rest >> (32 - len))];
-      rest -= counts[len] << (32 - len), passed += counts[len];
-    }
-    return otherwise;
+  // The entry of the word that `window` starts with, which has at least SHORTEST bits.
+  template <u32 SHORTEST>
+  INLINE u32 search(u32 window) const {
+    u32 prefix = __brev(window) >> 17, len = SHORTEST;
+#pragma unroll
+    for (u32 shorter = SHORTEST; shorter < 15; shorter++) len += prefix >= limits[shorter];
+    if (prefix >= limits[15]) return make_entry(INVALID, 0, 0) | 15;
+    return sorted[places[len] + ((prefix - limits[len - 1]) >> (15 - len))];
   }
 
   // Takes a code word and its extra bits. Gives its kind, and sets `value`.
   INLINE u32 take(BitReader& reader, u32& value) const {
     u32 window = reader.window(), entry = table[window % (1 << TABLE_BITS)];
-    if (entry == 0) entry = search(window, 15, make_entry(INVALID, 0, 0) | 1);
+    if (entry == 0) entry = search<TABLE_BITS + 1>(window);
     u32 len = entry & 15, extra = entry >> 4 & 15;
     value = (entry >> 16) + (window >> len & ((1 << extra) - 1));
     reader.position += len + extra;
@@ -93,33 +96,40 @@ struct Code {
   }
 
   // Builds the code from its words' lengths, and tells whether zlib accepts it. All threads of the tile must call it.
+  template <Alphabet ALPHABET>
   INLINE bool build(const u8* lengths, u32 symbols) {
     if (threadIdx.x < 16) counts[threadIdx.x] = 0;
     __syncthreads();
     for (u32 symbol = threadIdx.x; symbol < symbols; symbol += 256) atomicAdd(&counts[lengths[symbol]], 1);
     __syncthreads();
+    if (threadIdx.x < 16) {
+      u32 place = 0, limit = 0;
+      for (u32 len = 1; len <= threadIdx.x; len++) place += len < threadIdx.x ? counts[len] : 0, limit += counts[len] << (15 - len);
+      places[threadIdx.x] = place, limits[threadIdx.x] = limit;
+    }
+    __syncthreads();
     for (u32 symbol = threadIdx.x; symbol < symbols; symbol += 256) {
-      u32 len = lengths[symbol], place = 0;
+      u32 len = lengths[symbol], place = places[len];
       if (len == 0) continue;
-      for (u32 shorter = 1; shorter < len; shorter++) place += counts[shorter];
       for (u32 other = 0; other < symbol; other++) place += lengths[other] == len;
       sorted[place] = meaning<ALPHABET>(symbol) | len;
     }
     __syncthreads();
-    for (u32 at = threadIdx.x; at < 1 << TABLE_BITS; at += 256) table[at] = search(at, TABLE_BITS, 0);
-    u32 used = 0;
-    for (u32 len = 1; len < 16; len++) used += counts[len] << (15 - len);
+    for (u32 at = threadIdx.x; at < 1 << TABLE_BITS; at += 256) {
+      u32 entry = search<1>(at);
+      table[at] = (entry & 15) <= TABLE_BITS ? entry : 0;
+    }
+    const u32 used = limits[15], short_words = counts[1];
     __syncthreads();
     // A block may use no distance, or only one.
-    return used == 1 << 15 || (ALPHABET == DISTANCES && used == counts[1] << 14 && counts[1] < 2);
+    return used == 1 << 15 || (ALPHABET == DISTANCES && used == short_words << 14 && short_words < 2);
   }
 };
 
 // The block that the tile is in, for shared memory.
 struct Block {
-  Code<TOKENS, 288, 10> tokens;
-  Code<DISTANCES, 32, 8> distances;
-  Code<LENGTHS, 19, 7> length_code;
+  // The codes of the tokens and of the distances. While the header is read, the second is that of the lengths.
+  Code codes[2];
   u8 lengths[320];
   // What one thread found in the header: where it ends, and whether it is flawed.
   u32 header_end, is_flawed;
@@ -128,7 +138,7 @@ struct Block {
   INLINE void read_lengths(BitReader reader, u32 count) {
     u32 done = 0, flawed = 0;
     while (done < count && !flawed) {
-      u32 value, kind = length_code.take(reader, value);
+      u32 value, kind = codes[1].take(reader, value);
       if (kind == LITERAL) {
         lengths[done++] = value;
         continue;
@@ -156,17 +166,17 @@ struct Block {
         lengths[symbol] = nth < listed ? own.take(3) : 0;
       }
       reader.position += 3 * listed;
-      if (token_count > 286 || distance_count > 30 || !length_code.build(lengths, 19)) return false;
+      if (token_count > 286 || distance_count > 30 || !codes[1].build<LENGTHS>(lengths, 19)) return false;
       if (threadIdx.x == 0) read_lengths(reader, token_count + distance_count);
       __syncthreads();
       reader.position = header_end;
       if (is_flawed) return false;
     }
-    return tokens.build(lengths, token_count) && distances.build(lengths + token_count, distance_count);
+    return codes[0].build<TOKENS>(lengths, token_count) && codes[1].build<DISTANCES>(lengths + token_count, distance_count);
   }
 
   // A stored block is read as one whose code has a word of 8 bits for each byte.
   INLINE void use_bytes_as_code() {
-    for (u32 at = threadIdx.x; at < 1024; at += 256) tokens.table[at] = make_entry(LITERAL, 0, at % 256) | 8;
+    for (u32 at = threadIdx.x; at < 1 << TABLE_BITS; at += 256) codes[0].table[at] = make_entry(LITERAL, 0, at % 256) | 8;
   }
 };

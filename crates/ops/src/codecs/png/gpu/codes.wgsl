@@ -18,34 +18,40 @@ fn take_bits(position: ptr<function, u32>, count: u32) -> u32 {
 // too long for it.
 const LITERAL = 0u;
 const MATCH = 1u;
-const END = 2u;
-const INVALID = 3u;
+const DISTANCE = 2u;
+const END = 3u;
+const INVALID = 4u;
 
 fn make_entry(kind: u32, extra_bits: u32, base: u32) -> u32 { return (extra_bits << 4) | (kind << 8) | (base << 16); }
 
-// Where one code is in `tables`, `counts` and `sorted`.
-struct Code { table: u32, table_bits: u32, counts: u32, sorted: u32 }
-
 // A block has a code for tokens and one for the distances of matches. Its header gives the lengths of their words in
 // a third code.
-const TOKENS = Code(0, 10, 0, 0);
-const DISTANCES = Code(1024, 8, 16, 288);
-const LENGTHS = Code(1280, 7, 32, 320);
+const TOKENS = 0u;
+const DISTANCES = 1u;
+const LENGTHS = 2u;
 
-var<workgroup> tables: array<u32, 1408>;
-// The number of words of each length, and the entries of all words in rising order.
-var<workgroup> counts: array<u32, 48>;
-var<workgroup> sorted: array<u32, 339>;
+const TABLE_BITS = 10u;
+
+struct Code {
+  table: array<u32, 1u << TABLE_BITS>,
+  // For each length: the number of words, the place of the first in `sorted`, and the 15 bits after the last.
+  counts: array<u32, 16>, places: array<u32, 16>, limits: array<u32, 16>,
+  // The entries of all words in rising order.
+  sorted: array<u32, 288>,
+}
+
+// The codes of the tokens and of the distances. While the header is read, the first is that of the lengths.
+var<workgroup> codes: array<Code, 2>;
 var<workgroup> lengths: array<u32, 320>;
 
-fn meaning(code: Code, symbol: u32) -> u32 {
-  if code.table == LENGTHS.table {
+fn meaning(alphabet: u32, symbol: u32) -> u32 {
+  if alphabet == LENGTHS {
     if symbol < 16 { return make_entry(LITERAL, 0, symbol); }
     return select(make_entry(select(END, MATCH, symbol == 16), symbol - 14, 3), make_entry(END, 7, 11), symbol == 18);
   }
-  if code.table == DISTANCES.table {
+  if alphabet == DISTANCES {
     let extra = max(symbol / 2, 1) - 1;
-    return make_entry(select(INVALID, MATCH, symbol < 30), extra, 1 + select((2 + symbol % 2) << extra, symbol, symbol < 2));
+    return make_entry(select(INVALID, DISTANCE, symbol < 30), extra, 1 + select((2 + symbol % 2) << extra, symbol, symbol < 2));
   }
   if symbol <= 256 { return make_entry(select(END, LITERAL, symbol < 256), 0, symbol); }
   if symbol >= 285 { return make_entry(select(INVALID, MATCH, symbol == 285), 0, 258); }
@@ -54,25 +60,22 @@ fn meaning(code: Code, symbol: u32) -> u32 {
   return make_entry(MATCH, extra, 3 + select((4 + number % 4) << extra, number, number < 4));
 }
 
-fn search(code: Code, window: u32, longest: u32, otherwise: u32) -> u32 {
-  var rest = reverseBits(window);
-  var passed = 0u;
-  for (var len = 1u; len <= longest; len++) {
-    let count = counts[code.counts + len];
-    if (rest >> (32 - len)) < count { return sorted[code.sorted + passed + (rest >> (32 - len))]; }
-    rest -= count << (32 - len);
-    passed += count;
-  }
-  return otherwise;
+// The entry of the word that `window` starts with, which has at least `shortest` bits.
+fn search(code: u32, window: u32, shortest: u32) -> u32 {
+  let prefix = reverseBits(window) >> 17;
+  if prefix >= codes[code].limits[15] { return make_entry(INVALID, 0, 0) | 15; }
+  var len = shortest;
+  for (var shorter = shortest; shorter < 15; shorter++) { len += u32(prefix >= codes[code].limits[shorter]); }
+  return codes[code].sorted[codes[code].places[len] + ((prefix - codes[code].limits[len - 1]) >> (15 - len))];
 }
 
 struct Symbol { kind: u32, value: u32 }
 
 // Takes a code word and its extra bits.
-fn take_symbol(code: Code, position: ptr<function, u32>) -> Symbol {
+fn take_symbol(code: u32, position: ptr<function, u32>) -> Symbol {
   let window = window_at(*position);
-  var entry = tables[code.table + extractBits(window, 0, code.table_bits)];
-  if entry == 0 { entry = search(code, window, 15, make_entry(INVALID, 0, 0) | 1); }
+  var entry = codes[code].table[window % (1u << TABLE_BITS)];
+  if entry == 0 { entry = search(code, window, TABLE_BITS + 1); }
   let len = entry & 15;
   let extra = (entry >> 4) & 15;
   *position += len + extra;
@@ -81,31 +84,42 @@ fn take_symbol(code: Code, position: ptr<function, u32>) -> Symbol {
 
 // Builds a code from the lengths of its words, which start at `first`, and tells whether zlib accepts it. All threads
 // of the tile must call it.
-fn build_code(code: Code, first: u32, symbols: u32, thread: u32) -> bool {
+fn build_code(alphabet: u32, first: u32, symbols: u32, thread: u32) -> bool {
+  let code = &codes[alphabet % 2];
   workgroupBarrier();
   if thread < 16 {
     var count = 0u;
     for (var symbol = 0u; symbol < symbols; symbol++) { count += u32(lengths[first + symbol] == thread); }
-    counts[code.counts + thread] = count;
+    (*code).counts[thread] = count;
+  }
+  workgroupBarrier();
+  if thread < 16 {
+    var place = 0u;
+    var limit = 0u;
+    for (var len = 1u; len <= thread; len++) {
+      place += select(0u, (*code).counts[len], len < thread);
+      limit += (*code).counts[len] << (15 - len);
+    }
+    (*code).places[thread] = place;
+    (*code).limits[thread] = limit;
   }
   workgroupBarrier();
   for (var symbol = thread; symbol < symbols; symbol += 256) {
     let len = lengths[first + symbol];
     if len == 0 { continue; }
-    var place = 0u;
-    for (var shorter = 1u; shorter < len; shorter++) { place += counts[code.counts + shorter]; }
+    var place = (*code).places[len];
     for (var other = 0u; other < symbol; other++) { place += u32(lengths[first + other] == len); }
-    sorted[code.sorted + place] = meaning(code, symbol) | len;
+    (*code).sorted[place] = meaning(alphabet, symbol) | len;
   }
   workgroupBarrier();
-  for (var at = thread; at < (1u << code.table_bits); at += 256) {
-    tables[code.table + at] = search(code, at, code.table_bits, 0);
+  for (var at = thread; at < (1u << TABLE_BITS); at += 256) {
+    let entry = search(alphabet % 2, at, 1);
+    (*code).table[at] = select(0u, entry, (entry & 15) <= TABLE_BITS);
   }
-  var used = 0u;
-  for (var len = 1u; len < 16; len++) { used += counts[code.counts + len] << (15 - len); }
   // A block may use no distance, or only one.
-  let short = counts[code.counts + 1];
-  let is_valid = used == 1u << 15 || (code.table == DISTANCES.table && used == short << 14 && short < 2);
+  let used = (*code).limits[15];
+  let short_words = (*code).counts[1];
+  let is_valid = used == 1u << 15 || (alphabet == DISTANCES && used == short_words << 14 && short_words < 2);
   return broadcast_first(thread, u32(is_valid)) != 0;
 }
 
@@ -113,7 +127,7 @@ fn build_code(code: Code, first: u32, symbols: u32, thread: u32) -> bool {
 fn read_lengths(start: u32, count: u32) -> u32 {
   var position = start;
   for (var done = 0u; done < count;) {
-    let symbol = take_symbol(LENGTHS, &position);
+    let symbol = take_symbol(LENGTHS % 2, &position);
     // A match repeats the last length, and an end stands for zeros.
     let end = done + select(symbol.value, 1u, symbol.kind == LITERAL);
     if end > count || (symbol.kind == MATCH && done == 0) { return 0; }
@@ -152,5 +166,5 @@ fn read_codes(position: ptr<function, u32>, are_fixed: bool, thread: u32) -> boo
 
 // A stored block is read as one whose code has a word of 8 bits for each byte.
 fn use_bytes_as_code(thread: u32) {
-  for (var at = thread; at < 1024; at += 256) { tables[TOKENS.table + at] = make_entry(LITERAL, 0, at % 256) | 8; }
+  for (var at = thread; at < (1u << TABLE_BITS); at += 256) { codes[TOKENS].table[at] = make_entry(LITERAL, 0, at % 256) | 8; }
 }

@@ -16,28 +16,28 @@ struct Span {
 };
 
 // Walks the tokens that start before bit `end`. With WRITES, it writes a link for each byte, the first of which has
-// the place `first`. Every token takes at least a bit, so the loop ends on any data.
+// the place `first`. Every token takes at least a bit, so the loop ends on any data. All threads of a warp must
+// call it; one that has nothing to walk passes an `end` of 0.
 template <bool WRITES>
 INLINE Span walk_span(const Block& block, BitReader reader, u32 end, u32* links = nullptr, u32 first = 0) {
-  u32 len = 0, kind = LITERAL;
-  while (reader.position < end && kind < END) {
-    u32 value, distance;
-    kind = block.tokens.take(reader, value);
-    if (kind == LITERAL) {
-      if (WRITES) links[len] = value;
-      len++;
-    } else if (kind == MATCH) {
-      kind = block.distances.take(reader, distance);
-      if (WRITES) {
-        if (distance > first + len) return {0, 0, INVALID};
-        // A match that overlaps itself links to the bytes before it, which keeps the chains of links short.
+  u32 len = 0, kind = LITERAL, match_len = 0;
+  // An iteration takes a word of either code, and ends in a vote, so that the threads of a warp stay together.
+  auto goes_on = [&] { return kind == MATCH || (reader.position < end && kind < END); };
+  while (__any_sync(~0u, goes_on())) {
+    if (!goes_on()) continue;
+    u32 value;
+    kind = block.codes[kind == MATCH].take(reader, value);
+    if (WRITES && kind == LITERAL) links[len] = value;
+    if (WRITES && kind == DISTANCE && value > first + len) kind = INVALID;
+    if (WRITES && kind == DISTANCE) {
+      // A match that overlaps itself links to the bytes before it, which keeps the chains of links short.
 #pragma unroll 1
-        for (u32 at = 0, back = distance; at < value; at++, back = back == 1 ? distance : back - 1) {
-          links[len + at] = FIRST_PLACE + first + len - back;
-        }
+      for (u32 at = 0, back = value; at < match_len; at++, back = back == 1 ? value : back - 1) {
+        links[len + at] = FIRST_PLACE + first + len - back;
       }
-      len += value;
     }
+    len += kind == DISTANCE ? match_len : kind == LITERAL;
+    match_len = value;
   }
   return {reader.position, len, kind};
 }
@@ -134,8 +134,9 @@ INLINE bool inflate(const PlacedPng& image, const u32* __restrict__ data, u32* l
       if (thread == 0) last_taken = 255;
       for (bool is_wrong = true; __syncthreads_or(is_wrong);) {
         if (--patience < 0) return false;
+        const Span walked = walk_span<false>(block, BitReader(staged, entry), is_wrong ? end : 0);
         if (is_wrong) {
-          span = walk_span<false>(block, BitReader(staged, entry), end);
+          span = walked;
           if (span.last_kind < END && span.exit >= stop) span.last_kind = type == 0 ? END : INVALID;
           exits[thread] = span.last_kind < END ? span.exit : STOPPED;
         }
@@ -152,9 +153,8 @@ INLINE bool inflate(const PlacedPng& image, const u32* __restrict__ data, u32* l
       if (thread == last_taken) round = {span.exit, before + span.len, span.last_kind};
       __syncthreads();
       if (round.last_kind == INVALID || round.len > rows_len - made) return false;
-      bool is_flawed = thread <= last_taken &&
-                       walk_span<true>(block, BitReader(staged, entry), end, links + before, made + before).last_kind == INVALID;
-      if (__syncthreads_or(is_flawed)) return false;
+      span = walk_span<true>(block, BitReader(staged, entry), thread <= last_taken ? end : 0, links + before, made + before);
+      if (__syncthreads_or(span.last_kind == INVALID)) return false;
       follow_links(links, rows, made, made + round.len, rows_len, adler);
       position = round.exit, made += round.len, has_ended = round.last_kind == END;
     }

@@ -31,26 +31,23 @@ fn walk_span(entry: u32, end: u32, writes: bool, first_link: u32, first: u32) ->
   var position = entry;
   var len = 0u;
   var kind = LITERAL;
-  while position < end && kind < END {
-    let token = take_symbol(TOKENS, &position);
-    kind = token.kind;
-    if kind == LITERAL {
-      if writes { atomicStore(&links[first_link + len], token.value); }
-      len++;
-    } else if kind == MATCH {
-      let distance = take_symbol(DISTANCES, &position);
-      kind = distance.kind;
-      if writes {
-        if distance.value > first + len { return Span(0, 0, INVALID); }
-        // A match that overlaps itself links to the bytes before it, which keeps the chains of links short.
-        var back = distance.value;
-        for (var at = 0u; at < token.value; at++) {
-          atomicStore(&links[first_link + len + at], FIRST_PLACE + first + len - back);
-          back = select(back - 1, distance.value, back == 1);
-        }
+  var match_len = 0u;
+  // An iteration takes a word of either code, so that neighboring threads stay together.
+  while kind == MATCH || (position < end && kind < END) {
+    let symbol = take_symbol(select(TOKENS, DISTANCES, kind == MATCH), &position);
+    kind = symbol.kind;
+    if writes && kind == LITERAL { atomicStore(&links[first_link + len], symbol.value); }
+    if writes && kind == DISTANCE && symbol.value > first + len { kind = INVALID; }
+    if writes && kind == DISTANCE {
+      // A match that overlaps itself links to the bytes before it, which keeps the chains of links short.
+      var back = symbol.value;
+      for (var at = 0u; at < match_len; at++) {
+        atomicStore(&links[first_link + len + at], FIRST_PLACE + first + len - back);
+        back = select(back - 1, symbol.value, back == 1);
       }
-      len += token.value;
     }
+    len += select(u32(kind == LITERAL), match_len, kind == DISTANCE);
+    match_len = symbol.value;
   }
   return Span(position, len, kind);
 }

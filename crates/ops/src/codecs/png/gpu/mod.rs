@@ -87,7 +87,7 @@ impl<'a> GpuFile<'a> {
 
     /// Roughly the nanoseconds for which the file keeps the kernels running, going by photos on an H100.
     pub(crate) fn serial_cost(&self) -> usize {
-        4 * self.data_len + self.rows_len() + 250 * self.unfilter_steps()
+        7 * self.data_len + self.rows_len() + 850 * self.unfilter_steps()
     }
 
     /// Joins the file's data in `to`, and tells whether its checksums and its zlib header hold.
@@ -134,7 +134,7 @@ pub(crate) fn start(
             view,
         }
     }));
-    let mut joined = context.memory().allocate(MemoryKind::Pinned, 4 * data.end())?;
+    let mut joined = context.memory().allocate_staging(MemoryKind::Pinned, 4 * data.end())?;
     let mut rest = joined.bytes_mut()?;
     let parts =
         requests.iter().map(|request| rest.split_off_mut(..4 * request.file.words()[0]).unwrap_or_default());
