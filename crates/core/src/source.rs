@@ -152,14 +152,15 @@ impl<'a> Request<'a> {
         &self,
         read: impl Fn(usize, SampleId) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.read_each_with(0, read)
+        self.read_each_with(|_| {}, read)
     }
 
-    /// As [`read_each`](Self::read_each), with this many further threads that last only for the call.
+    /// As [`read_each`](Self::read_each), while `help` has further threads call the function that it is given,
+    /// which reads samples until none is left.
     #[doc(hidden)]
     pub fn read_each_with<T: Default + Send>(
         &self,
-        extra_threads: usize,
+        help: impl FnOnce(&(dyn Fn() + Sync)),
         read: impl Fn(usize, SampleId) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(self.samples.len())));
@@ -168,20 +169,10 @@ impl<'a> Request<'a> {
             let own: Vec<_> = rows.map_while(|row| Some((row, read(row, *self.samples.get(row)?)))).collect();
             results.lock().extend(own);
         };
-        let is_left = |_: &usize| next.load(Ordering::Relaxed) < self.samples.len();
         self.readers.in_place_scope(|readers| {
             (0..self.readers.current_num_threads().min(self.samples.len()))
                 .for_each(|_| readers.spawn(|_| read_some()));
-            std::thread::scope(|scope| {
-                for _ in (0..extra_threads).take_while(is_left) {
-                    // If a thread cannot be started, the others do its work.
-                    drop(
-                        std::thread::Builder::new()
-                            .name("fb-read-more".into())
-                            .spawn_scoped(scope, read_some),
-                    );
-                }
-            });
+            help(&read_some);
         });
         let mut results = std::mem::take(&mut *results.lock());
         results.sort_unstable_by_key(|(row, _)| *row);

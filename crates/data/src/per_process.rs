@@ -29,6 +29,12 @@ impl<T: Default + Send + Sync> PerProcess<T> {
     }
 }
 
+impl<T: Default + Send + Sync> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 #[allow(unsafe_code)]
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {

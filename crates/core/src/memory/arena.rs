@@ -74,7 +74,9 @@ impl<'a> Arena<'a> {
         mut read: impl FnMut(usize, &mut [u8]) -> Result<(), E>,
     ) -> Result<Result<(), E>> {
         let room = self.reserve(row, len)?;
-        Ok(if self.kind == MemoryKind::Pinned { fill_past_cache(room, read) } else { read(0, room) })
+        // Threads outside the pools are many and mostly asleep, so their buffers would not stay in a cache.
+        let is_streamed = self.kind == MemoryKind::Pinned && rayon::current_thread_index().is_some();
+        Ok(if is_streamed { fill_past_cache(room, read) } else { read(0, room) })
     }
 
     /// The samples, as encoded files.

@@ -11,6 +11,7 @@ mod pace;
 mod ranges;
 mod read;
 mod secrets;
+mod waiters;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};

@@ -147,7 +147,7 @@ impl LoaderBuilder {
         )
     }
 
-    /// Sets how many batches are made ahead; by default 2 on the CPU, and on a GPU 4, or up to 16 small ones.
+    /// Sets how many batches are made ahead; by default 2 on the CPU, and on a GPU 4, or more while the consumer has to wait.
     #[must_use]
     pub fn prefetch(self, batches: usize) -> Self {
         Self { prefetch: Some(batches), ..self }

@@ -6,7 +6,7 @@
 //!    [`Encoded`]. That knows the image's size and orientation, and holds no pixels.
 //! 2. The caller works out which window of the upright image it needs.
 //! 3. [`Encoded::decode`] decodes that window on the CPU. Or [`decode_on_gpu`] decodes the windows of a whole
-//!    batch into GPU memory: the usual JPEG files with kernels, and all other files on the CPU, followed by a
+//!    batch into GPU memory: the usual JPEG and PNG files with kernels, and all other files on the CPU, followed by a
 //!    copy.
 //!
 //! | Module | Holds |
@@ -14,7 +14,7 @@
 //! | `decoder` | Steps 1 and 3. It is the only module that knows every format |
 //! | `jpeg` | Our own decoder, for the CPU and the GPU. It skips most of the work outside the window |
 //! | `webp` | A `header` and a `decode` function around libwebp, which converts little more than the window to RGB |
-//! | `png` | The same two functions. For the usual kind of file, it unfilters only what the window depends on |
+//! | `png` | The same two functions. For the usual kind of file, it unfilters only what the window depends on, and has kernels |
 //! | `bmp`, `gif`, `pnm`, `tiff` | A `header` and a `decode` function around a library, which decodes the whole image on the CPU |
 //! | `shared` | What the formats use: errors, orientation, bit depths and color conversions |
 //!

@@ -61,7 +61,7 @@ class Loader(Runner):
         on_error: "raise", or "replace", which puts a stand-in whose `valid` is false in place of a bad
             sample, and lists that in `errors`.
         max_error_rate: the share of this rank's epoch, at least one sample, past which "replace" raises.
-        prefetch: the batches made ahead; by default 2 on the CPU, and on a GPU 4, or up to 16 small ones.
+        prefetch: the batches made ahead; by default 2 on the CPU, and on a GPU 4, or more while you wait.
         threads: the threads that compute on the CPU; by default one for each core, up to 32.
         memory_limit: the most bytes of GPU memory, and of pinned memory, with the batches that you hold.
     """

@@ -99,7 +99,7 @@ impl<'a> GpuFile<'a> {
         });
         // The method is deflate with a window of at most 32 KiB, and there is no preset dictionary.
         let header = u16::from_be_bytes([to[0], to[1]]);
-        is_intact && header & 0x8F20 == 0x0800 && header % 31 == 0
+        is_intact && header & 0x8F20 == 0x0800 && header.is_multiple_of(31)
     }
 }
 
