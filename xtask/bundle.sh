@@ -3,7 +3,7 @@
 #
 #   run.sh [rust] [python] [memcheck] [soak] [bench]      (all five by default)
 #
-# It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools and JAX;
+# It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools, JAX, pyarrow, Polars and datasets;
 # compute-sanitizer for memcheck; and nvcc for the benchmark's yardstick.
 # It installs nothing outside a temporary folder.
 # FOREBAY_REQUIRE names the backends to test and measure: cuda,wgpu by default.

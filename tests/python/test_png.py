@@ -61,6 +61,7 @@ def test_damage_below_the_crop_is_noticed():
     for bad, cause in [
         (png(SIZE, 3, zlib.compress(unknown_filter)), "filter"),
         (png(SIZE, 3, zlib.compress(ROWS[:-1])), "enough data"),
+        (png(SIZE, 3, zlib.compress(ROWS)[:-4] + bytes(4)), "(?i:checksum)"),
         (sound[:-13] + bytes([sound[-13] ^ 1]) + sound[-12:], "CRC"),
     ]:
         with pytest.raises(fb.SampleError, match=f"truncated or damaged.*{cause}"):
@@ -73,4 +74,5 @@ def test_damage_behind_good_checksums_gives_pillows_pixels_or_an_error():
         damaged = bytearray(deflated)
         damaged[draw.randrange(len(damaged))] ^= 1 << draw.randrange(8)
         files.append(png(SIZE, 3, bytes(damaged)))
-    assert "refused by both" in verdicts(files)
+    found = verdicts(files)
+    assert "refused by both" in found and "refused by Pillow" not in found

@@ -25,7 +25,7 @@ pub struct Workload {
     /// Threads that compute on the CPU [default: one for each core]
     #[arg(long)]
     threads: Option<usize>,
-    /// Batches made ahead [default: 2 on the CPU; on a GPU 4, or up to 16 small ones]
+    /// Batches made ahead [default: 2 on the CPU; on a GPU 4, or more while they are waited for]
     #[arg(long)]
     prefetch: Option<usize>,
 }

@@ -24,6 +24,8 @@ const MAX_TEXT: u64 = 1 << 20;
 
 fn decoder(file: &[u8]) -> Decoder<Cursor<&[u8]>> {
     let mut decoder = Decoder::new(Cursor::new(file));
+    // By default the library skips the checksum of the inflated data.
+    decoder.ignore_checksums(false);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     decoder
