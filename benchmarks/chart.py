@@ -15,7 +15,6 @@ LABELS = {
     "forebay,cores=2": "Forebay on 2 cores",
     "nvjpeg": "JPEG engines, decoding only",
     "dali": "DALI, best setting",
-    "torch": "PyTorch's DataLoader",
 }
 LEFT, LONGEST, ROW = 215, 400, 28
 

@@ -98,7 +98,9 @@ def run(
 def peer_of(name: str, medians: dict[str, Figures]) -> str:
     """Training without a loader, else DALI's best setting on the same job, else the last case."""
     case, cases = Case.parse(name), {other: Case.parse(other) for other in medians}
-    job = ("none" if case.model else "dali", case.model, case.recipe, case.device == "cpu")
+    # DALI has no heavy recipe, so its plain one stands in.
+    recipe = "train" if case.recipe == "heavy" else case.recipe
+    job = ("none" if case.model else "dali", case.model, recipe, case.device == "cpu")
     peers = [
         key
         for key, each in cases.items()

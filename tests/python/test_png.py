@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pytest
 from crops import assert_crops_equal_pillow, verdicts
+from PIL import Image
 from support import png_chunk, run
 
 import forebay as fb
@@ -52,6 +53,23 @@ ROWS = filtered_rows(*SIZE, 3, range(5))
 
 def test_data_past_the_last_row_is_ignored():
     assert_crops_equal_pillow(png(SIZE, 3, zlib.compress(ROWS.tobytes() + bytes(100))))
+
+
+def test_transparency_after_the_pixels_counts(device):
+    file = png(SIZE, 1, zlib.compress(filtered_rows(*SIZE, 1, [0])))
+    late = png_chunk(b"tRNS", b"\0\1") + file[-12:]
+    for early in b"", png_chunk(b"tRNS", b"\0\0"):
+        assert_crops_equal_pillow(file[:33] + early + file[33:-12] + late, device)
+
+
+def test_a_file_that_ends_within_its_orientation_is_refused():
+    exif = Image.Exif()
+    exif[0x112] = 6
+    file = png(SIZE, 3, zlib.compress(ROWS))[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:])
+    assert run(fb.decode_image, [file], "cpu")[0].shape[:2] == SIZE[::-1]
+    for missing in 1, 4, 5:
+        with pytest.raises(fb.SampleError, match="truncated.*orientation"):
+            run(fb.decode_image, [file[:-missing]], "cpu")
 
 
 def test_damage_below_the_crop_is_noticed():

@@ -29,6 +29,29 @@ def test_import_starts_no_thread_and_loads_no_driver_or_framework():
     assert script(code) == "False set()"
 
 
+def test_an_interrupt_that_comes_with_a_batch_loses_nothing(folder):
+    code = """
+        is_waiting = threading.Event()
+        def interrupt(index):
+            if index == 2:
+                is_waiting.wait()
+                time.sleep(0.01)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return index
+        transform = lambda sample: fb.python(interrupt, sample["index"])
+        options = {"device": "cpu", "prefetch": 1, "framework": "numpy"}
+        loader = fb.Loader(fb.image_folder(sys.argv[1]), transform, batch_size=2, **options)
+        batches = iter(loader)
+        next(batches)
+        try:
+            is_waiting.set()
+            next(batches)
+        except KeyboardInterrupt:
+            print(loader.state_dict()["position"], next(batches)[0], loader.state_dict()["position"])
+    """
+    assert script(LOADER + code, folder, "cpu") == "2 2 4"
+
+
 def test_waiting_releases_the_gil_and_can_be_interrupted(folder):
     code = """
         released = threading.Event()

@@ -35,6 +35,19 @@ impl Receipt {
         COLLECTING.with_borrow_mut(|collecting| collecting.as_mut().map(std::mem::take)).unwrap_or_default()
     }
 
+    /// Runs `work`, and gives the actions that it would have run or deferred.
+    pub fn withheld<T>(work: impl FnOnce() -> T) -> (T, Self) {
+        /// Restores the thread's own receipt, after a panic too.
+        struct Outer(Option<Receipt>);
+        impl Drop for Outer {
+            fn drop(&mut self) {
+                COLLECTING.set(self.0.take());
+            }
+        }
+        let _outer = Outer(COLLECTING.replace(Some(Self::default())));
+        (work(), Self::collect())
+    }
+
     /// Whether there are no actions.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -13,7 +13,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::dataset::{Dataset, NumpyBytes, elements};
 use crate::errors::{external, raise};
-use crate::gil::{DropDetached, detached, interruptibly};
+use crate::gil::{DropDetached, Undelivered, detached, interruptibly};
 use crate::graph::Graph;
 use crate::import::HostSample;
 use crate::loader::{BadSample, Options, Sampling, bad_samples, builder, delivered};
@@ -92,6 +92,7 @@ impl FedLoader {
             seed,
             epoch,
             maintenance: DeferredMaintenance::default(),
+            undelivered: Undelivered::new(),
         })
     }
 
@@ -117,6 +118,7 @@ impl FedLoader {
                 seed: 0,
                 epoch: 0,
                 maintenance: DeferredMaintenance::default(),
+                undelivered: Undelivered::new(),
             };
             feed.feed.push(Ok(feed.request(dataset, samples, true)), Receipt::default())?;
             feed.feed.finish().map(|()| feed)
@@ -160,6 +162,7 @@ pub(crate) struct Feed {
     epoch: u64,
     /// The maintenance that the pushing thread defers, and that `next` does on the consumer's thread.
     maintenance: DeferredMaintenance,
+    undelivered: Undelivered<Option<Outcome>>,
 }
 
 impl Feed {
@@ -255,7 +258,7 @@ impl Feed {
     /// The next batch, or None at the end.
     fn next(&self, py: Python<'_>) -> PyResult<Option<Delivered>> {
         let mut maintenance = Some(&self.maintenance);
-        let outcome = interruptibly(py, |timeout| {
+        let outcome = self.undelivered.or_wait(py, |timeout| {
             maintenance.take().map_or(Ok(()), DeferredMaintenance::run)?;
             self.feed.poll(timeout)
         })?;

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use forebay::internal::catch_panic;
+use forebay::internal::sync::Mutex;
+use forebay::internal::{Receipt, catch_panic};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
@@ -41,6 +42,45 @@ pub(crate) fn interruptibly<T: Send>(
             Poll::Ready(value) => return Ok(value),
             Poll::Pending => py.check_signals()?,
         }
+    }
+}
+
+/// Holds a batch that arrived together with a signal.
+///
+/// Python would run the signal's handler as soon as it had the batch, and a `KeyboardInterrupt` would then lose it. So
+/// the handler runs first. If it raises, the loader's position stays, and the next call gets the batch.
+pub(crate) struct Undelivered<T>(Mutex<Option<(T, Receipt)>>);
+
+impl<T: Send> Undelivered<T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(None))
+    }
+
+    /// As [`interruptibly`].
+    pub(crate) fn or_wait(
+        &self,
+        py: Python<'_>,
+        mut wait: impl FnMut(Duration) -> forebay::Result<Poll<T>> + Send,
+    ) -> PyResult<T> {
+        let held = self.0.lock().take();
+        let (value, receipt) = match held {
+            Some(held) => held,
+            None => interruptibly(py, |timeout| match Receipt::withheld(|| wait(timeout)) {
+                (Ok(Poll::Ready(value)), receipt) => Ok(Poll::Ready((value, receipt))),
+                (other, receipt) => {
+                    receipt.confirm();
+                    other.map(|_| Poll::Pending)
+                }
+            })?,
+        };
+        if let Err(interrupt) = py.check_signals() {
+            *self.0.lock() = Some((value, receipt));
+            return Err(interrupt);
+        }
+        if !receipt.is_empty() {
+            py.detach(|| receipt.confirm());
+        }
+        Ok(value)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::sync::Arc;
-use std::task::Poll;
 
 use forebay::internal::sync::Mutex;
 use forebay::{Batch, Device, LastBatch, LoaderBuilder, OnError};
@@ -11,7 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::dataset::{Dataset, elements};
 use crate::errors::{guarded, raise};
-use crate::gil::{DropDetached, detached, interruptibly};
+use crate::gil::{DropDetached, Undelivered, detached};
 use crate::graph::Graph;
 use crate::tensor::TensorList;
 use forebay::dlpack::is_cuda;
@@ -126,7 +125,7 @@ impl Loader {
 
     fn epoch(&self) -> Epoch {
         let epoch = DropDetached::new(Mutex::new(forebay::Epoch::new(self.0.clone())));
-        Epoch { epoch, process: std::process::id() }
+        Epoch { epoch, undelivered: Undelivered::new(), process: std::process::id() }
     }
 
     fn set_rank(&self, py: Python<'_>, rank: usize, world_size: usize) -> PyResult<()> {
@@ -169,6 +168,7 @@ impl Loader {
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Epoch {
     epoch: DropDetached<Mutex<forebay::Epoch<Arc<forebay::Loader>>>>,
+    undelivered: Undelivered<Option<forebay::Result<forebay::Batch>>>,
     process: u32,
 }
 
@@ -180,9 +180,7 @@ impl Epoch {
         if self.process != std::process::id() {
             return Err(raise(py, forebay::Error::Forked));
         }
-        interruptibly(py, |timeout| match self.epoch.lock().next_within(timeout) {
-            Poll::Ready(batch) => Ok(Poll::Ready(batch.transpose()?.map(delivered))),
-            Poll::Pending => Ok(Poll::Pending),
-        })
+        let batch = self.undelivered.or_wait(py, |timeout| Ok(self.epoch.lock().next_within(timeout)))?;
+        Ok(batch.transpose().map_err(|error| raise(py, error))?.map(delivered))
     }
 }

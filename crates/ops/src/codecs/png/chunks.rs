@@ -1,7 +1,5 @@
 //! Splits a PNG file into its chunks.
 
-use std::borrow::Cow;
-
 const SIGNATURE_LEN: usize = 8;
 /// The whole chunk that ends a file.
 const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xAE\x42\x60\x82";
@@ -10,6 +8,8 @@ pub(super) struct Chunk<'a> {
     pub(super) kind: &'a [u8; 4],
     pub(super) data: &'a [u8],
     checksum: u32,
+    /// The whole chunk, as the file has it.
+    bytes: &'a [u8],
 }
 
 impl Chunk<'_> {
@@ -29,8 +29,8 @@ pub(super) fn chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
         let (kind, after) = after.split_first_chunk()?;
         let (data, after) = after.split_at_checked(u32::from_be_bytes(*len) as usize)?;
         let (checksum, after) = after.split_first_chunk()?;
-        rest = after;
-        Some(Chunk { kind, data, checksum: u32::from_be_bytes(*checksum) })
+        let bytes = &std::mem::replace(&mut rest, after)[..END_CHUNK.len() + data.len()];
+        Some(Chunk { kind, data, checksum: u32::from_be_bytes(*checksum), bytes })
     })
 }
 
@@ -39,12 +39,33 @@ pub(super) fn data_chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> {
     chunks(file).skip_while(|chunk| chunk.kind != b"IDAT").take_while(|chunk| chunk.kind == b"IDAT")
 }
 
-/// The library knows that the pixels have ended only by the next chunk, so a file that stops with them
-/// gets its last chunk back. If pixels are missing too, the library still notices.
-pub(super) fn with_end_chunk(file: &[u8]) -> Cow<'_, [u8]> {
-    if chunks(file).any(|chunk| chunk.kind == b"IEND") {
-        return file.into();
+/// The kind of a chunk that the file ends within, before its end chunk.
+pub(super) fn cut_chunk(file: &[u8]) -> Option<&[u8; 4]> {
+    let is_unfinished = chunks(file).all(|chunk| chunk.kind != b"IEND");
+    file.get(SIGNATURE_LEN + chunks(file).map(|chunk| chunk.bytes.len()).sum::<usize>() + 4..)?
+        .first_chunk()
+        .filter(|_| is_unfinished)
+}
+
+/// The file as the library needs it, if it has one of two flaws that Pillow passes over.
+///
+/// The library knows that the pixels have ended only by the next chunk, so a file that stops with them gets its last
+/// chunk back. If pixels are missing too, the library still notices. And it ignores transparency that comes after the
+/// pixels, so that moves before them.
+pub(super) fn mended(file: &[u8]) -> Option<Vec<u8>> {
+    let mut all = Vec::from_iter(chunks(file).take_while(|chunk| chunk.kind != b"IEND"));
+    let is_ended = chunks(file).nth(all.len()).is_some();
+    let first_data = all.iter().position(|chunk| chunk.kind == b"IDAT").unwrap_or(all.len());
+    match all.iter().rposition(|chunk| chunk.kind == b"tRNS").filter(|&at| at > first_data) {
+        Some(late) => {
+            all[first_data..=late].rotate_right(1);
+            let mut places = 0..;
+            all.retain(|chunk| places.next() == Some(first_data) || chunk.kind != b"tRNS");
+        }
+        None if is_ended => return None,
+        None => {}
     }
-    let whole = SIGNATURE_LEN + chunks(file).map(|chunk| END_CHUNK.len() + chunk.data.len()).sum::<usize>();
-    [&file[..whole], END_CHUNK].concat().into()
+    let parts =
+        [&file[..SIGNATURE_LEN]].into_iter().chain(all.iter().map(|chunk| chunk.bytes)).chain([END_CHUNK]);
+    Some(Vec::from_iter(parts).concat())
 }

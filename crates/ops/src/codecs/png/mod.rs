@@ -12,7 +12,7 @@ use std::io::{Cursor, Read};
 use flate2::read::ZlibDecoder;
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
-use self::chunks::{Chunk, chunks, with_end_chunk};
+use self::chunks::{Chunk, chunks, cut_chunk, data_chunks, mended};
 pub(super) use self::gpu::{GpuFile, GpuImage, start};
 use super::shared::{
     Colors, Depth, Failure, FormatResult, Header, Raster, gray_ramp, orientation, unpacked, zeroed,
@@ -56,6 +56,11 @@ fn raw_profile(text: Cow<'_, [u8]>) -> Option<Vec<u8>> {
 
 pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
     let (width, height) = decoder(file).read_header_info()?.size();
+    if let Some(b"eXIf" | b"tEXt" | b"zTXt" | b"iTXt" | b"tRNS") = cut_chunk(file) {
+        return Err(Failure::Damaged(
+            "it ends within a chunk that may hold its orientation or its transparency".into(),
+        ));
+    }
     let (mut exif, mut profile, mut xmp) = (None, None, None);
     for Chunk { kind, data, .. } in chunks(file).take_while(|chunk| chunk.kind != b"IEND") {
         let after = |keyword: &[u8]| data.strip_prefix(keyword).map(|rest| (kind, rest));
@@ -76,6 +81,9 @@ pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
 
 /// The file as the kernels need it, if it is of the usual kind.
 pub(super) fn for_gpu(file: &[u8]) -> FormatResult<Option<GpuFile<'_>>> {
+    if mended(file).is_some() {
+        return Ok(None);
+    }
     let reader = decoder(file).read_info()?;
     Ok(quick::usual_colors(reader.info())
         .and_then(|colors| GpuFile::new(file, reader.info(), colors.channels())))
@@ -83,7 +91,7 @@ pub(super) fn for_gpu(file: &[u8]) -> FormatResult<Option<GpuFile<'_>>> {
 
 /// Decodes a part of the image that includes `needed`.
 pub(super) fn decode(file: &[u8], size: [usize; 2], needed: Rect, depth: Depth) -> FormatResult<Raster> {
-    let file = with_end_chunk(file);
+    let file = mended(file).map_or(Cow::Borrowed(file), Cow::Owned);
     let mut decoder = decoder(&file);
     let header = decoder.read_header_info()?;
     let (is_gray, bits) = (header.color_type == ColorType::Grayscale, header.bit_depth as u8);
@@ -98,7 +106,12 @@ pub(super) fn decode(file: &[u8], size: [usize; 2], needed: Rect, depth: Depth) 
         return Ok(raster);
     }
     let mut samples = zeroed(reader.output_buffer_size())?;
-    let frame = reader.next_frame(&mut samples)?;
+    let frame = reader.next_frame(&mut samples).map_err(|error| {
+        match data_chunks(&file).all(|chunk| chunk.is_intact()) {
+            true => error.into(),
+            false => Failure::Damaged("its pixel data fails its CRC check".into()),
+        }
+    })?;
     let key = reader.info().trns.as_deref().and_then(<[u8]>::first).copied();
     let colors = match frame.color_type {
         ColorType::Grayscale if bits < 8 || (bits == 8 && key.is_some()) => {

@@ -26,7 +26,7 @@ use png::Info;
 use rayon::prelude::*;
 
 use self::kernels::{INFLATE, MAX_LINKS, PlacedPng, UNFILTER};
-use super::chunks::{chunks, data_chunks};
+use super::chunks::data_chunks;
 use crate::kernels::launch::Offsets;
 use crate::pixels::View;
 
@@ -60,7 +60,7 @@ impl<'a> GpuFile<'a> {
         // Deflate shrinks nothing by more than this. The check keeps a false size from sizing any buffer.
         let is_plausible =
             (ZLIB_FRAME + 1..=MAX_DATA).contains(&data_len) && usual.rows_len() / 1032 <= data_len;
-        (is_plausible && chunks(file).any(|chunk| chunk.kind == b"IEND")).then_some(usual)
+        is_plausible.then_some(usual)
     }
 
     /// The bytes of the filtered rows.
