@@ -77,7 +77,7 @@ def run(
     options: argparse.Namespace, cases: dict[str, Case], root: Path, programs: Path
 ) -> dict[str, list[Figures]]:
     pixels = files.make(options.photos, root, options.copies, {case.files for case in cases.values()})
-    # A model takes long to start, so all turns at training it share a process. A process has one kind of driver.
+    # A model takes long to start, so all turns at training it share a process, one for each kind of driver.
     groups = [[name] for name, case in cases.items() if not case.model] * options.runs
     trained = {name: (case.model, case.old_driver) for name, case in cases.items() if case.model}
     for group in dict.fromkeys(trained.values()):

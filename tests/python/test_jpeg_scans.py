@@ -96,7 +96,9 @@ def test_a_script_that_leaves_out_bands_or_refinements(size, options):
     assert_equals_pillow_at_any_crop(joined(itertools.filterfalse(is_chroma_ac, parts)))
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("scans").glob("*.jpg")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("scans").glob("*.jpg")), ids=lambda p: p.stem
+)
 def test_kernels_take_any_script(device, path):
     assert assert_crops_equal_pillow(path.read_bytes(), device, ["RGB"]) == (device != "cpu")
 

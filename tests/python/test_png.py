@@ -68,7 +68,7 @@ def test_a_file_that_ends_within_its_orientation_is_refused():
     file = png(SIZE, 3, zlib.compress(ROWS))[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:])
     assert run(fb.decode_image, [file], "cpu")[0].shape[:2] == SIZE[::-1]
     for missing in 1, 4, 5:
-        with pytest.raises(fb.SampleError, match="truncated.*orientation"):
+        with pytest.raises(fb.SampleError, match=r"truncated.*orientation"):
             run(fb.decode_image, [file[:-missing]], "cpu")
 
 

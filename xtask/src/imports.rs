@@ -2,7 +2,7 @@
 //!
 //! A Rust file imports the file of the innermost module that a path names, in a `use` or in code. A
 //! re-export is not followed: the path imports the file that holds the re-export, and that file imports the
-//! next. Declaring a module is no import. `include_str!` and CUDA's `#include` are imports too.
+//! next. Declaring a module is no import, nor is `pub(in path)`. `include_str!` and CUDA's `#include` are.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
-use syn::{Ident, ItemUse, LitStr, Token, UseTree, braced, bracketed, parenthesized, token};
+use syn::{Ident, ItemUse, LitStr, Token, UseTree, Visibility, braced, bracketed, parenthesized, token};
 use walkdir::WalkDir;
 
 /// The text of each file, by its path from the crate's `src`, such as `codecs/png.rs`.
@@ -94,6 +94,8 @@ impl Scanner<'_> {
                 let (_, name): (Token![mod], Ident) = (input.parse()?, input.parse()?);
                 braced!(inner in input);
                 self.scan(&inner, &[module, &[name.to_string()]].concat())?;
+            } else if input.peek(Token![pub]) {
+                input.parse::<Visibility>()?;
             } else if input.peek(Ident::peek_any) {
                 let mut path = vec![Ident::parse_any(input)?.to_string()];
                 while input.peek(Token![::]) && input.peek3(Ident::peek_any) {

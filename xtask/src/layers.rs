@@ -127,7 +127,7 @@ mod tests {
             ("high.rs", "use crate::low::{self, First}; pub struct High;"),
             ("high/high.cuh", "#include \"../low/low.cuh\"\n"),
             ("low/mod.rs", "mod first; mod second; pub use first::First;"),
-            ("low/first.rs", "use super::second::Second; pub struct First;"),
+            ("low/first.rs", "use super::second::Second; pub struct First(pub(in crate::low) u8);"),
             (
                 "low/second.rs",
                 "/// See [`crate::High`].\npub(crate) struct Second; mod tests { use super::*; }",

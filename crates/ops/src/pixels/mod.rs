@@ -13,4 +13,4 @@ pub(crate) use self::geometry::{Axis, MAX_SIDE, Rect, Shape, checked_size, volum
 pub use self::mode::Mode;
 pub use self::sampling::Interpolation;
 pub(crate) use self::sampling::{Border, Coefficients, Library, Projection};
-pub(crate) use self::view::{VIEW_WGSL, View, upright_size};
+pub(crate) use self::view::{View, upright_size};

@@ -5,9 +5,6 @@ use bytemuck::{Pod, Zeroable};
 use super::color::luminance;
 use super::geometry::Rect;
 
-/// [`View`] in WGSL.
-pub(crate) static VIEW_WGSL: &str = include_str!("view.wgsl");
-
 /// The size of a stored image once its EXIF orientation is applied. Orientations 5 to 8 transpose.
 pub(crate) fn upright_size([height, width]: [usize; 2], orientation: u32) -> [usize; 2] {
     if orientation >= 5 { [width, height] } else { [height, width] }

@@ -1,6 +1,6 @@
 // The descriptors, which descriptor.rs, huffman.rs and pixels/view.rs document.
 #pragma once
-#include "../../../pixels/view.cuh"
+#include "../../shared/view.cuh"
 
 constexpr u32 MAX_COMPONENTS = 3;
 // The statuses of a flagged file. NOT_CONVERGED means that the kernels gave up on finding the blocks.

@@ -7,9 +7,9 @@ use forebay_core::{Kernel, Twin};
 
 use crate::codecs::png::filters::{FilteredRows, PADDING};
 use crate::codecs::png::quick::inflate;
-use crate::codecs::shared::{Colors, DECODING_WGSL, Raster};
+use crate::codecs::shared::{Colors, DECODING_WGSL, Raster, VIEW_WGSL};
 use crate::kernels::launch::wgsl::{BYTES, SUMS, VOTES};
-use crate::pixels::{Mode, VIEW_WGSL, View};
+use crate::pixels::{Mode, View};
 
 /// The most bytes that one round of `png_inflate` makes. It is more than one span can hold.
 pub(super) const MAX_LINKS: usize = 40960;
