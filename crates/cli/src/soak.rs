@@ -18,37 +18,46 @@ const MEASUREMENTS: u64 = 10;
 pub struct Options {
     #[command(flatten)]
     workload: Workload,
-    /// How many images to take, and at least two epochs and 100 batches
+    /// How many images to take, and at least two epochs and 300 batches, or 100 with --prefetch
     #[arg(long, default_value_t = 10_000_000)]
     images: u64,
 }
 
 /// The name of each resource, and how much it may grow after the warm-up, on top of a tenth; 0 allows no
-/// growth at all. Some slack is needed because a pool keeps the most memory that was ever in use at once,
-/// which varies with timing.
-const RESOURCES: [(&str, u64); 6] = [
+/// growth at all. Some slack is needed because the pools keep the most memory and lanes that were ever in
+/// use at once, which varies with timing.
+const RESOURCES: [(&str, u64); 7] = [
     ("process MiB", 32),
     ("pinned MiB", 32),
     ("GPU MiB", 32),
     ("driver MiB", 32),
     ("threads", 0),
+    ("lanes", 32),
     ("open files", 32),
 ];
 
 /// One value for each of [`RESOURCES`], or `None` where this system does not report it.
 type Measurement = [Option<u64>; RESOURCES.len()];
 
+/// How many threads of this process have a name that counts.
+fn count_threads(counts: impl Fn(&str) -> bool) -> Option<u64> {
+    let threads = std::fs::read_dir("/proc/self/task").ok()?;
+    let names = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("comm")).ok());
+    Some(names.filter(|name| counts(name)).count() as u64)
+}
+
 fn resources(loader: &Loader, backend: &dyn Backend) -> Result<Measurement> {
     let (stats, status) = (loader.stats()?, std::fs::read_to_string("/proc/self/status").unwrap_or_default());
-    let field = |name| {
-        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
-    };
+    let resident =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
     Ok([
-        field("VmRSS:").map(|kib: u64| kib >> 10),
+        resident.map(|kib: u64| kib >> 10),
         Some(stats.pinned.reserved as u64 >> 20),
         Some(stats.device.reserved as u64 >> 20),
         backend.memory_taken().map(|bytes| bytes as u64 >> 20),
-        field("Threads:"),
+        // The further readers of slow storage end by themselves, so their number says nothing.
+        count_threads(|name| !name.starts_with("fb-lane") && !name.starts_with("fb-read-more")),
+        count_threads(|name| name.starts_with("fb-lane")),
         std::fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as u64),
     ])
 }
@@ -91,10 +100,12 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let backend = options.workload.device.open()?;
     let device = Device::Custom(backend.clone());
     let (files, _generated) = options.workload.files()?;
+    // A depth that follows the consumer takes about 120 batches to grow, which must fit into the warm-up.
+    let min_batches = if options.workload.prefetch.is_some() { 100 } else { 300 };
     let total = options
         .images
         .max(2 * forebay::Dataset::len(&files))
-        .max(100 * forebay::Dataset::len(&files).min(options.workload.batch_size as u64));
+        .max(min_batches * forebay::Dataset::len(&files).min(options.workload.batch_size as u64));
     let (loader, sum_pipeline) = (options.workload.loader(files, device.clone())?, sum_pipeline(device)?);
     writeln!(out, "{:>12}{}", "images", RESOURCES.map(|(name, _)| format!("{name:>13}")).concat())?;
 
@@ -151,7 +162,8 @@ mod tests {
     fn growth_after_the_warm_up_is_named() {
         let growth = |memory: [u64; 4], threads: [u64; 4]| {
             find_growth(
-                &[0, 1, 2, 3].map(|at| [Some(memory[at]), None, Some(0), None, Some(threads[at]), None]),
+                &[0, 1, 2, 3]
+                    .map(|at| [Some(memory[at]), None, Some(0), None, Some(threads[at]), None, None]),
             )
         };
         assert_eq!(growth([100, 1000, 1010, 1020], [5, 9, 9, 9]), None);
@@ -162,7 +174,7 @@ mod tests {
         );
         assert!(growth([100; 4], [40, 40, 40, 41]).unwrap().starts_with("threads grew"));
         let slow_leak =
-            Vec::from_iter((1000..1010).map(|memory| [Some(memory), None, None, None, None, None]));
+            Vec::from_iter((1000..1010).map(|memory| [Some(memory), None, None, None, None, None, None]));
         assert!(find_growth(&slow_leak).is_some());
     }
 

@@ -27,7 +27,7 @@ pub struct Workload {
     threads: Option<usize>,
     /// Batches made ahead [default: 2 on the CPU; on a GPU 4, or more while they are waited for]
     #[arg(long)]
-    prefetch: Option<usize>,
+    pub prefetch: Option<usize>,
 }
 
 impl Workload {

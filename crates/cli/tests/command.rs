@@ -128,10 +128,9 @@ fn soak_finds_every_epoch_alike() {
         .1
         .lines()
         .any(|line| line.starts_with("wgpu:0") && !line.contains("unavailable"));
-    for (device, images, batches) in
-        [("auto", "5000", 2997), ("wgpu", "300", 177)].into_iter().take(1 + usize::from(has_wgpu))
-    {
-        let (succeeded, text) = forebay(&[&arguments[..], &[images, "--device", device]].concat());
+    let runs = [(&["5000"][..], 2997), (&["300", "--device", "wgpu", "--prefetch", "4"], 177)];
+    for (options, batches) in runs.into_iter().take(1 + usize::from(has_wgpu)) {
+        let (succeeded, text) = forebay(&[&arguments[..], options].concat());
         assert!(succeeded && text.contains(&format!("\n{batches} batches on ")), "{text}");
     }
 }
