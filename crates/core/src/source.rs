@@ -275,6 +275,12 @@ pub trait Dataset: Source {
         None
     }
 
+    /// The same, if a sample [costs its block](Blocked::is_costly). No dataset overrides this.
+    #[doc(hidden)]
+    fn costly_blocks(&self) -> Option<&dyn Blocked> {
+        self.blocked().filter(|blocked| blocked.is_costly())
+    }
+
     /// For a subset or a concatenation: the list of its parts. A dataset that is built on this one copies the
     /// list, so that nesting adds no depth.
     #[doc(hidden)]

@@ -119,7 +119,7 @@ impl Blocked for WithFile {
     }
 
     fn is_costly(&self) -> bool {
-        self.dataset.blocked().is_some_and(Blocked::is_costly)
+        self.dataset.costly_blocks().is_some()
     }
 
     fn outline(&self) -> u64 {

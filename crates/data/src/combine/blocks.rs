@@ -86,7 +86,7 @@ impl Blocked for Combination {
             by_dataset.entry(part.dataset.address()).or_insert((part, Vec::new())).1.push(index);
         }
         for (part, indices) in by_dataset.values() {
-            if let Some(blocked) = part.dataset.blocked().filter(|blocked| blocked.is_costly()) {
+            if let Some(blocked) = part.dataset.costly_blocks() {
                 blocked.read_ahead(indices, fields);
             }
         }

@@ -76,7 +76,7 @@ impl Combination {
             is_weighted: !dataset.is_empty() && dataset.weight(0).is_some(),
             is_pure: dataset.is_pure(),
             has_blocks: dataset.blocked().is_some(),
-            has_costly_blocks: dataset.blocked().is_some_and(|blocked| blocked.is_costly()),
+            has_costly_blocks: dataset.costly_blocks().is_some(),
             fields: dataset.fields(),
             classes: dataset.class_names().cloned(),
             parts: vec![Part { dataset, new_labels: None, weight_scale: 1.0 }],

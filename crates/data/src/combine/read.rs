@@ -27,7 +27,7 @@ impl SubBatch<'_> {
 
     fn is_remote(&self) -> bool {
         let mut paths = self.samples.iter().filter_map(|sample| self.dataset.path(sample.index));
-        self.dataset.blocked().is_some_and(|blocked| blocked.is_costly())
+        self.dataset.costly_blocks().is_some()
             || paths.any(|path| url_in(path.as_os_str().as_encoded_bytes()).is_some())
     }
 }

@@ -114,7 +114,7 @@ impl LoaderBuilder {
             }
             None if !self.shuffle => Ok(Order::Sequential),
             None => {
-                let costly = self.dataset.blocked().filter(|blocked| blocked.is_costly());
+                let costly = self.dataset.costly_blocks();
                 Ok(costly.map_or(Order::Shuffled, |blocked| Order::ByBlocks(blocked.blocks())))
             }
         }
@@ -185,7 +185,7 @@ impl LoaderBuilder {
         };
         Ok(Loader {
             state: Arc::new(Mutex::new(state)),
-            prefetches_next_epoch: self.is_pure(&plan) && !self.dataset.has_costly_blocks(),
+            prefetches_next_epoch: self.is_pure(&plan) && self.dataset.costly_blocks().is_none(),
             engine,
             plan,
             dataset: self.dataset,

@@ -83,7 +83,7 @@ impl Iteration {
     fn job(&self, loader: &Loader, Cursor { epoch, position }: Cursor) -> Job {
         let (seed, order) = (self.seed, self.sampler.epoch(self.seed, epoch));
         let samples = order.batch(position);
-        if let Some(blocked) = loader.dataset.blocked().filter(|blocked| blocked.is_costly()) {
+        if let Some(blocked) = loader.dataset.costly_blocks() {
             blocked.read_ahead(&order.upcoming(position), &Vec::from_iter(loader.plan.fields()));
         }
         let bad_samples = loader.max_error_rate.map_or(BadSamples::Fail, |rate| {

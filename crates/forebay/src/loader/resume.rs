@@ -102,7 +102,7 @@ impl Loader {
             format: FORMAT.into(),
             version: VERSION,
             samples: self.dataset.len(),
-            fingerprint: (!self.dataset.has_costly_blocks()).then(|| self.fingerprint()).transpose()?,
+            fingerprint: self.dataset.costly_blocks().is_none().then(|| self.fingerprint()).transpose()?,
             outline: self.outline(),
             order: name_of(order).into(),
             weights: weights_hash(order),
@@ -116,7 +116,7 @@ impl Loader {
 
     fn has_samples_of(&self, saved: &Saved) -> Result<bool> {
         Ok(match (&saved.fingerprint, &saved.outline) {
-            (Some(_), Some(_)) if self.dataset.has_costly_blocks() => saved.outline == self.outline(),
+            (Some(_), Some(_)) if self.dataset.costly_blocks().is_some() => saved.outline == self.outline(),
             (Some(fingerprint), _) => *fingerprint == self.fingerprint()?,
             (None, Some(_)) => saved.outline == self.outline(),
             (None, None) => true,

@@ -10,12 +10,6 @@ use forebay_core::{
 /// A dataset with `index` and `valid`.
 pub(super) struct WithIndex(pub(super) Box<dyn Dataset>);
 
-impl WithIndex {
-    pub(super) fn has_costly_blocks(&self) -> bool {
-        self.blocked().is_some_and(Blocked::is_costly)
-    }
-}
-
 impl Source for WithIndex {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let own: Vec<_> =
