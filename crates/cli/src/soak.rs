@@ -56,7 +56,7 @@ fn resources(loader: &Loader, backend: &dyn Backend) -> Result<Measurement> {
         Some(stats.device.reserved as u64 >> 20),
         backend.memory_taken().map(|bytes| bytes as u64 >> 20),
         // The further readers of slow storage end by themselves, so their number says nothing.
-        count_threads(|name| !name.starts_with("fb-lane") && !name.starts_with("fb-read-more")),
+        count_threads(|name| !name.starts_with("fb-lane") && !name.starts_with("fb-wait")),
         count_threads(|name| name.starts_with("fb-lane")),
         std::fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as u64),
     ])

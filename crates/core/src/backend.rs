@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::Duration;
 
+use crate::video::VideoEngines;
 use crate::{Access, Error, Kernel, Result};
 
 /// The alignment of every allocation, and of the start of every kernel binding.
@@ -126,6 +127,12 @@ pub trait Backend: Any + Send + Sync {
 
     /// The bytes of device memory that all processes together use, if the driver reports that.
     fn memory_taken(&self) -> Option<usize> {
+        None
+    }
+
+    /// The device's engines for decoding video, if it has any.
+    #[doc(hidden)]
+    fn video_engines(&self) -> Option<&dyn VideoEngines> {
         None
     }
 

@@ -7,8 +7,8 @@ use crate::sync::Mutex;
 use rayon::ThreadPool;
 
 use crate::{
-    Error, Memory, MemoryKind, Origin, Rejections, Result, Rng, SampleError, SampleId, Shapes, Source, Spec,
-    Stream, TensorListMut,
+    Caches, Error, Memory, MemoryKind, Origin, Rejections, Result, Rng, SampleError, SampleId, Shapes,
+    Source, Spec, Stream, TensorListMut, Waiters,
 };
 
 /// What all operators of one batch share. The executor makes it.
@@ -16,11 +16,14 @@ use crate::{
 pub struct BatchState<'a> {
     pub memory: &'a Memory,
     pub workers: &'a ThreadPool,
+    pub waiters: &'a Arc<Waiters>,
+    pub caches: &'a Caches,
     pub source: &'a dyn Source,
     pub seed: u64,
     pub epoch: u64,
     pub has_time: bool,
     pub wait_for_turn: &'a (dyn Fn() -> Result<()> + Sync),
+    pub is_wanted: &'a (dyn Fn() -> bool + Sync),
     pub counters: Mutex<BTreeMap<&'static str, u64>>,
     pub rejections: Option<Rejections>,
 }
@@ -112,6 +115,24 @@ impl<'a> Context<'a> {
         (self.batch.wait_for_turn)()
     }
 
+    /// Whether anyone still waits for the batch. Long work should give up with [`Error::Closed`] once it is false.
+    #[doc(hidden)]
+    pub fn is_wanted(&self) -> bool {
+        (self.batch.is_wanted)()
+    }
+
+    /// The loader's own value of this type; see [`Caches`].
+    #[doc(hidden)]
+    pub fn cache<T: std::any::Any + Default + Send + Sync>(&self) -> Arc<T> {
+        self.batch.caches.get()
+    }
+
+    /// Has up to `threads` threads that may block call `work`; see [`Waiters::run`].
+    #[doc(hidden)]
+    pub fn blocking(&self, threads: usize, work: &(dyn Fn() + Sync)) {
+        self.batch.waiters.run(threads, work);
+    }
+
     /// The number of CPU workers.
     #[doc(hidden)]
     pub fn workers(&self) -> usize {
@@ -132,6 +153,16 @@ impl<'a> Context<'a> {
             meanwhile()
         });
         (done.expect("a scope waits for its work"), other)
+    }
+
+    /// Has up to `threads` CPU workers call `work`, while this thread runs `meanwhile`, which may block. Unlike with a
+    /// parallel iterator, no worker that is done takes on a later batch while this one waits for it.
+    #[doc(hidden)]
+    pub fn on_workers_beside(&self, threads: usize, work: &(dyn Fn() + Sync), meanwhile: impl FnOnce()) {
+        self.batch.workers.in_place_scope(|scope| {
+            (0..threads.min(self.workers())).for_each(|_| scope.spawn(|_| work()));
+            meanwhile();
+        });
     }
 
     /// The random values of sample `row`.

@@ -51,6 +51,9 @@ pub struct Schema {
     /// Whether the results depend on nothing but the inputs and the random values. If not, a loader does not
     /// prefetch into the next epoch.
     pub pure: bool,
+    /// Whether the first input is a file that the operator can read in parts, through a [handle](TensorList::handle).
+    #[doc(hidden)]
+    pub reads_in_parts: bool,
 }
 
 impl Schema {
@@ -62,6 +65,7 @@ impl Schema {
             passes_through: false,
             waits: false,
             pure: true,
+            reads_in_parts: false,
         }
     }
 
@@ -69,6 +73,13 @@ impl Schema {
     #[must_use]
     pub fn waiting(self, waits: bool) -> Self {
         Self { waits, ..self }
+    }
+
+    /// Sets [`reads_in_parts`](Self::reads_in_parts).
+    #[must_use]
+    #[doc(hidden)]
+    pub fn reading_in_parts(self, reads_in_parts: bool) -> Self {
+        Self { reads_in_parts, ..self }
     }
 
     /// Clears [`pure`](Self::pure).

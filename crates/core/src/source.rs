@@ -113,6 +113,9 @@ pub struct Request<'a> {
     pub samples: &'a [SampleId],
     /// The fields that the graph uses, each with the kind of memory that it is best read into.
     pub fields: &'a [(&'a str, MemoryKind)],
+    /// The fields whose samples may be [handles](crate::FileHandle) in place of bytes.
+    #[doc(hidden)]
+    pub in_parts: &'a [&'a str],
     /// The pools to allocate from.
     pub memory: &'a Memory,
     /// Threads that may block on storage.
@@ -135,7 +138,7 @@ impl<'a> Request<'a> {
         memory: &'a Memory,
         readers: &'a ThreadPool,
     ) -> Self {
-        Self { samples, fields, memory, readers, rejections: None, is_wanted: &|| true }
+        Self { samples, fields, in_parts: &[], memory, readers, rejections: None, is_wanted: &|| true }
     }
 
     /// As [`Context::reject`](crate::Context::reject).

@@ -120,6 +120,17 @@ impl Spec {
         Self::new(DType::U8, 3).with_layout("HWC")
     }
 
+    /// Decoded clips: `uint8` with the axes time, height, width and channel.
+    pub fn clip() -> Self {
+        Self::new(DType::U8, 4).with_layout("THWC")
+    }
+
+    /// Whether image operators take the value: it is an [image](Self::image) or a [clip](Self::clip).
+    #[doc(hidden)]
+    pub fn is_image_or_clip(&self) -> bool {
+        Self::image().accepts(self) || Self::clip().accepts(self)
+    }
+
     /// Names the axes.
     #[must_use]
     pub fn with_layout(self, layout: &str) -> Self {

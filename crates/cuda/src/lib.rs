@@ -13,12 +13,14 @@ mod memory;
 mod queue;
 mod sys;
 mod timer;
+mod video;
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use forebay_core::backend::{Allocation, Backend, Event, Queue};
 use forebay_core::sync::Mutex;
+use forebay_core::video::VideoEngines;
 use forebay_core::{DeviceInfo, HostAllocation, MemoryKind, Result};
 
 use crate::context::Context;
@@ -32,6 +34,7 @@ pub use crate::driver::{describe, device_count, is_present};
 pub struct CudaBackend {
     info: DeviceInfo,
     context: Arc<Context>,
+    engines: video::Engines,
 }
 
 impl CudaBackend {
@@ -43,7 +46,8 @@ impl CudaBackend {
         Ok(match OPEN.lock().entry(ordinal) {
             Entry::Occupied(open) => open.get().clone(),
             Entry::Vacant(place) => {
-                place.insert(Arc::new(Self { info, context: Arc::new(Context::open(ordinal)?) })).clone()
+                let context = Arc::new(Context::open(ordinal)?);
+                place.insert(Arc::new(Self { info, engines: video::Engines::new(&context), context })).clone()
             }
         })
     }
@@ -86,6 +90,10 @@ impl Backend for CudaBackend {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the context is current.
         (unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) } == sys::CUDA_SUCCESS).then(|| total - free)
+    }
+
+    fn video_engines(&self) -> Option<&dyn VideoEngines> {
+        Some(&self.engines)
     }
 
     fn adopt_thread(&self) {

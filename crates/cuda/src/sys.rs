@@ -45,6 +45,33 @@ pub(crate) const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
 pub(crate) const CU_STREAM_CAPTURE_MODE_RELAXED: c_uint = 2;
 pub(crate) const CU_STREAM_NON_BLOCKING: c_uint = 1;
 
+/// One side of a [`CUDA_MEMCPY2D`], in device memory.
+#[repr(C)]
+pub(crate) struct Rows {
+    corner: [usize; 2],
+    memory_type: c_uint,
+    host: usize,
+    device: CUdeviceptr,
+    array: usize,
+    pitch: usize,
+}
+
+impl Rows {
+    pub(crate) fn on_device(device: CUdeviceptr, pitch: usize) -> Self {
+        const CU_MEMORYTYPE_DEVICE: c_uint = 2;
+        Self { corner: [0; 2], memory_type: CU_MEMORYTYPE_DEVICE, host: 0, device, array: 0, pitch }
+    }
+}
+
+#[allow(non_camel_case_types)]
+#[repr(C)]
+pub(crate) struct CUDA_MEMCPY2D {
+    pub(crate) from: Rows,
+    pub(crate) to: Rows,
+    pub(crate) row_bytes: usize,
+    pub(crate) rows: usize,
+}
+
 /// Whether the driver has a function.
 pub(crate) fn has(name: &str) -> bool {
     // SAFETY: the symbol is not used.
@@ -53,12 +80,12 @@ pub(crate) fn has(name: &str) -> bool {
 
 /// Each function is looked up at its first call. One that the driver lacks gives `CUDA_ERROR_NOT_FOUND`.
 macro_rules! functions {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($library:ident; $($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         pub(crate) unsafe fn $name($($argument: $type),*) -> CUresult {
             type Function = unsafe extern "C" fn($($type),*) -> CUresult;
             static FUNCTION: LazyLock<Option<Function>> = LazyLock::new(|| {
                 // SAFETY: the type is the documented one, and the library is never unloaded.
-                unsafe { LIBRARY.as_ref()?.get::<Function>(stringify!($name)) }.ok().map(|symbol| *symbol)
+                unsafe { $library.as_ref()?.get::<Function>(stringify!($name)) }.ok().map(|symbol| *symbol)
             });
             // SAFETY: the caller keeps the function's contract.
             FUNCTION.map_or(CUDA_ERROR_NOT_FOUND, |function| unsafe { function($($argument),*) })
@@ -66,7 +93,10 @@ macro_rules! functions {
     )*};
 }
 
+pub(crate) use functions;
+
 functions! {
+    LIBRARY;
     cuCtxPopCurrent_v2(context: *mut CUcontext);
     cuCtxPushCurrent_v2(context: CUcontext);
     cuCtxRecordEvent(context: CUcontext, event: CUevent);
@@ -100,6 +130,7 @@ functions! {
     cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
     cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: c_uint);
     cuMemHostUnregister(start: *mut c_void);
+    cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream);
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuModuleLoadData(module: *mut CUmodule, image: *const c_void);

@@ -67,7 +67,7 @@ impl Files {
 impl Source for Files {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let read = |&(name, kind)| match name {
-            "image" => self.0.read(self, request, kind),
+            "image" => self.0.read(self, request, (name, kind)),
             "path" => read_paths(self, request, kind),
             _ => Err(Error::Graph(unknown_name("field", name, ["image", "path"]))),
         };

@@ -1,4 +1,4 @@
-//! A folder with one subfolder of images for each class.
+//! A folder with one subfolder of images or videos for each class.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::Storage;
 use crate::classes::{composed, labels_by_name};
-use crate::listing::{self, EXTENSIONS, images_below, is_image, is_junk, subfolders};
+use crate::listing::{self, IMAGES, Media, VIDEOS, files_below, is_junk, subfolders};
 use crate::storage::{Location, OriginalKeys, Remote, read_files, thread_pool};
 use crate::strings::{Strings, os_string};
 
@@ -21,7 +21,13 @@ use crate::strings::{Strings, os_string};
 /// Its fields are `image` (the encoded file), `label` (`int64`) and `path`. Names that start with a
 /// dot, and `__MACOSX`, are neither classes nor samples. Folders whose names differ only in how an
 /// accent is stored are one class.
-pub struct ImageFolder {
+pub type ImageFolder = Folder<false>;
+
+/// Videos in one folder for each class. It is like an [`ImageFolder`], with the field `video` in place of `image`.
+pub type VideoFolder = Folder<true>;
+
+/// An [`ImageFolder`] or a [`VideoFolder`].
+pub struct Folder<const OF_VIDEOS: bool> {
     storage: Storage,
     root: Location,
     /// `None` for an unlabelled dataset, whose only folder is the root itself.
@@ -34,32 +40,32 @@ pub struct ImageFolder {
     original_keys: OriginalKeys,
 }
 
-/// A subfolder of the root, and the label of its images.
+/// A subfolder of the root, and the label of its files.
 struct ClassFolder {
     name: OsString,
     label: usize,
 }
 
-/// The source of a root folder's subfolders, and of the images in each.
+/// The source of a root folder's subfolders, and of the files in each.
 enum Tree {
     Local(PathBuf),
-    /// The image paths in each subfolder, all from one recursive listing.
+    /// The paths in each subfolder, all from one recursive listing.
     Remote(HashMap<OsString, Strings>, OriginalKeys),
 }
 
 impl Tree {
     /// With `flat`, the root counts as its own only subfolder, whose name is empty.
-    fn new(root: &Location, flat: bool) -> Result<Self> {
+    fn new(root: &Location, media: &Media, flat: bool) -> Result<Self> {
         match root {
             Location::Local { .. } => Ok(Self::Local(root.shown())),
             Location::Remote(remote) => {
-                Self::of_remote(remote, flat).map_err(|error| root.listing_error(error))
+                Self::of_remote(remote, media, flat).map_err(|error| root.listing_error(error))
             }
         }
     }
 
-    fn of_remote(remote: &Remote, flat: bool) -> std::io::Result<Self> {
-        let listing = remote.list(&|path| is_image(path) && (flat || path.contains(&b'/')))?;
+    fn of_remote(remote: &Remote, media: &Media, flat: bool) -> std::io::Result<Self> {
+        let listing = remote.list(&|path| media.has(path) && (flat || path.contains(&b'/')))?;
         let folders = listing.folders.iter().map(String::as_bytes).filter(|name| !is_junk(name));
         let mut classes: HashMap<_, _> = folders.map(|name| (os_string(name), Strings::default())).collect();
         for path in listing.files.iter() {
@@ -88,9 +94,10 @@ impl Tree {
         }
     }
 
-    fn images(&self, class: &OsString) -> Result<Strings> {
+    fn files(&self, class: &OsString, media: &Media) -> Result<Strings> {
         match self {
-            Self::Local(root) => images_below(&root.join(class)),
+            Self::Local(root) => files_below(&root.join(class), usize::MAX, |path| media.has(path))
+                .map(|found| listing::sorted(&found)),
             Self::Remote(classes, _) => Ok(classes.get(class).map(listing::sorted).unwrap_or_default()),
         }
     }
@@ -131,6 +138,9 @@ fn choose_folders(root: &Location, classes: &[OsString], folders: Vec<OsString>)
     Ok(chosen)
 }
 
+/// How a [`VideoFolder`] is listed.
+pub type VideoFolderOptions = ImageFolderOptions;
+
 /// How an [`ImageFolder`] is listed.
 #[derive(Clone, Default)]
 pub struct ImageFolderOptions {
@@ -154,7 +164,9 @@ impl ImageFolderOptions {
     }
 }
 
-impl ImageFolder {
+impl<const OF_VIDEOS: bool> Folder<OF_VIDEOS> {
+    const MEDIA: &Media = if OF_VIDEOS { &VIDEOS } else { &IMAGES };
+
     /// Lists `root`, a path or a URL. Its subfolders, sorted, are the classes.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(root, &ImageFolderOptions::default())
@@ -164,12 +176,13 @@ impl ImageFolder {
     pub fn open_with(root: impl AsRef<Path>, options: &ImageFolderOptions) -> Result<Self> {
         let ImageFolderOptions { storage, classes } = options.clone();
         let root = storage.locate(root.as_ref())?;
-        let tree = Tree::new(&root, false)?;
+        let tree = Tree::new(&root, Self::MEDIA, false)?;
         let folders = tree.subfolders()?;
         if folders.is_empty() {
             let root = printable(root.shown().display());
             return Err(Error::Argument(format!(
-                "{root} has no class folders; images belong in {root}/<class>/"
+                "{root} has no class folders; {}s belong in {root}/<class>/",
+                Self::MEDIA.noun
             )));
         }
         let (classes, folders) = match classes {
@@ -179,11 +192,11 @@ impl ImageFolder {
         Self::list(storage, root, tree, Some(classes), folders)
     }
 
-    /// Lists all images below `root` with the label 0, which has no name.
+    /// Lists all files below `root` with the label 0, which has no name.
     pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
         let storage = Storage::default();
         let root = storage.locate(root.as_ref())?;
-        let tree = Tree::new(&root, true)?;
+        let tree = Tree::new(&root, Self::MEDIA, true)?;
         Self::list(storage, root, tree, None, vec![ClassFolder { name: OsString::new(), label: 0 }])
     }
 
@@ -194,17 +207,17 @@ impl ImageFolder {
         classes: Option<ClassNames>,
         folders: Vec<ClassFolder>,
     ) -> Result<Self> {
-        let images = |folder: &ClassFolder| tree.images(&folder.name);
-        let lists: Vec<_> = thread_pool(folders.len())?.install(|| folders.par_iter().map(images).collect());
+        let list = |folder: &ClassFolder| tree.files(&folder.name, Self::MEDIA);
+        let lists: Vec<_> = thread_pool(folders.len())?.install(|| folders.par_iter().map(list).collect());
         let (mut files, mut folder_ends) = (Strings::default(), Vec::new());
         for list in lists {
             files.extend(list?.iter());
             folder_ends.push(files.len());
         }
         if files.len() == 0 {
-            let extensions = EXTENSIONS.join(", .");
+            let (noun, extensions) = (Self::MEDIA.noun, Self::MEDIA.extensions.join(", ."));
             return Err(Error::Argument(format!(
-                "found no images in {}; their names must end in .{extensions}",
+                "found no {noun}s in {}; their names must end in .{extensions}",
                 printable(root.shown().display())
             )));
         }
@@ -252,14 +265,16 @@ pub(crate) fn read_paths(
     TensorListMut::from_strings(request.memory, kind, Spec::text(), &paths)
 }
 
-impl Source for ImageFolder {
+impl<const OF_VIDEOS: bool> Source for Folder<OF_VIDEOS> {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let labels = || request.samples.iter().map(|sample| self.folder(sample.index).label as i64);
         let read = |&(name, kind)| match name {
-            "image" => read_files(self, request, &self.storage, kind, |index| Ok(self.locate(index))),
+            _ if name == Self::MEDIA.noun => {
+                read_files(self, request, &self.storage, (name, kind), |index| Ok(self.locate(index)))
+            }
             "label" => TensorListMut::from_scalars(request.memory, kind, labels()),
             "path" => read_paths(self, request, kind),
-            _ => Err(Error::Graph(unknown_name("field", name, ["image", "label", "path"]))),
+            _ => Err(Error::Graph(unknown_name("field", name, [Self::MEDIA.noun, "label", "path"]))),
         };
         request.fields.iter().map(read).collect()
     }
@@ -269,14 +284,14 @@ impl Source for ImageFolder {
     }
 }
 
-impl Dataset for ImageFolder {
+impl<const OF_VIDEOS: bool> Dataset for Folder<OF_VIDEOS> {
     fn len(&self) -> u64 {
         self.files.len() as u64
     }
 
     fn fields(&self) -> Vec<Field> {
         vec![
-            Field::new("image", Spec::bytes()),
+            Field::new(Self::MEDIA.noun, Spec::bytes()),
             Field::new("label", Spec::new(DType::I64, 0)),
             Field::new("path", Spec::text()),
         ]

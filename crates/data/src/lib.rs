@@ -30,7 +30,7 @@ pub use crate::class_guard::ClassGuard;
 pub use crate::coco::{Coco, CocoOptions};
 pub use crate::combine::{Concat, Subset};
 pub use crate::files::Files;
-pub use crate::folder::{ImageFolder, ImageFolderOptions};
+pub use crate::folder::{Folder, ImageFolder, ImageFolderOptions, VideoFolder, VideoFolderOptions};
 pub use crate::lookup::Lookup;
 pub use crate::manifest::{FileList, FileListOptions};
 #[cfg(feature = "parquet")]

@@ -1,4 +1,4 @@
-//! Finds class folders and image files, in torchvision's order.
+//! Finds class folders and their files, in torchvision's order.
 
 use std::cmp::Ordering;
 use std::ffi::OsString;
@@ -11,8 +11,31 @@ use walkdir::WalkDir;
 use crate::storage::listing_error;
 use crate::strings::Strings;
 
-/// The image extensions that torchvision lists, so that both libraries see the same samples.
-pub(crate) const EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
+/// What the files of a folder are.
+pub(crate) struct Media {
+    /// The name of their field, and what messages call one.
+    pub(crate) noun: &'static str,
+    pub(crate) extensions: &'static [&'static str],
+}
+
+impl Media {
+    pub(crate) fn has(&self, path: &[u8]) -> bool {
+        has_extension(path, self.extensions) && !is_junk(path)
+    }
+}
+
+/// With the extensions that torchvision lists, so that both libraries see the same samples.
+pub(crate) const IMAGES: Media =
+    Media { noun: "image", extensions: &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"] };
+
+/// With the containers that cannot be decoded too, so that such a file is reported and not left out in silence.
+pub(crate) const VIDEOS: Media = Media {
+    noun: "video",
+    extensions: &[
+        "mp4", "m4v", "mov", "mkv", "webm", "3gp", "avi", "flv", "m2ts", "mpeg", "mpg", "mts", "ogv", "ts",
+        "wmv",
+    ],
+};
 
 pub(crate) fn is_separator(byte: &u8) -> bool {
     [b'/', MAIN_SEPARATOR as u8].contains(byte)
@@ -37,7 +60,7 @@ pub(crate) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
 }
 
 pub(crate) fn is_image(path: &[u8]) -> bool {
-    has_extension(path, EXTENSIONS) && !is_junk(path)
+    IMAGES.has(path)
 }
 
 /// Compares file names as Python does: by code point, where a byte that is not UTF-8 counts as a surrogate.
@@ -77,16 +100,11 @@ pub(crate) fn subfolders(root: &Path) -> Result<Vec<OsString>> {
     Ok(names)
 }
 
-/// The images anywhere below `folder`, relative to it, sorted by their folder and then their name.
-pub(crate) fn images_below(folder: &Path) -> Result<Strings> {
-    files_below(folder, usize::MAX, is_image).map(|found| sorted(&found))
-}
-
 /// The wanted files at most `depth` levels below `folder`, relative to it, in no particular order.
 ///
 /// Links are followed, except into a loop. A dangling link with a wanted name is listed, so that reading it
 /// reports an error and the other samples keep their indices.
-pub(crate) fn files_below(folder: &Path, depth: usize, is_wanted: fn(&[u8]) -> bool) -> Result<Strings> {
+pub(crate) fn files_below(folder: &Path, depth: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Strings> {
     let mut found = Strings::default();
     let walk = WalkDir::new(folder).max_depth(depth).follow_links(true).into_iter();
     for entry in

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use forebay_core::{Dataset, Fingerprint, MemoryKind, Request, Result, TensorList};
 
 use crate::Storage;
-use crate::listing::{EXTENSIONS, has_extension};
+use crate::listing::{IMAGES, has_extension};
 use crate::storage::{Location, OriginalKeys, read_files, url_in};
 use crate::strings::Strings;
 
@@ -21,7 +21,7 @@ pub(crate) struct Paths {
 /// Removes the query from an image's URL. Such a query is a signature, which changes while the file does not.
 fn without_signature(path: &[u8]) -> &[u8] {
     let name = path.split(|&byte| byte == b'?').next().unwrap_or(path);
-    if has_extension(name, EXTENSIONS) { name } else { path }
+    if has_extension(name, IMAGES.extensions) { name } else { path }
 }
 
 impl Paths {
@@ -63,9 +63,9 @@ impl Paths {
         &self,
         dataset: &dyn Dataset,
         request: &Request<'_>,
-        kind: MemoryKind,
+        field: (&str, MemoryKind),
     ) -> Result<TensorList> {
-        read_files(dataset, request, &self.storage, kind, |index| self.locate(index))
+        read_files(dataset, request, &self.storage, field, |index| self.locate(index))
     }
 
     /// Hashes the paths relative to their common folder, so that the dataset may be moved.

@@ -55,7 +55,7 @@ impl Source for WithFile {
         narrowed.fields = &others;
         let mut lists = if others.is_empty() { Vec::new() } else { self.dataset.read(&narrowed)? };
         if let Some(at) = request.fields.iter().position(|(name, _)| *name == self.name) {
-            lists.insert(at, self.files.0.read(&self.files, request, request.fields[at].1)?);
+            lists.insert(at, self.files.0.read(&self.files, request, request.fields[at])?);
         }
         Ok(lists)
     }

@@ -1,13 +1,13 @@
-//! Lanes: threads that each take a whole batch through its plan, on a stream of their own.
+//! Lanes: threads that each take a whole batch through its plan, on a stream that no other batch is using.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use forebay_core::sync::{Condvar, Mutex};
 use forebay_core::{
-    BatchState, DeferredMaintenance, Error, Memory, Rejections, Result, SampleId, Source, Stream, Waits,
-    catch_panic,
+    BatchState, Caches, DeferredMaintenance, Error, Memory, Rejections, Result, SampleId, Source, Stream,
+    Waiters, Waits, catch_panic,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -89,6 +89,35 @@ struct Shared {
 struct Pools {
     workers: ThreadPool,
     readers: ThreadPool,
+    waiters: Arc<Waiters>,
+    caches: Caches,
+    streams: Mutex<IdleStreams>,
+}
+
+impl Drop for Pools {
+    fn drop(&mut self) {
+        self.waiters.close();
+    }
+}
+
+/// The streams that no batch is using, numbered in the order of their first use.
+///
+/// A batch takes the lowest. A GPU has only a few hardware queues, which later streams share with earlier ones, and the
+/// work of one stream can then hold up that of another: the model's too. So as few streams as possible stay in use.
+#[derive(Default)]
+struct IdleStreams {
+    idle: BTreeMap<usize, Option<Stream>>,
+    made: usize,
+}
+
+impl IdleStreams {
+    /// A new stream is `None` until a step needs it.
+    fn take(&mut self) -> (usize, Option<Stream>) {
+        self.idle.pop_first().unwrap_or_else(|| {
+            self.made += 1;
+            (self.made, None)
+        })
+    }
 }
 
 /// Runs jobs in the order given, several at a time. They may finish in any order.
@@ -116,6 +145,9 @@ impl Executor {
         let pools = Arc::new(Pools {
             workers: pool("work", threads.workers)?,
             readers: pool("read", threads.readers)?,
+            waiters: Arc::default(),
+            caches: Caches::default(),
+            streams: Mutex::default(),
         });
         let (shared, lanes) = (Arc::<Shared>::default(), threads.lanes.max(1));
         let executor = Self { shared: shared.clone(), pools: Arc::downgrade(&pools), memory, lanes };
@@ -216,7 +248,6 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
     // An operator may call back into Forebay, which must not do maintenance here: a lane is not the user's
     // thread.
     DeferredMaintenance::default().adopt_thread();
-    let mut stream: Option<Stream> = None;
     for jobs_run in 0u64.. {
         let mut queue = shared
             .job_added
@@ -224,6 +255,7 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         let Some(Submitted { job, pace, slot }) = queue.jobs.pop_front() else { return };
         queue.busy_lanes += 1;
         drop(queue);
+        let (stream_number, mut stream) = pools.streams.lock().take();
 
         // Dropping the `Pending` leaves this lane as the slot's only owner.
         let is_wanted = || Arc::strong_count(&slot) > 1 && shared.queue.lock().close_deadline.is_none();
@@ -232,11 +264,14 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
         let state = BatchState {
             memory: &memory,
             workers: &pools.workers,
+            waiters: &pools.waiters,
+            caches: &pools.caches,
             source: &*source,
             seed,
             epoch,
             has_time: pace.has_time,
             wait_for_turn: &|| slot.wait_for_turn(&is_wanted),
+            is_wanted: &is_wanted,
             counters: Mutex::default(),
             rejections: (!matches!(bad_samples, BadSamples::Fail)).then(Rejections::default),
         };
@@ -250,6 +285,7 @@ fn run_lane(shared: &Shared, pools: Arc<Pools>, memory: Memory) {
             replace::make_batch(run, samples, &bad_samples, &mut failures, &is_wanted)?.ok_or(Error::Closed)
         });
         drop(span);
+        pools.streams.lock().idle.insert(stream_number, stream);
         slot.fill(Outcome { batch, failures });
         drop(slot);
         let mut queue = shared.queue.lock();

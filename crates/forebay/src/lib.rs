@@ -46,8 +46,9 @@ pub use forebay_core::{
     MemoryKind, Result, SampleError, SampleId, Shapes, Shortage, Side, Spec, Tensor, TensorList, Usage,
 };
 pub use forebay_data::{
-    Array, Arrays, Coco, CocoOptions, Column, Concat, FileList, FileListOptions, Files, ImageFolder,
-    ImageFolderOptions, LastBatch, Lookup, Storage, Subset, Table, WebDataset, WebDatasetOptions, WithFile,
+    Array, Arrays, Coco, CocoOptions, Column, Concat, FileList, FileListOptions, Files, Folder, ImageFolder,
+    ImageFolderOptions, LastBatch, Lookup, Storage, Subset, Table, VideoFolder, VideoFolderOptions,
+    WebDataset, WebDatasetOptions, WithFile,
 };
 #[cfg(feature = "parquet")]
 pub use forebay_data::{Parquet, ParquetOptions};

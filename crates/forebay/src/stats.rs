@@ -21,9 +21,9 @@ pub struct Stats {
     pub pinned: Usage,
     /// GPU memory.
     pub device: Usage,
-    /// Images that the GPU kernels decoded.
+    /// Images that the GPU's kernels decoded, and clips that its video engines did.
     pub decoded_on_gpu: u64,
-    /// Images that the CPU decoded.
+    /// Images and clips that the CPU decoded.
     pub decoded_on_cpu: u64,
     /// The time of each step of the plan.
     pub operators: Vec<OperatorStats>,
@@ -145,7 +145,7 @@ fn bottleneck(operators: &[OperatorStats], sums: &Sums) -> String {
     let at = if location.is_empty() { String::new() } else { format!(" (at {location})") };
     let what = match &name[..] {
         "read" => "storage: reading samples takes".into(),
-        _ if name.starts_with("decode_image") => format!("decoding: {name}{at} takes"),
+        _ if name.starts_with("decode_") => format!("decoding: {name}{at} takes"),
         _ if name.starts_with("python") => format!("the Python operator {name}{at}, which takes"),
         _ if *place == "bus" || name == "deliver" => "copying and queued GPU work, which take".into(),
         _ => format!("the operator {name}{at}, which takes"),

@@ -10,6 +10,7 @@ use crate::op::{IntoOperator, SimpleOperator, simple};
 use crate::operators::annotations::*;
 use crate::operators::array::*;
 use crate::operators::image::*;
+use crate::operators::video::*;
 
 /// An operator's names, and the function that builds it from its attributes in JSON.
 type Entry = (&'static [&'static str], fn(&str) -> serde_json::Result<Arc<dyn Operator>>);
@@ -53,14 +54,20 @@ register! {
     }
     SimpleOperator {
         Annotate, Binary, Cast, Cat, Constant, Contiguous, CutMix, Index, KeepBoxes, MixLabels, MixUp,
-        OneHot, PeekImageShape, Permute, Random, RandomErasing, RandomIouCrop, Reduce, Reshape,
+        OneHot, PeekImageShape, PeekVideo, Permute, Random, RandomErasing, RandomIouCrop, Reduce, Reshape,
         SameSize, SanitizeBoundingBoxes, Shape, Squeeze, Stack, Take, Unary, Unsqueeze, Where,
     }
 }
 
 impl IntoOperator for DecodeImage {
     fn into_operator(self) -> Arc<dyn Operator> {
-        FusedSteps::operator(Some(self), Vec::new(), None)
+        FusedSteps::operator(Some(Decode::Image(self)), Vec::new(), None)
+    }
+}
+
+impl IntoOperator for DecodeVideo {
+    fn into_operator(self) -> Arc<dyn Operator> {
+        FusedSteps::operator(Some(Decode::Video(self)), Vec::new(), None)
     }
 }
 
@@ -73,6 +80,7 @@ impl IntoOperator for Normalize {
 /// The operators that are each built in a way of their own.
 const SPECIAL: &[Entry] = &[
     (&[DecodeImage::NAME], from_attributes::<DecodeImage>),
+    (&[DecodeVideo::NAME], from_attributes::<DecodeVideo>),
     (&[Normalize::NAME], from_attributes::<Normalize>),
     (FollowImage::NAMES, |attributes| FollowImage::from_attributes(attributes, operator).map(simple)),
 ];

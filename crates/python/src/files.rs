@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay::{
-    Files, ImageFolder, ImageFolderOptions, Parquet, ParquetOptions, WebDataset, WebDatasetOptions, WithFile,
+    Files, ImageFolder, ImageFolderOptions, Parquet, ParquetOptions, VideoFolder, WebDataset,
+    WebDatasetOptions, WithFile,
 };
 use pyo3::prelude::*;
 
@@ -29,19 +30,20 @@ impl From<Storage> for forebay::Storage {
     }
 }
 
-/// Gives the dataset and its classes.
 #[pyfunction]
-pub(crate) fn image_folder(
+pub(crate) fn class_folders(
     py: Python<'_>,
     root: PathBuf,
     classes: Option<Vec<OsString>>,
     storage: Storage,
-) -> PyResult<(Dataset, Vec<OsString>)> {
+    of_videos: bool,
+) -> PyResult<Dataset> {
     let options = ImageFolderOptions::default().storage(storage.into());
     let options = classes.into_iter().fold(options, ImageFolderOptions::classes);
-    let folder = detached(py, || ImageFolder::open_with(root, &options))?;
-    let classes = folder.classes().to_vec();
-    Ok((Dataset(Arc::new(folder)), classes))
+    detached(py, || match of_videos {
+        true => Ok(Dataset(Arc::new(VideoFolder::open_with(root, &options)?))),
+        false => Ok(Dataset(Arc::new(ImageFolder::open_with(root, &options)?))),
+    })
 }
 
 #[derive(FromPyObject)]

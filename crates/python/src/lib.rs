@@ -33,7 +33,7 @@ mod _native {
     #[pymodule_export]
     use crate::feed::{FedLoader, Feed};
     #[pymodule_export]
-    use crate::files::{files_below, image_folder, listed_files, parquet, webdataset, with_file};
+    use crate::files::{class_folders, files_below, listed_files, parquet, webdataset, with_file};
     #[pymodule_export]
     use crate::gil::wait_for_attached_threads;
     #[pymodule_export]
@@ -72,6 +72,11 @@ mod _native {
     #[pyo3::pyfunction]
     fn regular_jpeg_size(file: &[u8]) -> Option<(usize, usize)> {
         forebay::ops::regular_jpeg_size(file).map(Into::into)
+    }
+
+    #[pyo3::pyfunction]
+    fn look_for_libavcodec_in(folders: Vec<std::path::PathBuf>) {
+        forebay::ops::look_for_libavcodec_in(folders);
     }
 
     #[pymodule_export]

@@ -8,7 +8,7 @@ use crate::sync::Mutex;
 use super::streaming::fill_past_cache;
 use super::{Buffer, Memory};
 use crate::tensor::Place;
-use crate::{Access, MemoryKind, Result, Shapes, Spec, TensorList};
+use crate::{Access, FileHandle, MemoryKind, Result, Shapes, Spec, TensorList};
 
 /// A sample of more bytes than this shares no slab.
 const LARGE_SAMPLE: usize = 2 << 20;
@@ -28,6 +28,8 @@ struct State {
     slabs: Vec<(Buffer, usize)>,
     /// Each sample's place and length, by row.
     samples: Vec<(Place, usize)>,
+    /// Empty until a sample is left in storage.
+    handles: Vec<Option<Arc<dyn FileHandle>>>,
 }
 
 impl<'a> Arena<'a> {
@@ -35,7 +37,7 @@ impl<'a> Arena<'a> {
     pub fn new(memory: &'a Memory, kind: MemoryKind, samples: usize) -> Self {
         // 128 KiB for each sample, which is about one JPEG.
         let slab_len = (samples << 17).clamp(1 << 18, 1 << 23);
-        let state = State { slabs: Vec::new(), samples: vec![Default::default(); samples] };
+        let state = State { samples: vec![Default::default(); samples], ..State::default() };
         Self { memory, kind, slab_len, state: Mutex::new(state) }
     }
 
@@ -79,16 +81,24 @@ impl<'a> Arena<'a> {
         Ok(if is_streamed { fill_past_cache(room, read) } else { read(0, room) })
     }
 
+    /// Gives sample `row` a handle in place of bytes.
+    #[doc(hidden)]
+    pub fn leave_in_storage(&self, row: usize, handle: Arc<dyn FileHandle>) {
+        let state = &mut *self.state.lock();
+        state.handles.resize(state.samples.len(), None);
+        state.handles[row] = Some(handle);
+    }
+
     /// The samples, as encoded files.
     pub fn finish(self) -> Result<TensorList> {
         if self.state.lock().slabs.is_empty() {
             let empty = self.memory.allocate(self.kind, 0)?;
             self.state.lock().slabs.push((empty, 0));
         }
-        let State { slabs, samples } = std::mem::take(&mut *self.state.lock());
+        let State { slabs, samples, handles } = std::mem::take(&mut *self.state.lock());
         let shapes = Shapes::new(1, samples.iter().map(|(_, len)| [*len]));
         let buffers = slabs.into_iter().map(|(slab, _)| Arc::new(slab)).collect();
         let places = samples.into_iter().map(|(place, _)| place).collect();
-        Ok(TensorList::from_places(Spec::bytes(), shapes, buffers, places))
+        Ok(TensorList::from_places(Spec::bytes(), shapes, buffers, places).with_handles(handles))
     }
 }

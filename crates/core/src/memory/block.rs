@@ -95,7 +95,7 @@ impl Block {
     }
 
     /// Sleeps until the host may make `access`.
-    pub(super) fn wait_for(&self, access: Access) -> Result<()> {
+    pub(crate) fn wait_for(&self, access: Access) -> Result<()> {
         self.hazards(access).iter().try_for_each(StreamEvent::wait)
     }
 

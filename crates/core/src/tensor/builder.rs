@@ -141,6 +141,7 @@ impl TensorListMut {
         let end = self.ranges.last().map_or(0, |range| range.end);
         assert_eq!(self.buffer.len(), end, "the batch's buffer was replaced");
         let places = self.ranges.iter().map(|range| Place { buffer: 0, offset: range.start }).collect();
-        TensorList { spec: self.spec, shapes: self.shapes, buffers: vec![Arc::new(self.buffer)], places }
+        let buffers = vec![Arc::new(self.buffer)];
+        TensorList { spec: self.spec, shapes: self.shapes, buffers, places, handles: Vec::new() }
     }
 }

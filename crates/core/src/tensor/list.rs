@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Shapes, Tensor, TensorListMut};
-use crate::{Buffer, Element, Error, Memory, MemoryKind, Result, Spec};
+use crate::{Buffer, Element, Error, FileHandle, Memory, MemoryKind, Result, Spec};
 
 /// Where a sample starts: which of its list's buffers, and at which byte.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,6 +25,8 @@ pub struct TensorList {
     /// There is at least one buffer. The buffers are either all on the host or all on the device.
     pub(super) buffers: Vec<Arc<Buffer>>,
     pub(super) places: Arc<[Place]>,
+    /// Empty, or one for each sample. A sample with a handle has no bytes.
+    pub(super) handles: Vec<Option<Arc<dyn FileHandle>>>,
 }
 
 impl TensorList {
@@ -34,7 +36,18 @@ impl TensorList {
         buffers: Vec<Arc<Buffer>>,
         places: Vec<Place>,
     ) -> Self {
-        Self { spec, shapes: Arc::new(shapes), buffers, places: places.into() }
+        Self { spec, shapes: Arc::new(shapes), buffers, places: places.into(), handles: Vec::new() }
+    }
+
+    pub(crate) fn with_handles(self, handles: impl IntoIterator<Item = Option<Arc<dyn FileHandle>>>) -> Self {
+        Self { handles: handles.into_iter().collect(), ..self }
+    }
+
+    /// The file of sample `row`, if it was left in storage. Only an operator that
+    /// [reads in parts](crate::Schema::reads_in_parts) gets such samples.
+    #[doc(hidden)]
+    pub fn handle(&self, row: usize) -> Option<&Arc<dyn FileHandle>> {
+        self.handles.get(row)?.as_ref()
     }
 
     /// Copies encoded files into a new host batch.
@@ -142,6 +155,7 @@ impl TensorList {
     pub fn select(&self, rows: &[usize]) -> Self {
         let places = rows.iter().map(|&row| self.places[row]).collect();
         Self::from_places(self.spec.clone(), self.shapes.select(rows), self.buffers.clone(), places)
+            .with_handles(rows.iter().filter_map(|&row| self.handles.get(row).cloned()))
     }
 
     /// Interleaves lists without a copy: sample `i` is the next unused one of `lists[choices[i]]`.
@@ -163,15 +177,17 @@ impl TensorList {
 
         let mut used = vec![0; lists.len()];
         let mut places = Vec::with_capacity(choices.len());
+        let (has_handles, mut handles) = (lists.iter().any(|list| !list.handles.is_empty()), Vec::new());
         let shapes = choices.iter().map(|&choice| {
             let row = used[choice];
             used[choice] += 1;
             let Place { buffer, offset } = lists[choice].places[row];
             places.push(Place { buffer: numbers[choice][buffer], offset });
+            handles.extend(has_handles.then(|| lists[choice].handle(row).cloned()));
             &lists[choice].shapes[row]
         });
         let shapes = Shapes::new(spec.ndim, shapes);
-        Self::from_places(spec, shapes, buffers, places)
+        Self::from_places(spec, shapes, buffers, places).with_handles(handles)
     }
 
     /// A view of the same bytes with other shapes and another spec. The element type must stay the same.
@@ -184,12 +200,7 @@ impl TensorList {
                 self.spec
             )));
         }
-        Ok(Self {
-            spec,
-            shapes: Arc::new(shapes),
-            buffers: self.buffers.clone(),
-            places: self.places.clone(),
-        })
+        Ok(Self { spec, shapes: Arc::new(shapes), ..self.clone() })
     }
 }
 

@@ -142,7 +142,7 @@ impl Coco {
     }
 
     fn read_images(&self, request: &Request<'_>, kind: MemoryKind) -> Result<TensorList> {
-        read_files(self, request, &self.storage, kind, |index| {
+        read_files(self, request, &self.storage, ("image", kind), |index| {
             let id = &self.index.image(index)?.id;
             self.locate(index).ok_or_else(|| format!("image {id} has neither a file_name nor a coco_url"))
         })

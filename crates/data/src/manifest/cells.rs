@@ -3,7 +3,7 @@
 use std::io;
 
 use super::line_error;
-use crate::listing::{EXTENSIONS, has_extension};
+use crate::listing::{IMAGES, VIDEOS, has_extension};
 use crate::storage::url_in;
 use crate::text::trim;
 
@@ -20,7 +20,8 @@ pub(super) fn unquoted(cell: &str) -> &str {
 pub(super) fn is_file_name(cell: &str) -> bool {
     let name = unquoted(cell).split('?').next().unwrap_or_default().as_bytes();
     url_in(name).is_some()
-        || has_extension(name, EXTENSIONS)
+        || has_extension(name, IMAGES.extensions)
+        || has_extension(name, VIDEOS.extensions)
         || has_extension(name, &["gif", "jfif", "pnm", "pbm", "avif", "heic", "npy"])
 }
 

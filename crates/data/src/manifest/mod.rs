@@ -177,7 +177,7 @@ fn find_encoding(name: &str) -> Result<&'static Encoding> {
 impl Source for FileList {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let read = |&(name, kind)| match (name, &self.labels) {
-            ("image", _) => self.paths.read(self, request, kind),
+            ("image", _) => self.paths.read(self, request, (name, kind)),
             ("label", Some(labels)) => TensorListMut::from_scalars(
                 request.memory,
                 kind,

@@ -209,7 +209,9 @@ impl WebDataset {
         let lists = if fields.is_empty() {
             Vec::new()
         } else {
-            read_parts(self, request, &self.options.storage, kinds, target)?
+            let named =
+                Vec::from_iter(fields.iter().zip(kinds).map(|((field, _), &kind)| (&field.name[..], kind)));
+            read_parts(self, request, &self.options.storage, &named, target)?
         };
         let places = request.samples.iter().map(|sample| self.find(sample.index));
         Ok((lists, places.map(|(shard, sample)| shards[shard].samples.keys.get(sample).to_vec()).collect()))

@@ -5,13 +5,13 @@ mod cloud;
 #[cfg(not(feature = "cloud"))]
 #[path = "no_cloud.rs"]
 mod cloud;
+mod handle;
 mod listing;
 mod local;
 mod pace;
 mod ranges;
 mod read;
 mod secrets;
-mod waiters;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
@@ -300,7 +300,7 @@ impl Location {
             Self::Local { absolute, .. } => {
                 local::open(absolute).map(|(_, metadata)| local::version(&metadata))
             }
-            Self::Remote(remote) => remote.version(),
+            Self::Remote(remote) => remote.get_version().wait(),
         }
     }
 

@@ -61,7 +61,7 @@ impl Remote {
         match self.0 {}
     }
 
-    pub(super) fn version(&self) -> io::Result<FileVersion> {
+    pub(super) fn get_version(&self) -> Download<FileVersion> {
         match self.0 {}
     }
 

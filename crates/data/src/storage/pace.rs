@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
-use forebay_core::{Request, Result, SampleId};
+use forebay_core::{Request, Result, SampleId, Waiters};
 
-use super::waiters::Waiters;
 use crate::per_process::PerProcess;
 
 /// A photo comes from the page cache in a tenth of this many microseconds. Only slower reads get further threads.

@@ -10,6 +10,7 @@ use forebay_core::{
 };
 
 use super::cloud::Download;
+use super::handle::Handle;
 use super::{
     FileVersion, Location, NEVER_ANSWERED, OUTAGE, REFUSED, Remote, Storage, WRONG_SETTING, changed,
     check_size, is_outage, local,
@@ -20,6 +21,8 @@ const MAX_GAP: u64 = 64 << 10;
 /// The most bytes of headers before a member, unless `max_file_size` is higher. The headers of any folder
 /// entries before the member count too.
 const MAX_HEADERS: u64 = 1 << 30;
+/// A member of an archive up to this size is read whole even if parts of it would do, which saves requests.
+const SMALL_MEMBER: u64 = 256 << 10;
 /// After a refusal, this many files spread over the dataset are tried, to see whether all are refused.
 const PROBES: u64 = 8;
 
@@ -60,6 +63,8 @@ enum Fetches<'a> {
         download: Download<Vec<u8>>,
         is_web: bool,
     },
+    /// The file stays in storage, and its handle needs its version.
+    Version(Remote, Download<FileVersion>),
     Members(&'a dyn Archive, Vec<RangeFetch>),
 }
 
@@ -70,36 +75,48 @@ struct RangeFetch {
     parts: Vec<(usize, MemberSpan)>,
 }
 
-/// Reads the whole file of each requested sample.
+/// Reads the file of each requested sample as `field`.
 pub(crate) fn read_files(
     source: &dyn Dataset,
     request: &Request<'_>,
     storage: &Storage,
-    kind: MemoryKind,
+    field: (&str, MemoryKind),
     locate: impl Fn(u64) -> Result<Location, String> + Sync,
 ) -> Result<TensorList> {
-    Ok(read_parts(source, request, storage, &[kind], |index| locate(index).map(ReadTarget::File))?.remove(0))
+    Ok(read_parts(source, request, storage, &[field], |index| locate(index).map(ReadTarget::File))?.remove(0))
 }
 
-/// Reads one list for each of `kinds`. Local files are read on the reader threads. All remote files are
+/// Reads one list for each of `fields`. Local files are read on the reader threads. All remote files are
 /// requested at once, since hiding their latency with blocking reads would take far more threads.
 pub(crate) fn read_parts<'a>(
     source: &dyn Dataset,
     request: &Request<'_>,
     storage: &Storage,
-    kinds: &[MemoryKind],
+    fields: &[(&str, MemoryKind)],
     target_of: impl Fn(u64) -> Result<ReadTarget<'a>, String> + Sync,
 ) -> Result<Vec<TensorList>> {
-    let arenas =
-        Vec::from_iter(kinds.iter().map(|&kind| Arena::new(request.memory, kind, request.samples.len())));
-    let reader =
-        |row: usize| SampleReader { source, storage, arenas: &arenas, row, sample: request.samples[row] };
+    let arenas = Vec::from_iter(
+        fields.iter().map(|&(_, kind)| Arena::new(request.memory, kind, request.samples.len())),
+    );
+    let in_parts = &Vec::from_iter(fields.iter().map(|(name, _)| request.in_parts.contains(name)));
+    let reader = |row: usize| SampleReader {
+        source,
+        storage,
+        arenas: &arenas,
+        in_parts,
+        row,
+        sample: request.samples[row],
+    };
     let fetches = storage.pace.read_each(request, |row, sample| {
         reader(row).start(target_of(sample.index).map_err(|reason| source.sample_error(sample, reason))?)
     })?;
     let (mut failures, mut refusals) = (Vec::new(), Vec::new());
     for (row, fetches) in fetches.into_iter().enumerate() {
-        let may_be_link = matches!(fetches, Fetches::File { is_web: true, .. });
+        let may_be_link = match &fetches {
+            Fetches::File { is_web, .. } => *is_web,
+            Fetches::Version(remote, _) => remote.is_web(),
+            _ => false,
+        };
         match reader(row).finish(fetches, request.is_wanted)? {
             Ok(()) => {}
             // Decide later, since the rest of the batch may show that this is only a dead link.
@@ -182,6 +199,8 @@ struct SampleReader<'a> {
     source: &'a dyn Source,
     storage: &'a Storage,
     arenas: &'a [Arena<'a>],
+    /// For each arena, whether its samples may stay in storage.
+    in_parts: &'a [bool],
     row: usize,
     sample: SampleId,
 }
@@ -206,13 +225,35 @@ impl SampleReader<'_> {
     fn start<'a>(&self, target: ReadTarget<'a>) -> Result<Fetches<'a>> {
         let limit = self.storage.max_file_size;
         match target {
+            ReadTarget::File(Location::Remote(remote)) if self.in_parts[0] => {
+                let download = remote.get_version();
+                Ok(Fetches::Version(remote, download))
+            }
+            ReadTarget::File(ref location @ Location::Local { ref absolute, .. }) if self.in_parts[0] => {
+                let version = location.version().map_err(|error| self.local_error(absolute, &error))?;
+                self.leave_file_in_storage(location.clone(), version);
+                Ok(Fetches::None)
+            }
             ReadTarget::File(Location::Local { absolute, .. }) => {
                 self.read_file(&absolute).map(|()| Fetches::None)
             }
             ReadTarget::File(Location::Remote(remote)) => {
                 Ok(Fetches::File { download: remote.get(limit), is_web: remote.is_web() })
             }
-            ReadTarget::Members(archive, parts) => {
+            ReadTarget::Members(archive, mut parts) => {
+                for ((MemberSpan { content, .. }, arena), &in_parts) in
+                    parts.iter_mut().zip(self.arenas).zip(self.in_parts)
+                {
+                    if in_parts && content.end - content.start > SMALL_MEMBER {
+                        let (location, version) = archive.file();
+                        arena.leave_in_storage(
+                            self.row,
+                            Handle::new(location.clone(), version.clone(), content.clone(), limit),
+                        );
+                        // Its headers are still read and checked.
+                        content.end = content.start;
+                    }
+                }
                 for MemberSpan { headers_start, content, .. } in &parts {
                     check_size(content.end - content.start, limit)
                         .and_then(|_| check_size(content.start - headers_start, limit.max(MAX_HEADERS)))
@@ -228,6 +269,12 @@ impl SampleReader<'_> {
                 }
             }
         }
+    }
+
+    fn leave_file_in_storage(&self, location: Location, version: FileVersion) {
+        let (whole, limit) = (0..version.size, self.storage.max_file_size);
+        self.arenas[0].leave_in_storage(self.row, Handle::new(location, version, whole, limit));
+        self.note_success();
     }
 
     fn read_file(&self, path: &Path) -> Result<()> {
@@ -281,6 +328,15 @@ impl SampleReader<'_> {
                 }
                 Err(error) => return Ok(Err(error)),
             },
+            Fetches::Version(remote, download) => {
+                match download.wait_while(is_wanted).ok_or(Error::Closed)? {
+                    Ok(version) => {
+                        self.leave_file_in_storage(Location::Remote(remote), version);
+                        self.storage.last_download.store(self.sample.index, Ordering::Relaxed);
+                    }
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
             Fetches::Members(archive, ranges) => {
                 for RangeFetch { download, start, parts } in ranges {
                     let bytes = match wait(download)? {

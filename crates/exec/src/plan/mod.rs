@@ -147,6 +147,20 @@ impl Plan {
         names.map(String::as_str)
     }
 
+    /// Whether all that read `value` can read a file in parts, so that it may stay in storage.
+    pub(crate) fn is_read_in_parts(&self, value: Id) -> bool {
+        let reads_in_parts = |step: &Step, at: usize| match &step.work {
+            Work::Apply(_, schema) => schema.reads_in_parts && at == 0,
+            Work::Move(_) | Work::Merge => self.is_read_in_parts(step.outputs[0]),
+            _ => false,
+        };
+        self.outputs.iter().all(|output| output.value != value)
+            && self.steps.iter().all(|step| {
+                (step.inputs.iter().enumerate())
+                    .all(|(at, edge)| edge.value != value || reads_in_parts(step, at))
+            })
+    }
+
     /// The source's field that a step's first input was made from.
     pub(crate) fn field_behind(&self, step: &Step) -> Option<&str> {
         let mut value = step.inputs.first()?.value;

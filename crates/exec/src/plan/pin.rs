@@ -13,7 +13,9 @@ pub(super) fn run(plan: &mut Plan, _: &Target) -> Result<()> {
             pinned[step.outputs[0]] = true;
         }
         if is_transfer || (step.side == Side::Gpu && !step.passes_through()) {
-            let read = step.inputs.iter().filter(|edge| edge.role != Role::Metadata);
+            // A file that is read in parts is never uploaded as it is.
+            let skipped = matches!(&step.work, Work::Apply(_, schema) if schema.reads_in_parts).into();
+            let read = step.inputs.iter().skip(skipped).filter(|edge| edge.role != Role::Metadata);
             read.flat_map(|edge| &allocators[edge.value]).for_each(|&allocator| pinned[allocator] = true);
         }
     }

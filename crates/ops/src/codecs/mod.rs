@@ -1,6 +1,6 @@
-//! The decoders of image files.
+//! The decoders of image and video files.
 //!
-//! A file becomes pixels in three steps:
+//! An image file becomes pixels in three steps:
 //!
 //! 1. [`DecodeOptions::parse`] tells the format by the file's first bytes, reads the header, and gives an
 //!    [`Encoded`]. That knows the image's size and orientation, and holds no pixels.
@@ -16,6 +16,7 @@
 //! | `webp` | A `header` and a `decode` function around libwebp, which converts little more than the window to RGB |
 //! | `png` | The same two functions. For the usual kind of file, it unfilters only what the window depends on, and has kernels |
 //! | `bmp`, `gif`, `pnm`, `tiff` | A `header` and a `decode` function around a library, which decodes the whole image on the CPU |
+//! | `video` | Clips of videos, which have steps of their own |
 //! | `shared` | What the formats use: errors, orientation, bit depths and color conversions |
 //!
 //! Whether a file is accepted depends neither on the backend nor on the window.
@@ -29,6 +30,7 @@ mod jpeg;
 mod png;
 mod pnm;
 mod tiff;
+pub(crate) mod video;
 mod webp;
 
 pub use self::decoder::{DECODED_ON_CPU, DECODED_ON_GPU, ImageFormat};

@@ -7,3 +7,4 @@ pub(crate) mod launch;
 pub(crate) mod reduce;
 pub(crate) mod resample;
 pub(crate) mod strided;
+pub(crate) mod yuv;

@@ -4,3 +4,4 @@
 pub(crate) mod annotations;
 pub(crate) mod array;
 pub(crate) mod image;
+pub(crate) mod video;

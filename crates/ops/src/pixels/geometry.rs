@@ -51,3 +51,9 @@ impl Rect {
         Self { top: 0, left: 0, height, width }
     }
 }
+
+/// The number of frames of an image or a clip, and the shape of one.
+pub(crate) fn frames_and_shape(shape: &[usize]) -> (usize, Shape) {
+    let (frames, frame) = shape.split_last_chunk().expect("the types give an image or a clip");
+    (frames.iter().product(), *frame)
+}

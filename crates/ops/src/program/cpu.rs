@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use forebay_core::sync::Mutex;
 use forebay_core::{Context, Result, TensorList};
 
 use super::stages::{Action, Stage, adjusting_effect};
 use super::task::{Task, TaskSource};
+use crate::codecs::video::Fault;
 use crate::codecs::{DECODED_ON_CPU, Encoded};
 use crate::kernels::effects::{apply_on_cpu, histogram_on_cpu};
 use crate::kernels::resample::{OutputFormat, resample_on_cpu};
@@ -19,6 +21,9 @@ pub(super) fn run(
     format: OutputFormat,
     mut output: &mut [u8],
 ) -> Result<()> {
+    if let Some(Task { source: TaskSource::Frame { .. }, .. }) = tasks.first() {
+        return run_clips(context, tasks, format, output);
+    }
     let samples = input.host()?;
     let jobs = Vec::from_iter(
         tasks.iter().map(|task| (task, output.split_off_mut(..task.output_len(format)).unwrap_or_default())),
@@ -33,17 +38,55 @@ pub(super) fn run(
     Ok(())
 }
 
+/// One worker takes a whole clip, and each frame through its stages as soon as it is decoded.
+fn run_clips(
+    context: &Context<'_>,
+    tasks: &[Task<'_>],
+    format: OutputFormat,
+    mut output: &mut [u8],
+) -> Result<()> {
+    let mut jobs = Vec::from_iter(tasks.chunk_by(|a, b| a.row == b.row).filter_map(|frames| {
+        let TaskSource::Frame { clip, .. } = frames[0].source else { return None };
+        Some((clip, &frames[0], output.split_off_mut(..frames.len() * frames[0].output_len(format))?))
+    }));
+    jobs.sort_by_cached_key(|(clip, ..)| clip.cpu_cost());
+    let (clips, jobs, failures) = (jobs.len(), Mutex::new(jobs), Mutex::new(Vec::<(usize, Fault)>::new()));
+    let work = || {
+        for (clip, task, output) in std::iter::from_fn(|| jobs.lock().pop()) {
+            let len = task.output_len(format);
+            let finish =
+                |frame, pixels: &[u8]| run_stages(task, format, pixels, &mut output[frame * len..][..len]);
+            if let Err(fault) = clip.decode(context, task.window, finish) {
+                failures.lock().push((task.row, fault));
+            }
+        }
+    };
+    context.on_workers_beside(clips, &work, || ());
+    context.count(DECODED_ON_CPU, clips);
+    let failures = &mut *failures.lock();
+    failures.sort_by_key(|(row, _)| *row);
+    failures.drain(..).try_for_each(|(row, fault)| context.reject(fault.into_error(context, row)))
+}
+
 /// Only decoding can fail.
 fn run_task(task: &Task<'_>, sample: &[u8], format: OutputFormat, output: &mut [u8]) -> Result<(), String> {
-    let mut image = match &task.source {
+    match &task.source {
         TaskSource::File(file) if task.only_decodes() => return file.decode(task.window, output),
         TaskSource::File(file) => {
             let mut pixels = vec![0; task.source_len()];
             file.decode(task.window, &mut pixels)?;
-            Cow::from(pixels)
+            run_stages(task, format, &pixels, output);
         }
-        TaskSource::Pixels { start } => Cow::from(&sample[*start..][..task.source_len()]),
-    };
+        TaskSource::Pixels { start } => {
+            run_stages(task, format, &sample[*start..][..task.source_len()], output)
+        }
+        TaskSource::Frame { .. } => unreachable!("clips are run whole"),
+    }
+    Ok(())
+}
+
+fn run_stages(task: &Task<'_>, format: OutputFormat, image: &[u8], output: &mut [u8]) {
+    let mut image = Cow::from(image);
     let (earlier, last) = task.stages.split_at(task.stages.len() - 1);
     for stage in earlier {
         let mut next = vec![0; volume(stage.output())];
@@ -51,7 +94,6 @@ fn run_task(task: &Task<'_>, sample: &[u8], format: OutputFormat, output: &mut [
         image = next.into();
     }
     run_stage(&last[0], format, &image, output);
-    Ok(())
 }
 
 fn run_stage(Stage { action, input }: &Stage, format: OutputFormat, source: &[u8], output: &mut [u8]) {

@@ -11,11 +11,12 @@ use forebay_core::{Binding, Buffer, Context, Result, Stream, TensorList};
 
 use super::stages::{Action, Stage, adjusting_effect};
 use super::task::{Task, TaskSource};
+use crate::codecs::video::{WantedFrame, decode_frames_on_gpu, frame_scratch};
 use crate::codecs::{Wanted, decode_on_gpu};
 use crate::kernels::effects::{
     PlacedEffect, PlacedImage, apply_on_gpu, histogram_scratch, histograms_on_gpu,
 };
-use crate::kernels::launch::{Chunk, Footprint, LateBuffer, Offsets, chunks};
+use crate::kernels::launch::{Chunk, Footprint, LateBuffer, Offsets, chunks, keep_together};
 use crate::kernels::resample::{OutputFormat, PlacedResampling, resample_on_gpu};
 use crate::pixels::volume;
 
@@ -45,11 +46,16 @@ pub(super) fn run(
         return Err(context.sample_error(task.row, reason));
     }
     let mut end = 0;
-    let footprints = Vec::from_iter(tasks.iter().map(|task| {
+    let mut footprints = Vec::from_iter(tasks.iter().map(|task| {
         let start = end;
         end += task.output_len(format);
         footprint(task, input, start..end, backend)
     }));
+    // A clip that is split between chunks is decoded from its key frame for each.
+    let mut rest = &mut footprints[..];
+    for frames in tasks.chunk_by(|a, b| a.row == b.row).take_while(|frames| frames[0].decodes()) {
+        keep_together(rest.split_off_mut(..frames.len()).unwrap_or_default(), max_binding);
+    }
     let chunks = chunks(&footprints, max_binding).map_err(|at| {
         let reason =
             format!("the image needs a GPU buffer of more than {max_binding} bytes; mark it with .cpu()");
@@ -64,25 +70,18 @@ pub(super) fn run(
             to: (footprints[at].output.start - written.start) as u32,
         }));
         if running.iter().all(|each| each.task.only_decodes()) {
-            decode_on_gpu(context, stream, input, &wanted(&running, |each| each.to), &mut output, written)?;
+            decode(context, stream, input, &running, |each| each.to, &mut output, written)?;
             continue;
         }
         // The buffer that the next round reads, unless that is the input.
         let mut images = None;
-        if running[0].task.file().is_some() {
+        if running[0].task.decodes() {
             let mut offsets = Offsets::default();
             running
                 .iter_mut()
                 .for_each(|each| each.from = offsets.take(each.task.source_len().next_multiple_of(4)));
             let mut decoded = LateBuffer::new(offsets.end());
-            decode_on_gpu(
-                context,
-                stream,
-                input,
-                &wanted(&running, |each| each.from),
-                &mut decoded,
-                0..offsets.end(),
-            )?;
+            decode(context, stream, input, &running, |each| each.from, &mut decoded, 0..offsets.end())?;
             images = Some(decoded.finish(stream)?);
         }
         let mut round = 0;
@@ -99,12 +98,31 @@ pub(super) fn run(
     output.finish(stream)
 }
 
-/// The windows to decode, each to the byte offset that `to` gives.
-fn wanted<'a>(running: &[Running<'a>], to: impl Fn(&Running<'a>) -> u32) -> Vec<Wanted<'a>> {
-    let wanted = |each @ &Running { task, .. }: &Running<'a>| {
-        Some(Wanted { row: task.row, file: task.file()?, window: task.window, to: to(each) })
-    };
-    running.iter().filter_map(wanted).collect()
+/// Decodes each task's window to the byte offset that `to` gives, within these bytes of `pixels`.
+fn decode(
+    context: &Context<'_>,
+    stream: &mut Stream,
+    input: &TensorList,
+    running: &[Running<'_>],
+    to: impl Fn(&Running<'_>) -> u32,
+    pixels: &mut LateBuffer,
+    within: Range<usize>,
+) -> Result<()> {
+    let (mut images, mut frames) = (Vec::new(), Vec::new());
+    for each in running {
+        let &Task { row, window, .. } = each.task;
+        match each.task.source {
+            TaskSource::File(ref file) => images.push(Wanted { row, file, window, to: to(each) }),
+            TaskSource::Frame { clip, frame } => {
+                frames.push(WantedFrame { row, clip, frame, window, to: to(each) })
+            }
+            TaskSource::Pixels { .. } => {}
+        }
+    }
+    match frames.is_empty() {
+        true => decode_on_gpu(context, stream, input, &images, pixels, within),
+        false => decode_frames_on_gpu(context, stream, &frames, pixels, within),
+    }
 }
 
 /// The stages of one round that write to the same buffer.
@@ -201,6 +219,7 @@ fn footprint(
         TaskSource::File(file) => {
             ((0, 0..0), file.for_gpu(task.window, backend).map_or(0, |(_, scratch)| scratch))
         }
+        TaskSource::Frame { clip, .. } => ((0, 0..0), frame_scratch(clip, task.window)),
         TaskSource::Pixels { start } => {
             let (buffer, sample) = input.place(task.row);
             ((buffer, sample.start + start..sample.start + start + task.source_len()), 0)
@@ -211,7 +230,7 @@ fn footprint(
             |is_scratch: bool, shape| if is_scratch { volume(shape).next_multiple_of(4) } else { 0 };
         footprint.with_scratch(&[
             if round == 0 { decoder } else { 0 },
-            scratch_image(round > 0 || task.file().is_some(), stage.input),
+            scratch_image(round > 0 || task.decodes(), stage.input),
             scratch_image(round + 1 < task.stages.len(), stage.output()),
             match &stage.action {
                 Action::Resample(resampling) => resampling.scratch(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::definition::Program;
 use super::stages::{Action, Stage, Stages};
 use crate::codecs::Encoded;
+use crate::codecs::video::Clip;
 use crate::kernels::effects::Effect;
 use crate::kernels::resample::OutputFormat;
 use crate::pixels::{Rect, Shape, volume};
@@ -17,7 +18,11 @@ pub(crate) type OutputTable = Arc<[u32]>;
 #[allow(clippy::large_enum_variant)]
 pub(crate) enum TaskSource<'a> {
     File(Encoded<'a>),
-    /// Pixels from this byte of the sample on. It is 0 unless the sample is a stack of masks.
+    Frame {
+        clip: &'a Clip,
+        frame: usize,
+    },
+    /// Pixels from this byte of the sample on. It is 0 unless the sample is a clip, or a stack of masks.
     Pixels {
         start: usize,
     },
@@ -56,8 +61,10 @@ impl<'a> Task<'a> {
 
         let mut stages = stages.list;
         let mut window = Rect::whole([program.source[0], program.source[1]]);
-        if let (TaskSource::File(_), [Stage { action: Action::Resample(first), input }, later @ ..]) =
-            (&source, &mut stages[..])
+        if let (
+            TaskSource::File(_) | TaskSource::Frame { .. },
+            [Stage { action: Action::Resample(first), input }, later @ ..],
+        ) = (&source, &mut stages[..])
         {
             window = first.geometry.needed();
             (first.source, *input) = (window, [window.height, window.width, first.channels]);
@@ -68,14 +75,13 @@ impl<'a> Task<'a> {
         Self { row, source, window, stages }
     }
 
-    /// The same work on other pixels of the sample, from byte `start` on. It shares this task's tables.
-    pub(crate) fn on_pixels_from(&self, start: usize) -> Self {
-        Self {
-            row: self.row,
-            source: TaskSource::Pixels { start },
-            window: self.window,
-            stages: self.stages.clone(),
-        }
+    /// The same work on another frame of a clip, or another of a stack of masks. It shares this task's tables.
+    pub(crate) fn on_frame(&self, frame: usize) -> Self {
+        let source = match self.source {
+            TaskSource::Frame { clip, .. } => TaskSource::Frame { clip, frame },
+            _ => TaskSource::Pixels { start: frame * self.source_len() },
+        };
+        Self { row: self.row, source, window: self.window, stages: self.stages.clone() }
     }
 
     /// The shape of the result, with the channels last.
@@ -100,6 +106,10 @@ impl<'a> Task<'a> {
     pub(super) fn only_decodes(&self) -> bool {
         let is_copy = matches!(&self.stages[..], [Stage { action: Action::Resample(only), .. }]
             if only.geometry.is_plain_crop() && only.lookup.is_none());
-        is_copy && self.file().is_some()
+        is_copy && self.decodes()
+    }
+
+    pub(super) fn decodes(&self) -> bool {
+        !matches!(self.source, TaskSource::Pixels { .. })
     }
 }

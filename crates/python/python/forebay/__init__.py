@@ -30,7 +30,7 @@ from ._errors import (
     StateError,
     StorageError,
 )
-from ._files import ImageFolder, files, image_folder, parquet, webdataset
+from ._files import ImageFolder, files, image_folder, parquet, video_folder, webdataset
 from ._image import center_crop, decode_image, normalize, peek_image_shape
 from ._loader import BadSample, Loader
 from ._manifest import file_list
@@ -84,6 +84,7 @@ from ._table import table
 from ._timeline import timeline
 from ._trace import Sample
 from ._value import Value
+from ._video import decode_video, peek_video
 
 __version__: str = _VERSION
 
@@ -133,6 +134,7 @@ __all__ = [
     "crop",
     "cutmix",
     "decode_image",
+    "decode_video",
     "devices",
     "equalize",
     "file_list",
@@ -154,6 +156,7 @@ __all__ = [
     "pad",
     "parquet",
     "peek_image_shape",
+    "peek_video",
     "perspective",
     "pin_memory",
     "posterize",
@@ -188,6 +191,7 @@ __all__ = [
     "to_device",
     "trivial_augment_wide",
     "vertical_flip",
+    "video_folder",
     "webdataset",
     "where",
 ]

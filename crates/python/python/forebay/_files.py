@@ -42,10 +42,24 @@ def image_folder(
     redirect to another server. A file above `max_file_size` bytes is a bad sample.
     """
     arguments = place("root", root), class_names(classes), storage(storage_options, max_file_size, headers)
-    native, names = interruptibly(lambda: _native.image_folder(*arguments))
-    folder = ImageFolder(native)
-    folder.classes = names
-    return folder
+    return ImageFolder(interruptibly(lambda: _native.class_folders(*arguments, of_videos=False)))
+
+
+def video_folder(
+    root: Place,
+    classes: Iterable[str] | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+    max_file_size: int = 2**30,
+) -> Dataset:
+    """The videos in `root/<class>/`, at any depth. The fields are `video`, `label` and `path`.
+
+    `decode_video` reads only the parts of a file that a clip needs, and `max_file_size` limits those. The
+    remaining arguments are as for `image_folder`.
+    """
+    arguments = place("root", root), class_names(classes), storage(storage_options, max_file_size, headers)
+    return Dataset(interruptibly(lambda: _native.class_folders(*arguments, of_videos=True)))
 
 
 def files(

@@ -69,7 +69,7 @@ def center_crop(x: X, size: "Numbers | None" = None, *, output_size: "Numbers | 
 def normalize(
     x: Value, mean: Numbers, std: Numbers, dtype: Any = "float32", channels_last: bool = False
 ) -> Value:
-    """ToTensor and then Normalize: gives `(x / 255 - mean) / std` with shape CHW.
+    """ToTensor and then Normalize: gives `(x / 255 - mean) / std` with shape CHW, or TCHW for a clip.
 
     `dtype` is float32, float16 or bfloat16. `channels_last` changes only the strides, as in PyTorch.
     """

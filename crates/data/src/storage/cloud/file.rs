@@ -41,7 +41,7 @@ fn extent(reply: &Reply, asked: &Range<u64>) -> io::Result<(Range<u64>, u64)> {
     };
     extent.ok_or_else(|| {
         io::Error::other(
-            "the server does not serve ranges of the file, which shards and Parquet need; copy it to a disk",
+            "the server does not serve ranges of the file, which shards, Parquet and video need; copy it to a disk",
         )
     })
 }
@@ -92,9 +92,9 @@ async fn read_version(reply: Reply) -> Result<FileVersion, Failure> {
 }
 
 impl Remote {
-    /// Fetches the file's version with a GET for one byte, since a signed URL does not allow HEAD.
-    pub(crate) fn version(&self) -> io::Result<FileVersion> {
-        self.start(|remote| async move { remote.request(range_request(&(0..1))?, read_version).await }).wait()
+    /// Starts fetching the file's version with a GET for one byte, since a signed URL does not allow HEAD.
+    pub(crate) fn get_version(&self) -> Download<FileVersion> {
+        self.start(|remote| async move { remote.request(range_request(&(0..1))?, read_version).await })
     }
 
     /// Starts fetching the file, provided that it has at most `limit` bytes.

@@ -10,3 +10,4 @@ pub(crate) use self::batch::{Wanted, decode_on_gpu};
 pub use self::encoded::{DECODED_ON_CPU, DECODED_ON_GPU};
 pub(crate) use self::encoded::{DecodeOptions, Encoded};
 pub use self::sniff::ImageFormat;
+pub(super) use self::sniff::other_content;

@@ -78,22 +78,31 @@ const NOT_IMAGES: &[(&[u8], &str)] = &[
 ];
 
 fn describe_unsupported(file: &[u8]) -> String {
-    if file.is_empty() {
-        return "the file is empty".into();
-    }
     let has = |at: usize, magic| file.get(at..).is_some_and(|rest| rest.starts_with(magic));
     if let Some((.., format)) = OTHER_IMAGES.iter().find(|(at, magic, _)| has(*at, magic)) {
         return format!(
             "the file is in the format {format}, which cannot be decoded; convert it to JPEG or PNG"
         );
     }
+    if has(4, b"ftyp") || has(0, b"\x1a\x45\xdf\xa3") {
+        return "the file is a video, not an image; use decode_video".into();
+    }
+    other_content(file, "an image")
+}
+
+/// Says what a file is that is not what was `expected`.
+pub(in crate::codecs) fn other_content(file: &[u8], expected: &str) -> String {
+    if file.is_empty() {
+        return "the file is empty".into();
+    }
     let text = file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(file).trim_ascii_start();
     let opens_with =
         |magic: &[u8]| text.get(..magic.len()).is_some_and(|start| start.eq_ignore_ascii_case(magic));
     match NOT_IMAGES.iter().find(|(magic, _)| opens_with(magic)) {
-        Some((_, what)) => format!("the file is {what}, not an image"),
+        Some((_, what)) => format!("the file is {what}, not {expected}"),
         None => format!(
-            "the file is in no known image format: it starts with \"{}\"",
+            "the file is in no known {} format: it starts with \"{}\"",
+            expected.rsplit(' ').next().unwrap_or_default(),
             file[..file.len().min(12)].escape_ascii()
         ),
     }

@@ -377,7 +377,7 @@ mod tests {
     #[test]
     fn descriptors_match_cuda() {
         let source = [
-            include_str!("../shared/view.cuh"),
+            include_str!("../../kernels/launch/view.cuh"),
             include_str!("cuda/descriptor.cuh"),
             include_str!("cuda/scan.cuh"),
             include_str!("cuda/sync.cuh"),

@@ -7,8 +7,8 @@ use forebay_core::Kernel;
 use super::multi_scan::{CHAIN_THREADS, twins};
 use super::sync::{self, TILE_THREADS};
 use super::{blocks, color, tables, unstuff};
-use crate::codecs::shared::{DECODING_WGSL as DECODING, VIEW_WGSL as VIEW};
-use crate::kernels::launch::wgsl::{BYTES, SUMS, TILES, VOTES};
+use crate::codecs::shared::DECODING_WGSL as DECODING;
+use crate::kernels::launch::wgsl::{BYTES, SUMS, TILES, VIEW, VOTES};
 
 static PTX: &str = include_str!("cuda/jpeg.ptx");
 static COMMON: &str = include_str!("wgsl/common.wgsl");

@@ -16,5 +16,3 @@ pub(super) use self::raster::{Colors, Decoded, Raster, from_cmyk};
 
 /// `byte_of` and `loops_are_cut`.
 pub(super) static DECODING_WGSL: &str = include_str!("decoding.wgsl");
-/// [`View`](crate::pixels::View) in WGSL.
-pub(super) static VIEW_WGSL: &str = include_str!("view.wgsl");

@@ -57,6 +57,17 @@ impl<const N: usize> Footprint<N> {
     }
 }
 
+/// Has neighbouring samples that bind no input go into one chunk if they fit one, by charging all to the first.
+pub(crate) fn keep_together<const N: usize>(samples: &mut [Footprint<N>], max_binding: usize) {
+    let [first, others @ ..] = samples else { return };
+    let scratch = first.scratch + others.iter().map(|sample| sample.scratch).sum::<usize>();
+    let output = first.output.start..others.last().unwrap_or(first).output.end;
+    if scratch <= SCRATCH_BUDGET.min(max_binding) && output.len() + ALIGNMENT <= max_binding {
+        (first.scratch, first.output) = (scratch, output);
+        others.iter_mut().for_each(|sample| sample.scratch = 0);
+    }
+}
+
 /// Groups the samples into chunks. The error is the row of a sample that exceeds `max_binding` bytes alone.
 pub(crate) fn chunks<const N: usize>(
     samples: &[Footprint<N>],

@@ -19,7 +19,7 @@ mod offsets;
 mod tiles;
 mod upload;
 
-pub(crate) use self::chunks::{Chunk, Footprint, chunks};
+pub(crate) use self::chunks::{Chunk, Footprint, chunks, keep_together};
 pub(crate) use self::late_buffer::LateBuffer;
 pub(crate) use self::offsets::Offsets;
 pub(crate) use self::tiles::with_tiles;
@@ -35,6 +35,8 @@ pub(crate) mod wgsl {
     pub(crate) static SUMS: &str = include_str!("sums.wgsl");
     /// `find_tile`.
     pub(crate) static TILES: &str = include_str!("tiles.wgsl");
+    /// [`View`](crate::pixels::View).
+    pub(crate) static VIEW: &str = include_str!("view.wgsl");
     /// Decisions that all threads of a tile take together.
     pub(crate) static VOTES: &str = include_str!("votes.wgsl");
 }

@@ -14,6 +14,7 @@ use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Args};
 use crate::op::{Exec, SimpleOperator};
 use crate::operators::image::{FusedSteps, ImageStep};
+use crate::pixels::frames_and_shape;
 use crate::program::{self, Program, Task, TaskSource};
 
 fn misfit(masks: &[usize], image: &[usize]) -> String {
@@ -33,7 +34,7 @@ impl SimpleOperator for SameSize {
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
-        let other = inputs.iter().find(|spec| !Spec::image().accepts(spec));
+        let other = inputs.iter().find(|spec| !spec.is_image_or_clip());
         other.map_or_else(
             || Ok(inputs[0].clone()),
             |spec| Err(format!("it takes uint8 HWC images, not {spec}")),
@@ -42,11 +43,16 @@ impl SimpleOperator for SameSize {
 
     fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<TensorList> {
         let is_mask = exec.spec().pixels == Pixels::Indices;
-        exec.each(|row| match [0, 1].map(|at| &inputs[at].shapes()[row][..2]) {
-            [own, other] if own == other => Ok(()),
-            [own, other] if is_mask => Err(misfit(own, other)),
-            [own, other] => {
-                Err(format!("one draw cannot fit images of {other:?} and {own:?} pixels; resize one first"))
+        exec.each(|row| {
+            match [0, 1]
+                .map(|at| frames_and_shape(&inputs[at].shapes()[row]).1)
+                .map(|[height, width, _]| [height, width])
+            {
+                [own, other] if own == other => Ok(()),
+                [own, other] if is_mask => Err(misfit(&own, &other)),
+                [own, other] => Err(format!(
+                    "one draw cannot fit images of {other:?} and {own:?} pixels; resize one first"
+                )),
             }
         })?;
         inputs[0].samples().cloned()
@@ -132,7 +138,7 @@ impl SimpleOperator for FollowImage {
             }
             _ => {}
         }
-        if spec.accepts(inputs[0]) && Spec::image().accepts(inputs[1]) {
+        if spec.accepts(inputs[0]) && inputs[1].is_image_or_clip() {
             Ok(spec)
         } else {
             Err(format!("it takes {spec} with an image, not {}", inputs[0]))
@@ -144,7 +150,7 @@ impl SimpleOperator for FollowImage {
         let (list, arguments, context) = (inputs[0].samples()?, arg::read_inputs(arguments)?, exec.context);
         // The image's node has the same key, size and arguments, so it draws these very programs.
         let programs = exec.each(|row| {
-            let shape = [0, 1, 2].map(|axis| inputs[1].shapes()[row][axis]);
+            let (_, shape) = frames_and_shape(&inputs[1].shapes()[row]);
             if shape.contains(&0) {
                 return Err(format!("the image has the shape {shape:?}, which is empty"));
             }
@@ -169,7 +175,7 @@ impl FollowImage {
                 return Err(misfit(&shape[1..], &program.source_size()));
             }
             let first = Task::new(row, TaskSource::Pixels { start: 0 }, &program, None);
-            tasks.extend((0..shape[0]).map(|mask| first.on_pixels_from(mask * shape[1] * shape[2])));
+            tasks.extend((0..shape[0]).map(|mask| first.on_frame(mask)));
             let [height, width] = program.size();
             Ok([shape[0], height, width])
         })?;

@@ -13,8 +13,11 @@ use crate::op::{as_simple, simple};
 use crate::operators::array::{CutMix, Index, Mix, MixUp, Mixing, Subscript};
 use crate::operators::image::{Crop, FusedSteps, ImageStep, Kind};
 
+/// A clip counts as an image.
 fn is_image(spec: &Spec) -> bool {
-    spec.ndim == 3 && matches!(spec.layout.as_deref(), None | Some("HWC" | "CHW"))
+    spec.is_image_or_clip()
+        || spec.is("TCHW")
+        || (spec.ndim == 3 && matches!(spec.layout.as_deref(), None | Some("HWC" | "CHW")))
 }
 
 /// One call of an operator on several values.

@@ -9,6 +9,7 @@ use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Arg, Args};
 use crate::op::declare::{Declared, Number, Numbers, operator};
 use crate::op::{Exec, SimpleOperator};
+use crate::pixels::frames_and_shape;
 use crate::program::{self, Program, Task, TaskSource};
 
 /// The overlaps that are tried before an image is left whole. torchvision would try for ever.
@@ -104,7 +105,7 @@ impl SimpleOperator for RandomIouCrop {
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
         check_boxes(inputs[0])
             .and(arg::check(&inputs[2..], |args| self.draw(args, [1; 2], &[], &mut Rng::new(0, 0, 0, 0))))?;
-        if Spec::image().accepts(inputs[1]) {
+        if inputs[1].is_image_or_clip() {
             Ok(Spec::new(DType::F32, 1))
         } else {
             Err(format!("it takes a uint8 HWC image, not {}", inputs[1]))
@@ -115,8 +116,10 @@ impl SimpleOperator for RandomIouCrop {
         let (list, arguments) = (inputs[0].samples()?, arg::read_inputs(&inputs[2..])?);
         let samples = list.host()?;
         let windows = exec.each(|row| {
-            let (image, boxes) =
-                ([0, 1].map(|axis| inputs[1].shapes()[row][axis]), boxes_of(list, &samples, row)?);
+            let (image, boxes) = (
+                [0, 1].map(|axis| frames_and_shape(&inputs[1].shapes()[row]).1[axis]),
+                boxes_of(list, &samples, row)?,
+            );
             Ok(
                 match self.draw(
                     Args { inputs: &arguments, row },
@@ -194,7 +197,7 @@ impl SimpleOperator for SanitizeBoundingBoxes {
 
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
         check_boxes(inputs[0]).and(arg::check(&inputs[2..], |args| self.bind(args)))?;
-        if inputs[1].is("CHW") {
+        if inputs[1].is("CHW") || inputs[1].is("TCHW") {
             Err("it goes before normalize".into())
         } else {
             Ok(Spec::new(DType::Bool, 1))
@@ -206,7 +209,7 @@ impl SimpleOperator for SanitizeBoundingBoxes {
         let samples = list.host()?;
         let kept = exec.each(|row| {
             let [size, area] = self.bind(Args { inputs: &arguments, row })?;
-            let [height, width] = if let [height, width, _] = inputs[1].shapes()[row] {
+            let [height, width] = if let [.., height, width, _] = inputs[1].shapes()[row] {
                 [height as f32, width as f32]
             } else {
                 [f32::MAX; 2]

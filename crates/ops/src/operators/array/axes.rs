@@ -15,15 +15,21 @@ pub(super) fn axis(dim: i64, ndim: usize) -> Result<usize, String> {
         .ok_or_else(|| format!("there is no dim {dim} among the {ndim} of one sample"))
 }
 
-/// The axes of an image's height, width and channels. Without a layout, floats are CHW and other dtypes HWC.
+/// The axes of the height, width and channels of an image or a clip. Without a layout, floats have their channels before
+/// the height, and other dtypes last.
 pub(super) fn image_axes(spec: &Spec) -> Result<[usize; 3], String> {
-    match spec.layout.as_deref() {
-        _ if spec.ndim != 3 || !spec.is_numeric() => Err(format!("it takes an image, not {spec}")),
-        Some("HWC") => Ok([0, 1, 2]),
-        Some("CHW") => Ok([1, 2, 0]),
-        None => Ok(if spec.dtype.is_float() { [1, 2, 0] } else { [0, 1, 2] }),
-        Some(_) => Err(format!("it takes an HWC or a CHW image, not {spec}")),
-    }
+    let axes = match spec.layout.as_deref() {
+        _ if !matches!(spec.ndim, 3 | 4) || !spec.is_numeric() => {
+            return Err(format!("it takes an image, not {spec}"));
+        }
+        Some("HWC" | "THWC") => [0, 1, 2],
+        Some("CHW" | "TCHW") => [1, 2, 0],
+        Some("CTHW") => return Ok([2, 3, 0]),
+        None if spec.dtype.is_float() => [1, 2, 0],
+        None => [0, 1, 2],
+        Some(_) => return Err(format!("it takes an HWC or a CHW image, or a clip of those, not {spec}")),
+    };
+    Ok(axes.map(|axis| axis + spec.ndim - 3))
 }
 
 /// The type of an array that has only these axes of `spec`. The axes keep their letters in the layout.

@@ -130,7 +130,7 @@ impl SimpleOperator for RandomErasing {
             } else if [1, shape[channel]].contains(&parameters.value.len()) {
                 values.extend(parameters.value.iter().map(|&value| value as f32));
                 shapes.push(Vec::from_iter(
-                    (0..3).map(|axis| if axis == channel { parameters.value.len() } else { 1 }),
+                    (0..shape.len()).map(|axis| if axis == channel { parameters.value.len() } else { 1 }),
                 ));
             } else {
                 return Err(format!(
@@ -143,7 +143,8 @@ impl SimpleOperator for RandomErasing {
         })?;
 
         let kind = if exec.stream.is_some() { MemoryKind::Pinned } else { MemoryKind::Pageable };
-        let mut values = TensorListMut::new(Spec::new(DType::F32, 3), Shapes::new(3, shapes), |len| {
+        let ndim = exec.spec().ndim;
+        let mut values = TensorListMut::new(Spec::new(DType::F32, ndim), Shapes::new(ndim, shapes), |len| {
             context.memory().allocate(kind, len)
         })?
         .fill(values)?;

@@ -198,7 +198,7 @@ impl SimpleOperator for MixLabels {
     fn check(&self, inputs: &[&Spec]) -> Result<Spec, String> {
         self.mix.check_images(inputs[1])?;
         match (inputs[0].ndim, self.mix.num_classes) {
-            _ if self.axes != height_and_width_axes(inputs[1]).unwrap_or_default() => {
+            _ if self.mix.cut && self.axes != height_and_width_axes(inputs[1]).unwrap_or_default() => {
                 Err("its axes are not those of the images".into())
             }
             _ if !inputs[0].is_numeric() => Err(format!("labels must be numbers, not {}", inputs[0])),

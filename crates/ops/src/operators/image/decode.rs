@@ -1,9 +1,10 @@
-//! `decode_image`.
+//! `decode_image`, and the choice between it and `decode_video` at the start of a fused operator.
 
 use forebay_core::{Pixels, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::codecs::DecodeOptions;
+use crate::operators::video::DecodeVideo;
 use crate::pixels::Mode;
 
 /// Decodes a file into a `uint8` HWC image.
@@ -61,5 +62,37 @@ impl DecodeImage {
             Mode::Rgb | Mode::L => Pixels::Levels,
         };
         Ok(spec)
+    }
+}
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Decode {
+    Image(DecodeImage),
+    Video(DecodeVideo),
+}
+
+impl Decode {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Image(_) => DecodeImage::NAME,
+            Self::Video(_) => DecodeVideo::NAME,
+        }
+    }
+
+    /// How many inputs its arguments take.
+    pub(super) fn arguments(&self) -> usize {
+        match self {
+            Self::Image(_) => 0,
+            Self::Video(decode) => decode.arguments(),
+        }
+    }
+
+    /// Checks the operator, given the types of its argument inputs, and gives the type of its output.
+    pub(super) fn check(&self, arguments: &[&Spec]) -> Result<Spec, String> {
+        match self {
+            Self::Image(decode) => decode.spec(),
+            Self::Video(decode) => decode.check(arguments),
+        }
     }
 }

@@ -9,13 +9,15 @@ use forebay_core::{
 };
 use rayon::prelude::*;
 
-use super::decode::DecodeImage;
+use super::decode::{Decode, DecodeImage};
 use super::normalize::{Normalize, TableCache};
 use super::step::ImageStep;
+use crate::codecs::video::Clip;
 use crate::kernels::resample::OutputFormat;
 use crate::op::Exec;
 use crate::op::arg::{self, Args};
-use crate::pixels::{MAX_SIDE, Shape};
+use crate::op::workers::first_error;
+use crate::pixels::{MAX_SIDE, Shape, frames_and_shape, volume};
 use crate::program::{self, Program, Task, TaskSource};
 
 /// Keeps the planning of a graph linear, however many image operators follow one another.
@@ -25,12 +27,15 @@ const MAX_CHANNELS: usize = 64;
 /// The most where its axes have no names. There, more usually means that the image is CHW.
 const MAX_UNNAMED_CHANNELS: usize = 4;
 
+/// The most bytes of a clip, as of any array.
+const MAX_CLIP: usize = (1 << 31) - 256;
+
 /// Perhaps a decode, then any image steps, then perhaps a normalize. Each of those is a part, with its own
-/// random key and its own place in the user's code. The inputs are the image, then each part's arguments.
+/// random key and its own place in the user's code. The inputs are the image or the clip, then each part's arguments.
 #[derive(Clone)]
 pub(crate) struct FusedSteps {
     name: String,
-    decode: Option<DecodeImage>,
+    decode: Option<Decode>,
     steps: Vec<ImageStep>,
     normalize: Option<Normalize>,
 }
@@ -40,11 +45,11 @@ type PartError = (usize, String);
 
 impl FusedSteps {
     pub(crate) fn operator(
-        decode: Option<DecodeImage>,
+        decode: Option<Decode>,
         steps: Vec<ImageStep>,
         normalize: Option<Normalize>,
     ) -> Arc<dyn Operator> {
-        let names = (decode.iter().map(|_| DecodeImage::NAME))
+        let names = (decode.iter().map(Decode::name))
             .chain(steps.iter().map(|step| step.name))
             .chain(normalize.iter().map(|_| Normalize::NAME));
         Arc::new(Self { name: Vec::from_iter(names).join(" + "), decode, steps, normalize })
@@ -64,71 +69,96 @@ impl FusedSteps {
     }
 
     fn run(&self, exec: &mut Exec<'_>, inputs: &[Input]) -> Result<Vec<TensorList>> {
-        let input = inputs[0].samples()?;
-        let tasks = self.tasks(exec.context, input, &arg::read_inputs(&inputs[1..])?)?;
-        let shape = |task: &Task<'_>| match task.shape() {
-            [height, width, channels] if self.normalize.is_some() => [channels, height, width],
-            shape => shape,
+        let (context, input, arguments) =
+            (exec.context, inputs[0].samples()?, arg::read_inputs(&inputs[1..])?);
+        let (own, arguments) = arguments.split_at(self.decode.as_ref().map_or(0, Decode::arguments));
+        let clips = match &self.decode {
+            Some(Decode::Video(decode)) => decode.read(context, input, own)?,
+            _ => Vec::new(),
         };
-        let shapes = Shapes::new(3, tasks.iter().map(shape));
-        let format = self.normalize.as_ref().map_or(OutputFormat::LEVELS, Normalize::format);
-        Ok(vec![program::run(exec, input, &tasks, format, shapes)?])
+        let planned = self.plan(context, input, &clips, arguments)?;
+        let ndim = exec.spec().ndim;
+        let shape = |(first, frames): &(Task<'_>, usize)| match first.shape() {
+            [height, width, channels] if self.normalize.is_some() => [*frames, channels, height, width],
+            [height, width, channels] => [*frames, height, width, channels],
+        };
+        let shapes = Vec::from_iter(planned.iter().map(shape));
+        let shapes = Shapes::new(ndim, shapes.iter().map(|shape| &shape[4 - ndim..]));
+        let mut tasks = Vec::with_capacity(planned.iter().map(|(_, frames)| frames).sum());
+        for (first, frames) in planned {
+            let at = tasks.len();
+            tasks.push(first);
+            (1..frames).for_each(|frame| tasks.push(tasks[at].on_frame(frame)));
+        }
+        Ok(vec![program::run(exec, input, &tasks, self.format(), shapes)?])
     }
 
-    /// Draws and plans the program of each sample.
-    fn tasks<'a>(
+    fn format(&self) -> OutputFormat {
+        self.normalize.as_ref().map_or(OutputFormat::LEVELS, Normalize::format)
+    }
+
+    /// Draws and plans the program of each sample. Gives the task of its first frame, and the number of its frames.
+    fn plan<'a>(
         &self,
         context: &Context<'_>,
         input: &'a TensorList,
+        clips: &'a [Clip],
         arguments: &[HostSamples<'_>],
-    ) -> Result<Vec<Task<'a>>> {
+    ) -> Result<Vec<(Task<'a>, usize)>> {
         let (files, tables) =
             (self.decode.as_ref().map(|_| input.host()).transpose()?, TableCache::default());
-        let plan = |row| {
-            let file = files.as_ref().map(|files| files.get(row));
-            self.task(context, input, file, Args { inputs: arguments, row }, &tables)
-                .map_err(|(part, reason)| context.sample_error_of(part, row, reason))
+        let plan = |row: usize| {
+            let (frames, shape, source) = match self.decode.as_ref().zip(files.as_ref()) {
+                Some((Decode::Image(DecodeImage(options)), files)) => {
+                    let mut encoded =
+                        options.parse(files.get(row), context.stated_size(row)).map_err(|why| (0, why))?;
+                    if !context.output_kind(0).is_host() {
+                        encoded.prepare_for_gpu();
+                    }
+                    (1, encoded.shape(), TaskSource::File(encoded))
+                }
+                Some((Decode::Video(_), _)) => {
+                    let (clip, [height, width]) = (&clips[row], clips[row].video.size());
+                    (clip.len(), [height, width, 3], TaskSource::Frame { clip, frame: 0 })
+                }
+                None => {
+                    let (frames, shape) = frames_and_shape(&input.shapes()[row]);
+                    (frames, shape, TaskSource::Pixels { start: 0 })
+                }
+            };
+            check_shape(shape, input.spec()).map_err(|reason| (0, reason))?;
+            let task = self.task(context, shape, source, Args { inputs: arguments, row }, &tables)?;
+            let bytes = (volume(task.shape()) * self.format().element_size as usize).saturating_mul(frames);
+            if frames == 0 || (frames > 1 && bytes > MAX_CLIP) {
+                let shape = task.shape();
+                return Err((
+                    0,
+                    format!(
+                        "a clip must have a frame and stay within 2 GiB, but has {frames} of shape {shape:?}"
+                    ),
+                ));
+            }
+            Ok((task, frames))
         };
+        let plan =
+            |row| plan(row).map_err(|(part, reason): PartError| context.sample_error_of(part, row, reason));
         // A sample takes microseconds, so small batches are not worth waking the workers for.
         let planned: Vec<_> = match context.rows() {
             rows @ ..128 => (0..rows).map(plan).collect(),
             rows => context.parallel(|| (0..rows).into_par_iter().with_min_len(32).map(plan).collect()),
         };
-        let (mut tasks, mut first_error) = (Vec::with_capacity(planned.len()), None);
-        for outcome in planned {
-            match outcome {
-                Ok(task) => tasks.push(task),
-                // The first error is returned. Where bad samples are replaced, the executor then plans the batch
-                // again without them, so the others are noted now, to make that happen only once.
-                Err(error) if first_error.is_some() => drop(context.reject(error)),
-                Err(error) => first_error = Some(error),
-            }
-        }
-        first_error.map_or(Ok(tasks), Err)
+        first_error(context, planned)
     }
 
     fn task<'a>(
         &self,
         context: &Context<'_>,
-        input: &TensorList,
-        file: Option<&'a [u8]>,
+        shape: Shape,
+        source: TaskSource<'a>,
         mut args: Args<'_>,
         tables: &TableCache,
     ) -> Result<Task<'a>, PartError> {
         let row = args.row;
-        let (shape, source) = match self.decode.as_ref().zip(file) {
-            Some((DecodeImage(options), file)) => {
-                let mut encoded =
-                    options.parse(file, context.stated_size(row)).map_err(|reason| (0, reason))?;
-                if !context.output_kind(0).is_host() {
-                    encoded.prepare_for_gpu();
-                }
-                (encoded.shape(), TaskSource::File(encoded))
-            }
-            None => ([0, 1, 2].map(|axis| input.shapes()[row][axis]), TaskSource::Pixels { start: 0 }),
-        };
-        check_shape(shape, input.spec()).map_err(|reason| (0, reason))?;
-
         let mut program = Program::new(shape, context.output_spec(0).pixels);
         let mut part = usize::from(self.decode.is_some());
         for step in &self.steps {
@@ -157,12 +187,13 @@ fn check_shape(shape @ [height, width, channels]: Shape, spec: &Spec) -> Result<
 fn check_is_image(input: &Spec) -> Result<Spec, String> {
     let advice = match (input.content, input.layout.as_deref()) {
         _ if Spec::image().accepts(input) => return Ok(Spec::image()),
-        (Content::Bytes, _) => "; call decode_image first",
-        (_, Some("CHW")) => "; normalize goes after the other image operators",
+        _ if Spec::clip().accepts(input) => return Ok(Spec::clip()),
+        (Content::Bytes, _) => "; call decode_image first, or decode_video",
+        (_, Some("CHW" | "TCHW")) => "; normalize goes after the other image operators",
         (_, Some(Spec::BOXES | Spec::MASKS | Spec::KEYPOINTS)) => "; pass it in a tuple with its image",
         _ => "",
     };
-    Err(format!("it takes a uint8 HWC image, not {input}{advice}"))
+    Err(format!("it takes a uint8 HWC image or THWC clip, not {input}{advice}"))
 }
 
 impl Operator for FusedSteps {
@@ -172,27 +203,32 @@ impl Operator for FusedSteps {
 
     fn schema(&self) -> Schema {
         let image = if self.decode.is_some() { Role::Encoded } else { Role::Data };
-        let counts = self
-            .steps
-            .iter()
-            .map(|step| step.arguments)
+        let counts = (self.decode.iter().map(Decode::arguments))
+            .chain(self.steps.iter().map(|step| step.arguments))
             .chain(self.normalize.iter().map(Normalize::arguments));
         let roles = [image].into_iter().chain(std::iter::repeat_n(Role::Argument, counts.sum()));
         let waits = self.decode.is_some() || self.steps.iter().any(|step| step.needs_histogram);
-        Schema::new(Placement::PreferGpu, roles).waiting(waits)
+        Schema::new(Placement::PreferGpu, roles)
+            .waiting(waits)
+            .reading_in_parts(matches!(self.decode, Some(Decode::Video(_))))
     }
 
     fn check(&self, inputs: &[&Spec]) -> Result<Vec<Spec>, String> {
         let (input, mut arguments) = (inputs[0], &inputs[1..]);
         let image = match &self.decode {
-            Some(decode) if input.content == Content::Bytes => decode.spec()?,
+            Some(decode) if input.content == Content::Bytes => {
+                decode.check(arguments.split_off(..decode.arguments()).unwrap_or_default())?
+            }
             Some(_) => return Err(format!("it takes an encoded file, not {input}")),
             None => check_is_image(input)?,
         };
         for step in &self.steps {
             step.check(arguments.split_off(..step.arguments).unwrap_or_default())?;
         }
-        Ok(vec![self.normalize.as_ref().map_or(Ok(image), |normalize| normalize.check(arguments))?])
+        Ok(vec![match &self.normalize {
+            Some(normalize) => normalize.check(&image, arguments)?,
+            None => image,
+        }])
     }
 
     fn attributes(&self) -> Option<String> {
@@ -205,7 +241,8 @@ impl Operator for FusedSteps {
     }
 
     fn beside_annotations(&self) -> Option<Arc<dyn Operator>> {
-        let decode = Some(self.decode.as_ref()?.beside_annotations()?);
+        let Some(Decode::Image(decode)) = &self.decode else { return None };
+        let decode = Some(Decode::Image(decode.beside_annotations()?));
         Some(Arc::new(Self { decode, ..self.clone() }))
     }
 

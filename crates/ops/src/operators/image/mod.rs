@@ -1,4 +1,5 @@
-//! Operators on `uint8` HWC images. Each draws its parameters and appends to a sample's program.
+//! Operators on `uint8` HWC images and THWC clips. Each draws its parameters and appends to a sample's program, which
+//! every frame of a clip then gets.
 //!
 //! In a graph each is a [`FusedSteps`] of one step, and the planner joins neighbours, with a decode before them
 //! and a normalize after them, into one operator.
@@ -23,6 +24,7 @@ mod warps;
 pub use self::auto_augment_tables::AutoAugmentPolicy;
 pub use self::color::*;
 pub use self::crops::*;
+pub(crate) use self::decode::Decode;
 pub use self::decode::DecodeImage;
 pub use self::filters::*;
 pub use self::flips::*;

@@ -9,7 +9,7 @@ use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Arg, Args};
 use crate::program::OutputTable;
 
-/// torchvision's `ToTensor` and then `Normalize`: `uint8` HWC becomes floating-point CHW.
+/// torchvision's `ToTensor` and then `Normalize`: `uint8` HWC becomes floating-point CHW, and THWC becomes TCHW.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Normalize {
@@ -66,8 +66,8 @@ impl Normalize {
         arg::count_inputs([&self.mean, &self.std])
     }
 
-    /// Checks the operator, given the types of its argument inputs, and gives the type of its output.
-    pub(super) fn check(&self, arguments: &[&Spec]) -> Result<Spec, String> {
+    /// Checks the operator, given the types of its input and its arguments, and gives the type of its output.
+    pub(super) fn check(&self, image: &Spec, arguments: &[&Spec]) -> Result<Spec, String> {
         arg::check(arguments, |args| self.moments(args))?;
         if !matches!(self.dtype, DType::F32 | DType::F16 | DType::BF16) {
             return Err(format!("dtype must be float32, float16 or bfloat16, not {}", self.dtype));
@@ -75,7 +75,14 @@ impl Normalize {
         if !self.levels.len().is_multiple_of(256) {
             return Err("levels must have 256 values for each channel".into());
         }
-        let mut spec = Spec::new(self.dtype, 3).with_layout("CHW");
+        if self.channels_last && image.ndim == 4 {
+            return Err(
+                "channels_last is for images; permute the clip, or convert the batch in your framework"
+                    .into(),
+            );
+        }
+        let mut spec =
+            Spec::new(self.dtype, image.ndim).with_layout(if image.ndim == 4 { "TCHW" } else { "CHW" });
         spec.channels_last = self.channels_last;
         Ok(spec)
     }

@@ -57,7 +57,7 @@ pub(in crate::storage::cloud) fn list(
             root.start(|remote| async move { remote.request(spec, read_page).await }).wait()?;
         // Only a file's response names the commit. So the listing starts again once a file has been asked for.
         if !is_pinned && let Some(file) = items.iter().find(|item| item.r#type == "file") {
-            root.join(file.path.strip_prefix(&prefix).unwrap_or_default()).version()?;
+            root.join(file.path.strip_prefix(&prefix).unwrap_or_default()).get_version().wait()?;
             (page, is_pinned, *listing) = (Some(first_page(repository, folder)), true, Listing::default());
             seen.clear();
             continue;

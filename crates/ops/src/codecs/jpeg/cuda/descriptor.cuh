@@ -1,6 +1,6 @@
 // The descriptors, which descriptor.rs, huffman.rs and pixels/view.rs document.
 #pragma once
-#include "../../shared/view.cuh"
+#include "../../../kernels/launch/view.cuh"
 
 constexpr u32 MAX_COMPONENTS = 3;
 // The statuses of a flagged file. NOT_CONVERGED means that the kernels gave up on finding the blocks.

@@ -1,6 +1,6 @@
 // The descriptor that kernels.rs documents.
 #pragma once
-#include "../../shared/view.cuh"
+#include "../../../kernels/launch/view.cuh"
 
 struct PlacedPng {
   u32 data_offset, data_len, rows_offset, links_offset, pixels_offset, height, width, channels;

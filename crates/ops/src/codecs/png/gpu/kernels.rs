@@ -7,8 +7,8 @@ use forebay_core::{Kernel, Twin};
 
 use crate::codecs::png::filters::{FilteredRows, PADDING};
 use crate::codecs::png::quick::inflate;
-use crate::codecs::shared::{Colors, DECODING_WGSL, Raster, VIEW_WGSL};
-use crate::kernels::launch::wgsl::{BYTES, SUMS, VOTES};
+use crate::codecs::shared::{Colors, DECODING_WGSL, Raster};
+use crate::kernels::launch::wgsl::{BYTES, SUMS, VIEW, VOTES};
 use crate::pixels::{Mode, View};
 
 /// The most bytes that one round of `png_inflate` makes. It is more than one span can hold.
@@ -41,7 +41,7 @@ pub(super) static INFLATE: Kernel = unsafe {
 }
 .with_wgsl(&[
     DECODING_WGSL,
-    VIEW_WGSL,
+    VIEW,
     VOTES,
     SUMS,
     DESCRIPTOR,
@@ -53,7 +53,7 @@ pub(super) static INFLATE: Kernel = unsafe {
 pub(super) static UNFILTER: Kernel = unsafe {
     Kernel::new("png_unfilter", 256, &[Read, Read, Read, Write, Write], unfilter_twin).with_ptx(PTX)
 }
-.with_wgsl(&[DECODING_WGSL, VIEW_WGSL, BYTES, DESCRIPTOR, include_str!("unfilter.wgsl")]);
+.with_wgsl(&[DECODING_WGSL, VIEW, BYTES, DESCRIPTOR, include_str!("unfilter.wgsl")]);
 
 impl PlacedPng {
     fn filtered<'a>(&self, bytes: &'a [u8]) -> FilteredRows<'a> {

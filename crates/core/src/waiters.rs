@@ -1,4 +1,4 @@
-//! Threads that are there to wait for slow storage, up to hundreds at a time.
+//! Threads that are there to wait, for slow storage or for a video engine, up to hundreds at a time.
 //!
 //! Starting such threads for each batch would take longer than the reads, and the idle threads of a rayon pool search
 //! each other's queues. These sleep until they are needed, and end when they have not been for a while.
@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use forebay_core::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex};
 
 const MAX_THREADS: usize = 512;
 const IDLE: Duration = Duration::from_secs(3);
@@ -42,10 +42,13 @@ struct State {
     wanted: VecDeque<Arc<Call>>,
     threads: usize,
     idle: usize,
+    is_closed: bool,
 }
 
+/// A pool of threads that may block.
+#[doc(hidden)]
 #[derive(Default)]
-pub(super) struct Waiters {
+pub struct Waiters {
     state: Mutex<State>,
     is_wanted: Condvar,
 }
@@ -53,15 +56,14 @@ pub(super) struct Waiters {
 impl Waiters {
     /// Has up to `threads` threads call `work`, which must return only when nothing is left to start. Returns when
     /// all those calls have. If no thread can be started, there is no call.
-    pub(super) fn run(self: &Arc<Self>, threads: usize, work: &(dyn Fn() + Sync)) {
+    pub fn run(self: &Arc<Self>, threads: usize, work: &(dyn Fn() + Sync)) {
         // SAFETY: this only drops the lifetime from the pointer's type.
         let work = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), *const (dyn Fn() + Sync)>(work) };
         let call = Arc::new(Call { work, progress: Mutex::default(), changed: Condvar::default() });
         let mut state = self.state.lock();
         while state.idle < state.wanted.len() + threads && state.threads < MAX_THREADS {
             let waiters = self.clone();
-            if std::thread::Builder::new().name("fb-read-more".into()).spawn(move || waiters.serve()).is_err()
-            {
+            if std::thread::Builder::new().name("fb-wait".into()).spawn(move || waiters.serve()).is_err() {
                 break;
             }
             (state.threads, state.idle) = (state.threads + 1, state.idle + 1);
@@ -82,10 +84,18 @@ impl Waiters {
         }
     }
 
+    /// Ends the threads as soon as they have nothing to do.
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.is_wanted.notify_all();
+    }
+
     fn serve(&self) {
         let mut state = self.state.lock();
         loop {
-            state = self.is_wanted.wait_while_for(state, IDLE, |state| state.wanted.is_empty());
+            state = self
+                .is_wanted
+                .wait_while_for(state, IDLE, |state| state.wanted.is_empty() && !state.is_closed);
             state.idle -= 1;
             let Some(call) = state.wanted.pop_front() else { break };
             call.progress.lock().running += 1;

@@ -1,6 +1,6 @@
 // The descriptor that pixels/view.rs documents.
 #pragma once
-#include "../../kernels/launch/common.cuh"
+#include "common.cuh"
 
 struct View {
   u32 top, left, height, width, origin;
