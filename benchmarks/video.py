@@ -13,6 +13,7 @@ process for each core, stops at RGB of 224 x 224 on the host, and PyNvVideoCodec
 """
 
 import argparse
+import importlib.util
 import math
 import multiprocessing
 import os
@@ -224,6 +225,8 @@ def main() -> None:
         for name in {case.split(":")[0] for case in arguments.cases}:
             make_set(SETS[name], sorted(arguments.photos.iterdir())[:16], folder / name)
         for case in arguments.cases:
+            if ":nvc" in case and not importlib.util.find_spec("PyNvVideoCodec"):
+                continue
             figures = in_new_process(measure, case, folder, arguments) or {"failed": 1}
             print(
                 f"{case:18}",

@@ -3,7 +3,7 @@
 #
 #   run.sh [rust] [python] [memcheck] [soak] [bench]      (all five by default)
 #
-# It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools, JAX, pyarrow, Polars and datasets;
+# It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools, JAX, pyarrow, Polars, datasets and PyAV;
 # compute-sanitizer for memcheck; and nvcc for the benchmark's yardstick.
 # It installs nothing outside a temporary folder.
 # FOREBAY_REQUIRE names the backends to test and measure: cuda,wgpu by default.
@@ -18,6 +18,9 @@ python3 -m zipfile --extract forebay-*.whl "$site" || exit
 tar -xzf programs.tar.gz -C "$site" || exit
 export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}" FOREBAY_REQUIRE=${FOREBAY_REQUIRE:-cuda,wgpu} PYTHONUNBUFFERED=1
 export FOREBAY_C_LIBRARY_DIR=$site/programs
+# The Rust tests take PyAV's libavcodec too.
+pyav=$(python3 -c 'import av, glob; print(*glob.glob(av.__path__[0] + ".libs/libavcodec*"))')
+[ -z "$pyav" ] || export FOREBAY_LIBAVCODEC=$pyav
 backends=${FOREBAY_REQUIRE//,/ }
 
 run_rust() {
@@ -36,7 +39,8 @@ run_soak() { python3 -m forebay soak --device "${backends%% *}"; }
 run_bench() {
   "$site"/programs/scheduler-cost || return
   for backend in $backends; do python3 -m forebay bench --device "$backend" || return; done
-  [ -z "${FOREBAY_CORPUS:-}" ] || python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos"
+  [ -n "${FOREBAY_CORPUS:-}" ] || return 0
+  python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos" && python3 benchmarks/video.py "$FOREBAY_CORPUS/photos"
 }
 
 python3 -m forebay devices

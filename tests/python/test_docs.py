@@ -20,6 +20,9 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder.parent)
+    if page.name == "video.md":
+        videos = pytest.importorskip("videos")
+        videos.folder_of(folder.parent, [videos.made("*h264")] * 4)
     for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(example, {})
         assert capsys.readouterr().out

@@ -117,3 +117,10 @@ def test_segmentation(tmp_path, in_process):
         )
         == 2
     )
+
+
+def test_video(tmp_path):
+    videos = pytest.importorskip("videos")
+    root = videos.folder_of(tmp_path, [videos.made("*h264"), videos.made("*vp9")] * 2)
+    printed = example("video.py", root, root, "--epochs=1", "--size=32", "--frames=4", "--batch-size=2")
+    assert len(losses(printed)) == 1 and "on 4\n" in printed

@@ -29,7 +29,7 @@ def load(name):
 def test_a_pipeline_gives_its_results(name, device):
     pipeline = fb.Pipeline.deserialize((HERE / name).read_bytes(), device, framework="numpy")
     expected = load(name.replace("pipeline", "results")) | CORRECTED.get(name, {})
-    assert write.digests(pipeline.run(write.inputs())) == expected
+    assert write.digests(pipeline.run(write.inputs_for(name))) == expected
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in HERE.glob("*.state.json")))

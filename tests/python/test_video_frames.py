@@ -10,7 +10,7 @@ import forebay as fb
 
 av = pytest.importorskip("av")
 
-from videos import KINDS, assert_rounded, encode, frame_reader, made, numbers, reference  # noqa: E402
+from videos import KINDS, assert_rounded, encode, frame_reader, made, numbers, reference
 
 
 def check_all_frames(file, device, singles=None):

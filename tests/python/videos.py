@@ -140,7 +140,7 @@ KINDS = {
     "*h264, open groups, cut": lambda: remux(made("*h264, open groups"), "matroska", from_second_key),
     "*h264, gradual refresh": lambda: x264("intra-refresh=1:keyint=10:bframes=0"),
     "*h264, slices and matrices": lambda: x264(f"{B_FRAMES}:slices=3:cqm=jvt"),
-    "*h264, cropped on all sides": lambda: x264("crop-rect=6,2,4,8"),
+    "h264, cropped on all sides": lambda: x264("crop-rect=6,2,4,8"),
     "*h264, no order in the container": lambda: remux(made("*h264"), change=without_order),
     "*h264, edit list": lambda: remux(made("*h264"), change=shifted(-7)),
     "*h264, late start": lambda: remux(made("*h264"), change=shifted(100)),

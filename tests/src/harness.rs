@@ -10,13 +10,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use forebay::Device;
+use forebay::ops::DecodeVideo;
+use forebay::{Device, Error};
 use libtest_mimic::{Completion, Failed, Trial};
 use parking_lot::Mutex;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::checker::{Checker, Settings};
+use crate::fixtures::{file_pipeline, run_files};
 use crate::tight::Tight;
 
 /// Every backend.
@@ -85,18 +87,26 @@ pub fn corpus() -> PathBuf {
     std::env::var_os("FOREBAY_CORPUS").expect("FOREBAY_CORPUS is set").into()
 }
 
+fn libavcodec_error() -> Option<Error> {
+    let pipeline = file_pipeline(Device::Cpu, true, |file| file.apply(DecodeVideo::new(1)));
+    let error = run_files(&pipeline, &[include_bytes!("../python/clips/h264.mp4")]).err();
+    error.filter(|error| matches!(error, Error::Argument(_)))
+}
+
 fn run(name: &str, backend: &'static str, body: fn(&TestBackend)) -> Result<Completion, Failed> {
     if name.contains("corpus") && std::env::var_os("FOREBAY_CORPUS").is_none() {
         return Ok(Completion::ignored_with("FOREBAY_CORPUS is not set"));
     }
     let on = TestBackend { name: backend, checkers: Mutex::default() };
-    if let Err(why) = on.device().open() {
+    let no_library =
+        name.starts_with("video::").then(libavcodec_error).flatten().map(|why| ("libavcodec", why));
+    if let Some((absent, why)) = on.device().open().err().map(|why| (backend, why)).or(no_library) {
         let required = std::env::var("FOREBAY_REQUIRE").unwrap_or_default();
-        let is_required = required.split(',').any(|required| required.trim() == backend);
+        let is_required = required.split(',').any(|required| required.trim() == absent);
         return if is_required {
             Err(why.into())
         } else {
-            Ok(Completion::ignored_with(format!("no {backend}")))
+            Ok(Completion::ignored_with(format!("no {absent}")))
         };
     }
     body(&on);

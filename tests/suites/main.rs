@@ -18,6 +18,7 @@ mod replace;
 mod resume;
 mod sampler;
 mod stored;
+mod video;
 mod wgpu;
 mod wrappers;
 
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         replace::trials(),
         resume::trials(),
         sampler::trials(),
+        video::trials(),
     ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suites.into_iter().flatten().collect())
         .exit_code()

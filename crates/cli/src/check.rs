@@ -5,11 +5,17 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use forebay::internal::printable;
-use forebay::ops::{CenterCrop, DecodeImage, ImageFormat, PeekImageShape, Shape};
-use forebay::{Batch, Device, Error, Loader};
+use forebay::ops::{
+    Arg, Binary, BinaryOp, CenterCrop, ClipStart, Constant, DecodeImage, DecodeVideo, ImageFormat,
+    PeekImageShape, PeekVideo, Shape,
+};
+use forebay::{Batch, Device, Error, Loader, Subset, Value};
 
 use crate::dataset::{self, Opened};
 use crate::progress::progress_bar;
+
+/// A video is decoded in pieces of this many frames, so that its length does not matter.
+const PIECE: i64 = 1024;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,18 +31,28 @@ pub struct Options {
 struct Summary {
     labels: BTreeMap<i64, u64>,
     formats: BTreeMap<ImageFormat, u64>,
-    /// The heights, the widths and the files' sizes.
-    sizes: [Vec<u32>; 3],
+    /// Each measure's name, such as `height`, and its value in each sample.
+    measures: Vec<(&'static str, Vec<u32>)>,
 }
 
 impl Summary {
     fn add(&mut self, batch: &Batch) -> Result<()> {
-        let (file, shape) = (batch.get("file")?.sample(0), batch.get("shape")?.sample(0));
-        let (file, shape) = (file.bytes()?, shape.as_slice::<i64>()?);
-        *self.formats.entry(ImageFormat::of(file).map_err(anyhow::Error::msg)?).or_default() += 1;
-        for (sizes, size) in self.sizes.iter_mut().zip([shape[0] as u32, shape[1] as u32, file.len() as u32])
-        {
-            sizes.push(size);
+        let measures = if let Ok(file) = batch.get("file") {
+            let (file, shape) = (file.sample(0), batch.get("shape")?.sample(0));
+            let (file, shape) = (file.bytes()?, shape.as_slice::<i64>()?);
+            *self.formats.entry(ImageFormat::of(file).map_err(anyhow::Error::msg)?).or_default() += 1;
+            [("height", shape[0]), ("width", shape[1]), ("bytes", file.len() as i64)]
+        } else {
+            [
+                ("height", number(batch, "height")?),
+                ("width", number(batch, "width")?),
+                ("frames", number(batch, "frames")?),
+            ]
+        };
+        self.measures.resize(measures.len(), Default::default());
+        for (column, (name, value)) in self.measures.iter_mut().zip(measures) {
+            column.0 = name;
+            column.1.push(value as u32);
         }
         if let Ok(label) = batch.get("label") {
             for &label in BTreeSet::from_iter(label.sample(0).as_slice::<i64>()?) {
@@ -66,12 +82,12 @@ impl Summary {
                 class(most)
             )?;
         }
-        if self.formats.is_empty() {
-            return Ok(());
+        if !self.formats.is_empty() {
+            let formats =
+                Vec::from_iter(self.formats.iter().map(|(format, count)| format!("{count} {format}")));
+            writeln!(out, "formats  {}", formats.join(", "))?;
         }
-        let formats = Vec::from_iter(self.formats.iter().map(|(format, count)| format!("{count} {format}")));
-        writeln!(out, "formats  {}", formats.join(", "))?;
-        for (what, mut sizes) in ["height", "width", "bytes"].into_iter().zip(self.sizes) {
+        for (what, mut sizes) in self.measures {
             sizes.sort_unstable();
             writeln!(
                 out,
@@ -85,31 +101,75 @@ impl Summary {
     }
 }
 
+fn number(batch: &Batch, name: &str) -> forebay::Result<i64> {
+    Ok(batch.get(name)?.sample(0).as_slice::<i64>()?[0])
+}
+
+/// Whether a file decodes never depends on the crop, and decoding a small crop is quicker.
+fn image_outputs(file: Value, max_pixels: u64) -> forebay::Result<Vec<(&'static str, Value)>> {
+    let decoder = DecodeImage::default().max_pixels(max_pixels);
+    let pixel = file.apply(decoder.clone())?.apply(CenterCrop::new(1))?;
+    Ok(vec![("pixel", pixel), ("shape", file.apply(PeekImageShape::new(decoder))?), ("file", file)])
+}
+
+/// Decodes the piece of a video that starts at the frame `start`.
+fn video_outputs(file: &Value, start: &Value) -> forebay::Result<Vec<(&'static str, Value)>> {
+    let frames = file.apply(PeekVideo::Frames)?;
+    let rest = frames.apply_with(Binary::new(BinaryOp::Sub), &[start])?;
+    let count = rest.apply(Binary::with_right(BinaryOp::Minimum, PIECE))?;
+    let piece = DecodeVideo::new(Arg::input(0)).start(ClipStart::Frame(Arg::input(1)));
+    let pixels = file.apply_with(piece, &[&count, start])?.apply(CenterCrop::new(1))?;
+    let (height, width) = (file.apply(PeekVideo::Height)?, file.apply(PeekVideo::Width)?);
+    Ok(vec![("pixels", pixels), ("frames", frames), ("height", height), ("width", width)])
+}
+
+/// Decodes the pieces after the first of the video in `batch`, and gives the batch back if all are sound.
+fn with_later_pieces(opened: &Opened, batch: Batch) -> forebay::Result<Batch> {
+    let pieces = number(&batch, "frames").map_or(0, |frames| (frames - 1) / PIECE) as usize;
+    if pieces > 0 {
+        let repeated = Subset::new(opened.dataset.clone(), vec![batch.samples()[0].index; pieces])?;
+        let loader = Loader::builder(repeated, 1).device(Device::Cpu).prefetch(16).build(|sample| {
+            let piece = sample.field("index")?.apply(Binary::with_right(BinaryOp::Add, 1i64))?;
+            video_outputs(
+                &sample.field(&opened.file)?,
+                &piece.apply(Binary::with_right(BinaryOp::Mul, PIECE))?,
+            )
+        })?;
+        loader.epoch().try_for_each(|piece| piece.map(drop))?;
+    }
+    Ok(batch)
+}
+
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let opened = options.dataset.open()?;
+    let has_videos = opened.has_videos();
     // With batches of one, each error belongs to one sample. Deep prefetching hides the latency of storage.
     let builder = Loader::builder(opened.dataset.clone(), 1).device(Device::Cpu);
-    // A sample's masks may take a hundred times the memory of its image.
-    let builder = builder.prefetch(if opened.annotations.contains(&"masks") { 8 } else { 64 });
+    // A sample's masks may take a hundred times the memory of its image, and so may a piece of video.
+    let builder = builder.prefetch(if opened.annotations.contains(&"masks") {
+        8
+    } else if has_videos {
+        32
+    } else {
+        64
+    });
     let loader = builder.build(|sample| {
-        let (file, decoder) =
-            (sample.field(&opened.image)?, DecodeImage::default().max_pixels(options.max_pixels));
-        // Whether a file decodes never depends on the crop, and decoding a small crop is quicker.
-        let pixel = file.apply(decoder.clone())?.apply(CenterCrop::new(1))?;
+        let file = sample.field(&opened.file)?;
+        let outputs = match has_videos {
+            true => video_outputs(&file, &sample.apply(Constant::new([], &[0i64]), &[])?)?,
+            false => image_outputs(file, options.max_pixels)?,
+        };
         let label =
             opened.label.as_ref().map(|name| sample.field(name).map(|label| ("label", label))).transpose()?;
         let annotations =
             opened.annotations.iter().map(|&name| Ok((name, sample.field(name)?.apply(Shape::default())?)));
         let annotations = annotations.collect::<forebay::Result<Vec<_>>>()?;
-        Ok([("pixel", pixel), ("shape", file.apply(PeekImageShape::new(decoder))?), ("file", file)]
-            .into_iter()
-            .chain(label)
-            .chain(annotations))
+        Ok(outputs.into_iter().chain(label).chain(annotations))
     })?;
 
     let (bar, mut summary, mut unusable) = (progress_bar("checking", loader.steps()), Summary::default(), 0);
     for batch in loader.epoch() {
-        match batch {
+        match batch.and_then(|batch| with_later_pieces(&opened, batch)) {
             Ok(batch) => summary.add(&batch)?,
             Err(Error::Sample(error)) => {
                 unusable += 1;

@@ -7,19 +7,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use forebay::ops::is_video;
 use forebay::{
-    Coco, DType, Dataset, Error, FileList, FileListOptions, ImageFolder, Spec, WebDataset, WebDatasetOptions,
+    Coco, DType, Dataset, Error, Field, FileList, FileListOptions, Folder, Lookup, Spec, WebDataset,
+    WebDatasetOptions,
 };
 
 /// The extensions that count as the image of a sample in a shard, in order of preference.
 const IMAGES: &[&str] = &["jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pnm"];
+/// The same for videos, where a sample has no image.
+const VIDEOS: &[&str] = &["mp4", "webm", "mkv", "mov", "m4v", "avi"];
 const PARQUET: &[&str] = &[".parquet", ".parq", ".pq"];
 const MANIFESTS: &[&str] = &[".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".lst", ".list"];
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// A folder of images, a manifest, a COCO annotation file, or tar shards or Parquet files as a brace pattern, a glob or a folder; or a URL of those
+    /// A folder of images or videos, a manifest, a COCO annotation file, or tar shards or Parquet files as a brace pattern, a glob or a folder; or a URL of those
     dataset: PathBuf,
     /// The folder that the paths in a manifest or a COCO file are relative to [default: that file's]
     #[arg(long)]
@@ -39,15 +43,15 @@ pub struct Options {
     /// The names of a manifest's labels, in order
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     classes: Option<Vec<OsString>>,
-    /// The extension of the images in shards, or their column in Parquet [default: image, jpg, png and the like]
+    /// The extension of the images or videos in shards, or their column in Parquet; "video" takes the videos of a folder that has images too [default: image, jpg, png and the like, or else video, mp4 and the like]
     #[arg(long, value_name = "NAME")]
     field: Option<String>,
 }
 
 pub struct Opened {
     pub dataset: Arc<dyn Dataset>,
-    /// The field of the encoded images.
-    pub image: String,
+    /// The field of the encoded images or videos.
+    pub file: String,
     /// The field of the labels, if there is one.
     pub label: Option<String>,
     /// The name of each label, where labels have names.
@@ -64,13 +68,21 @@ impl Opened {
         let named = dataset.class_names().map(|classes| &classes.field[..]);
         let label = named.into_iter().chain(["label", "cls"]).find(has).map(Into::into);
         let names = classes.iter().flatten().map(|name| name.to_string_lossy().into_owned());
+        let has_video = dataset.fields().contains(&Field::new("video", Spec::bytes()));
         Self {
-            image: "image".into(),
+            file: if has_video { "video" } else { "image" }.into(),
             label,
             dataset: Arc::new(dataset),
             classes: (0..).zip(names).collect(),
             annotations: Vec::new(),
         }
+    }
+
+    /// Whether the files are videos, by their field's name or else by the first one's content.
+    pub fn has_videos(&self) -> bool {
+        let is_first_a_video =
+            || Ok::<_, Error>(is_video(self.dataset.read_rows(&[0], &[&self.file], None)?[0].host()?.get(0)));
+        self.file == "video" || VIDEOS.contains(&&self.file[..]) || is_first_a_video().unwrap_or(false)
     }
 }
 
@@ -110,6 +122,8 @@ impl Options {
             self.shards()
         } else if self.dataset.is_file() && IMAGES.contains(&name.rsplit('.').next().unwrap_or_default()) {
             bail!("{} is an image, not a dataset; give its folder", self.dataset.display())
+        } else if self.dataset.is_file() && VIDEOS.contains(&name.rsplit('.').next().unwrap_or_default()) {
+            Ok(Opened::new(forebay::Files::new([&self.dataset], &Default::default())?, None))
         } else if name.ends_with(".json") && !self.dataset.is_dir() && !has_manifest_options {
             self.coco()
         } else if self.dataset.is_file()
@@ -123,16 +137,27 @@ impl Options {
     }
 
     fn folder(&self) -> Result<Opened> {
-        match ImageFolder::open(&self.dataset) {
+        if self.field.as_deref() == Some("video") {
+            return Ok(self.folder_of::<true>()?);
+        }
+        match self.folder_of::<false>() {
+            Err(error @ Error::Argument(_)) => Ok(self.folder_of::<true>().map_err(|_| error)?),
+            opened => Ok(opened?),
+        }
+    }
+
+    fn folder_of<const OF_VIDEOS: bool>(&self) -> forebay::Result<Opened> {
+        match Folder::<OF_VIDEOS>::open(&self.dataset) {
             Ok(folder) => {
                 let classes = folder.classes().to_vec();
                 Ok(Opened::new(folder, Some(classes)))
             }
-            // The folder has no class folders with images, so open it without labels.
-            Err(Error::Argument(_)) => {
-                Ok(Opened { label: None, ..Opened::new(ImageFolder::unlabelled(&self.dataset)?, None) })
-            }
-            Err(error) => Err(error.into()),
+            // The folder has no class folders with such files, so open it without labels.
+            Err(Error::Argument(_)) => Ok(Opened {
+                label: None,
+                ..Opened::new(Folder::<OF_VIDEOS>::unlabelled(&self.dataset)?, None)
+            }),
+            Err(error) => Err(error),
         }
     }
 
@@ -145,7 +170,7 @@ impl Options {
             Ok(coco) => {
                 let (classes, annotations) = (coco.categories().clone(), coco.annotated_fields());
                 let label = annotations.contains(&"labels").then(|| "labels".into());
-                Ok(Opened { dataset: Arc::new(coco), image: "image".into(), label, classes, annotations })
+                Ok(Opened { dataset: Arc::new(coco), file: "image".into(), label, classes, annotations })
             }
             Err(Error::Listing { source, .. }) if source.kind() == io::ErrorKind::InvalidInput => {
                 self.manifest()
@@ -173,17 +198,21 @@ impl Options {
             table.fields().into_iter().filter(|field| field.spec == Spec::bytes()).map(|field| field.name),
         );
         let usual = || {
-            ["image", "img"].iter().chain(IMAGES).find_map(|usual| files.iter().find(|name| name == usual))
+            ["image", "img"]
+                .iter()
+                .chain(IMAGES)
+                .chain(&["video"])
+                .find_map(|usual| files.iter().find(|name| name == usual))
         };
         let image = match &self.field {
             Some(field) => files.iter().find(|name| *name == field),
             None => usual().or(files.first().filter(|_| files.len() == 1)),
         };
-        let Some(image) = image.cloned() else {
+        let Some(file) = image.cloned() else {
             bail!("the table's columns of encoded files are {files:?}. Name that of the images with --field")
         };
         let classes = table.class_names().map(|classes| classes.names.to_vec());
-        Ok(Opened { image, ..Opened::new(table, classes) })
+        Ok(Opened { file, ..Opened::new(table, classes) })
     }
 
     #[cfg(not(feature = "parquet"))]
@@ -193,11 +222,18 @@ impl Options {
     }
 
     fn shards(&self) -> Result<Opened> {
-        let extensions = self.field.as_deref().map_or(IMAGES.to_vec(), |field| vec![field]);
-        match WebDataset::open_with(
-            &[&self.dataset],
-            &WebDatasetOptions::default().alias("image", extensions),
-        ) {
+        let open = |name, usual: &[&str]| {
+            let extensions = self.field.as_deref().map_or(usual.to_vec(), |field| vec![field]);
+            WebDataset::open_with(&[&self.dataset], &WebDatasetOptions::default().alias(name, extensions))
+        };
+        let opened = match self.field.as_deref().is_some_and(|field| VIDEOS.contains(&field)) {
+            true => open("video", VIDEOS),
+            false => open("image", IMAGES).or_else(|error| match error {
+                Error::Argument(_) if self.field.is_none() => open("video", VIDEOS).map_err(|_| error),
+                error => Err(error),
+            }),
+        };
+        match opened {
             Ok(shards) => Ok(Opened::new(shards, None)),
             Err(Error::Argument(why)) if why.contains("no extension") => {
                 bail!("{why}. Name that of the images with --field")

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use forebay::ops::{DecodeImage, DecodeVideo};
 use forebay::{Device, Loader, OnError};
 
 use crate::dataset;
@@ -11,6 +12,9 @@ use crate::workload::Recipe;
 
 /// The pixels between two samples.
 const GAP: usize = 4;
+/// A video is drawn as this many frames in a row, at this rate.
+const FRAMES: usize = 4;
+const FPS: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,14 +37,17 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let is_png = options.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
     ensure!(is_png, "the grid is a PNG file, so the name after -o must end in .png");
     let opened = options.dataset.open()?;
+    let frames = if opened.has_videos() { FRAMES } else { 1 };
     let builder = Loader::builder(opened.dataset, options.count.into());
     let builder = builder.device(Device::Cpu).shuffle(true).seed(options.seed).prefetch(1);
     let builder = builder.on_error(OnError::Replace).max_error_rate(1.0);
     let loader = builder.build(|sample| {
-        Ok([
-            ("image", options.recipe.image(&sample.field(&opened.image)?)?),
-            ("valid", sample.field("valid")?),
-        ])
+        let file = sample.field(&opened.file)?;
+        let decoded = match frames {
+            1 => file.apply(DecodeImage::default())?,
+            _ => file.apply(DecodeVideo::new(frames).fps(FPS))?,
+        };
+        Ok([("image", options.recipe.augment(&decoded)?), ("valid", sample.field("valid")?)])
     })?;
     let batch = loader.epoch().next().context("there are no samples")??;
     if let count @ 1.. = loader.errors()?.len() {
@@ -49,10 +56,14 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
 
     let (all, valid, side) = (batch.get("image")?.host()?, batch.get("valid")?.host()?, Recipe::SIDE);
     let images = Vec::from_iter(
-        all.iter().zip(valid.iter()).filter(|(_, valid)| valid[0] != 0).map(|(image, _)| image),
+        all.iter()
+            .zip(valid.iter())
+            .filter(|(_, valid)| valid[0] != 0)
+            .flat_map(|(sample, _)| sample.chunks_exact(side * side * 3)),
     );
     ensure!(!images.is_empty(), "none of the samples can be used; run `forebay check`");
     let columns = (2.0 * images.len() as f64).sqrt().ceil().min(images.len() as f64) as usize;
+    let columns = columns.next_multiple_of(frames);
     let [height, width] = [images.len().div_ceil(columns), columns].map(|cells| cells * (side + GAP) - GAP);
     let mut grid = vec![255; height * width * 3];
     for (at, image) in images.iter().enumerate() {
@@ -67,5 +78,5 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     encoder.write_header()?.write_image_data(&grid)?;
     let path = options.output.display();
     std::fs::write(&options.output, file).map_err(|error| anyhow::anyhow!("cannot write {path}: {error}"))?;
-    Ok(writeln!(out, "wrote {} samples to {path}", images.len())?)
+    Ok(writeln!(out, "wrote {} samples to {path}", images.len() / frames)?)
 }

@@ -63,9 +63,8 @@ impl Recipe {
     /// The height and width of its images.
     pub const SIDE: usize = 224;
 
-    /// A sample's image, before it is normalized.
-    pub fn image(self, file: &Value) -> forebay::Result<Value> {
-        let image = file.apply(DecodeImage::default())?;
+    /// What becomes of a decoded image or clip, before it is normalized.
+    pub fn augment(self, image: &Value) -> forebay::Result<Value> {
         match self {
             Self::Train => {
                 image.apply(RandomResizedCrop::new(Self::SIDE))?.apply(RandomHorizontalFlip::default())
@@ -77,7 +76,7 @@ impl Recipe {
 
 fn transform(recipe: Recipe, sample: &Sample) -> forebay::Result<[(&'static str, Value); 2]> {
     let image = recipe
-        .image(&sample.field("image")?)?
+        .augment(&sample.field("image")?.apply(DecodeImage::default())?)?
         .apply(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))?;
     Ok([("image", image), ("label", sample.field("label")?)])
 }

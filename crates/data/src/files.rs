@@ -15,7 +15,7 @@ use crate::strings::Strings;
 
 const IMAGES: FileKind = FileKind { noun: "image", is_one: is_image, is_nested: true };
 
-/// Files without labels. Its fields are `image` (the encoded file) and `path`.
+/// Files without labels. Its fields are `image` (the encoded file) and `path`. Videos are also the field `video`.
 pub struct Files(pub(crate) Paths);
 
 impl Files {
@@ -67,7 +67,7 @@ impl Files {
 impl Source for Files {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let read = |&(name, kind)| match name {
-            "image" => self.0.read(self, request, (name, kind)),
+            "image" | "video" => self.0.read(self, request, (name, kind)),
             "path" => read_paths(self, request, kind),
             _ => Err(Error::Graph(unknown_name("field", name, ["image", "path"]))),
         };
@@ -85,7 +85,7 @@ impl Dataset for Files {
     }
 
     fn fields(&self) -> Vec<Field> {
-        vec![Field::new("image", Spec::bytes()), Field::new("path", Spec::text())]
+        self.0.fields().into_iter().chain([Field::new("path", Spec::text())]).collect()
     }
 
     fn fingerprint(&self) -> u64 {

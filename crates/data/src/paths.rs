@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use forebay_core::{Dataset, Fingerprint, MemoryKind, Request, Result, TensorList};
+use forebay_core::{Dataset, Field, Fingerprint, MemoryKind, Request, Result, Spec, TensorList};
 
 use crate::Storage;
-use crate::listing::{IMAGES, has_extension};
+use crate::listing::{IMAGES, VIDEOS, has_extension};
 use crate::storage::{Location, OriginalKeys, read_files, url_in};
 use crate::strings::Strings;
 
@@ -42,6 +42,13 @@ impl Paths {
 
     pub(crate) fn len(&self) -> u64 {
         self.paths.len() as u64
+    }
+
+    /// The fields that hold the files: `image`, and `video` too if the first is one.
+    pub(crate) fn fields(&self) -> Vec<Field> {
+        let first = self.paths.iter().next().and_then(|path| path.split(|&byte| byte == b'?').next());
+        let video = first.is_some_and(|name| has_extension(name, VIDEOS.extensions)).then_some(VIDEOS.noun);
+        [IMAGES.noun].into_iter().chain(video).map(|name| Field::new(name, Spec::bytes())).collect()
     }
 
     fn locate(&self, index: u64) -> Result<Location, String> {

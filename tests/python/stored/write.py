@@ -133,6 +133,15 @@ def digests(batch):
     return {name: digest(samples) for name, samples in batch.items()}
 
 
+def inputs_for(name):
+    if name.startswith("video"):
+        return {
+            "video": [(HERE.parent / "clips/vp9_10_bits.mp4").read_bytes()] * 4,
+            "label": inputs()["label"],
+        }
+    return inputs()
+
+
 def ordered_loader(order, **options):
     def transform(sample):
         return sample["x"], fb.random.integers(0, 1000)
@@ -157,11 +166,11 @@ def add(name, content):
         (HERE / name).write_bytes(content if isinstance(content, bytes) else f"{content}\n".encode())
 
 
-def write_pipeline(name, transform):
-    pipeline = fb.Pipeline(transform, FIELDS, device="cpu", framework="numpy", seed=11)
+def write_pipeline(name, transform, fields=FIELDS):
+    pipeline = fb.Pipeline(transform, fields, device="cpu", framework="numpy", seed=11)
     text = pipeline.serialize().replace(json.dumps(f"{HERE}{os.sep}")[1:-1], "")
     add(f"{name}.pipeline.json", text)
-    add(f"{name}.results.json", json.dumps(digests(pipeline.run(inputs())), indent=0))
+    add(f"{name}.results.json", json.dumps(digests(pipeline.run(inputs_for(name))), indent=0))
 
 
 def write_state(order):
@@ -191,6 +200,19 @@ def write_shard():
         add("shard-1.index", index.read_bytes())
 
 
+def write_video_operators():
+    def transform(sample):
+        video = sample["video"]
+        return fb.peek_video(video)._asdict() | {
+            "random": fb.decode_video(video, 3, stride=2),
+            "traced": fb.decode_video(video, 4, fps=2, start=sample["label"], policy="wrap"),
+            "indices": fb.decode_video(video, indices=[39, 0]),
+            "at seconds": fb.decode_video(video, seconds=0.5),
+        }
+
+    write_pipeline("video-1", transform, {"video": "bytes", "label": FIELDS["label"]})
+
+
 def write_image_operator(name, *arguments):
     def transform(sample):
         image = fb.decode_image(sample["image"])
@@ -203,6 +225,7 @@ if __name__ == "__main__" and sys.argv[1:]:
     write_image_operator(*sys.argv[1:])
 elif __name__ == "__main__":
     write_pipeline("operators-1", every_operator)
+    write_video_operators()
     for order in ORDERS:
         write_state(order)
     write_shard()

@@ -13,7 +13,7 @@ use crate::context::{Context, Handle};
 use crate::queue::CudaQueue;
 use crate::sys::{CUDA_MEMCPY2D, CUDA_SUCCESS, CUresult, Rows, cuMemcpy2DAsync_v2};
 
-/// The driver would wait for a picture by spinning, so its status is polled at this interval.
+/// Asking for a picture's status does not wait for it, so it is asked at this interval.
 const POLL_EVERY: Duration = Duration::from_micros(200);
 /// A picture that takes longer than this counts as failed.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -125,10 +125,7 @@ impl Decoder {
                 eprintln!("status {}", status.status);
             }
             match status.status {
-                sys::STATUS_IN_PROGRESS if knob("FB_POLL", 1) == 0 => return Some(true),
-                sys::STATUS_IN_PROGRESS if start.elapsed() < PATIENCE => {
-                    std::thread::sleep(POLL_EVERY * knob("FB_POLL", 1) as u32)
-                }
+                sys::STATUS_IN_PROGRESS if start.elapsed() < PATIENCE => std::thread::sleep(POLL_EVERY),
                 status => return Some(status == sys::STATUS_SUCCESS),
             }
         }

@@ -110,6 +110,10 @@ pub(super) fn decode<'a>(tools: Tools<'a, '_>, run: &'a PacketRun<'a>) -> Option
     finished.filter(|()| is_whole)
 }
 
+fn is_h26x(job: &VideoJob<'_>) -> bool {
+    matches!(job.format.codec, Codec::H264 | Codec::Hevc)
+}
+
 impl State<'_, '_> {
     /// Gives the number of surfaces, if the stream is what the job says.
     fn start_sequence(&mut self, format: &sys::Format) -> Option<c_int> {
@@ -126,9 +130,7 @@ impl State<'_, '_> {
         }
         // A second header that differs from the first is for the CPU to judge.
         (is_as_expected && self.corner.replace([top, left]).is_none()).then_some(())?;
-        let surfaces = (c_uint::from(format.min_surfaces)
-            + knob("FB_SPARE", SPARE_SURFACES as usize) as c_uint)
-            .min(MAX_SURFACES);
+        let surfaces = (c_uint::from(format.min_surfaces) + SPARE_SURFACES).min(MAX_SURFACES);
         Decoder::prepare(self.tools.decoder, context, kind, Setup { size: coded, surfaces })?;
         Some(surfaces as c_int)
     }
@@ -154,8 +156,7 @@ impl State<'_, '_> {
     fn show_picture(&mut self, surface: c_int) -> Option<c_int> {
         let picture = self.pending.iter_mut().find(|each| each.surface == surface)?;
         // VP8 and VP9 show a picture with the packet that asks for it, which need not be the one that held it.
-        let is_reordered = matches!(self.tools.job.format.codec, Codec::H264 | Codec::Hevc);
-        let number = if is_reordered { picture.packet } else { self.packet };
+        let number = if is_h26x(self.tools.job) { picture.packet } else { self.packet };
         let packet = self.run.packets.get(number)?;
         picture.outputs.extend(packet.picture);
         let is_in_order =
@@ -167,7 +168,8 @@ impl State<'_, '_> {
     fn finish(&mut self, Pending { surface, packet, outputs }: Pending) -> Option<()> {
         let Tools { decoder, queue, job, output, .. } = &mut self.tools;
         let (decoder, [top, left], [rows, columns]) = (decoder.as_mut()?, self.corner?, &job.window);
-        let is_sound = decoder.is_flawless(surface)? || self.run.packets[packet].is_leading;
+        // The driver has no status for VP8 and VP9.
+        let is_sound = !is_h26x(job) || decoder.is_flawless(surface)? || self.run.packets[packet].is_leading;
         let is_inside = rows.end <= job.format.size[0] && columns.end <= job.format.size[1];
         (is_sound && is_inside && rows.start % 2 == 0 && rows.end % 2 == 0).then_some(())?;
         let size = job.format.sample_size();

@@ -16,23 +16,36 @@ pub(super) fn unquoted(cell: &str) -> &str {
     inside('"').or_else(|| inside('\'')).map_or(cell, trim)
 }
 
-/// Whether a cell is a URL, or has the extension of an image file.
-pub(super) fn is_file_name(cell: &str) -> bool {
-    let name = unquoted(cell).split('?').next().unwrap_or_default().as_bytes();
+fn without_query(cell: &str) -> &[u8] {
+    unquoted(cell).split('?').next().unwrap_or_default().as_bytes()
+}
+
+fn is_url_or_image(cell: &str) -> bool {
+    let name = without_query(cell);
     url_in(name).is_some()
         || has_extension(name, IMAGES.extensions)
-        || has_extension(name, VIDEOS.extensions)
         || has_extension(name, &["gif", "jfif", "pnm", "pbm", "avif", "heic", "npy"])
 }
 
-/// The end offset of each word that is a file name. Spaces and delimiters both separate words.
+/// Whether a cell is a URL, or has the extension of an image or a video.
+pub(super) fn is_file_name(cell: &str) -> bool {
+    is_url_or_image(cell) || has_extension(without_query(cell), VIDEOS.extensions)
+}
+
+/// The end offset of each word that is a file name. Spaces and delimiters both separate words. Beside an image's name,
+/// a video's is a label: that of the video which the image is a frame of.
 pub(super) fn file_name_ends(line: &str) -> impl Iterator<Item = usize> {
-    let mut start = 0;
-    line.split(['\t', ',', ';', '|', ' ']).filter_map(move |word| {
-        let end = start + word.len();
-        start = end + 1;
-        is_file_name(word.trim_end_matches(['"', '\''])).then_some(end)
-    })
+    let ends = move |is_name: fn(&str) -> bool| {
+        let mut start = 0;
+        line.split(['\t', ',', ';', '|', ' ']).filter_map(move |word| {
+            let end = start + word.len();
+            start = end + 1;
+            is_name(word.trim_end_matches(['"', '\''])).then_some(end)
+        })
+    };
+    let mut images = ends(is_url_or_image).peekable();
+    let videos = images.peek().is_none().then(|| ends(is_file_name));
+    images.chain(videos.into_iter().flatten())
 }
 
 /// Splits a line of plain text into a path and the rest. Both may contain spaces.

@@ -141,6 +141,10 @@ impl FileList {
         self.classes.as_ref().map(|classes| &classes.names[..])
     }
 
+    fn has_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|(field, _)| field.name == name)
+    }
+
     fn read_column(&self, request: &Request<'_>, wanted: (&str, MemoryKind)) -> Result<TensorList> {
         let Some((Field { spec, .. }, column)) =
             self.columns.iter().find(|(field, _)| field.name == wanted.0)
@@ -178,6 +182,7 @@ impl Source for FileList {
     fn read(&self, request: &Request<'_>) -> Result<Vec<TensorList>> {
         let read = |&(name, kind)| match (name, &self.labels) {
             ("image", _) => self.paths.read(self, request, (name, kind)),
+            ("video", _) if !self.has_column(name) => self.paths.read(self, request, (name, kind)),
             ("label", Some(labels)) => TensorListMut::from_scalars(
                 request.memory,
                 kind,
@@ -201,8 +206,12 @@ impl Dataset for FileList {
 
     fn fields(&self) -> Vec<Field> {
         let label = self.labels.as_ref().map(|_| Field::new("label", Spec::new(DType::I64, 0)));
-        let own = [Some(Field::new("image", Spec::bytes())), label, Some(Field::new("path", Spec::text()))];
-        own.into_iter().flatten().chain(self.columns.iter().map(|(field, _)| field.clone())).collect()
+        let files = self.paths.fields().into_iter().filter(|field| !self.has_column(&field.name));
+        files
+            .chain(label)
+            .chain([Field::new("path", Spec::text())])
+            .chain(self.columns.iter().map(|(field, _)| field.clone()))
+            .collect()
     }
 
     fn fingerprint(&self) -> u64 {

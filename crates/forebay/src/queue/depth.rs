@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 16;
 /// The depth exceeds its initial value only while the bytes in use of each kind of memory stay below this.
 const MAX_IN_USE: usize = 1536 << 20;
 /// The soft limit of the device's pool meanwhile. The pool also holds blocks that the GPU is still finishing with.
-const MAX_RESERVED: usize = 2 << 30;
+const MAX_RESERVED: usize = 1856 << 20;
 
 /// What the deliveries of some batches showed.
 #[derive(Clone, Copy)]
