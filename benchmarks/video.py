@@ -8,8 +8,9 @@ The videos pan over the photos, with some noise. Each set has 256 files of 300 f
     sizes    The same, in 50 sizes of about that area.
     robot    AV1 at 640 x 480 with a key frame every 2, as LeRobot records. A clip is one random frame.
 
-Forebay takes a random resized crop, flips, normalizes and delivers on the device. The peers do less: PyAV, in a
-process for each core, stops at RGB of 224 x 224 on the host, and PyNvVideoCodec at full-size RGB on the GPU.
+Forebay takes a random resized crop, flips, normalizes and delivers on the device. The peers do less:
+PyAV, in a process for each core, stops at RGB of 224 x 224 on the host, and PyNvVideoCodec at full-size RGB
+on the GPU.
 """
 
 import argparse
@@ -37,9 +38,10 @@ from PIL import Image
 import forebay as fb
 
 FILES, FRAMES, RATE = 256, 300, 30
-DEFAULT_CASES = (
-    "action:forebay action:pyav action:nvc action:forebay:2 sizes:forebay robot:forebay robot:pyav".split()
-)
+DEFAULT_CASES = [
+    *("action:forebay", "action:pyav", "action:nvc", "action:forebay:2"),
+    *("sizes:forebay", "robot:forebay", "robot:pyav"),
+]
 
 
 @dataclass(frozen=True)

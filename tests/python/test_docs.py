@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import videos
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
@@ -21,7 +22,6 @@ PAGES = [
 def test_the_examples_run(page, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder.parent)
     if page.name == "video.md":
-        videos = pytest.importorskip("videos")
         videos.folder_of(folder.parent, [videos.made("*h264")] * 4)
     for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(example, {})

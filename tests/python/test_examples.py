@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import videos
 from PIL import Image
 from servers import Files, no_settings  # noqa: F401
 from support import coco_folder, example, jpeg, pixels, tar
@@ -120,7 +121,6 @@ def test_segmentation(tmp_path, in_process):
 
 
 def test_video(tmp_path):
-    videos = pytest.importorskip("videos")
-    root = videos.folder_of(tmp_path, [videos.made("*h264"), videos.made("*vp9")] * 2)
+    root = videos.folder_of(tmp_path, [videos.made("*h264"), videos.made("vp9")] * 2)
     printed = example("video.py", root, root, "--epochs=1", "--size=32", "--frames=4", "--batch-size=2")
     assert len(losses(printed)) == 1 and "on 4\n" in printed

@@ -1,16 +1,14 @@
 """Which frames `decode_video` takes, and what follows it."""
 
 import collections
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from support import MEAN, STD, run
+from videos import UNEVEN, made, numbers
 
 import forebay as fb
-
-pytest.importorskip("av")
-
-from videos import UNEVEN, made, numbers
 
 CLIP = fb.Spec("uint8", 4, "THWC")
 
@@ -36,6 +34,8 @@ def taken(*arguments, kind="*h264", times=1, **options):
         ({"indices": range(10, 40, 10)}, [10, 20, 30]),
         ({"indices": np.array([5, 4])}, [5, 4]),
         ({"indices": 6}, [6]),
+        ({"frames": 2, "fps": Fraction(25, 3), "start": 1}, [1, 4]),
+        ({"seconds": [0.3 - 3 * 0.1, 1.5999]}, [0, 39]),
         ({"seconds": [0, 0.038, 0.04, 1.59]}, [0, 0, 1, 39]),
         ({"seconds": [0, 0.1], "kind": "*h264, edit list"}, [7, 9]),
         ({"seconds": [0, 0.1], "kind": "*h264, late start"}, [0, 2]),
@@ -45,7 +45,7 @@ def test_frames(options, expected):
     assert taken(**options) == [expected]
 
 
-@pytest.mark.parametrize("kind", ["*h264, uneven times", "*h264, Matroska with sound", "*vp9"])
+@pytest.mark.parametrize("kind", ["*h264, uneven times", "*h264, Matroska with sound", "vp9"])
 def test_times_follow_the_container(kind):
     starts = np.array(UNEVEN) / 1000
     assert taken(seconds=starts.astype(np.float32), kind=kind) == [list(range(40))]

@@ -3,15 +3,13 @@
 import io
 import struct
 
+import av
 import numpy as np
 import pytest
 from support import jpeg, run, script
+from videos import encode, frame_reader, from_second_key, made, numbers, remux, x264
 
 import forebay as fb
-
-av = pytest.importorskip("av")
-
-from videos import encode, frame_reader, made, numbers, remux, x264
 
 
 def patched(file, kind, offset, number):
@@ -58,19 +56,42 @@ def with_tables_first(file):
     return file[:data] + patched(file[tables:], b"stco", 8, offset + len(file) - tables) + file[data:tables]
 
 
-def scrambled(kind, packet):
+def scrambled(kind, packet, kept=0):
+    """Zeros in the second half of a packet, but for its last `kept` bytes."""
     file = made(kind)
     start, size = packets_of(file)[packet]
-    return file[: start + size // 2] + bytes(size - size // 2) + file[start + size :]
+    return file[: start + size // 2] + bytes(size - size // 2 - kept) + file[start + size - kept :]
 
 
 def huge_vp8():
-    file = made("*vp8")
+    file = made("vp8")
     at = file.index(b"\x9d\x01\x2a") + 3
     return file[:at] + b"\xff\x3f\xff\x3f" + file[at + 4 :]
 
 
+def with_a_false_key_frame():
+    """One flipped bit makes a predicted picture claim that it needs no other."""
+    file = bytearray(made("*h264"))
+    file[packets_of(made("*h264"))[1][0] + 4] ^= 4
+    return bytes(file)
+
+
+def spliced(packets):
+    """The third open group of pictures again, after the last."""
+    with av.open(io.BytesIO(made("*hevc, open groups"))) as source:
+        again = from_second_key(from_second_key([packet for packet in source.demux(video=0) if packet.size]))
+    for ticks, packet in enumerate(again, 1 + max(packet.pts for packet in packets)):
+        packet.pts = packet.dts = ticks
+    return packets + again
+
+
 BAD = {
+    "packet at byte [0-9]+ is damaged": with_a_false_key_frame,
+    "joined at an open group": lambda: remux(made("*hevc, open groups"), change=spliced),
+    "several files, joined": lambda: made("vp9") * 2,
+    "several files, joined end": lambda: made("vp9, live") * 2,
+    "several files, joined end to end": lambda: made("*h264, fragments") * 2,
+    "where a gradual refresh starts": lambda: remux(made("*h264, gradual refresh"), change=from_second_key),
     "the file is empty": lambda: b"",
     "HTML, not a video": lambda: b"<!DOCTYPE html><title>404</title>",
     "a JPEG image, not a video": lambda: jpeg(8, 8),
@@ -88,8 +109,8 @@ BAD = {
     "cut short: it has": lambda: made("*h264")[:-100],
     "cut short: it has .* needs": lambda: with_tables_first(made("*h264"))[:-1],
     "file is cut short": lambda: made("*h264, fragments")[:-2000],
-    "is cut short": lambda: made("*vp9")[:-2000],
-    "cut short": lambda: made("*vp9, live")[:-20],
+    "is cut short": lambda: made("vp9")[:-2000],
+    "cut short": lambda: made("vp9, live")[:-20],
     "frame count is false: it has sizes for 39": lambda: patched(made("*h264"), b"stsz", 8, 39),
     "frame count is false: .* times for 99": lambda: patched(made("*h264"), b"stts", 8, 99),
     "stsz box is damaged": lambda: patched(made("*h264"), b"stsz", 8, 2**32 - 1),
@@ -103,6 +124,7 @@ BAD = {
     "size changes in mid-stream": lambda: changing_size(
         "libx264", "mp4", **{"x264-params": "bframes=0:repeat-headers=1"}
     ),
+    "packet at byte .* is damaged": lambda: scrambled("*hevc", 1, kept=9),
     "stream is damaged": lambda: scrambled("*h264", 0),
 }
 
@@ -120,7 +142,24 @@ def test_frames_that_do_not_depend_on_the_fault_are_given(device):
     assert [numbers(clip) for clip in clips] == [[13, 30], [11], [39]]
 
 
-@pytest.mark.parametrize("kind", ["*h264, fragments", "*h264, edit list", "*hevc, 10 bits", "*vp8", "av1"])
+def test_a_missing_reference_is_never_another_videos_picture(device):
+    def without_second_key(packets):
+        second = from_second_key(packets)[0]
+        return [packet for packet in packets if packet is not second]
+
+    def outcome(neighbour):
+        with frame_reader(device) as reader:
+            reader.run({"video": [neighbour], "indices": [np.arange(40)]})
+            try:
+                return reader.run({"video": [damaged], "indices": [np.arange(10, 20)]})[0].tobytes()
+            except fb.SampleError as error:
+                return error.reason
+
+    damaged = remux(made("*h264"), change=without_second_key)
+    assert outcome(made("*h264")) == outcome(made("*h264, slices and matrices"))
+
+
+@pytest.mark.parametrize("kind", ["*h264, fragments", "*h264, edit list", "*hevc, 10 bits", "vp8", "av1"])
 def test_random_damage_gives_a_clip_or_a_sample_error(kind):
     file, rng, refused = made(kind), np.random.default_rng(0), 0
     is_header = np.ones(len(file), bool)

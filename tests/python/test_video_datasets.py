@@ -3,19 +3,19 @@
 import functools
 import os
 
+import av
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from servers import Files, no_settings  # noqa: F401
 from support import command, tar
+from videos import encode, folder_of, made, numbers, remux
 
 import forebay as fb
 
-av = pytest.importorskip("av")
-
-from videos import encode, folder_of, made, numbers, remux
-
-KINDS = ["*h264", "*vp9", "av1", "*hevc, open groups"]
+KINDS = ["*h264", "vp9", "av1", "*hevc, open groups"]
 
 
 @functools.cache
@@ -56,18 +56,17 @@ def test_a_folder(tmp_path):
     root = folder_of(tmp_path, [made(kind) for kind in KINDS])
     for name in ["class0/poster.jpg", "class0/._000.mp4", "class1/more/clip.WEBM"]:
         (root / name).parent.mkdir(exist_ok=True)
-        (root / name).write_bytes(made("*vp8"))
+        (root / name).write_bytes(made("vp8"))
     dataset = fb.video_folder(root)
     assert (list(dataset.fields), dataset.classes) == (["video", "label", "path"], ["class0", "class1"])
     assert dataset.column("label").tolist() == [0, 0, 1, 1, 1]
-    assert dataset[4]["video"] == made("*vp8")
+    assert dataset[4]["video"] == made("vp8")
     assert fb.video_folder(root, ["class1", "class0"]).column("label").tolist() == [0, 0, 0, 1, 1]
     with pytest.raises(fb.ArgumentError, match="videos belong in"):
         fb.video_folder(root / "class0")
 
 
 def test_all_kinds_of_dataset_give_the_same_clips(tmp_path, device):
-    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     files = [*map(made, KINDS), long_video()]
     root = folder_of(tmp_path, files)
     paths = sorted(root.rglob("*.mp4"))
@@ -181,7 +180,7 @@ def test_check_and_preview(tmp_path):
         made("*h264"),
         made("av1"),
         long,
-        made("*vp9")[:3000],
+        made("vp9")[:3000],
         long[:late] + bytes(3000) + long[late + 3000 :],
     ]
     root = folder_of(tmp_path, files)

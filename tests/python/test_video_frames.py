@@ -2,15 +2,13 @@
 
 import io
 
+import av
 import numpy as np
 import pytest
 from support import run
+from videos import KINDS, assert_rounded, encode, frame_reader, made, numbers, reference
 
 import forebay as fb
-
-av = pytest.importorskip("av")
-
-from videos import KINDS, assert_rounded, encode, frame_reader, made, numbers, reference
 
 
 def check_all_frames(file, device, singles=None):
@@ -29,7 +27,8 @@ def check_all_frames(file, device, singles=None):
     assert decoded["gpu"] + decoded["cpu"] == len(chosen)
     [info] = run(lambda x: fb.stack([each.astype("float64") for each in fb.peek_video(x)]), [file], "cpu")
     assert info[[0, 2, 3]].tolist() == list(frames.shape[:3])
-    assert times[-1] < info[1] <= times[-1] + np.diff(times).max() + 1e-3
+    # The last frame lasts as long as another, or as the 25 frames a second that a header may state.
+    assert times[-1] < info[1] <= times[-1] + max(*np.diff(times), 0.04) + 1e-3
     return decoded["gpu"] / len(chosen)
 
 
@@ -56,7 +55,7 @@ def test_public_files(corpus, device):
         ("*h264, no order in the container", 0, 40),
         ("*h264, open groups, cut", 10, 30),
         ("*hevc, open groups, cut", 10, 30),
-        ("*vp9, hidden frames", 0, 40),
+        ("vp9, hidden frames", 0, 40),
         ("av1", 0, 40),
     ],
 )
@@ -94,7 +93,7 @@ def test_rotation(container, degrees, is_mirrored, device):
 
 
 def test_a_batch_does_not_depend_on_who_decodes_it(gpu):
-    kinds = ["*h264", "*hevc, 10 bits", "av1", "*vp9", "h264, odd 4:4:4", "*hevc", "*vp8"]
+    kinds = ["*h264", "*hevc, 10 bits", "av1", "vp9", "h264, odd 4:4:4", "*hevc", "vp8"]
     sizes = [encode(count=14, size=(96 + 18 * at, 400 - 26 * at)) for at in range(8)]
     files = ([made(kind) for kind in kinds] + sizes) * (6 if gpu == "cuda" else 1)
 

@@ -51,7 +51,7 @@ def encode(
     colors=None,
     prepare=lambda stream: None,
 ):
-    """`times` are the frames' milliseconds; by default there are 25 a second. `colors` is a matrix and a range."""
+    """`times` are the frames' milliseconds, by default 40 apart. `colors` is a matrix and a range."""
     file, (height, width), given = io.BytesIO(), size, {"g": "12", "threads": "1", **(options or {})}
     quiet = QUIET.get(codec, {})
     given = quiet | {
@@ -117,6 +117,21 @@ def without_order(packets):
     return packets
 
 
+def all_at_once(packets):
+    """Frames so close that Matroska's milliseconds cannot tell them apart."""
+    for packet in packets:
+        packet.pts, packet.dts, packet.duration = packet.pts // 100, packet.dts // 100, 5
+    return packets
+
+
+def squeezed(packets):
+    """What joining videos leaves where they overlap: times a tick apart, in the order of decoding."""
+    keys = [at for at, packet in enumerate(packets) if packet.is_keyframe]
+    for ticks, packet in enumerate(packets[keys[1] : keys[2]]):
+        packet.pts = packet.dts = packets[keys[1] - 1].dts + 1 + ticks
+    return packets
+
+
 def x264(settings, **more):
     return encode("libx264", {"x264-params": f"scenecut=0:{settings}"}, **more)
 
@@ -131,7 +146,7 @@ UNEVEN = np.cumsum([0, *np.random.default_rng(0).choice([10, 40, 41, 300], 39)])
 FRAGMENTS = "frag_keyframe+empty_moov"
 REALTIME = {"deadline": "realtime", "cpu-used": "8"}
 
-# Those with a star are of a kind that NVIDIA's engines take.
+# Those with a star are of a kind that Forebay gives to NVIDIA's engines.
 KINDS = {
     "*h264": lambda: x264(B_FRAMES),
     "*h264, no B-frames": lambda: x264("bframes=0"),
@@ -142,6 +157,8 @@ KINDS = {
     "*h264, slices and matrices": lambda: x264(f"{B_FRAMES}:slices=3:cqm=jvt"),
     "h264, cropped on all sides": lambda: x264("crop-rect=6,2,4,8"),
     "*h264, no order in the container": lambda: remux(made("*h264"), change=without_order),
+    "*h264, squeezed times": lambda: remux(made("*h264"), change=squeezed),
+    "*h264, equal times": lambda: remux(made("*h264"), "matroska", all_at_once),
     "*h264, edit list": lambda: remux(made("*h264"), change=shifted(-7)),
     "*h264, late start": lambda: remux(made("*h264"), change=shifted(100)),
     "*h264, negative offsets": lambda: x264(B_FRAMES, muxing={"movflags": "negative_cts_offsets"}),
@@ -167,12 +184,12 @@ KINDS = {
     "*hevc, no order in the container": lambda: remux(made("*hevc, open groups"), change=without_order),
     "*hevc, 10 bits": lambda: x265(B_FRAMES, pix_fmt="yuv420p10le", container="matroska", colors=(9, 1)),
     "*hevc, 12 bits": lambda: x265(B_FRAMES, pix_fmt="yuv420p12le"),
-    "*vp8": lambda: encode("libvpx", REALTIME, container="webm", sound=True),
-    "*vp9": lambda: encode("libvpx-vp9", REALTIME, container="webm", times=UNEVEN),
-    "*vp9, live": lambda: encode("libvpx-vp9", REALTIME, container="webm", muxing={"live": "1"}),
-    "*vp8, hidden frames": (CLIPS / "vp8_hidden.webm").read_bytes,
-    "*vp9, hidden frames": (CLIPS / "vp9_hidden.webm").read_bytes,
-    "*vp9, 10 bits": (CLIPS / "vp9_10_bits.mp4").read_bytes,
+    "vp8": lambda: encode("libvpx", REALTIME, container="webm", sound=True),
+    "vp9": lambda: encode("libvpx-vp9", REALTIME, container="webm", times=UNEVEN),
+    "vp9, live": lambda: encode("libvpx-vp9", REALTIME, container="webm", muxing={"live": "1"}),
+    "vp8, hidden frames": (CLIPS / "vp8_hidden.webm").read_bytes,
+    "vp9, hidden frames": (CLIPS / "vp9_hidden.webm").read_bytes,
+    "vp9, 10 bits": (CLIPS / "vp9_10_bits.mp4").read_bytes,
     "vp9, odd": lambda: encode("libvpx-vp9", REALTIME, size=(61, 95)),
     "vp9, 4:4:0": lambda: encode("libvpx-vp9", REALTIME, pix_fmt="yuv440p", container="webm"),
     "av1": lambda: encode("libsvtav1", colors=(1, 1)),

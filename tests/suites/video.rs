@@ -18,7 +18,7 @@ forebay_tests::trials! {
 }
 
 macro_rules! clips {
-    ($($name:literal),*) => { [$(&include_bytes!(concat!("../python/clips/", $name))[..]),*] };
+    ($($name:literal),*) => { [$(include_bytes!(concat!("../python/clips/", $name))),*] };
 }
 
 /// The last is rotated.

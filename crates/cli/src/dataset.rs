@@ -23,7 +23,8 @@ const MANIFESTS: &[&str] = &[".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// A folder of images or videos, a manifest, a COCO annotation file, or tar shards or Parquet files as a brace pattern, a glob or a folder; or a URL of those
+    /// A folder of images or videos, a manifest, a COCO annotation file, or tar shards or Parquet files as a
+    /// brace pattern, a glob or a folder; or a URL of those
     dataset: PathBuf,
     /// The folder that the paths in a manifest or a COCO file are relative to [default: that file's]
     #[arg(long)]
@@ -43,7 +44,9 @@ pub struct Options {
     /// The names of a manifest's labels, in order
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     classes: Option<Vec<OsString>>,
-    /// The extension of the images or videos in shards, or their column in Parquet; "video" takes the videos of a folder that has images too [default: image, jpg, png and the like, or else video, mp4 and the like]
+    /// The extension of the images or videos in shards, or their column in Parquet; "video" takes the videos
+    /// of a folder that has images too [default: image, jpg, png and the like, or else video, mp4 and the
+    /// like]
     #[arg(long, value_name = "NAME")]
     field: Option<String>,
 }

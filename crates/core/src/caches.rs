@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use crate::sync::Mutex;
 
-/// One value of each type, for caches and pools that live as long as a loader's threads. No result may depend on them.
+/// One value of each type, for caches and pools that live as long as a loader's threads. No result may depend
+/// on them.
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Caches(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);

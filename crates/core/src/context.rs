@@ -115,7 +115,8 @@ impl<'a> Context<'a> {
         (self.batch.wait_for_turn)()
     }
 
-    /// Whether anyone still waits for the batch. Long work should give up with [`Error::Closed`] once it is false.
+    /// Whether anyone still waits for the batch. Long work should give up with [`Error::Closed`] once it is
+    /// false.
     #[doc(hidden)]
     pub fn is_wanted(&self) -> bool {
         (self.batch.is_wanted)()
@@ -155,8 +156,9 @@ impl<'a> Context<'a> {
         (done.expect("a scope waits for its work"), other)
     }
 
-    /// Has up to `threads` CPU workers call `work`, while this thread runs `meanwhile`, which may block. Unlike with a
-    /// parallel iterator, no worker that is done takes on a later batch while this one waits for it.
+    /// Has up to `threads` CPU workers call `work`, while this thread runs `meanwhile`, which may block.
+    /// Unlike with a parallel iterator, no worker that is done takes on a later batch while this one waits
+    /// for it.
     #[doc(hidden)]
     pub fn on_workers_beside(&self, threads: usize, work: &(dyn Fn() + Sync), meanwhile: impl FnOnce()) {
         self.batch.workers.in_place_scope(|scope| {

@@ -10,11 +10,13 @@ pub trait FileHandle: Send + Sync + std::fmt::Debug {
     /// The number of bytes.
     fn size(&self) -> u64;
 
-    /// Equal for two handles only if they have the same bytes, so that what is learned of one holds for the other.
+    /// Equal for two handles only if they have the same bytes, so that what is learned of one holds for the
+    /// other.
     fn identity(&self) -> &[u8];
 
-    /// Reads ranges that lie within the file, and may block. The inner error says what is wrong with this file. The
-    /// outer one is an outage of storage, or [`Error::Closed`](crate::Error::Closed) once `is_wanted` is false.
+    /// Reads ranges that lie within the file, and may block. The inner error says what is wrong with this
+    /// file. The outer one is an outage of storage, or [`Error::Closed`](crate::Error::Closed) once
+    /// `is_wanted` is false.
     fn read(
         &self,
         ranges: &[Range<u64>],

@@ -51,7 +51,8 @@ pub struct Schema {
     /// Whether the results depend on nothing but the inputs and the random values. If not, a loader does not
     /// prefetch into the next epoch.
     pub pure: bool,
-    /// Whether the first input is a file that the operator can read in parts, through a [handle](TensorList::handle).
+    /// Whether the first input is a file that the operator can read in parts, through a
+    /// [handle](TensorList::handle).
     #[doc(hidden)]
     pub reads_in_parts: bool,
 }

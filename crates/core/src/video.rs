@@ -87,8 +87,8 @@ pub struct PacketRun<'a> {
     pub packets: Vec<Packet<'a>>,
 }
 
-/// The work on one clip of 4:2:0 video. In the output, each picture is the window's rows of luma, then its rows of
-/// interleaved chroma. A sample of more than 8 bits is in the high bits of its two bytes.
+/// The work on one clip of 4:2:0 video. In the output, each picture is the window's rows of luma, then its
+/// rows of interleaved chroma. A sample of more than 8 bits is in the high bits of its two bytes.
 #[allow(missing_docs)]
 pub struct VideoJob<'a> {
     pub format: PictureFormat,
@@ -108,13 +108,13 @@ pub trait VideoEngines: Send + Sync {
 
 /// Decodes one clip at a time, on one engine.
 pub trait VideoSession: Send {
-    /// Sleeps until the wanted pictures are in `output`. Gives `false` if it met anything amiss, and the CPU then
-    /// decides what becomes of the clip.
+    /// Sleeps until the wanted pictures are in `output`. Gives `false` if it met anything amiss, and the CPU
+    /// then decides what becomes of the clip.
     fn decode(&mut self, job: &VideoJob<'_>, output: &mut DeviceBytes<'_>) -> Result<bool>;
 }
 
-/// Device memory that its holder may write without a [`Stream`](crate::Stream). Such a write must have finished
-/// before the holder lets go.
+/// Device memory that its holder may write without a [`Stream`](crate::Stream). Such a write must have
+/// finished before the holder lets go.
 pub struct DeviceBytes<'a> {
     addresses: Range<u64>,
     _buffer: PhantomData<&'a mut Buffer>,

@@ -15,7 +15,8 @@ use crate::strings::Strings;
 
 const IMAGES: FileKind = FileKind { noun: "image", is_one: is_image, is_nested: true };
 
-/// Files without labels. Its fields are `image` (the encoded file) and `path`. Videos are also the field `video`.
+/// Files without labels. Its fields are `image` (the encoded file) and `path`. Videos are also the field
+/// `video`.
 pub struct Files(pub(crate) Paths);
 
 impl Files {
@@ -60,7 +61,13 @@ impl Files {
     }
 
     fn of(paths: Paths) -> Result<Self> {
-        if paths.len() == 0 { Err(Error::Argument("there are no images".into())) } else { Ok(Self(paths)) }
+        if paths.len() == 0 {
+            Err(Error::Argument(
+                "there are no images; for videos, use video_folder or a glob such as *.mp4".into(),
+            ))
+        } else {
+            Ok(Self(paths))
+        }
     }
 }
 

@@ -23,7 +23,8 @@ use crate::strings::{Strings, os_string};
 /// accent is stored are one class.
 pub type ImageFolder = Folder<false>;
 
-/// Videos in one folder for each class. It is like an [`ImageFolder`], with the field `video` in place of `image`.
+/// Videos in one folder for each class. It is like an [`ImageFolder`], with the field `video` in place of
+/// `image`.
 pub type VideoFolder = Folder<true>;
 
 /// An [`ImageFolder`] or a [`VideoFolder`].
@@ -215,9 +216,10 @@ impl<const OF_VIDEOS: bool> Folder<OF_VIDEOS> {
             folder_ends.push(files.len());
         }
         if files.len() == 0 {
+            let advice = if OF_VIDEOS { "" } else { ". For videos, use video_folder" };
             let (noun, extensions) = (Self::MEDIA.noun, Self::MEDIA.extensions.join(", ."));
             return Err(Error::Argument(format!(
-                "found no {noun}s in {}; their names must end in .{extensions}",
+                "found no {noun}s in {}; their names must end in .{extensions}{advice}",
                 printable(root.shown().display())
             )));
         }

@@ -28,12 +28,13 @@ impl Media {
 pub(crate) const IMAGES: Media =
     Media { noun: "image", extensions: &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"] };
 
-/// With the containers that cannot be decoded too, so that such a file is reported and not left out in silence.
+/// With the containers that cannot be decoded too, so that such a file is reported and not left out in
+/// silence.
 pub(crate) const VIDEOS: Media = Media {
     noun: "video",
     extensions: &[
-        "mp4", "m4v", "mov", "mkv", "webm", "3gp", "avi", "flv", "m2ts", "mpeg", "mpg", "mts", "ogv", "ts",
-        "wmv",
+        "mp4", "m4v", "mov", "mkv", "webm", "3gp", "avi", "flv", "h264", "hevc", "ivf", "mxf", "qt", "vob",
+        "m2ts", "mpeg", "mpg", "mts", "ogv", "ts", "wmv",
     ],
 };
 

@@ -102,8 +102,9 @@ impl Drop for Pools {
 
 /// The streams that no batch is using, numbered in the order of their first use.
 ///
-/// A batch takes the lowest. A GPU has only a few hardware queues, which later streams share with earlier ones, and the
-/// work of one stream can then hold up that of another: the model's too. So as few streams as possible stay in use.
+/// A batch takes the lowest. A GPU has only a few hardware queues, which later streams share with earlier
+/// ones, and the work of one stream can then hold up that of another: the model's too. So as few streams as
+/// possible stay in use.
 #[derive(Default)]
 struct IdleStreams {
     idle: BTreeMap<usize, Option<Stream>>,

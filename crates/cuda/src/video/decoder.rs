@@ -1,5 +1,5 @@
-//! One decoder on an engine, and the surfaces that it decodes into. The context is current in every call here, and
-//! `None` stands for any failure.
+//! One decoder on an engine, and the surfaces that it decodes into. The context is current in every call
+//! here, and `None` stands for any failure.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ops::Range;
@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use forebay_core::backend::Queue;
 
-use super::{Kind, knob, sys};
+use super::{Kind, sys};
 use crate::context::{Context, Handle};
 use crate::queue::CudaQueue;
 use crate::sys::{CUDA_MEMCPY2D, CUDA_SUCCESS, CUresult, Rows, cuMemcpy2DAsync_v2};
 
 /// Asking for a picture's status does not wait for it, so it is asked at this interval.
 const POLL_EVERY: Duration = Duration::from_micros(200);
+/// A decoder gets room for pictures larger than those seen only up to this side.
+const ROOMY_SIDE: c_uint = 1920;
 /// A picture that takes longer than this counts as failed.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -46,18 +48,18 @@ impl Decoder {
         wanted: Setup,
     ) -> Option<()> {
         let known = slot.as_ref().map_or(wanted, |decoder| decoder.largest);
-        let largest = Setup {
-            size: [0, 1].map(|axis| known.size[axis].max(wanted.size[axis])),
-            surfaces: known.surfaces.max(wanted.surfaces),
-        };
-        let wanted = Setup { surfaces: largest.surfaces, ..wanted };
+        let wanted = Setup { surfaces: known.surfaces.max(wanted.surfaces), ..wanted };
+        let fits = (0..2).all(|axis| wanted.size[axis] <= known.size[axis]);
+        let is_kept = fits && wanted.surfaces == known.surfaces;
         // One that fails to be reconfigured is dropped, as its state is unknown.
-        *slot = slot
-            .take()
-            .filter(|decoder| decoder.largest == largest)
-            .and_then(|decoder| decoder.reconfigured(wanted));
+        *slot = slot.take().filter(|_| is_kept).and_then(|decoder| decoder.reconfigured(wanted));
         if slot.is_none() {
-            *slot = Self::create(context, kind, wanted, largest);
+            // Where sizes differ, more will follow, and some videos stand upright.
+            let longest = known.size.into_iter().chain(wanted.size).max().unwrap_or(0);
+            let side = (longest + longest / 4).next_multiple_of(64).min(ROOMY_SIDE).max(longest);
+            let largest = Setup { size: if fits { known.size } else { [side; 2] }, ..wanted };
+            *slot = Self::create(context, kind, wanted, largest)
+                .or_else(|| Self::create(context, kind, wanted, wanted));
         }
         slot.as_ref().map(drop)
     }
@@ -121,9 +123,6 @@ impl Decoder {
         loop {
             // SAFETY: the struct has the documented layout.
             succeeded(unsafe { sys::cuvidGetDecodeStatus(self.raw.0, surface, &mut status) })?;
-            if knob("FB_TRACE", 0) == 1 && status.status != 2 && status.status != 1 {
-                eprintln!("status {}", status.status);
-            }
             match status.status {
                 sys::STATUS_IN_PROGRESS if start.elapsed() < PATIENCE => std::thread::sleep(POLL_EVERY),
                 status => return Some(status == sys::STATUS_SUCCESS),
@@ -135,8 +134,8 @@ impl Decoder {
     ///
     /// # Safety
     ///
-    /// The even `rows`, and the `bytes` of each, lie within the coded picture. One and a half times as many bytes as they
-    /// cover may be written at `to`.
+    /// The even `rows`, and the `bytes` of each, lie within the coded picture. One and a half times as many
+    /// bytes as they cover may be written at `to`.
     pub(super) unsafe fn copy_out(
         &mut self,
         queue: &mut CudaQueue,
@@ -160,7 +159,8 @@ impl Decoder {
                 row_bytes: bytes.len(),
                 rows,
             };
-            // SAFETY: the mapped picture has `height` rows of luma and then its chroma. The caller vouches for the rest.
+            // SAFETY: the mapped picture has `height` rows of luma and then its chroma. The caller vouches
+            // for the rest.
             succeeded(unsafe { cuMemcpy2DAsync_v2(&copy, std::ptr::with_exposed_provenance_mut(stream)) })
         });
         let finished = queue.record().and_then(|event| event.wait()).ok();

@@ -23,10 +23,6 @@ const MEMORY_BUDGET: usize = 1 << 30;
 /// Roughly the pictures that a session holds.
 const PICTURES_PER_SESSION: usize = 16;
 
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
 /// A codec and a bit depth. One decoder serves all sizes of one kind.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Kind {
@@ -35,14 +31,14 @@ struct Kind {
 }
 
 impl Kind {
-    /// AV1 is left to the CPU, as it has not been compared with that on a GPU that has the engine for it.
+    /// The driver reports no errors in VP8 and VP9, and gives other pixels for a damaged stream than
+    /// libavcodec does, so a batch would depend on who decoded it. AV1 has not been tried on a GPU that has
+    /// the engine.
     fn of(format: &PictureFormat) -> Option<Self> {
         let codec = match format.codec {
             Codec::H264 => sys::CODEC_H264,
             Codec::Hevc => sys::CODEC_HEVC,
-            Codec::Vp8 => sys::CODEC_VP8,
-            Codec::Vp9 => sys::CODEC_VP9,
-            Codec::Av1 => return None,
+            Codec::Vp8 | Codec::Vp9 | Codec::Av1 => return None,
         };
         Some(Self { codec, extra_bits: format.depth - 8 })
     }
@@ -86,8 +82,7 @@ impl VideoEngines for Engines {
         }
         let (engines, picture) =
             (usize::from(can.engines).max(1), height * width * format.sample_size() * 3 / 2);
-        (MEMORY_BUDGET / (PICTURES_PER_SESSION * picture))
-            .clamp(engines, knob("FB_SESSIONS", SESSIONS_PER_ENGINE) * engines)
+        (MEMORY_BUDGET / (PICTURES_PER_SESSION * picture)).clamp(engines, SESSIONS_PER_ENGINE * engines)
     }
 
     fn open(&self) -> Box<dyn VideoSession> {

@@ -1,15 +1,16 @@
 //! Takes one run of packets through NVIDIA's parser, which calls back to have each picture decoded and shown.
 //!
-//! The parser's own time stamps are not used: it deals them out in order, so one lost picture would shift all later ones.
-//! A packet holds a whole picture, so the callbacks that a packet causes tell which surface its picture is in.
+//! The parser's own time stamps are not used: it deals them out in order, so one lost picture would shift all
+//! later ones. A packet holds a whole picture, so the call to decode that it causes tells which surface its
+//! picture is in.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::Arc;
 
-use forebay_core::video::{Codec, DeviceBytes, PacketRun, VideoJob};
+use forebay_core::video::{DeviceBytes, PacketRun, VideoJob};
 
 use super::decoder::{Decoder, Setup, succeeded};
-use super::{Kind, knob, sys};
+use super::{Kind, sys};
 use crate::context::Context;
 use crate::queue::CudaQueue;
 
@@ -32,8 +33,6 @@ struct Pending {
     surface: c_int,
     /// The packet that it was decoded from.
     packet: usize,
-    /// Where it goes in the output. VP9 may show one picture several times.
-    outputs: Vec<usize>,
 }
 
 struct State<'a, 'b> {
@@ -71,8 +70,8 @@ pub(super) fn decode<'a>(tools: Tools<'a, '_>, run: &'a PacketRun<'a>) -> Option
         unused: [0; 8],
     };
     let mut parser = std::ptr::null_mut();
-    // SAFETY: the struct has the documented layout. The callbacks are called only within the calls below, while `state`
-    // is alive and not otherwise borrowed.
+    // SAFETY: the struct has the documented layout. The callbacks are called only within the calls below,
+    // while `state` is alive and not otherwise borrowed.
     let parsed = unsafe {
         succeeded(sys::cuvidCreateVideoParser(&mut parser, &mut params))?;
         let parse = move |bytes: &[u8], flags| {
@@ -98,20 +97,7 @@ pub(super) fn decode<'a>(tools: Tools<'a, '_>, run: &'a PacketRun<'a>) -> Option
         .fold(parsed, Option::and);
     let is_whole =
         run.packets.iter().zip(&state.shown).all(|(packet, &shown)| shown || packet.picture.is_none());
-    if knob("FB_TRACE", 0) == 1 && !(finished.is_some() && is_whole) {
-        eprintln!(
-            "gave back {:?}: parsed {parsed:?} finished {finished:?} whole {is_whole} corner {:?} shown {}/{}",
-            state.tools.job.format,
-            state.corner,
-            state.shown.iter().filter(|s| **s).count(),
-            state.shown.len()
-        );
-    }
     finished.filter(|()| is_whole)
-}
-
-fn is_h26x(job: &VideoJob<'_>) -> bool {
-    matches!(job.format.codec, Codec::H264 | Codec::Hevc)
 }
 
 impl State<'_, '_> {
@@ -125,9 +111,6 @@ impl State<'_, '_> {
             && [left, top, coded[0] as usize, coded[1] as usize].iter().all(|number| number % 2 == 0)
             && [format.extra_luma_bits, format.extra_chroma_bits].map(c_uint::from) == [kind.extra_bits; 2]
             && (format.codec, format.chroma) == (kind.codec, sys::CHROMA_420);
-        if knob("FB_TRACE", 0) == 1 && (!is_as_expected || self.corner.is_some()) {
-            eprintln!("sequence {coded:?} {:?} {}", format.display_area, format.min_surfaces);
-        }
         // A second header that differs from the first is for the CPU to judge.
         (is_as_expected && self.corner.replace([top, left]).is_none()).then_some(())?;
         let surfaces = (c_uint::from(format.min_surfaces) + SPARE_SURFACES).min(MAX_SURFACES);
@@ -149,36 +132,34 @@ impl State<'_, '_> {
         }
         // SAFETY: as above, and `corner` shows that the decoder was prepared for this stream.
         unsafe { self.tools.decoder.as_mut()?.start(picture) }?;
-        self.pending.push(Pending { surface, packet: self.packet, outputs: Vec::new() });
+        self.pending.push(Pending { surface, packet: self.packet });
         Some(1)
     }
 
     fn show_picture(&mut self, surface: c_int) -> Option<c_int> {
-        let picture = self.pending.iter_mut().find(|each| each.surface == surface)?;
-        // VP8 and VP9 show a picture with the packet that asks for it, which need not be the one that held it.
-        let number = if is_h26x(self.tools.job) { picture.packet } else { self.packet };
-        let packet = self.run.packets.get(number)?;
-        picture.outputs.extend(packet.picture);
+        let number = self.pending.iter().find(|each| each.surface == surface)?.packet;
+        let packet = &self.run.packets[number];
         let is_in_order =
             packet.is_leading || std::mem::replace(&mut self.latest_time, packet.time) <= packet.time;
         (is_in_order && !std::mem::replace(&mut self.shown[number], true)).then_some(1)
     }
 
     /// Waits for a picture, checks it, and copies it out if it is wanted.
-    fn finish(&mut self, Pending { surface, packet, outputs }: Pending) -> Option<()> {
+    fn finish(&mut self, Pending { surface, packet }: Pending) -> Option<()> {
         let Tools { decoder, queue, job, output, .. } = &mut self.tools;
         let (decoder, [top, left], [rows, columns]) = (decoder.as_mut()?, self.corner?, &job.window);
-        // The driver has no status for VP8 and VP9.
-        let is_sound = !is_h26x(job) || decoder.is_flawless(surface)? || self.run.packets[packet].is_leading;
+        let packet = &self.run.packets[packet];
+        let is_sound = decoder.is_flawless(surface)? || packet.is_leading;
         let is_inside = rows.end <= job.format.size[0] && columns.end <= job.format.size[1];
         (is_sound && is_inside && rows.start % 2 == 0 && rows.end % 2 == 0).then_some(())?;
         let size = job.format.sample_size();
         let source =
             [top + rows.start..top + rows.end, (left + columns.start) * size..(left + columns.end) * size];
         let len = source[0].len() * source[1].len() * 3 / 2;
-        outputs.into_iter().try_for_each(|number| {
+        packet.picture.into_iter().try_for_each(|number| {
             let to = output.address(number.checked_mul(len)?..number.checked_add(1)?.checked_mul(len)?)?;
-            // SAFETY: the window lies within the picture, which lies within the coded one, and `to` has room for it.
+            // SAFETY: the window lies within the picture, which lies within the coded one, and `to` has room
+            // for it.
             unsafe { decoder.copy_out(queue, surface, source.clone(), to) }
         })
     }

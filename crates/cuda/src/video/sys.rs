@@ -1,5 +1,5 @@
-//! The part of NVIDIA's video decoding API that Forebay calls. Functions have NVIDIA's names. A struct that the driver
-//! fills is declared only as far as it is read.
+//! The part of NVIDIA's video decoding API that Forebay calls. Functions have NVIDIA's names. A struct that
+//! the driver fills is declared only as far as it is read.
 #![allow(non_snake_case)]
 
 use std::ffi::{c_int, c_uint, c_ulong, c_void};
@@ -14,8 +14,6 @@ static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::n
 
 pub(super) const CODEC_H264: c_uint = 4;
 pub(super) const CODEC_HEVC: c_uint = 8;
-pub(super) const CODEC_VP8: c_uint = 9;
-pub(super) const CODEC_VP9: c_uint = 10;
 pub(super) const CHROMA_420: c_uint = 1;
 pub(super) const SURFACE_NV12: c_uint = 0;
 pub(super) const SURFACE_P016: c_uint = 1;

@@ -32,8 +32,8 @@ pub(super) fn is_file_name(cell: &str) -> bool {
     is_url_or_image(cell) || has_extension(without_query(cell), VIDEOS.extensions)
 }
 
-/// The end offset of each word that is a file name. Spaces and delimiters both separate words. Beside an image's name,
-/// a video's is a label: that of the video which the image is a frame of.
+/// The end offset of each word that is a file name. Spaces and delimiters both separate words. Beside an
+/// image's name, a video's is a label: that of the video which the image is a frame of.
 pub(super) fn file_name_ends(line: &str) -> impl Iterator<Item = usize> {
     let ends = move |is_name: fn(&str) -> bool| {
         let mut start = 0;

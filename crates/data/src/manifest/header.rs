@@ -8,7 +8,8 @@ use super::cells::unquoted;
 /// The usual names of the two columns, as [`simplified`] returns them. The first name in each list is preferred.
 const PATH_NAMES: &str =
     "path file filename filepath fname image imagepath imagefile imagename img imgpath imgname url imageurl";
-/// These count only where no column has one of those: a table of images may name the video that each comes from.
+/// These count only where no column has one of those: a table of images may name the video that each comes
+/// from.
 const VIDEO_NAMES: &str = "video videopath videofile videoname videourl";
 const LABEL_NAMES: &str =
     "label labels labelid class classid classidx classindex classname target category categoryid";

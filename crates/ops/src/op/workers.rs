@@ -26,8 +26,8 @@ pub(crate) fn reject_in_order(context: &Context<'_>, mut failures: Vec<RowFailur
     failures.into_iter().try_for_each(|(row, why)| context.reject(context.sample_error(row, why)))
 }
 
-/// All results, or the first error. Where bad samples are replaced, the executor then runs the operator again without
-/// them, so the other errors are noted now, to make that happen only once.
+/// All results, or the first error. Where bad samples are replaced, the executor then runs the operator again
+/// without them, so the other errors are noted now, to make that happen only once.
 pub(crate) fn first_error<T>(
     context: &Context<'_>,
     results: impl IntoIterator<Item = Result<T>>,

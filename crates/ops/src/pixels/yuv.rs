@@ -45,8 +45,8 @@ impl fmt::Display for ColorSpace {
     }
 }
 
-/// For each of red, green and blue: the weights of Y, U and V, and then a constant. The sum has [`Self::PRECISION`] bits
-/// after the point.
+/// For each of red, green and blue: the weights of Y, U and V, and then a constant. The sum has
+/// [`Self::PRECISION`] bits after the point.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(transparent)]
 pub(crate) struct YuvToRgb(pub(crate) [[i32; 4]; 3]);

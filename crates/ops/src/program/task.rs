@@ -75,7 +75,8 @@ impl<'a> Task<'a> {
         Self { row, source, window, stages }
     }
 
-    /// The same work on another frame of a clip, or another of a stack of masks. It shares this task's tables.
+    /// The same work on another frame of a clip, or another of a stack of masks. It shares this task's
+    /// tables.
     pub(crate) fn on_frame(&self, frame: usize) -> Self {
         let source = match self.source {
             TaskSource::Frame { clip, .. } => TaskSource::Frame { clip, frame },

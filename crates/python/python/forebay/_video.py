@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from . import _checks, _native
@@ -26,7 +27,7 @@ def decode_video(
     frames: "Number | None" = None,
     *,
     stride: Number = 1,
-    fps: "Number | None" = None,
+    fps: "Number | Fraction | None" = None,
     start: "str | Number" = "random",
     policy: str = "repeat_last",
     indices: "Numbers | None" = None,
@@ -47,6 +48,7 @@ def decode_video(
         seconds: the times at which the frames are shown, counted from the first frame.
     """
     use_pyav_libraries()
+    fps = float(fps) if isinstance(fps, Fraction) else fps
     numbers = {"frames": frames, "stride": stride, "fps": fps, "indices": indices, "seconds": seconds}
     named: dict[str, Any] = {
         "policy": _checks.choice("policy", policy, ("repeat_last", "wrap", "error"), GraphError)

@@ -47,23 +47,32 @@ pub(super) fn cut_chunk(file: &[u8]) -> Option<&[u8; 4]> {
         .filter(|_| is_unfinished)
 }
 
+/// Whether the file is without the flaws that [`mended`] mends.
+pub(super) fn is_orderly(file: &[u8]) -> bool {
+    let mut has_data = false;
+    chunks(file)
+        .find(|chunk| {
+            has_data |= chunk.kind == b"IDAT";
+            chunk.kind == b"IEND" || (has_data && chunk.kind == b"tRNS")
+        })
+        .is_some_and(|chunk| chunk.kind == b"IEND")
+}
+
 /// The file as the library needs it, if it has one of two flaws that Pillow passes over.
 ///
 /// The library knows that the pixels have ended only by the next chunk, so a file that stops with them gets its last
 /// chunk back. If pixels are missing too, the library still notices. And it ignores transparency that comes after the
 /// pixels, so that moves before them.
 pub(super) fn mended(file: &[u8]) -> Option<Vec<u8>> {
+    if is_orderly(file) {
+        return None;
+    }
     let mut all = Vec::from_iter(chunks(file).take_while(|chunk| chunk.kind != b"IEND"));
-    let is_ended = chunks(file).nth(all.len()).is_some();
     let first_data = all.iter().position(|chunk| chunk.kind == b"IDAT").unwrap_or(all.len());
-    match all.iter().rposition(|chunk| chunk.kind == b"tRNS").filter(|&at| at > first_data) {
-        Some(late) => {
-            all[first_data..=late].rotate_right(1);
-            let mut places = 0..;
-            all.retain(|chunk| places.next() == Some(first_data) || chunk.kind != b"tRNS");
-        }
-        None if is_ended => return None,
-        None => {}
+    if let Some(late) = all.iter().rposition(|chunk| chunk.kind == b"tRNS").filter(|&at| at > first_data) {
+        all[first_data..=late].rotate_right(1);
+        let mut places = 0..;
+        all.retain(|chunk| places.next() == Some(first_data) || chunk.kind != b"tRNS");
     }
     let parts =
         [&file[..SIGNATURE_LEN]].into_iter().chain(all.iter().map(|chunk| chunk.bytes)).chain([END_CHUNK]);

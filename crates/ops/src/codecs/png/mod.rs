@@ -12,7 +12,7 @@ use std::io::{Cursor, Read};
 use flate2::read::ZlibDecoder;
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
-use self::chunks::{Chunk, chunks, cut_chunk, data_chunks, mended};
+use self::chunks::{Chunk, chunks, cut_chunk, data_chunks, is_orderly, mended};
 pub(super) use self::gpu::{GpuFile, GpuImage, start};
 use super::shared::{
     Colors, Depth, Failure, FormatResult, Header, Raster, gray_ramp, orientation, unpacked, zeroed,
@@ -81,7 +81,7 @@ pub(super) fn header(file: &[u8]) -> FormatResult<Header> {
 
 /// The file as the kernels need it, if it is of the usual kind.
 pub(super) fn for_gpu(file: &[u8]) -> FormatResult<Option<GpuFile<'_>>> {
-    if mended(file).is_some() {
+    if !is_orderly(file) {
         return Ok(None);
     }
     let reader = decoder(file).read_info()?;

@@ -1,8 +1,9 @@
-//! FFmpeg's libavcodec, loaded at run time. Only a few functions are called, and only a few fields are touched.
+//! FFmpeg's libavcodec, loaded at run time. Only a few functions are called, and only a few fields are
+//! touched.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsString, c_char, c_int, c_uint, c_void};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -70,7 +71,6 @@ functions! {
     av_strerror(c_int, *mut c_char, usize) -> c_int;
     avcodec_alloc_context3(*const c_void) -> *mut c_void;
     avcodec_find_decoder_by_name(*const c_char) -> *const c_void;
-    avcodec_flush_buffers(*mut c_void);
     avcodec_free_context(*mut *mut c_void);
     avcodec_open2(*mut c_void, *const c_void, *mut c_void) -> c_int;
     avcodec_receive_frame(*mut c_void, *mut RawFrame) -> c_int;
@@ -100,6 +100,24 @@ fn candidates() -> Vec<OsString> {
     bundled.map(|entry| entry.path().into()).chain(VERSIONS.iter().map(name)).collect()
 }
 
+fn load(path: &Path) -> Option<Library> {
+    // SAFETY: loading a library runs only its own initialisers.
+    let open = |path: &Path| unsafe { Library::new(path) }.ok();
+    // Before PyAV 18, the libraries in its wheel find each other only once they are loaded. Each round loads
+    // some more.
+    let folder = path.parent().filter(|folder| folder.ends_with("av.libs"));
+    let mut waiting = Vec::from_iter(folder.iter().flat_map(|folder| folder.read_dir()).flatten().flatten());
+    let mut loaded = Vec::new();
+    loop {
+        let before = loaded.len();
+        if let Some(library) = open(path) {
+            return Some(library);
+        }
+        waiting.retain(|entry| open(&entry.path()).map(|library| loaded.push(library)).is_none());
+        (loaded.len() > before).then_some(())?;
+    }
+}
+
 impl Avcodec {
     /// A failure is not remembered, so installing the library helps a process that is already running.
     pub(super) fn get() -> Result<&'static Self> {
@@ -109,8 +127,7 @@ impl Avcodec {
         }
         let mut found = String::new();
         for path in candidates() {
-            // SAFETY: loading the library runs only its own initialisers.
-            let Ok(library) = (unsafe { Library::new(&path) }) else { continue };
+            let Some(library) = load(path.as_ref()) else { continue };
             // SAFETY: the function has this type in every version.
             let major = unsafe { library.get::<extern "C" fn() -> c_uint>("avcodec_version") }
                 .map_or(0, |get| get() >> 16);
@@ -123,7 +140,7 @@ impl Avcodec {
         let given = std::env::var_os("FOREBAY_LIBAVCODEC")
             .map(|path| format!(" at FOREBAY_LIBAVCODEC={}", path.display()));
         Err(Error::Argument(format!(
-            "decoding video needs libavcodec 59 to 63, which was not found{}{found}; install it with \
+            "decoding video needs libavcodec 59 to 63, which could not be loaded{}{found}; install it with \
              `pip install \"forebay[video]\"`, or as the system's FFmpeg 5.1 to 9",
             given.unwrap_or_default()
         )))
@@ -157,9 +174,6 @@ pub(super) struct Decoder {
     frame: *mut RawFrame,
 }
 
-// SAFETY: libavcodec lets any thread use a context, one at a time.
-unsafe impl Send for Decoder {}
-
 /// A picture in the decoder's own memory.
 pub(super) struct Picture<'a> {
     decoder: &'a Decoder,
@@ -187,13 +201,16 @@ impl Decoder {
             (c"log_level_offset", c"128"),
             // Crops the left edge exactly.
             (c"flags", c"unaligned"),
+            // Version 59 would drop the last pictures of a run that starts at an open group.
+            (c"flags2", c"showall"),
             // Otherwise H.264 guesses how far pictures are reordered, and drops those that prove it wrong.
             (c"strict", c"1"),
-            // H.264 marks the pictures that it patched up. It would also stop at the harmless complaints about missing
-            // references that follow the start of an open group.
+            // H.264 marks the pictures that it patched up. It would also stop at the harmless complaints
+            // about missing references that follow the start of an open group.
             (c"err_detect", if codec == Codec::H264 { c"0" } else { c"explode" }),
         ];
-        // SAFETY: the strings end in NULs. What is allocated is checked before use, and `drop` accepts null pointers.
+        // SAFETY: the strings end in NULs. What is allocated is checked before use, and `drop` accepts null
+        // pointers.
         unsafe {
             let mut found = names.iter().map(|name| (library.avcodec_find_decoder_by_name)(name.as_ptr()));
             let Some(found) = found.find(|found| !found.is_null()) else { return Ok(None) };
@@ -233,16 +250,11 @@ impl Decoder {
         self.library.check(unsafe { (self.library.avcodec_send_packet)(self.context, null()) })
     }
 
-    /// Forgets all pictures, to start elsewhere.
-    pub(super) fn reset(&mut self) {
-        // SAFETY: the context is open.
-        unsafe { (self.library.avcodec_flush_buffers)(self.context) }
-    }
-
     /// The next picture, if one is ready.
     pub(super) fn receive(&mut self) -> Result<Option<Picture<'_>>, Failure> {
         const END: c_int = -i32::from_le_bytes(*b"EOF ");
-        // SAFETY: the context is open. The call lets go of the last picture, which `&mut self` shows is no longer used.
+        // SAFETY: the context is open. The call lets go of the last picture, which `&mut self` shows is no
+        // longer used.
         let code = unsafe { (self.library.avcodec_receive_frame)(self.context, self.frame) };
         if code == END
             || (code < 0 && std::io::Error::from_raw_os_error(-code).kind() == std::io::ErrorKind::WouldBlock)
@@ -285,7 +297,8 @@ impl<'a> Picture<'a> {
         flags & CORRUPT != 0 || errors != 0
     }
 
-    /// Each plane and the bytes between its rows, if the picture has this format. For gray, all three are the luma.
+    /// Each plane and the bytes between its rows, if the picture has this format. For gray, all three are the
+    /// luma.
     pub(super) fn planes(&self, format: &PictureFormat) -> Option<[(&'a [u8], usize); 3]> {
         // SAFETY: it gives a null pointer, or one to a static string.
         let name = unsafe {

@@ -1,4 +1,5 @@
-//! Decodes the clips of a batch into GPU memory. The engines and the cores take clips from one list until it is empty.
+//! Decodes the clips of a batch into GPU memory. The engines and the cores take clips from one list until it
+//! is empty.
 
 use std::ops::Range;
 
@@ -19,11 +20,8 @@ use crate::pixels::Rect;
 /// The cores that take no share of what the engines can do, as feeding those takes some time too.
 const CORES_FOR_ENGINES: usize = 1;
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
-/// A window of one frame of a clip, and the byte offset that its pixels go to. A clip's frames have the same window.
+/// A window of one frame of a clip, and the byte offset that its pixels go to. A clip's frames have the same
+/// window.
 pub(crate) struct WantedFrame<'a> {
     pub(crate) row: usize,
     pub(crate) clip: &'a Clip,
@@ -64,8 +62,8 @@ struct Progress<'a> {
     done: Vec<(usize, Result<Layout, Fault>)>,
 }
 
-/// Decodes `wanted`, in which each clip's frames are neighbours, and queues their conversion into the bytes `within` of
-/// `pixels`.
+/// Decodes `wanted`, in which each clip's frames are neighbours, and queues their conversion into the bytes
+/// `within` of `pixels`.
 pub(crate) fn decode_frames_on_gpu(
     context: &Context<'_>,
     stream: &mut Stream,
@@ -85,7 +83,7 @@ pub(crate) fn decode_frames_on_gpu(
     let (mut on_host, mut on_device) =
         (context.memory().allocate(MemoryKind::Pinned, end)?, stream.allocate(end)?);
 
-    let engines = context.memory().backend().video_engines().filter(|_| knob("FB_ENGINES", 1) == 1);
+    let engines = context.memory().backend().video_engines();
     let device_parts =
         engines.map(|_| DeviceBytes::split(&mut on_device, parts.iter().map(|part| part.bytes.len())));
     let (mut device_parts, mut host_bytes) =
@@ -130,11 +128,11 @@ pub(crate) fn decode_frames_on_gpu(
 
 /// How many sessions suit a part; 0 if the engines cannot take it.
 fn sessions_for(engines: Option<&dyn VideoEngines>, part: &Part<'_>) -> usize {
-    let format = part.frames[0].clip.video.format();
+    let (clip, format) = (part.frames[0].clip, part.frames[0].clip.video.format());
     let is_usual = format.chroma == Chroma::Yuv420
         && !format.is_interlaced
         && format.size.iter().all(|side| side % 2 == 0);
-    engines.filter(|_| is_usual).map_or(0, |engines| engines.sessions_for(format))
+    engines.filter(|_| is_usual && clip.looks_sound()).map_or(0, |engines| engines.sessions_for(format))
 }
 
 /// Has all jobs done, and gives what became of each.
@@ -148,11 +146,7 @@ fn share(
     let limit = for_any.iter().map(|job| sessions_for(engines, job.part)).min();
     let feeders = limit.map_or(0, |limit| sessions.limit_to(limit).min(for_any.len()));
     // While batches come in time, the cores are left to the training.
-    let spare = if context.has_time() {
-        0
-    } else {
-        context.workers().saturating_sub(knob("FB_RESERVE", CORES_FOR_ENGINES))
-    };
+    let spare = if context.has_time() { 0 } else { context.workers().saturating_sub(CORES_FOR_ENGINES) };
     let (spare, workers) = (spare.min(for_any.len().saturating_sub(1)), for_cores.len());
     let progress = Mutex::new(Progress { for_cores, for_any, done: Vec::new() });
 

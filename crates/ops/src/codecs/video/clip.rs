@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use forebay_core::video::{Chroma, Packet, PacketRun};
+use forebay_core::video::{Chroma, Codec, Packet, PacketRun};
 
 use super::bitstream::{Sequence, Traits};
 use super::file::{Fault, VideoFile};
@@ -78,6 +78,18 @@ impl Clip {
         self.frames.len()
     }
 
+    /// Whether its headers show no sign of damage that the GPU's engines might pass over. For a missing
+    /// reference they would take whatever an earlier clip left in memory.
+    pub(super) fn looks_sound(&self) -> bool {
+        let follows = |pair: &[ReadPacket]| match [pair[0].traits.counter, pair[1].traits.counter] {
+            [Some(before), Some(after)] => pair[1].traits.is_closed || after.own == before.next,
+            _ => self.video.format().codec != Codec::H264,
+        };
+        self.runs
+            .iter()
+            .all(|run| run.iter().all(|packet| !packet.traits.has_zeros) && run.windows(2).all(follows))
+    }
+
     /// Leaves out the packets that these frames of the clip do not need.
     pub(super) fn schedule(&self, frames: impl Iterator<Item = usize>) -> Schedule<'_> {
         let mut pictures = BTreeMap::new();
@@ -85,15 +97,15 @@ impl Clip {
             let next = pictures.len();
             *pictures.entry(self.frames[frame]).or_insert(next)
         }));
-        let time = |packet: &ReadPacket| self.video.samples[packet.number].time;
+        let place = |packet: &ReadPacket| self.video.samples[packet.number].place();
         let runs = self.runs.iter().filter_map(|run| {
             let last = run.iter().rposition(|packet| pictures.contains_key(&packet.number))?;
             let needed = run[..=last].iter().filter_map(|packet| {
                 let (picture, is_leading) =
-                    (pictures.get(&packet.number).copied(), time(packet) < time(&run[0]));
+                    (pictures.get(&packet.number).copied(), place(packet) < place(&run[0]));
                 (picture.is_some() || !packet.traits.is_disposable).then(|| Packet {
                     bytes: &packet.bytes,
-                    time: time(packet),
+                    time: place(packet).0,
                     picture,
                     is_leading: is_leading && picture.is_none(),
                 })
@@ -119,8 +131,8 @@ fn spans(video: &Video, wanted: &[usize]) -> Vec<RangeInclusive<usize>> {
     spans
 }
 
-/// Marks the false key frames from `key` back to the nearest true one. A stream with a gradual refresh has only false
-/// ones, and an MP4 file without a table of them claims that every frame is one.
+/// Marks the false key frames from `key` back to the nearest true one. A stream with a gradual refresh has
+/// only false ones, and an MP4 file without a table of them claims that every frame is one.
 fn find_true_key(file: VideoFile<'_>, video: &Video, key: usize) -> Result<(), Fault> {
     let mut earlier = video.keys_for(key);
     loop {

@@ -1,9 +1,7 @@
 //! Decodes a clip with libavcodec. Its verdict on a damaged stream is the one that counts.
 
-use std::collections::VecDeque;
 use std::ffi::CString;
 
-use forebay_core::sync::Mutex;
 use forebay_core::video::{Codec, PacketRun};
 use forebay_core::{Context, Error, MemoryKind, Shortage};
 
@@ -13,11 +11,6 @@ use super::file::Fault;
 use super::index::{MAX_PIXELS, Video};
 use crate::kernels::yuv::{Conversion, Planes, convert_on_cpu};
 use crate::pixels::{Rect, View};
-
-/// Decoders that wait for another clip, each with the codec and the header of its last. One serves only the same
-/// again, so that nothing of one file's parameters can reach another's pictures.
-#[derive(Default)]
-struct IdleDecoders(Mutex<VecDeque<(Codec, Vec<u8>, Decoder)>>);
 
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
@@ -35,20 +28,12 @@ pub(super) fn decode(
     schedule: &Schedule<'_>,
     mut take: impl FnMut(usize, Planes<'_>),
 ) -> Result<(), Fault> {
-    let (codec, idle) = (video.format().codec, context.cache::<IdleDecoders>());
-    let reused = {
-        let idle = &mut *idle.0.lock();
-        idle.iter().rposition(|each| each.0 == codec && each.1 == video.header).and_then(|at| idle.remove(at))
-    };
-    let mut decoder = reused.map_or_else(|| open(codec), |(.., decoder)| Ok(decoder))?;
-    for run in &schedule.runs {
-        decode_run(context, video, &mut decoder, run, &mut take)?;
-    }
-    let mut idle = idle.0.lock();
-    idle.push_back((codec, video.header.clone(), decoder));
-    let oldest = (idle.len() > context.workers()).then(|| idle.pop_front());
-    drop((idle, oldest));
-    Ok(())
+    // Each run gets a new decoder. For a reference that damage has removed, one that was reused would take
+    // whatever an earlier clip left in its memory.
+    schedule
+        .runs
+        .iter()
+        .try_for_each(|run| decode_run(context, video, &mut open(video.format().codec)?, run, &mut take))
 }
 
 fn open(codec: Codec) -> Result<Decoder, Fault> {
@@ -104,7 +89,6 @@ fn decode_run(
             missing[picture.tag()].take().into_iter().for_each(|number| take(number, Planes(planes)));
         }
     }
-    decoder.reset();
     match missing.iter().any(Option::is_some) {
         true => {
             Err("its video stream is damaged, or its frame count is false: a packet holds no picture".into())
@@ -119,7 +103,8 @@ impl Clip {
         View::new(self.video.format().size, self.video.orientation, window, 3)
     }
 
-    /// Decodes the clip on this thread. Calls `take` with each frame's number and its `window` as RGB, in any order.
+    /// Decodes the clip on this thread. Calls `take` with each frame's number and its `window` as RGB, in any
+    /// order.
     pub(crate) fn decode(
         &self,
         context: &Context<'_>,

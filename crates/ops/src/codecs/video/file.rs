@@ -84,7 +84,8 @@ impl<'a> VideoFile<'a> {
     }
 }
 
-/// Reads a file's headers, which lie scattered, through a window. The window grows while they lie close together.
+/// Reads a file's headers, which lie scattered, through a window. The window grows while they lie close
+/// together.
 pub(super) struct Scanner<'a> {
     pub(super) file: VideoFile<'a>,
     start: u64,
@@ -123,8 +124,8 @@ impl<'a> Scanner<'a> {
 
 /// Calls `read` with each row of `files` and its file, on threads that may wait for storage.
 ///
-/// If several rows fail, the first one's error is returned. Where bad samples are replaced, the others are noted too, so
-/// that the batch is read again only once.
+/// If several rows fail, the first one's error is returned. Where bad samples are replaced, the others are
+/// noted too, so that the batch is read again only once.
 pub(crate) fn for_each_file<T: Send>(
     context: &Context<'_>,
     files: &TensorList,

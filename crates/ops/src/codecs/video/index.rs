@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use forebay_core::Context;
-use forebay_core::sync::Mutex;
 use forebay_core::video::PictureFormat;
-use lru::LruCache;
 
-use super::bitstream::{Parser, Sequence, Start, Traits};
+use super::bitstream::{Parser, Sequence, Start};
+use super::cache::FileCache;
 use super::container::{MAX_FRAMES, Sample, Track, read_track, too_many_frames};
 use super::file::{Fault, Scanner, VideoFile};
+use super::order::{hide_leading, restore_order};
 use crate::pixels::{ColorSpace, YuvToRgb, upright_size};
 
 /// The most pixels of a picture: twice those of 8K.
@@ -19,10 +19,6 @@ pub(super) const MAX_PIXELS: usize = 1 << 26;
 const MAX_SIDE: usize = 1 << 14;
 /// The most bytes of a packet.
 const MAX_PACKET: u32 = 256 << 20;
-/// The most bytes of indexes that a loader keeps, which is enough for about 6 million frames.
-const CACHE_BYTES: usize = 256 << 20;
-/// A stream that reorders pictures is taken to do so within this many packets.
-const REORDER_PROBE: usize = 32;
 
 /// What is known of a video without decoding it.
 pub(crate) struct Video {
@@ -38,41 +34,39 @@ pub(crate) struct Video {
     pub(super) keys: Vec<(usize, AtomicBool)>,
     /// The packet of each frame.
     pub(super) packets: Vec<u32>,
-    /// The second at which each frame appears, counted from the first, and then the one at which the last ends.
+    /// The second at which each frame appears, counted from the first, and then the one at which the last
+    /// ends.
     times: Vec<f64>,
 }
 
 impl Video {
+    /// The most seconds by which a time may come before its frame; see [`frame_at`](Self::frame_at).
+    pub(crate) const SLACK: f64 = 1e-3;
+
     /// The file's index, from the loader's cache if it is there.
     pub(crate) fn of(context: &Context<'_>, file: VideoFile<'_>) -> Result<Arc<Self>, Fault> {
         let VideoFile::Stored(handle, _) = file else { return Self::read(file).map(Arc::new) };
-        let cache = context.cache::<Indexes>();
-        let slot = cache.slot(handle.identity());
-        // Other clips of the same file wait here, so that it is indexed once.
-        let slot = &mut *slot.lock();
-        if let Some(video) = slot {
-            return Ok(video.clone());
-        }
-        let video = slot.insert(Arc::new(Self::read(file)?)).clone();
-        cache.charge(handle.identity(), video.memory());
-        Ok(video)
+        let read =
+            || Self::read(file).map(|video| (video.memory(), video)).map(|(bytes, video)| (video, bytes));
+        context.cache::<FileCache<Self>>().get(handle.identity(), read)
     }
 
     pub(crate) fn frames(&self) -> usize {
         self.packets.len()
     }
 
-    /// The second at which a frame appears. The first does at 0, and the one after the last at the video's end.
+    /// The second at which a frame appears. The first does at 0, and the one after the last at the video's
+    /// end.
     pub(crate) fn time_of(&self, frame: usize) -> f64 {
         self.times[frame]
     }
 
     /// The frame that is shown at a time, if any is.
     ///
-    /// Containers round times, Matroska to milliseconds, and so do users' tables. So a time just before a frame appears
-    /// counts as that frame's.
+    /// Containers round times, Matroska to milliseconds, and so do users' tables. So a time just before a
+    /// frame appears counts as that frame's.
     pub(crate) fn frame_at(&self, seconds: f64) -> Option<usize> {
-        let slack = (self.time_of(self.frames()) / self.frames() as f64 / 4.0).min(1e-3);
+        let slack = (self.time_of(self.frames()) / self.frames() as f64 / 4.0).min(Self::SLACK);
         self.times
             .partition_point(|&time| time <= seconds + slack)
             .checked_sub(1)
@@ -88,13 +82,13 @@ impl Video {
         &self.sequence.format
     }
 
-    /// The key frames that decoding may start from to give this packet's picture, the nearest first. A picture that is
-    /// shown before the key frame that it follows needs the one before that.
+    /// The key frames that decoding may start from to give this packet's picture, the nearest first. A
+    /// picture that is shown before the key frame that it follows needs the one before that.
     pub(super) fn keys_for(&self, packet: usize) -> impl Iterator<Item = &(usize, AtomicBool)> {
         self.keys[..self.keys.partition_point(|(key, _)| *key <= packet)].iter().rev().filter(
             move |(key, is_false)| {
                 *key == 0
-                    || (self.samples[*key].time <= self.samples[packet].time
+                    || (self.samples[*key].place() <= self.samples[packet].place()
                         && !is_false.load(Ordering::Relaxed))
             },
         )
@@ -133,11 +127,17 @@ impl Video {
         let to_rgb = YuvToRgb::new(ColorSpace::or(sequence.color, track.color), chroma, depth)?;
 
         let mut reader = parser.clone();
-        let mut inspect = |sample: &Sample| {
+        let mut inspect = |sample: &Sample| -> Result<_, Fault> {
             let traits = reader.inspect(scanner.exactly(sample.offset, sample.size.into())?);
             Ok(traits.unwrap_or_default())
         };
-        if parser.may_reorder() && track.samples.is_sorted_by_key(|sample| sample.time) {
+        if inspect(&track.samples[0])?.is_gradual {
+            return Err(
+                "it was cut where a gradual refresh starts, so its first frames are incomplete; convert it"
+                    .into(),
+            );
+        }
+        if parser.may_reorder() {
             restore_order(&mut track.samples, &mut inspect)?;
         }
         hide_leading(&mut track.samples, &mut inspect)?;
@@ -151,43 +151,6 @@ impl Video {
     }
 }
 
-/// A raw stream that was copied into a container has times in the order of decoding, even if it has B-frames. If so,
-/// this deals the times out again, in the order that the pictures' own headers give.
-fn restore_order(
-    samples: &mut [Sample],
-    inspect: &mut impl FnMut(&Sample) -> Result<Traits, Fault>,
-) -> Result<(), Fault> {
-    // For each packet: the group of pictures since which the count has not been reset, and the count.
-    let mut places = Vec::<(usize, i64)>::new();
-    for (at, sample) in samples.iter().enumerate() {
-        if at == REORDER_PROBE && places.is_sorted() {
-            return Ok(());
-        }
-        let (traits, (group, count)) = (inspect(sample)?, places.last().copied().unwrap_or_default());
-        let (low, period) = traits.order.map_or((count, 1), |(low, bits)| (low.into(), 1 << bits));
-        // Only the count's low bits are stored. It is the number with those bits that is nearest to the last.
-        let nearest = count + (low - count + period / 2).rem_euclid(period) - period / 2;
-        places.push(if traits.is_closed || at == 0 { (at, low) } else { (group, nearest) });
-    }
-    let (times, mut order) =
-        (Vec::from_iter(samples.iter().map(|sample| sample.time)), Vec::from_iter(0..samples.len()));
-    order.sort_by_key(|&at| places[at]);
-    order.into_iter().zip(times).for_each(|(at, time)| samples[at].time = time);
-    Ok(())
-}
-
-/// A video that was cut at an open group of pictures starts with some that refer to what was cut off.
-fn hide_leading(
-    samples: &mut [Sample],
-    inspect: &mut impl FnMut(&Sample) -> Result<Traits, Fault>,
-) -> Result<(), Fault> {
-    let (first, is_open) = (samples[0].time, !inspect(&samples[0])?.is_closed);
-    for sample in samples[1..].iter_mut().take_while(|sample| sample.time < first && is_open) {
-        sample.has_picture &= inspect(sample)?.is_decodable_leading;
-    }
-    Ok(())
-}
-
 /// Applies the edit list. Gives [`Video::packets`] and [`Video::times`].
 fn shown_frames(
     Track { samples, edits, last_duration, ticks_per_second, .. }: &Track,
@@ -195,7 +158,7 @@ fn shown_frames(
     let time = |packet: u32| samples[packet as usize].time;
     let mut by_time =
         Vec::from_iter((0..samples.len() as u32).filter(|&at| samples[at as usize].has_picture));
-    by_time.sort_by_key(|&packet| time(packet));
+    by_time.sort_by_key(|&packet| samples[packet as usize].place());
     let whole = [(-1 << 62..1 << 62, 0)];
     let span = |shown: &Range<i64>| {
         let [start, end] =
@@ -220,51 +183,4 @@ fn shown_frames(
     ticks.push(end + i128::from(duration.unwrap_or(0).max(1)));
     packets.shrink_to_fit();
     Ok((packets, ticks.iter().map(|tick| (tick - first) as f64 / ticks_per_second).collect()))
-}
-
-type Slot = Arc<Mutex<Option<Arc<Video>>>>;
-
-/// The indexes that were used last, by their files' identities.
-struct Indexes(Mutex<Slots>);
-
-struct Slots {
-    /// With the bytes that each takes.
-    by_identity: LruCache<Vec<u8>, (Slot, usize)>,
-    bytes: usize,
-}
-
-impl Default for Indexes {
-    fn default() -> Self {
-        Self(Mutex::new(Slots { by_identity: LruCache::unbounded(), bytes: 0 }))
-    }
-}
-
-impl Indexes {
-    /// Roughly the bytes of an empty slot, such as a bad file leaves.
-    const SLOT_BYTES: usize = 256;
-
-    fn slot(&self, identity: &[u8]) -> Slot {
-        let mut slots = self.0.lock();
-        if let Some((slot, _)) = slots.by_identity.get(identity) {
-            return slot.clone();
-        }
-        let slot = Slot::default();
-        slots.by_identity.put(identity.to_vec(), (slot.clone(), 0));
-        drop(slots);
-        self.charge(identity, Self::SLOT_BYTES + identity.len());
-        slot
-    }
-
-    /// Adds to the bytes of a slot, and drops the slots that were used longest ago until all fit.
-    fn charge(&self, identity: &[u8], more: usize) {
-        let Slots { by_identity, bytes } = &mut *self.0.lock();
-        if let Some((_, charged)) = by_identity.get_mut(identity) {
-            (*charged, *bytes) = (*charged + more, *bytes + more);
-        }
-        while *bytes > CACHE_BYTES
-            && let Some((_, (_, freed))) = by_identity.pop_lru()
-        {
-            *bytes -= freed;
-        }
-    }
 }

@@ -1,4 +1,5 @@
-//! A loader's sessions on the GPU's video engines. They are slow to set up, so they are kept from clip to clip.
+//! A loader's sessions on the GPU's video engines. They are slow to set up, so they are kept from clip to
+//! clip.
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -15,7 +16,8 @@ pub(super) struct Sessions {
 #[derive(Default)]
 struct State {
     idle: Vec<Box<dyn VideoSession>>,
-    /// The sessions in all, and how many there may be. That only falls: each keeps the memory of its largest video.
+    /// The sessions in all, and how many there may be. That only falls: each keeps the memory of its largest
+    /// video.
     open: usize,
     limit: Option<usize>,
     /// The tickets of the threads that wait. The lowest goes first, so that earlier batches do.
@@ -30,8 +32,8 @@ impl Sessions {
         *state.limit.insert(state.limit.unwrap_or(limit).min(limit))
     }
 
-    /// Waits for a session as long as `is_needed`, and runs `work` with it. Whoever makes `is_needed` false must call
-    /// [`wake`](Self::wake).
+    /// Waits for a session as long as `is_needed`, and runs `work` with it. Whoever makes `is_needed` false
+    /// must call [`wake`](Self::wake).
     pub(super) fn with(
         &self,
         engines: &dyn VideoEngines,

@@ -57,7 +57,8 @@ impl<const N: usize> Footprint<N> {
     }
 }
 
-/// Has neighbouring samples that bind no input go into one chunk if they fit one, by charging all to the first.
+/// Has neighbouring samples that bind no input go into one chunk if they fit one, by charging all to the
+/// first.
 pub(crate) fn keep_together<const N: usize>(samples: &mut [Footprint<N>], max_binding: usize) {
     let [first, others @ ..] = samples else { return };
     let scratch = first.scratch + others.iter().map(|sample| sample.scratch).sum::<usize>();

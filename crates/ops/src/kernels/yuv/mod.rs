@@ -1,4 +1,5 @@
-//! Converts a window of a video's picture to RGB, and turns it upright. A pixel takes the chroma sample that covers it.
+//! Converts a window of a video's picture to RGB, and turns it upright. A pixel takes the chroma sample that
+//! covers it.
 
 mod cpu;
 mod descriptor;

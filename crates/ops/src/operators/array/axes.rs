@@ -15,8 +15,8 @@ pub(super) fn axis(dim: i64, ndim: usize) -> Result<usize, String> {
         .ok_or_else(|| format!("there is no dim {dim} among the {ndim} of one sample"))
 }
 
-/// The axes of the height, width and channels of an image or a clip. Without a layout, floats have their channels before
-/// the height, and other dtypes last.
+/// The axes of the height, width and channels of an image or a clip. Without a layout, floats have their
+/// channels before the height, and other dtypes last.
 pub(super) fn image_axes(spec: &Spec) -> Result<[usize; 3], String> {
     let axes = match spec.layout.as_deref() {
         _ if !matches!(spec.ndim, 3 | 4) || !spec.is_numeric() => {

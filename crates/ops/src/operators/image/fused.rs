@@ -31,7 +31,8 @@ const MAX_UNNAMED_CHANNELS: usize = 4;
 const MAX_CLIP: usize = (1 << 31) - 256;
 
 /// Perhaps a decode, then any image steps, then perhaps a normalize. Each of those is a part, with its own
-/// random key and its own place in the user's code. The inputs are the image or the clip, then each part's arguments.
+/// random key and its own place in the user's code. The inputs are the image or the clip, then each part's
+/// arguments.
 #[derive(Clone)]
 pub(crate) struct FusedSteps {
     name: String,
@@ -97,7 +98,8 @@ impl FusedSteps {
         self.normalize.as_ref().map_or(OutputFormat::LEVELS, Normalize::format)
     }
 
-    /// Draws and plans the program of each sample. Gives the task of its first frame, and the number of its frames.
+    /// Draws and plans the program of each sample. Gives the task of its first frame, and the number of its
+    /// frames.
     fn plan<'a>(
         &self,
         context: &Context<'_>,

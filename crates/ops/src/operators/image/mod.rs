@@ -1,5 +1,5 @@
-//! Operators on `uint8` HWC images and THWC clips. Each draws its parameters and appends to a sample's program, which
-//! every frame of a clip then gets.
+//! Operators on `uint8` HWC images and THWC clips. Each draws its parameters and appends to a sample's
+//! program, which every frame of a clip then gets.
 //!
 //! In a graph each is a [`FusedSteps`] of one step, and the planner joins neighbours, with a decode before them
 //! and a normalize after them, into one operator.

@@ -9,7 +9,8 @@ use crate::kernels::resample::OutputFormat;
 use crate::op::arg::{self, Arg, Args};
 use crate::program::OutputTable;
 
-/// torchvision's `ToTensor` and then `Normalize`: `uint8` HWC becomes floating-point CHW, and THWC becomes TCHW.
+/// torchvision's `ToTensor` and then `Normalize`: `uint8` HWC becomes floating-point CHW, and THWC becomes
+/// TCHW.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Normalize {

@@ -133,19 +133,19 @@ impl DecodeVideo {
 
     fn selection(&self, args: Args<'_>) -> Result<Selection, String> {
         const LARGEST: i64 = i32::MAX as i64;
-        let listed = |name: &str, arg: &Arg| {
+        let listed = |name: &str, arg: &Arg, least: f64| {
             let numbers = args.numbers(name, arg)?;
-            match (numbers.len(), numbers.iter().find(|&&number| number < 0.0)) {
+            match (numbers.len(), numbers.iter().find(|&&number| number < least)) {
                 (_, Some(number)) => Err(format!("{name} must not be negative, but has {number}")),
                 (1..=MAX_FRAMES, _) => Ok(numbers),
                 (len, _) => Err(format!("{name} must have 1 to {MAX_FRAMES} numbers, not {len}")),
             }
         };
         if self.seconds.given().is_some() {
-            return listed("seconds", &self.seconds).map(Selection::Seconds);
+            return listed("seconds", &self.seconds, -Video::SLACK).map(Selection::Seconds);
         } else if self.indices.given().is_some() {
             let index = |number| whole("an index", number, 0..=LARGEST).map(|index| index as usize);
-            return listed("indices", &self.indices)?
+            return listed("indices", &self.indices, 0.0)?
                 .into_iter()
                 .map(index)
                 .collect::<Result<_, _>>()
@@ -174,10 +174,10 @@ impl DecodeVideo {
                 let too_late = |time| {
                     format!("no frame is shown at {time} s: the video ends at {} s", video.time_of(len))
                 };
-                return times
-                    .into_iter()
-                    .map(|time| video.frame_at(time).ok_or_else(|| too_late(time)))
-                    .collect();
+                let last = |time: f64| (time < video.time_of(len)).then_some(len - 1);
+                let frame =
+                    |time: f64| video.frame_at(time.max(0.0)).or(last(time)).ok_or_else(|| too_late(time));
+                return times.into_iter().map(frame).collect();
             }
         };
         let frame = |start: usize, step: usize| match spacing {

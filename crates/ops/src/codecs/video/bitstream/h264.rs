@@ -3,7 +3,7 @@
 use forebay_core::video::{Codec, PictureFormat};
 
 use super::bits::Bits;
-use super::sequence::{Sequence, Traits, cropped, numbered_chroma, usability};
+use super::sequence::{ReferenceCounter, Sequence, Traits, cropped, numbered_chroma, usability};
 
 const SLICE: u8 = 1;
 const IDR_SLICE: u8 = 5;
@@ -14,15 +14,15 @@ const PPS: u8 = 8;
 /// What is needed to read a slice's header.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Syntax {
-    /// The bits between the id of the picture's parameters and the flag of fields.
-    frame_number_bits: u32,
+    plane_bits: u32,
+    counter_bits: u32,
     is_interlaced: bool,
     /// 0 if pictures cannot be reordered, or are in a way that is not read here.
     pub(super) order_bits: u32,
 }
 
-/// Whether a decoder needs this unit wherever it starts. libavcodec works around the bugs of old versions of x264, which
-/// names its version once.
+/// Whether a decoder needs this unit wherever it starts. libavcodec works around the bugs of old versions of
+/// x264, which names its version once.
 pub(super) fn is_header(unit: &[u8]) -> bool {
     let kind = unit[0] & 31;
     matches!(kind, SPS | PPS) || (kind == SEI && memchr::memmem::find(unit, b"x264 - core").is_some())
@@ -33,12 +33,17 @@ pub(super) fn inspect(unit: &[u8], syntax: &mut Syntax, traits: &mut Traits) -> 
     let (kind, is_reference) = (unit[0] & 31, unit[0] >> 5 != 0);
     match kind {
         SPS => traits.sequence = Some(read_sequence(&mut Bits::escaped(&unit[1..]), syntax)?),
-        SEI => traits.is_entry |= recovers_at_once(&mut Bits::escaped(&unit[1..])).unwrap_or(false),
+        SEI => {
+            if let Some(is_at_once) = recovers_at_once(&mut Bits::escaped(&unit[1..])) {
+                (traits.is_entry, traits.is_gradual) = (is_at_once, !is_at_once);
+            }
+        }
         SLICE | IDR_SLICE => {
+            traits.note_zeros(unit)?;
             traits.is_closed |= kind == IDR_SLICE;
             traits.is_entry |= kind == IDR_SLICE;
             let bits = &mut Bits::escaped(&unit[1..unit.len().min(32)]);
-            traits.order = traits.order.or_else(|| read_order(bits, kind, syntax));
+            read_slice(bits, [kind == IDR_SLICE, is_reference], syntax, traits)?;
         }
         _ => {}
     }
@@ -46,8 +51,8 @@ pub(super) fn inspect(unit: &[u8], syntax: &mut Syntax, traits: &mut Traits) -> 
     Some(())
 }
 
-/// Whether a message promises exact pictures from this one on. With a gradual refresh they come only later, although
-/// containers mark its start as a key frame.
+/// If a message marks a point of recovery: whether it promises exact pictures from this one on. With a
+/// gradual refresh they come only later, although containers mark its start as a key frame.
 fn recovers_at_once(bits: &mut Bits) -> Option<bool> {
     const RECOVERY_POINT: u32 = 6;
     let summed = |bits: &mut Bits| {
@@ -69,14 +74,27 @@ fn recovers_at_once(bits: &mut Bits) -> Option<bool> {
     }
 }
 
-fn read_order(bits: &mut Bits, kind: u8, syntax: &Syntax) -> Option<(u32, u32)> {
-    bits.skip_golombs(3)?;
-    bits.skip(syntax.frame_number_bits);
+fn read_slice(
+    bits: &mut Bits,
+    [is_idr, is_reference]: [bool; 2],
+    syntax: &Syntax,
+    traits: &mut Traits,
+) -> Option<()> {
+    bits.golomb()?;
+    let is_intra = matches!(bits.golomb_up_to(9)? % 5, 2 | 4);
+    (is_intra || !is_idr).then_some(())?;
+    traits.is_gradual &= !is_intra;
+    bits.golomb()?;
+    bits.skip(syntax.plane_bits);
+    let own = bits.number(syntax.counter_bits)?;
+    let next = (own + u32::from(is_reference)) % (1 << syntax.counter_bits);
     if syntax.is_interlaced {
         bits.skip_optional(1)?;
     }
-    bits.skip_golombs((kind == IDR_SLICE).into())?;
-    Some((bits.number(syntax.order_bits)?, syntax.order_bits))
+    bits.skip_golombs(is_idr.into())?;
+    traits.counter.get_or_insert(ReferenceCounter { own, next });
+    traits.order.get_or_insert((bits.number(syntax.order_bits)?, syntax.order_bits));
+    Some(())
 }
 
 fn read_sequence(bits: &mut Bits, syntax: &mut Syntax) -> Option<Sequence> {
@@ -95,7 +113,8 @@ fn read_sequence(bits: &mut Bits, syntax: &mut Syntax) -> Option<Sequence> {
                 .try_for_each(|at| skip_scaling_list(bits, if at < 6 { 16 } else { 64 }))?;
         }
     }
-    syntax.frame_number_bits = bits.golomb_up_to(12)? + 4 + 2 * u32::from(has_separate_planes);
+    (syntax.plane_bits, syntax.counter_bits) =
+        (2 * u32::from(has_separate_planes), bits.golomb_up_to(12)? + 4);
     syntax.order_bits = 0;
     match bits.golomb_up_to(2)? {
         0 => syntax.order_bits = (bits.golomb_up_to(12)? + 4) * u32::from(profile != BASELINE),

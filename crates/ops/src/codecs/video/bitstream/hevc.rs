@@ -42,6 +42,7 @@ pub(super) fn inspect(unit: &[u8], syntax: &mut Syntax, traits: &mut Traits) -> 
             (syntax.output_bits, syntax.extra_bits) = (bits.number(2)? & 1, bits.number(3)?);
         }
         0..=21 => {
+            traits.note_zeros(body)?;
             traits.is_entry |= kind >= 16;
             traits.is_closed |= (16..=20).contains(&kind);
             traits.is_decodable_leading |= matches!(kind, 6 | 7);

@@ -1,7 +1,7 @@
 //! Reads just enough of a packet to know its pictures' format, and what depends on it.
 //!
-//! The format is read here and not asked of a decoder, so that sizes are checked before memory is taken, and every
-//! decoder's pictures get the same colors.
+//! The format is read here and not asked of a decoder, so that sizes are checked before memory is taken, and
+//! every decoder's pictures get the same colors.
 
 mod av1;
 mod bits;
@@ -37,7 +37,8 @@ pub(super) struct Start {
 }
 
 impl Start {
-    /// Reads the container's configuration record and the first key frame, either of which may have the parameters.
+    /// Reads the container's configuration record and the first key frame, either of which may have the
+    /// parameters.
     pub(super) fn read(codec: Codec, config: &[u8], first: &[u8]) -> Option<Self> {
         let length_size = match codec {
             Codec::H264 => usize::from(config.get(4)? & 3) + 1,

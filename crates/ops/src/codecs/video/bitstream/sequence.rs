@@ -23,10 +23,36 @@ pub(crate) struct Traits {
     pub(crate) is_disposable: bool,
     /// It is shown before the entry that it follows, and can be decoded all the same.
     pub(crate) is_decodable_leading: bool,
+    /// A slice ends in zeros, which are either padding or what an interrupted download left. The GPU's
+    /// engines would not notice the second.
+    pub(crate) has_zeros: bool,
+    /// It starts a refresh that takes several pictures.
+    pub(crate) is_gradual: bool,
+    /// Only H.264 has one.
+    pub(crate) counter: Option<ReferenceCounter>,
     /// The new sequence that it starts, if it has the header of one.
     pub(crate) sequence: Option<Sequence>,
     /// The low bits of its place in the order of showing, and how many those are.
     pub(crate) order: Option<(u32, u32)>,
+}
+
+/// The number of reference pictures before a packet and after it, modulo some period. A gap means that one is
+/// missing.
+#[derive(Clone, Copy)]
+pub(crate) struct ReferenceCounter {
+    pub(crate) own: u32,
+    pub(crate) next: u32,
+}
+
+impl Traits {
+    /// Looks for runs of zeros in a slice of H.264 or HEVC, whose data never has three. Gives `None` if data
+    /// follows one.
+    pub(super) fn note_zeros(&mut self, slice: &[u8]) -> Option<()> {
+        let Some(at) = memchr::memmem::find(slice, &[0; 3]) else { return Some(()) };
+        self.has_zeros = true;
+        // Some writers leave a start code there, and another unit after it.
+        slice[at..].iter().find(|&&byte| byte != 0).is_none_or(|&byte| byte == 1).then_some(())
+    }
 }
 
 /// The chroma format with this number in H.264 and HEVC.

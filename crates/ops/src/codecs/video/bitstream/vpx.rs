@@ -7,7 +7,8 @@ use super::sequence::{Sequence, Traits, halved_chroma};
 use crate::codecs::video::file::Fault;
 use crate::pixels::ColorSpace;
 
-/// Whether a packet that starts with `first` shows a picture. Encoders may give a reference picture a packet of its own.
+/// Whether a packet that starts with `first` shows a picture. Encoders may give a reference picture a packet
+/// of its own.
 pub(crate) fn has_picture(
     codec: Codec,
     first: u8,
@@ -16,7 +17,8 @@ pub(crate) fn has_picture(
     match codec {
         Codec::Vp8 => Ok(first & 0x10 != 0),
         Codec::Vp9 => {
-            // The last profile has one more bit before the flags that repeat a picture and that show this one.
+            // The last profile has one more bit before the flags that repeat a picture and that show this
+            // one.
             let flags = if first & 0x30 == 0x30 { first << 1 } else { first };
             // A superframe holds hidden pictures and then a shown one, and ends in a marker.
             Ok(flags & 0b1010 != 0 || last()? >> 5 == 0b110)

@@ -6,7 +6,8 @@ use crate::codecs::video::file::Fault;
 
 pub(super) type Kind = [u8; 4];
 
-/// A box's kind, the size of its header, and its whole size. `rest` is the size of all that is left of its parent.
+/// A box's kind, the size of its header, and its whole size. `rest` is the size of all that is left of its
+/// parent.
 pub(super) fn header(bytes: &[u8], rest: u64) -> Option<(Kind, u64, u64)> {
     let (size, kind) = (u32::from_be_bytes(*bytes.first_chunk()?), *bytes.get(4..)?.first_chunk()?);
     let (header, size) = match size {
@@ -26,7 +27,8 @@ pub(super) fn damaged(kind: &Kind) -> Fault {
 pub(super) struct Body<'a>(pub(super) &'a [u8]);
 
 impl<'a> Body<'a> {
-    /// The boxes inside. One that reaches past the end is an error. QuickTime ends some lists with four zeros.
+    /// The boxes inside. One that reaches past the end is an error. QuickTime ends some lists with four
+    /// zeros.
     pub(super) fn children(self) -> Result<Vec<(Kind, Self)>, Fault> {
         let (mut rest, mut children) = (self.0, Vec::new());
         while let Some((kind, header, size)) = header(rest, rest.len() as u64) {

@@ -3,7 +3,7 @@
 use mp4_atom::{Tfdt, Tfhd, Trex, Trun};
 
 use super::boxes::{Body, damaged};
-use super::track::{MAX_FRAMES, Sample, Track, too_many_frames};
+use super::track::{MAX_FRAMES, Sample, Track, changed_encoding, too_many_frames};
 use crate::codecs::video::file::Fault;
 
 /// The bit of a sample's flags that says that decoding cannot start there.
@@ -34,9 +34,7 @@ impl Fragments {
             if is_ours
                 && header.sample_description_index.unwrap_or(defaults.default_sample_description_index) > 1
             {
-                return Err(
-                    "its size or its encoding changes in mid-stream; split it there, or convert it".into()
-                );
+                return Err(changed_encoding());
             }
             if let Some(time) = part.parse_optional::<Tfdt>()?.filter(|_| is_ours) {
                 self.clock = time.base_media_decode_time.min(1 << 61) as i64;
@@ -61,7 +59,14 @@ impl Fragments {
                         let duration = entry.duration.or(header.default_sample_duration);
                         let time = self.clock + i64::from(entry.cts.unwrap_or(0) as i32);
                         let is_key = flags & IS_NO_KEY == 0;
-                        track.samples.push(Sample { offset: next, time, size, is_key, has_picture: true });
+                        track.samples.push(Sample {
+                            offset: next,
+                            time,
+                            tie: 0,
+                            size,
+                            is_key,
+                            has_picture: true,
+                        });
                         track.last_duration = duration.unwrap_or(defaults.default_sample_duration).into();
                         self.clock += track.last_duration;
                     }

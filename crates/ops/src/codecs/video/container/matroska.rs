@@ -1,16 +1,19 @@
 //! Matroska and WebM. They have no table of packets, so listing those takes one pass over the file.
 //!
-//! The crates that read Matroska give each packet's bytes and not its offset, so the elements are walked here. The walk
-//! is flat: it steps into the elements that hold something of interest, and over all others. That also serves
-//! recorders that leave the sizes of the outer elements unknown.
+//! The crates that read Matroska give each packet's bytes and not its offset, so the elements are walked
+//! here. The walk is flat: it steps into the elements that hold something of interest, and over all others.
+//! That also serves recorders that leave the sizes of the outer elements unknown.
 
 use forebay_core::video::Codec;
 
-use super::track::{MAX_FRAMES, Sample, Track, no_video_track, odd_rotation, too_many_frames, unknown_codec};
+use super::track::{
+    MAX_FRAMES, Sample, Track, joined_files, no_video_track, odd_rotation, too_many_frames, unknown_codec,
+};
 use crate::codecs::video::bitstream::has_picture;
 use crate::codecs::video::file::{Fault, Scanner};
 use crate::pixels::ColorSpace;
 
+const FILE_HEADER: u64 = 0x1A45_DFA3;
 const SEGMENT: u64 = 0x1853_8067;
 const INFO: u64 = 0x1549_A966;
 const TIMESTAMP_SCALE: u64 = 0x2A_D7B1;
@@ -143,7 +146,7 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Track, Fault> {
         ) {
             match id {
                 SEGMENT if video.is_some() => {
-                    return Err("it is several videos, joined end to end; split it".into());
+                    return Err(joined_files());
                 }
                 SEGMENT => end = size.map_or(end, |size| start + size),
                 TRACK_ENTRY => {
@@ -184,6 +187,9 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Track, Fault> {
         }
         at = start + size;
     }
+    if element(scanner.up_to(end, 16)?).is_some_and(|(id, ..)| id == FILE_HEADER) {
+        return Err(joined_files());
+    }
     let entry = entries.into_iter().next().filter(|entry| entry.is_video).ok_or_else(no_video_track)?;
     Ok(Track {
         codec: entry.codec()?,
@@ -218,6 +224,7 @@ fn read_block(
     Ok(Some(Sample {
         offset: start + header,
         time: cluster_time + i64::from(i16::from_be_bytes([high, low])),
+        tie: 0,
         size: (size - header).try_into().map_err(|_| damaged(start))?,
         is_key: id == BLOCK || flags >> 7 == 1,
         has_picture: has_picture(codec, first, || Ok(scanner.exactly(start + size - 1, 1)?[0]))?,

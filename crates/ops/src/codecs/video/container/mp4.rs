@@ -1,5 +1,5 @@
-//! MP4 and MOV. `mp4-atom` parses the tables. The boxes around them are walked here, so that nothing in another track
-//! or in the metadata can keep a video from being read.
+//! MP4 and MOV. `mp4-atom` parses the tables. The boxes around them are walked here, so that nothing in
+//! another track or in the metadata can keep a video from being read.
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -9,7 +9,10 @@ use mp4_atom::{Co64, Ctts, Elst, Matrix, Mdhd, Mvhd, Stco, Stsc, Stss, Stsz, Sts
 
 use super::boxes::{Body, Kind, damaged, header};
 use super::fragments::Fragments;
-use super::track::{MAX_FRAMES, Sample, Track, no_video_track, odd_rotation, too_many_frames, unknown_codec};
+use super::track::{
+    MAX_FRAMES, Sample, Track, changed_encoding, joined_files, no_video_track, odd_rotation, too_many_frames,
+    unknown_codec,
+};
 use crate::codecs::video::file::{Fault, Scanner};
 use crate::pixels::ColorSpace;
 
@@ -35,6 +38,7 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Track, Fault> {
             let body = Body(scanner.exactly(at + header, size - header)?);
             match (&kind, &mut found) {
                 (b"moov", None) => found = Some(read_movie(body)?),
+                (b"moov", Some(_)) => return Err(joined_files()),
                 (b"moof", Some((track, Some(fragments)))) => fragments.add(body, at, track)?,
                 _ => {}
             }
@@ -115,7 +119,8 @@ fn describe(descriptions: Body<'_>) -> Result<(Codec, Vec<u8>, ColorSpace), Faul
 }
 
 fn codec_name(kind: &Kind, entry: Body<'_>) -> String {
-    // `mp4v` stands for several codecs. Its descriptor with the tag 4 has a length of 1 to 4 bytes, and then says which.
+    // `mp4v` stands for several codecs. Its descriptor with the tag 4 has a length of 1 to 4 bytes, and then
+    // says which.
     let object_type = || {
         let descriptors = Body(entry.0.get(VISUAL_FIELDS..)?).child(b"esds").ok()?.0.get(5..)?;
         let after_length = |bytes: &'_ [u8]| bytes.iter().position(|byte| byte >> 7 == 0).map(|at| at + 1);
@@ -176,7 +181,7 @@ fn list_samples(tables: Body<'_>) -> Result<(Vec<Sample>, Durations), Fault> {
     let (mut samples, mut durations, mut next) = (Vec::with_capacity(sizes.len()), Durations::default(), 0);
     for (((&size, step), shift), start) in sizes.iter().zip(steps).zip(shifts).zip(starts) {
         let (offset, time) = (start.unwrap_or(next), durations.total + shift);
-        samples.push(Sample { offset, time, size, is_key: keys.is_none(), has_picture: true });
+        samples.push(Sample { offset, time, tie: 0, size, is_key: keys.is_none(), has_picture: true });
         (next, durations) =
             (offset.saturating_add(size.into()), Durations { total: durations.total + step, last: step });
     }
@@ -194,7 +199,7 @@ fn chunks(tables: Body<'_>) -> Result<Vec<(u64, u32)>, Fault> {
     };
     let runs = tables.parse_child::<Stsc>()?.entries;
     if runs.iter().any(|run| run.sample_description_index != 1) {
-        return Err("its size or its encoding changes in mid-stream; split it there, or convert it".into());
+        return Err(changed_encoding());
     }
     let count = |number: u32| runs[..runs.partition_point(|run| run.first_chunk <= number)].last();
     Ok((1..)

@@ -16,6 +16,8 @@ pub(crate) struct Sample {
     pub(crate) offset: u64,
     /// In the track's ticks, before any edit.
     pub(crate) time: i64,
+    /// Orders pictures of the same time.
+    pub(crate) tie: u16,
     pub(crate) size: u32,
     /// Whether the container claims that decoding can start here.
     pub(crate) is_key: bool,
@@ -24,6 +26,11 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
+    /// Sorts pictures into the order of showing.
+    pub(crate) fn place(&self) -> (i64, u16) {
+        (self.time, self.tie)
+    }
+
     pub(crate) fn bytes(&self) -> Range<u64> {
         self.offset..self.offset.saturating_add(self.size.into())
     }
@@ -56,6 +63,14 @@ pub(super) fn no_video_track() -> Fault {
 pub(super) fn unknown_codec(name: &str) -> Fault {
     let advice = "convert it, as with `ffmpeg -i FILE new.mp4`";
     format!("its codec is {name}, and only H.264, HEVC, VP8, VP9 and AV1 can be decoded; {advice}").into()
+}
+
+pub(super) fn joined_files() -> Fault {
+    "it is several files, joined end to end; split it, or join them with FFmpeg".into()
+}
+
+pub(super) fn changed_encoding() -> Fault {
+    "its size or its encoding changes in mid-stream; split it there, or convert it".into()
 }
 
 pub(super) fn odd_rotation() -> Fault {
