@@ -7,6 +7,7 @@ The videos pan over the photos, with some noise. Each set has 256 files of 300 f
     action   H.264 at 456 x 256 with x264's defaults. A clip is 16 frames, 4 apart, from a random start.
     sizes    The same, in 50 sizes of about that area.
     robot    AV1 at 640 x 480 with a key frame every 2, as LeRobot records. A clip is one random frame.
+    brief    As `sizes`, with a key frame every 4 and clips of 2 frames, so that `brief:soak` ends soon.
 
 Forebay takes a random resized crop, flips, normalizes and delivers on the device. The peers do less:
 PyAV, in a process for each core, stops at RGB of 224 x 224 on the host, and PyNvVideoCodec at full-size RGB
@@ -63,6 +64,7 @@ SIZES = [(width, round(456 * 256 / width / 2) * 2) for width in range(256, 556, 
 SETS = {
     "action": VideoSet("libx264", {}, [(456, 256)] * 16, 16, 4, 32),
     "sizes": VideoSet("libx264", {}, SIZES, 16, 4, 32),
+    "brief": VideoSet("libx264", {"g": "4"}, SIZES, 2, 1, 64),
     "robot": VideoSet("libsvtav1", {"g": "2", "crf": "30", "preset": "10"}, [(640, 480)] * 16, 1, 1, 256),
 }
 

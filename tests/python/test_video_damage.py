@@ -142,21 +142,22 @@ def test_frames_that_do_not_depend_on_the_fault_are_given(device):
     assert [numbers(clip) for clip in clips] == [[13, 30], [11], [39]]
 
 
-def test_a_missing_reference_is_never_another_videos_picture(device):
+@pytest.mark.parametrize("kind", ["*h264", "*hevc, open groups", "vp9", "av1"])
+def test_a_missing_reference_is_never_another_videos_picture(kind, device):
     def without_second_key(packets):
         second = from_second_key(packets)[0]
         return [packet for packet in packets if packet is not second]
 
     def outcome(neighbour):
         with frame_reader(device) as reader:
-            reader.run({"video": [neighbour], "indices": [np.arange(40)]})
+            reader.run({"video": [neighbour], "indices": [np.arange(25)]})
             try:
                 return reader.run({"video": [damaged], "indices": [np.arange(10, 20)]})[0].tobytes()
             except fb.SampleError as error:
                 return error.reason
 
-    damaged = remux(made("*h264"), change=without_second_key)
-    assert outcome(made("*h264")) == outcome(made("*h264, slices and matrices"))
+    damaged = remux(made(kind), "matroska", without_second_key)
+    assert outcome(made(kind)) == outcome(remux(made(kind), "matroska", from_second_key))
 
 
 @pytest.mark.parametrize("kind", ["*h264, fragments", "*h264, edit list", "*hevc, 10 bits", "vp8", "av1"])

@@ -33,6 +33,8 @@ struct Pending {
     surface: c_int,
     /// The packet that it was decoded from.
     packet: usize,
+    /// See [`sys::HevcReferences::own_order`].
+    order: c_int,
 }
 
 struct State<'a, 'b> {
@@ -123,8 +125,16 @@ impl State<'_, '_> {
     /// `picture` comes from the parser.
     unsafe fn start_picture(&mut self, picture: *mut sys::Picture) -> Option<c_int> {
         // SAFETY: the caller vouches for it.
-        let surface = unsafe { (*picture).surface };
-        self.corner.filter(|_| self.packet < self.run.packets.len())?;
+        let &sys::Picture {
+            surface,
+            hevc: ref references @ sys::HevcReferences { own_order: order, .. },
+            ..
+        } = unsafe { &*picture };
+        let packet = self.corner.and(self.run.packets.get(self.packet))?;
+        let is_first_of_packet = self.pending.last().is_none_or(|last| last.packet < self.packet);
+        let is_grounded =
+            self.tools.kind.codec != sys::CODEC_HEVC || packet.is_leading || self.has_all(references);
+        (is_first_of_packet && is_grounded).then_some(())?;
         // A picture is taken as late as can be, when its surface is needed again.
         if let Some(at) = self.pending.iter().position(|each| each.surface == surface) {
             let earlier = self.pending.remove(at);
@@ -132,8 +142,21 @@ impl State<'_, '_> {
         }
         // SAFETY: as above, and `corner` shows that the decoder was prepared for this stream.
         unsafe { self.tools.decoder.as_mut()?.start(picture) }?;
-        self.pending.push(Pending { surface, packet: self.packet });
+        self.pending.push(Pending { surface, packet: self.packet, order });
         Some(1)
+    }
+
+    /// Whether this run has decoded every reference. For one that damage has removed, the engine would take
+    /// whatever an earlier clip left in the surface, and report nothing.
+    fn has_all(&self, references: &sys::HevcReferences) -> bool {
+        let is_there = |&at: &u8| {
+            let wanted = references.surfaces.iter().zip(&references.orders).nth(at.into());
+            self.pending.iter().any(|each| Some((&each.surface, &each.order)) == wanted)
+        };
+        let has_list = |(list, &len): (&[u8; 8], &c_uint)| {
+            list.get(..len as usize).is_some_and(|list| list.iter().all(is_there))
+        };
+        references.lists.iter().zip(&references.lens).all(has_list)
     }
 
     fn show_picture(&mut self, surface: c_int) -> Option<c_int> {
@@ -145,7 +168,7 @@ impl State<'_, '_> {
     }
 
     /// Waits for a picture, checks it, and copies it out if it is wanted.
-    fn finish(&mut self, Pending { surface, packet }: Pending) -> Option<()> {
+    fn finish(&mut self, Pending { surface, packet, .. }: Pending) -> Option<()> {
         let Tools { decoder, queue, job, output, .. } = &mut self.tools;
         let (decoder, [top, left], [rows, columns]) = (decoder.as_mut()?, self.corner?, &job.window);
         let packet = &self.run.packets[packet];

@@ -125,6 +125,23 @@ pub(super) struct Picture {
     pub(super) width_in_macroblocks: c_int,
     pub(super) height_in_macroblocks: c_int,
     pub(super) surface: c_int,
+    unused: [c_uint; 102],
+    /// For another codec, these bytes mean something else.
+    pub(super) hevc: HevcReferences,
+}
+
+/// The part of `CUVIDHEVCPICPARAMS` that names the pictures that this one refers to.
+#[repr(C)]
+pub(super) struct HevcReferences {
+    /// The lengths of the three `lists`.
+    pub(super) lens: [c_uint; 3],
+    /// The picture's own place in the order of showing.
+    pub(super) own_order: c_int,
+    pub(super) surfaces: [c_int; 16],
+    pub(super) orders: [c_int; 16],
+    is_long_term: [u8; 16],
+    /// Indices into `surfaces` and `orders`: of earlier, later and long-term references.
+    pub(super) lists: [[u8; 8]; 3],
 }
 
 /// `CUVIDPARSERDISPINFO`.
@@ -160,6 +177,7 @@ pub(super) struct ParserParams {
 
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 const _: () = {
+    assert!(std::mem::offset_of!(Picture, hevc.lists) == 580);
     assert!(
         size_of::<Capabilities>() == 88
             && size_of::<CreateInfo>() == 176

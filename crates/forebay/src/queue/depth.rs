@@ -9,8 +9,8 @@ const RECOVERY_BATCHES: u64 = 64;
 const MAX_DEPTH: usize = 16;
 /// The depth exceeds its initial value only while the bytes in use of each kind of memory stay below this.
 const MAX_IN_USE: usize = 1536 << 20;
-/// The soft limit of the device's pool once the depth has grown. The pool also holds blocks that the GPU is
-/// still finishing with.
+/// The soft limit of the device's pool while the depth is adaptive. The pool also holds blocks that the GPU
+/// is still finishing with.
 const MAX_RESERVED: usize = 1856 << 20;
 
 /// What the deliveries of some batches showed.
@@ -44,7 +44,6 @@ pub(super) struct Depth {
     /// runs, and memory has never run out.
     is_adaptive: bool,
     has_delivered: bool,
-    has_deepened: bool,
     /// The batches to deliver before the depth next changes.
     countdown: u64,
     /// Of the batches since the countdown began.
@@ -61,7 +60,6 @@ impl Depth {
             initial,
             is_adaptive,
             has_delivered: false,
-            has_deepened: false,
             countdown: initial as u64,
             observed: Observed::NOTHING,
             next_countdown: RECOVERY_BATCHES,
@@ -91,7 +89,7 @@ impl Depth {
 
     /// What the device's pool should try to stay below.
     pub(super) fn soft_limit(&self) -> Option<usize> {
-        self.has_deepened.then_some(MAX_RESERVED)
+        self.is_adaptive.then_some(MAX_RESERVED)
     }
 
     pub(super) fn ran_out_of_memory(&mut self) {
@@ -116,7 +114,7 @@ impl Depth {
         if !consumer_waited || always_early || in_use > MAX_IN_USE {
             self.current = (self.current - 1).max(self.initial);
         } else if in_use + in_use / self.current <= MAX_IN_USE {
-            (self.current, self.has_deepened) = ((self.current + 1).min(MAX_DEPTH), true);
+            self.current = (self.current + 1).min(MAX_DEPTH);
         }
         // A change shows once the batches in flight have been delivered.
         self.countdown = self.current as u64;
@@ -149,7 +147,7 @@ mod tests {
         let depth = &mut Depth::new(4, true);
         assert_eq!([1, 180 << 20, 400 << 20].map(|bytes| settled(depth, true, bytes)), [11, 8, 4]);
         assert_eq!([true, false].map(|waits| settled(depth, waits, 1)), [11, 4]);
-        assert_eq!([depth.soft_limit(), Depth::new(4, true).soft_limit()], [Some(MAX_RESERVED), None]);
+        assert_eq!([depth.soft_limit(), Depth::new(4, false).soft_limit()], [Some(MAX_RESERVED), None]);
     }
 
     #[test]

@@ -71,6 +71,7 @@ functions! {
     av_strerror(c_int, *mut c_char, usize) -> c_int;
     avcodec_alloc_context3(*const c_void) -> *mut c_void;
     avcodec_find_decoder_by_name(*const c_char) -> *const c_void;
+    avcodec_flush_buffers(*mut c_void);
     avcodec_free_context(*mut *mut c_void);
     avcodec_open2(*mut c_void, *const c_void, *mut c_void) -> c_int;
     avcodec_receive_frame(*mut c_void, *mut RawFrame) -> c_int;
@@ -174,6 +175,9 @@ pub(super) struct Decoder {
     frame: *mut RawFrame,
 }
 
+// SAFETY: libavcodec lets any thread use a context, one at a time.
+unsafe impl Send for Decoder {}
+
 /// A picture in the decoder's own memory.
 pub(super) struct Picture<'a> {
     decoder: &'a Decoder,
@@ -248,6 +252,12 @@ impl Decoder {
     pub(super) fn finish(&mut self) -> Result<(), Failure> {
         // SAFETY: the context is open.
         self.library.check(unsafe { (self.library.avcodec_send_packet)(self.context, null()) })
+    }
+
+    /// Forgets all pictures, to start elsewhere.
+    pub(super) fn reset(&mut self) {
+        // SAFETY: the context is open.
+        unsafe { (self.library.avcodec_flush_buffers)(self.context) }
     }
 
     /// The next picture, if one is ready.

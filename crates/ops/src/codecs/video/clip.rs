@@ -83,7 +83,7 @@ impl Clip {
     pub(super) fn looks_sound(&self) -> bool {
         let follows = |pair: &[ReadPacket]| match [pair[0].traits.counter, pair[1].traits.counter] {
             [Some(before), Some(after)] => pair[1].traits.is_closed || after.own == before.next,
-            _ => self.video.format().codec != Codec::H264,
+            _ => self.video.format().codec != Codec::H264 && pair[1].traits.order.is_some(),
         };
         self.runs
             .iter()

@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 
+use forebay_core::sync::Mutex;
 use forebay_core::video::{Codec, PacketRun};
 use forebay_core::{Context, Error, MemoryKind, Shortage};
 
@@ -11,6 +12,11 @@ use super::file::Fault;
 use super::index::{MAX_PIXELS, Video};
 use crate::kernels::yuv::{Conversion, Planes, convert_on_cpu};
 use crate::pixels::{Rect, View};
+
+/// Reusing a decoder saves a twentieth of the time of one frame. Only AV1's may be reused, as it refuses a
+/// stream that lacks a reference. The others would take whatever an earlier clip left in their memory.
+#[derive(Default)]
+struct IdleAv1Decoders(Mutex<Vec<Decoder>>);
 
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
@@ -28,12 +34,17 @@ pub(super) fn decode(
     schedule: &Schedule<'_>,
     mut take: impl FnMut(usize, Planes<'_>),
 ) -> Result<(), Fault> {
-    // Each run gets a new decoder. For a reference that damage has removed, one that was reused would take
-    // whatever an earlier clip left in its memory.
-    schedule
-        .runs
-        .iter()
-        .try_for_each(|run| decode_run(context, video, &mut open(video.format().codec)?, run, &mut take))
+    let (codec, idle) = (video.format().codec, context.cache::<IdleAv1Decoders>());
+    for run in &schedule.runs {
+        let reused = idle.0.lock().pop_if(|_| codec == Codec::Av1);
+        let mut decoder = reused.map_or_else(|| open(codec), Ok)?;
+        decode_run(context, video, &mut decoder, run, &mut take)?;
+        if codec == Codec::Av1 {
+            decoder.reset();
+            idle.0.lock().push(decoder);
+        }
+    }
+    Ok(())
 }
 
 fn open(codec: Codec) -> Result<Decoder, Fault> {

@@ -27,7 +27,7 @@ pub(super) fn restore_order(
     }
     // For each packet: the first of its group, at which the count of pictures was last reset, and the count.
     let (mut places, mut highest) = (Vec::<(usize, i64)>::new(), None);
-    let mut is_spliced = false;
+    let (mut is_spliced, mut has_open_entry) = (false, false);
     for (at, sample) in samples.iter().enumerate() {
         if at == REORDER_PROBE && !is_crowded && places.is_sorted() {
             return Ok(());
@@ -38,14 +38,19 @@ pub(super) fn restore_order(
         let nearest = count + (low - count + period / 2).rem_euclid(period) - period / 2;
         let place = if traits.is_closed || at == 0 { (at, low) } else { (group, nearest) };
         is_spliced |= traits.is_entry && highest >= Some(place);
+        has_open_entry |= traits.is_entry && place.0 != at;
         highest = highest.max(Some(place));
         places.push(place);
     }
-    if is_spliced {
-        return Err("it was joined at an open group of pictures, so their order is lost; convert it".into());
-    }
     let mut order = Vec::from_iter(0..samples.len());
     order.sort_by_key(|&at| places[at]);
+    // A splice may also make the count jump forward.
+    let pairs = order.windows(2).map(|pair| [places[pair[0]], places[pair[1]]]);
+    let steps = pairs.filter(|[before, after]| before.0 == after.0).map(|[before, after]| after.1 - before.1);
+    let has_jump = steps.clone().max() > steps.min().map(|least| 2 * least.max(1));
+    if is_spliced || (is_crowded && has_open_entry && has_jump) {
+        return Err("it was joined at an open group of pictures, so their order is lost; convert it".into());
+    }
     let ties = times.chunk_by(|a, b| a == b).flat_map(|equal| 0..equal.len());
     for ((at, &time), tie) in order.into_iter().zip(&times).zip(ties) {
         (samples[at].time, samples[at].tie) = (time, tie.try_into().unwrap_or(u16::MAX));
