@@ -9,8 +9,7 @@ const RECOVERY_BATCHES: u64 = 64;
 const MAX_DEPTH: usize = 16;
 /// The depth exceeds its initial value only while the bytes in use of each kind of memory stay below this.
 const MAX_IN_USE: usize = 1536 << 20;
-/// The soft limit of the device's pool while the depth is adaptive. The pool also holds blocks that the GPU
-/// is still finishing with.
+/// The soft limit of the device's pool meanwhile. The pool also holds blocks that the GPU is still finishing with.
 const MAX_RESERVED: usize = 1856 << 20;
 
 /// What the deliveries of some batches showed.
@@ -89,7 +88,7 @@ impl Depth {
 
     /// What the device's pool should try to stay below.
     pub(super) fn soft_limit(&self) -> Option<usize> {
-        self.is_adaptive.then_some(MAX_RESERVED)
+        (self.current > self.initial).then_some(MAX_RESERVED)
     }
 
     pub(super) fn ran_out_of_memory(&mut self) {
@@ -147,7 +146,7 @@ mod tests {
         let depth = &mut Depth::new(4, true);
         assert_eq!([1, 180 << 20, 400 << 20].map(|bytes| settled(depth, true, bytes)), [11, 8, 4]);
         assert_eq!([true, false].map(|waits| settled(depth, waits, 1)), [11, 4]);
-        assert_eq!([depth.soft_limit(), Depth::new(4, false).soft_limit()], [Some(MAX_RESERVED), None]);
+        assert_eq!(depth.soft_limit(), None);
     }
 
     #[test]
