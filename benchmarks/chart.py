@@ -28,11 +28,12 @@ def main() -> None:
         if case.startswith("dali") and not any(word in case for word in ("recipe", "model", "files"))
     )
     rates["dali"] = max(rates[case] for case in settings)
-    print(f'<svg xmlns="http://www.w3.org/2000/svg" width="690" height="{ROW * len(LABELS) + 46}"')
+    cases = sorted(LABELS.keys() & rates.keys(), key=lambda case: -rates[case])
+    print(f'<svg xmlns="http://www.w3.org/2000/svg" width="690" height="{ROW * len(cases) + 46}"')
     print(' font-family="sans-serif" font-size="14"><rect width="100%" height="100%" fill="white"/>')
     print(f'<text x="{LEFT}" y="22" font-weight="bold">Images per second, ImageNet training recipe</text>')
-    for row, case in enumerate(sorted(LABELS, key=lambda case: -rates[case])):
-        top, width = 36 + ROW * row, round(LONGEST * rates[case] / max(rates[case] for case in LABELS))
+    for row, case in enumerate(cases):
+        top, width = 36 + ROW * row, round(LONGEST * rates[case] / rates[cases[0]])
         colour = "#1f6fb2" if LABELS[case].startswith("Forebay") else "#9aa0a6"
         print(f'<text x="{LEFT - 8}" y="{top + 15}" text-anchor="end">{LABELS[case]}</text>')
         print(f'<rect x="{LEFT}" y="{top}" width="{width}" height="20" fill="{colour}"/>')

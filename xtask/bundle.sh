@@ -40,7 +40,7 @@ run_bench() {
   "$site"/programs/scheduler-cost || return
   for backend in $backends; do python3 -m forebay bench --device "$backend" || return; done
   [ -n "${FOREBAY_CORPUS:-}" ] || return 0
-  python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos" && python3 benchmarks/video.py "$FOREBAY_CORPUS/photos"
+  python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos" && python3 benchmarks/clips.py "$FOREBAY_CORPUS/photos"
 }
 
 python3 -m forebay devices

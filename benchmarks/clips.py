@@ -1,6 +1,6 @@
 """Clips a second, from video files to normalized 224 x 224 tensors, beside PyAV and PyNvVideoCodec.
 
-    python benchmarks/video.py PHOTOS [SET:LOADER[:CORES] ...] [--folder DIR] [--seconds 3] [--device cuda]
+    python benchmarks/clips.py PHOTOS [SET:LOADER[:CORES] ...] [--folder DIR] [--seconds 3] [--device cuda]
 
 The videos pan over the photos, with some noise. Each set has 256 files of 300 frames:
 
