@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from support import run
-from videos import KINDS, assert_rounded, encode, frame_reader, made, numbers, reference
+from videos import KINDS, NO_THREADS, assert_rounded, encode, frame_reader, made, numbers, reference
 
 import forebay as fb
 
@@ -72,7 +72,9 @@ def test_matrices_and_ranges(matrix, color_range, device):
     assert_rounded(clip, reference(file)[0])
     # FFmpeg's own conversion is the outside check on the formula.
     with av.open(io.BytesIO(file)) as source:
-        theirs = np.stack([picture.to_ndarray(format="rgb24") for picture in source.decode(video=0)])
+        theirs = np.stack(
+            [picture.to_ndarray(format="rgb24", **NO_THREADS) for picture in source.decode(video=0)]
+        )
     assert np.abs(clip.astype(int) - theirs).max() <= 3
 
 

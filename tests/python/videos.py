@@ -18,6 +18,9 @@ os.environ["SVT_LOG"] = "0"
 # The shares of red and blue in luma, by the matrix's number in ITU-T H.273. 2 stands for none.
 SHARES = {1: (0.2126, 0.0722), 2: (0.299, 0.114), 5: (0.299, 0.114), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
 QUIET = {"libx265": {"x265-params": "log-level=none"}, "libsvtav1": {"preset": "12"}}
+# PyAV keeps a converter for each thread. If that has threads of its own, a child that a later test forks
+# from another thread hangs as it frees them.
+NO_THREADS = {"threads": 1}
 BITS = 9
 CLIPS = Path(__file__).parent / "clips"
 
@@ -65,7 +68,8 @@ def encode(
             stream.codec_context.colorspace, stream.codec_context.color_range = colors
         prepare(stream)
         for number, time in enumerate(times or range(count)):
-            picture = av.VideoFrame.from_ndarray(frame(number, height, width)).reformat(format=pix_fmt)
+            picture = av.VideoFrame.from_ndarray(frame(number, height, width))
+            picture = picture.reformat(format=pix_fmt, **NO_THREADS)
             picture.pts, picture.time_base = time, stream.codec_context.time_base
             if colors:
                 picture.colorspace, picture.color_range = colors
