@@ -257,10 +257,9 @@ impl<'a> Run<'a> {
             .map(|(name, &value)| (&name[..], self.plan.values[value].memory))
             .collect();
         let mut request = Request::new(&self.arms[&None].samples, &fields, memory, self.readers);
-        let in_parts = (fields.iter().zip(&step.outputs)).filter(|((_, kind), value)| {
-            *kind == MemoryKind::Pageable && self.plan.is_read_in_parts(**value)
-        });
-        let in_parts = Vec::from_iter(in_parts.map(|((name, _), _)| *name));
+        let in_parts = names.iter().zip(&step.outputs);
+        let in_parts = in_parts.filter(|(_, value)| self.plan.values[**value].is_read_in_parts);
+        let in_parts = Vec::from_iter(in_parts.map(|(name, _)| &name[..]));
         request.in_parts = &in_parts;
         request.rejections = self.state.rejections.as_ref();
         request.is_wanted = is_wanted;

@@ -1,6 +1,6 @@
 //! Turns a graph's nodes into steps, all still on the host.
 
-use forebay_core::{Action, Arm, Error, Graph, MemoryKind, Result, Role, Side, ValueId};
+use forebay_core::{Action, Arm, Error, Graph, Result, Role, Side, ValueId};
 
 use super::{Edge, Id, Plan, PlanOutput, Step, Value, Work};
 
@@ -30,9 +30,7 @@ pub(super) fn lower(graph: &Graph) -> Result<Plan> {
         let id = |value: &ValueId| first_value[value.node] + value.port;
         let arm = node.arm.map(|arm| Arm { branch: first_value[arm.branch], ..arm });
         let outputs: Vec<Id> = (values.len()..).take(node.outputs.len()).collect();
-        let value =
-            |spec| Value { spec, side: Side::Cpu, kept_on_host: false, memory: MemoryKind::Pageable, arm };
-        values.extend(node.outputs.iter().cloned().map(value));
+        values.extend(node.outputs.iter().map(|spec| Value::new(spec.clone(), Side::Cpu, arm)));
 
         let (work, roles) = match &node.action {
             Action::Field(name) => {

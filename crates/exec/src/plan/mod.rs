@@ -56,9 +56,18 @@ pub(crate) struct Value {
     pub(crate) kept_on_host: bool,
     /// The kind of memory that the value's step allocates. For a view, the kind of the memory that it shares.
     pub(crate) memory: MemoryKind,
+    /// Whether all that read the value can read a file in parts, so that it may stay in storage.
+    pub(crate) is_read_in_parts: bool,
     /// The samples that the value exists for. In a plan, [`Arm::branch`] is the [`Id`] of the branch step's
     /// output, not a node's index.
     pub(crate) arm: Option<Arm>,
+}
+
+impl Value {
+    /// A value that no pass has yet decided anything about.
+    fn new(spec: Spec, side: Side, arm: Option<Arm>) -> Self {
+        Self { spec, side, kept_on_host: false, memory: MemoryKind::Pageable, is_read_in_parts: false, arm }
+    }
 }
 
 /// What a step does.
@@ -145,20 +154,6 @@ impl Plan {
             _ => &[],
         });
         names.map(String::as_str)
-    }
-
-    /// Whether all that read `value` can read a file in parts, so that it may stay in storage.
-    pub(crate) fn is_read_in_parts(&self, value: Id) -> bool {
-        let reads_in_parts = |step: &Step, at: usize| match &step.work {
-            Work::Apply(_, schema) => schema.reads_in_parts && at == 0,
-            Work::Move(_) | Work::Merge => self.is_read_in_parts(step.outputs[0]),
-            _ => false,
-        };
-        self.outputs.iter().all(|output| output.value != value)
-            && self.steps.iter().all(|step| {
-                (step.inputs.iter().enumerate())
-                    .all(|(at, edge)| edge.value != value || reads_in_parts(step, at))
-            })
     }
 
     /// The source's field that a step's first input was made from.

@@ -1,4 +1,5 @@
-//! Chooses each value's memory: pinned exactly where the GPU copies from or to it.
+//! Chooses each value's memory: pinned exactly where the GPU copies from or to it, and none for a file that may
+//! stay in storage.
 
 use forebay_core::{MemoryKind, Result, Role, Side};
 
@@ -19,12 +20,30 @@ pub(super) fn run(plan: &mut Plan, _: &Target) -> Result<()> {
             read.flat_map(|edge| &allocators[edge.value]).for_each(|&allocator| pinned[allocator] = true);
         }
     }
-    for (value, allocators) in plan.values.iter_mut().zip(&allocators) {
+    let is_read_whole = read_whole(plan);
+    for ((value, allocators), is_read_whole) in plan.values.iter_mut().zip(&allocators).zip(is_read_whole) {
         value.memory = match value.side {
             Side::Gpu => MemoryKind::Device,
             Side::Cpu if allocators.iter().all(|&allocator| pinned[allocator]) => MemoryKind::Pinned,
             Side::Cpu => MemoryKind::Pageable,
         };
+        value.is_read_in_parts = value.memory == MemoryKind::Pageable && !is_read_whole;
     }
     Ok(())
+}
+
+/// For each value, whether it is delivered, or reaches a step that cannot read a file in parts.
+fn read_whole(plan: &Plan) -> Vec<bool> {
+    let mut whole = vec![false; plan.values.len()];
+    plan.outputs.iter().for_each(|output| whole[output.value] = true);
+    for step in plan.steps.iter().rev() {
+        for (at, edge) in step.inputs.iter().enumerate() {
+            whole[edge.value] |= match &step.work {
+                Work::Apply(_, schema) => !schema.reads_in_parts || at > 0,
+                Work::Move(_) | Work::Merge => whole[step.outputs[0]],
+                Work::Read(_) | Work::Transfer | Work::Branch => true,
+            };
+        }
+    }
+    whole
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use forebay_core::{Arm, MemoryKind, Result, Role, Side};
+use forebay_core::{Arm, Result, Role, Side};
 
 use super::{Edge, Id, Plan, Step, Target, Value, Work};
 
@@ -35,7 +35,7 @@ impl Transfers {
         let copy = plan.values.len();
         copies.push(copy);
         let spec = plan.values[value].spec.clone();
-        plan.values.push(Value { spec, side, kept_on_host: false, memory: MemoryKind::Pageable, arm });
+        plan.values.push(Value::new(spec, side, arm));
 
         let inputs = vec![Edge { value, role: Role::Data, arm }];
         let from = plan.values[value].side;

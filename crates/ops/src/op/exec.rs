@@ -4,7 +4,7 @@ use forebay_core::{Context, Result, Shapes, Spec, Stream, TensorListMut};
 use rayon::prelude::*;
 
 /// The most bytes that an array may have. Descriptors count in 32 bits, on the CPU too.
-const MAX_SAMPLE: usize = (1 << 31) - 256;
+pub(crate) const MAX_SAMPLE: usize = (1 << 31) - 256;
 
 /// An operator's batch, and the stream to queue its work on. Without a stream it runs on the CPU.
 pub(crate) struct Exec<'a> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use forebay_core::Operator;
 
-pub(crate) use self::exec::Exec;
+pub(crate) use self::exec::{Exec, MAX_SAMPLE};
 pub(crate) use self::simple::{SimpleOperator, as_simple, simple};
 
 /// A description of an operator, such as [`Resize`](crate::Resize), or an operator itself.

@@ -49,7 +49,7 @@ fn run_clips(
         let TaskSource::Frame { clip, .. } = frames[0].source else { return None };
         Some((clip, &frames[0], output.split_off_mut(..frames.len() * frames[0].output_len(format))?))
     }));
-    jobs.sort_by_cached_key(|(clip, ..)| clip.cpu_cost());
+    jobs.sort_by_cached_key(|(clip, ..)| clip.cost());
     let (clips, jobs, failures) = (jobs.len(), Mutex::new(jobs), Mutex::new(Vec::<(usize, Fault)>::new()));
     let work = || {
         for (clip, task, output) in std::iter::from_fn(|| jobs.lock().pop()) {

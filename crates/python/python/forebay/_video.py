@@ -47,7 +47,7 @@ def decode_video(
         indices: the numbers of the frames, from 0, in any order.
         seconds: the times at which the frames are shown, counted from the first frame.
     """
-    use_pyav_libraries()
+    use_pyav_libraries()  # A notebook may have installed PyAV since the import.
     fps = float(fps) if isinstance(fps, Fraction) else fps
     numbers = {"frames": frames, "stride": stride, "fps": fps, "indices": indices, "seconds": seconds}
     named: dict[str, Any] = {

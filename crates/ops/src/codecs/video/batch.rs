@@ -94,7 +94,7 @@ pub(crate) fn decode_frames_on_gpu(
         on_host: host_bytes.split_off_mut(..part.bytes.len()).unwrap_or_default(),
         on_device: device_parts.next().filter(|_| sessions_for(engines, part) > 0),
     }));
-    jobs.sort_by_cached_key(|job| job.part.schedule.cost(job.part.frames[0].clip.video.format().size));
+    jobs.sort_by_cached_key(|job| job.part.frames[0].clip.cost());
     let mut done = share(context, engines, jobs);
     drop(device_parts);
 

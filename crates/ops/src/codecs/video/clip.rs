@@ -42,17 +42,6 @@ pub(super) struct Schedule<'a> {
     pub(super) pictures: usize,
 }
 
-impl Schedule<'_> {
-    /// Roughly the nanoseconds that a core takes. It only orders the work.
-    pub(super) fn cost(&self, [height, width]: [usize; 2]) -> usize {
-        self.runs
-            .iter()
-            .flat_map(|run| &run.packets)
-            .map(|packet| 40 * packet.bytes.len() + height * width)
-            .sum()
-    }
-}
-
 impl Clip {
     /// Reads what these frames need. Each must be below the video's number of frames.
     pub(crate) fn read(file: VideoFile<'_>, video: Arc<Video>, frames: &[usize]) -> Result<Self, Fault> {
@@ -76,6 +65,13 @@ impl Clip {
 
     pub(crate) fn len(&self) -> usize {
         self.frames.len()
+    }
+
+    /// Roughly the nanoseconds that a core takes to decode it. It only orders the work.
+    pub(crate) fn cost(&self) -> usize {
+        let [height, width] = self.video.format().size;
+        let references = self.runs.iter().flatten().filter(|packet| !packet.traits.is_disposable);
+        references.map(|packet| 40 * packet.bytes.len() + height * width).sum()
     }
 
     /// Whether its headers show no sign of damage that the GPU's engines might pass over. For a missing

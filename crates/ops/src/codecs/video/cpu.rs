@@ -132,9 +132,4 @@ impl Clip {
             frames_of[picture].iter().for_each(|&frame| take(frame, &pixels));
         })
     }
-
-    /// Roughly the nanoseconds that [`decode`](Self::decode) takes.
-    pub(crate) fn cpu_cost(&self) -> usize {
-        self.schedule(0..self.len()).cost(self.video.format().size)
-    }
 }

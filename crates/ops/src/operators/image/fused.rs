@@ -14,9 +14,9 @@ use super::normalize::{Normalize, TableCache};
 use super::step::ImageStep;
 use crate::codecs::video::Clip;
 use crate::kernels::resample::OutputFormat;
-use crate::op::Exec;
 use crate::op::arg::{self, Args};
 use crate::op::workers::first_error;
+use crate::op::{Exec, MAX_SAMPLE};
 use crate::pixels::{MAX_SIDE, Shape, frames_and_shape, volume};
 use crate::program::{self, Program, Task, TaskSource};
 
@@ -26,9 +26,6 @@ const MAX_STEPS: usize = 32;
 const MAX_CHANNELS: usize = 64;
 /// The most where its axes have no names. There, more usually means that the image is CHW.
 const MAX_UNNAMED_CHANNELS: usize = 4;
-
-/// The most bytes of a clip, as of any array.
-const MAX_CLIP: usize = (1 << 31) - 256;
 
 /// Perhaps a decode, then any image steps, then perhaps a normalize. Each of those is a part, with its own
 /// random key and its own place in the user's code. The inputs are the image or the clip, then each part's
@@ -131,7 +128,7 @@ impl FusedSteps {
             check_shape(shape, input.spec()).map_err(|reason| (0, reason))?;
             let task = self.task(context, shape, source, Args { inputs: arguments, row }, &tables)?;
             let bytes = (volume(task.shape()) * self.format().element_size as usize).saturating_mul(frames);
-            if frames == 0 || (frames > 1 && bytes > MAX_CLIP) {
+            if frames == 0 || (frames > 1 && bytes > MAX_SAMPLE) {
                 let shape = task.shape();
                 return Err((
                     0,

@@ -102,8 +102,13 @@ impl Parser {
     }
 }
 
+/// A big-endian number of at most 8 bytes.
+pub(super) fn unsigned(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
 fn take_number(bytes: &mut &[u8], size: usize) -> Option<usize> {
-    Some(bytes.split_off(..size)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    Some(unsigned(bytes.split_off(..size)?) as usize)
 }
 
 fn take_unit<'a>(bytes: &mut &'a [u8], length_size: usize) -> Option<&'a [u8]> {

@@ -9,7 +9,7 @@ use forebay_core::video::Codec;
 use super::track::{
     MAX_FRAMES, Sample, Track, joined_files, no_video_track, odd_rotation, too_many_frames, unknown_codec,
 };
-use crate::codecs::video::bitstream::has_picture;
+use crate::codecs::video::bitstream::{has_picture, unsigned};
 use crate::codecs::video::file::{Fault, Scanner};
 use crate::pixels::ColorSpace;
 
@@ -106,10 +106,6 @@ impl Entry {
             _ => Err(odd_rotation()),
         }
     }
-}
-
-fn unsigned(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 /// Takes a number whose first byte tells its length. Gives it with that marker, and the marker's own bit.
