@@ -16,7 +16,7 @@ forebay_tests::trials! {
     CPU: epochs_have_the_stated_sizes, each_iterator_runs_a_new_epoch, iterators_on_several_threads_share_no_epoch,
         padding_has_a_limit, batches_overlap_and_arrive_in_order,
         a_panic_is_an_error, mistakes_are_explained, a_closed_loader_says_so;
-    GPUS: batches_that_wait_for_their_turn_hold_up_no_other_iterator;
+    GPUS: batches_that_wait_for_their_turn_hold_up_no_other_iterator, a_slow_consumer_gets_every_batch;
 }
 
 fn builder(folder: &TempDir, batch_size: usize, device: Device) -> LoaderBuilder {
@@ -73,6 +73,20 @@ fn batches_that_wait_for_their_turn_hold_up_no_other_iterator(on: &TestBackend) 
         images
     };
     assert_eq!(six_epochs(on.device()), six_epochs(Device::Cpu));
+}
+
+fn a_slow_consumer_gets_every_batch(on: &TestBackend) {
+    // Its batches start in pairs, so an epoch of odd length also ends in the middle of one.
+    let folder = photo_folder(15);
+    let three_epochs = |device, pause| {
+        let loader = augmenting(builder(&folder, 1, device).shuffle(true));
+        let batches = (0..3).flat_map(|_| loader.epoch()).inspect(|_| std::thread::sleep(pause));
+        Vec::from_iter(batches.map(|batch| contents(&batch.unwrap())))
+    };
+    assert_eq!(
+        three_epochs(on.device(), Duration::from_millis(20)),
+        three_epochs(Device::Cpu, Duration::ZERO)
+    );
 }
 
 fn a_held_epoch_stays_unchanged(on: &TestBackend) {

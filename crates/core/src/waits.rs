@@ -23,7 +23,8 @@ impl Waits {
         WAITS.take()
     }
 
-    pub(crate) fn for_device<T>(sleep: impl FnOnce() -> T) -> T {
+    /// Counts `sleep` as waiting for the device.
+    pub fn for_device<T>(sleep: impl FnOnce() -> T) -> T {
         let _span = crate::span!("wait for the device");
         Self::count(sleep, |waits| &mut waits.device)
     }

@@ -8,7 +8,7 @@ const RECOVERY_BATCHES: u64 = 64;
 
 const MAX_DEPTH: usize = 16;
 /// The depth exceeds its initial value only while the bytes in use of each kind of memory stay below this.
-const MAX_IN_USE: usize = 1536 << 20;
+const MAX_IN_USE: usize = 1344 << 20;
 /// The soft limit of the device's pool meanwhile. The pool also holds blocks that the GPU is still finishing with.
 const MAX_RESERVED: usize = 1856 << 20;
 
@@ -86,6 +86,12 @@ impl Depth {
         self.initial + 1
     }
 
+    /// Whether a job that nobody is waiting for may be put off until the next one starts. Some kernels take long but
+    /// leave most of the GPU idle, and those of two batches disturb the consumer's work less if they run together.
+    pub(super) fn may_start_in_pairs(&self) -> bool {
+        self.is_adaptive
+    }
+
     /// What the device's pool should try to stay below.
     pub(super) fn soft_limit(&self) -> Option<usize> {
         (self.current > self.initial).then_some(MAX_RESERVED)
@@ -137,14 +143,14 @@ mod tests {
     #[test]
     fn a_waiting_consumer_deepens_as_far_as_it_helps_and_memory_allows() {
         let sizes = [1, 180 << 20, 400 << 20];
-        assert_eq!(sizes.map(|bytes| settled(&mut Depth::new(4, true), true, bytes)), [11, 8, 4]);
+        assert_eq!(sizes.map(|bytes| settled(&mut Depth::new(4, true), true, bytes)), [11, 7, 4]);
         assert_eq!(settled(&mut Depth::new(4, false), true, 1), 4);
     }
 
     #[test]
     fn batches_that_grow_or_are_ready_take_the_depth_back() {
         let depth = &mut Depth::new(4, true);
-        assert_eq!([1, 180 << 20, 400 << 20].map(|bytes| settled(depth, true, bytes)), [11, 8, 4]);
+        assert_eq!([1, 180 << 20, 400 << 20].map(|bytes| settled(depth, true, bytes)), [11, 7, 4]);
         assert_eq!([true, false].map(|waits| settled(depth, waits, 1)), [11, 4]);
         assert_eq!(depth.soft_limit(), None);
     }

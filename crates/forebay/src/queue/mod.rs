@@ -111,6 +111,12 @@ impl Backlog {
         self.is_finished && self.entries.is_empty()
     }
 
+    /// How many batches can be delivered without a wait.
+    fn ready(&self) -> usize {
+        let runs = self.entries.iter().map_while(|entry| entry.run.as_ref());
+        runs.take_while(|run| run.wait_for(Duration::ZERO)).count()
+    }
+
     /// Cancels the runs, except a retry. The jobs stay queued, and start again when there is room.
     fn cancel(&mut self) {
         self.entries.iter_mut().filter(|entry| !entry.runs_alone).for_each(|entry| entry.run = None);
@@ -131,6 +137,9 @@ impl State {
         let is_waiting = backlog.wait.as_ref().is_some_and(|wait| !wait.was_ready);
         let has_time = backlog.ready_in_a_row >= READY_FOR_TIME;
         let (running, finishing) = (self.depth.running(is_waiting), self.depth.finishing());
+        if has_time && self.depth.may_start_in_pairs() && backlog.ready() + 1 == running {
+            return Ok(());
+        }
         let mut entries = backlog.entries.iter_mut().take(running).enumerate();
         entries.try_for_each(|(at, entry)| {
             entry.start(executor, false, Pace { has_time, is_held: at >= finishing })

@@ -34,5 +34,5 @@ pub(crate) mod video;
 mod webp;
 
 pub use self::decoder::{DECODED_ON_CPU, DECODED_ON_GPU, ImageFormat};
-pub(crate) use self::decoder::{DecodeOptions, Encoded, Wanted, decode_on_gpu};
+pub(crate) use self::decoder::{DecodeOptions, Encoded, Permit, Wanted, decode_on_gpu};
 pub use self::jpeg::regular_jpeg_size;

@@ -12,7 +12,7 @@ use forebay_core::{Binding, Buffer, Context, Result, Stream, TensorList};
 use super::stages::{Action, Stage, adjusting_effect};
 use super::task::{Task, TaskSource};
 use crate::codecs::video::{WantedFrame, decode_frames_on_gpu, frame_scratch};
-use crate::codecs::{Wanted, decode_on_gpu};
+use crate::codecs::{Permit, Wanted, decode_on_gpu};
 use crate::kernels::effects::{
     PlacedEffect, PlacedImage, apply_on_gpu, histogram_scratch, histograms_on_gpu,
 };
@@ -74,14 +74,15 @@ pub(super) fn run(
             continue;
         }
         // The buffer that the next round reads, unless that is the input.
-        let mut images = None;
+        let (mut images, mut permit) = (None, None);
         if running[0].task.decodes() {
             let mut offsets = Offsets::default();
             running
                 .iter_mut()
                 .for_each(|each| each.from = offsets.take(each.task.source_len().next_multiple_of(4)));
             let mut decoded = LateBuffer::new(offsets.end());
-            decode(context, stream, input, &running, |each| each.from, &mut decoded, 0..offsets.end())?;
+            permit =
+                decode(context, stream, input, &running, |each| each.from, &mut decoded, 0..offsets.end())?;
             images = Some(decoded.finish(stream)?);
         }
         let mut round = 0;
@@ -92,6 +93,7 @@ pub(super) fn run(
             };
             images =
                 Some(run_round(stream, round, &mut running, format, source, &mut output, written.clone())?);
+            drop(permit.take());
             round += 1;
         }
     }
@@ -107,7 +109,7 @@ fn decode(
     to: impl Fn(&Running<'_>) -> u32,
     pixels: &mut LateBuffer,
     within: Range<usize>,
-) -> Result<()> {
+) -> Result<Option<Permit>> {
     let (mut images, mut frames) = (Vec::new(), Vec::new());
     for each in running {
         let &Task { row, window, .. } = each.task;
@@ -120,8 +122,8 @@ fn decode(
         }
     }
     match frames.is_empty() {
-        true => decode_on_gpu(context, stream, input, &images, pixels, within),
-        false => decode_frames_on_gpu(context, stream, &frames, pixels, within),
+        true => decode_on_gpu(context, stream, input, &images, pixels, within).map(Some),
+        false => decode_frames_on_gpu(context, stream, &frames, pixels, within).map(|()| None),
     }
 }
 

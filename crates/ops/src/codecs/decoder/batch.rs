@@ -8,6 +8,7 @@ use forebay_core::{
 };
 
 use super::encoded::{DECODED_ON_CPU, DECODED_ON_GPU, Encoded, GpuFile};
+use super::permit::{Permit, Permits};
 use super::sharing::{Costs, to_finish_soonest, to_spare_the_gpu};
 use crate::codecs::{jpeg, png};
 use crate::kernels::launch::LateBuffer;
@@ -36,7 +37,7 @@ pub(crate) fn decode_on_gpu<'a>(
     wanted: &'a [Wanted<'a>],
     pixels: &mut LateBuffer,
     within: Range<usize>,
-) -> Result<()> {
+) -> Result<Permit> {
     let (on_gpu, on_cpu) = share(context, wanted, &**stream.memory().backend());
     let (mut jpegs, mut pngs) = ((Vec::new(), Vec::new()), (Vec::new(), Vec::new()));
     for (sample @ &Wanted { row, window, to, .. }, file) in on_gpu {
@@ -62,6 +63,7 @@ pub(crate) fn decode_on_gpu<'a>(
     reject_in_order(context, staged.iter_mut().flat_map(|each| each.failures.drain(..)).collect())?;
 
     context.wait_for_turn()?;
+    let permit = context.cache::<Permits>().take();
     let pixels = pixels.get(stream)?;
     if let Some(jpeg) = jpeg {
         jpeg.finish(stream, Binding::write(pixels).within(within.clone()))?;
@@ -69,7 +71,8 @@ pub(crate) fn decode_on_gpu<'a>(
     if let Some(png) = png {
         png.finish(stream, Binding::write(pixels).within(within.clone()))?;
     }
-    staged.into_iter().try_for_each(|each| each.upload(stream, pixels, within.start))
+    staged.into_iter().try_for_each(|each| each.upload(stream, pixels, within.start))?;
+    Ok(permit)
 }
 
 /// Waits for the status of `samples`, which is there unless they are none, and keeps those that the kernels flagged.
