@@ -21,7 +21,8 @@ class Case:
     loader: str
     device: str = "cuda"
     recipe: str = "train"
-    """Or "validation", or "heavy", which adds RandAugment, erasing and MixUp."""
+    """Or "validation"; "heavy", which adds RandAugment, erasing and MixUp; or "bicubic", which adds only
+    RandAugment, with that filter."""
     files: str = "photos"
     """Or "mosaics" of 12 megapixels, or "mixed", where one file in 256 is a mosaic. Or the photos saved again
     as "progressive", "png" or "webp", or as "web": 70% unchanged, 18% progressive, 8% PNG and 4% WebP."""
@@ -54,6 +55,8 @@ def forebay(case: Case, root: Path) -> Batches:
             x = fb.center_crop(fb.resize(x, 256), 224)
         else:
             x = fb.random_horizontal_flip(fb.random_resized_crop(x, 224))
+        if case.recipe == "bicubic":
+            x = fb.rand_augment(x, interpolation="bicubic")
         if case.recipe == "heavy":
             x = fb.random_erasing(fb.normalize(fb.rand_augment(x), MEAN, STD), 0.25)
             return fb.mixup((x, sample["label"]), 0.2, 1000)
@@ -77,8 +80,10 @@ def forebay(case: Case, root: Path) -> Batches:
 def torch(case: Case, root: Path) -> Batches:
     from torchvision import datasets, transforms
 
+    train = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
     steps = {
-        "train": [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()],
+        "train": train,
+        "bicubic": [*train, transforms.RandAugment(interpolation=transforms.InterpolationMode.BICUBIC)],
         "validation": [transforms.Resize(256), transforms.CenterCrop(224)],
     }[case.recipe]
     transform = transforms.Compose([*steps, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])

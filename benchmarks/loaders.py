@@ -148,8 +148,8 @@ def main() -> None:
         default=ALL,
         help="by default those of docs/performance.md on a GPU, and other formats",
     )
-    parser.add_argument("--copies", type=int, default=250, help="of each photo")
-    parser.add_argument("--seconds", type=float, default=3, help="of each run, after half as long a warm-up")
+    parser.add_argument("--copies", type=int, default=200, help="of each photo")
+    parser.add_argument("--seconds", type=float, default=2, help="of each run, after half as long a warm-up")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--json", type=Path, help="a file for every run's figures, which chart.py draws")
     options = parser.parse_intermixed_args()

@@ -5,9 +5,9 @@
 #
 # It needs python3 with pytest, pytest-timeout, Pillow, PyTorch, torchvision, pycocotools, JAX, pyarrow, Polars, datasets and PyAV;
 # compute-sanitizer for memcheck; and nvcc for the benchmark's yardstick.
-# It installs nothing outside a temporary folder.
+# It installs nothing outside a temporary folder, and leaves figures.json beside itself for benchmarks/chart.py.
 # FOREBAY_REQUIRE names the backends to test and measure: cuda,wgpu by default.
-# FOREBAY_CORPUS names a folder whose photos/ holds real JPEGs, for the tests and the comparison.
+# FOREBAY_CORPUS names a folder whose photos/ holds real JPEGs, for the tests, the soak and the comparison.
 set -uo pipefail
 [ -n "${FOREBAY_CORPUS:-}" ] && FOREBAY_CORPUS=$(realpath "$FOREBAY_CORPUS")
 cd "$(dirname "$0")" || exit
@@ -34,13 +34,22 @@ run_memcheck() {
     compute-sanitizer --tool memcheck --error-exitcode 1 "$site"/programs/suites --format terse ::cuda
 }
 
-run_soak() { python3 -m forebay soak --device "${backends%% *}"; }
+run_soak() {
+  local folder=()
+  if [ -n "${FOREBAY_CORPUS:-}" ]; then
+    # Many links to each photo, so that an epoch is long enough for the prefetch to reach its depth.
+    folder=("$site/soak") && mkdir "$folder"
+    for copy in $(seq 100); do cp --recursive --symbolic-link "$FOREBAY_CORPUS/photos" "$folder/$copy" || return; done
+  fi
+  python3 -m forebay soak --device "${backends%% *}" "${folder[@]}"
+}
 
 run_bench() {
   "$site"/programs/scheduler-cost || return
   for backend in $backends; do python3 -m forebay bench --device "$backend" || return; done
   [ -n "${FOREBAY_CORPUS:-}" ] || return 0
-  python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos" && python3 benchmarks/clips.py "$FOREBAY_CORPUS/photos"
+  python3 benchmarks/loaders.py "$FOREBAY_CORPUS/photos" --json figures.json &&
+    python3 benchmarks/clips.py "$FOREBAY_CORPUS/photos"
 }
 
 python3 -m forebay devices
