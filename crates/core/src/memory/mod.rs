@@ -164,6 +164,13 @@ impl Memory {
         self.pool(MemoryKind::Device).soft_limit = bytes;
     }
 
+    /// While this is set, no allocation reuses a block that is larger than a new one would be. So what a batch needs
+    /// does not depend on which blocks happen to be idle.
+    #[doc(hidden)]
+    pub fn set_frugal(&self, is_frugal: bool) {
+        MemoryKind::ALL.into_iter().for_each(|kind| self.pool(kind).is_frugal = is_frugal);
+    }
+
     /// Frees all idle blocks.
     #[doc(hidden)]
     pub fn trim(&self) {

@@ -53,6 +53,8 @@ pub(super) struct Pool {
     quarantined_since: u64,
     /// See [`Memory::set_soft_limit`](super::Memory::set_soft_limit).
     pub(super) soft_limit: Option<usize>,
+    /// See [`Memory::set_frugal`](super::Memory::set_frugal).
+    pub(super) is_frugal: bool,
     usage: Usage,
     /// The batches so far, which are the clock for how long a block has been idle.
     batches: u64,
@@ -62,7 +64,8 @@ pub(super) struct Pool {
 impl Pool {
     /// Takes the smallest block that fits without much waste and is out of use.
     pub(super) fn take(&mut self, len: usize, stream: Option<u64>, is_staging: bool) -> Result<Take> {
-        let largest = len.saturating_mul(2).max(SMALL_BLOCK);
+        let largest =
+            size_class(len).filter(|_| self.is_frugal).unwrap_or(len.saturating_mul(2).max(SMALL_BLOCK));
         let first = self.idle.partition_point(|(block, _)| block.capacity < len);
         let (mut backlog, mut any_pending) = (0, false);
         for at in first..self.idle.partition_point(|(block, _)| block.capacity <= largest) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use forebay_core::{Error, Receipt, Result};
 use forebay_exec::{BadSamples, Job, Outcome};
 
-use super::{Backlog, Entry, Queue, State, Wait};
+use super::{Backlog, Entry, Queue, State, Wait, bytes_in_use};
 
 /// The handle through which one iterator, or one run of a pipeline, uses the queue. Dropping it cancels its
 /// batches.
@@ -65,7 +65,9 @@ impl Consumer {
     /// Adds a batch after the others, or an error that is delivered in a batch's place. The receipt is
     /// confirmed on delivery.
     pub(crate) fn push(&self, job: Result<Job>, receipt: Receipt) -> Result<()> {
-        self.change(|backlog| backlog.entries.push_back(Entry { job, run: None, runs_alone: false, receipt }))
+        self.change(|backlog| {
+            backlog.entries.push_back(Entry { job, run: None, alone_beside: None, receipt })
+        })
     }
 
     /// Says that nothing more will be pushed.
@@ -100,7 +102,7 @@ impl Consumer {
         // Take a retried batch before starting other jobs. If it ran out of memory again, the memory in use
         // is then only what the user holds, which the error reports.
         let first = state.backlogs.get(&self.number).and_then(|backlog| backlog.entries.front());
-        if first.is_some_and(|first| !first.runs_alone) {
+        if first.is_some_and(|first| first.alone_beside.is_none()) {
             state.start_jobs(self.number, &self.queue.executor)?;
         }
         let Some(backlog) = state.backlogs.get(&self.number).filter(|backlog| !backlog.is_exhausted()) else {
@@ -152,18 +154,20 @@ impl Consumer {
                 None => return Ok(Poll::Pending),
             },
         };
-        let ran_alone = std::mem::take(&mut first.runs_alone);
+        let alone_beside = first.alone_beside.take();
         let run = first.run.take();
         let (ran, was_early) = (run.is_some(), run.is_some_and(|run| run.has_waited_for_turn()));
 
         outcome.batch = match outcome.batch {
-            Err(Error::OutOfMemory(_)) if ran && !ran_alone => {
+            Err(Error::OutOfMemory(_)) if ran && alone_beside.is_none() => {
                 state.depth.ran_out_of_memory();
                 state.schedule_retry(self.number);
                 return Ok(Poll::Pending);
             }
             Err(Error::OutOfMemory(mut shortage)) if ran => {
-                shortage.held = Some(self.queue.executor.memory().usage(shortage.kind).in_use);
+                // Other threads may have dropped batches, or made copies, during the run. None of that is the batch's own.
+                let in_use = alone_beside.into_iter().chain([bytes_in_use(&self.queue.executor)]);
+                shortage.held = in_use.map(|bytes| bytes[shortage.kind as usize]).max();
                 if !shortage.is_hopeless() {
                     backlog.wait = None;
                     state.schedule_retry(self.number);

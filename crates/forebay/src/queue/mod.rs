@@ -86,9 +86,14 @@ struct Entry {
     job: Result<Job>,
     /// `None` before the job starts and after it is cancelled.
     run: Option<Arc<Pending>>,
-    /// Whether this run is a retry after running out of memory.
-    runs_alone: bool,
+    /// If this run is a retry after running out of memory: the bytes of each kind that were in use as it started.
+    alone_beside: Option<[usize; 3]>,
     receipt: Receipt,
+}
+
+/// For each kind of memory.
+fn bytes_in_use(executor: &Executor) -> [usize; 3] {
+    MemoryKind::ALL.map(|kind| executor.memory().usage(kind).in_use)
 }
 
 impl Entry {
@@ -96,8 +101,8 @@ impl Entry {
     fn start(&mut self, executor: &Executor, runs_alone: bool, pace: Pace) -> Result<()> {
         match (&self.job, &self.run) {
             (Ok(job), None) => {
-                (self.run, self.runs_alone) =
-                    (Some(Arc::new(executor.submit(job.clone(), pace)?)), runs_alone);
+                let in_use = runs_alone.then(|| bytes_in_use(executor));
+                (self.run, self.alone_beside) = (Some(Arc::new(executor.submit(job.clone(), pace)?)), in_use);
             }
             (_, Some(run)) if !pace.is_held => run.release(),
             _ => {}
@@ -119,7 +124,10 @@ impl Backlog {
 
     /// Cancels the runs, except a retry. The jobs stay queued, and start again when there is room.
     fn cancel(&mut self) {
-        self.entries.iter_mut().filter(|entry| !entry.runs_alone).for_each(|entry| entry.run = None);
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.alone_beside.is_none())
+            .for_each(|entry| entry.run = None);
     }
 }
 
@@ -196,6 +204,7 @@ impl Queue {
                 if matches!(state.retry, Some(Retry::Draining(other)) if other == consumer) {
                     let first = state.backlogs.get_mut(&consumer).and_then(|each| each.entries.front_mut());
                     let mut run = Weak::new();
+                    self.executor.memory().set_frugal(true);
                     if let Some(first) = first {
                         first.start(&self.executor, true, Pace::default())?;
                         run = first.run.as_ref().map_or(run, Arc::downgrade);
@@ -205,7 +214,13 @@ impl Queue {
             }
             Some(Retry::Alone(run)) if run.upgrade().is_none_or(|run| run.wait_for(timeout)) => {
                 let state = &mut *self.state()?;
-                state.retry.take_if(|retry| matches!(retry, Retry::Alone(other) if other.ptr_eq(&run)));
+                if state
+                    .retry
+                    .take_if(|retry| matches!(retry, Retry::Alone(other) if other.ptr_eq(&run)))
+                    .is_some()
+                {
+                    self.executor.memory().set_frugal(false);
+                }
                 return Ok(true);
             }
             Some(_) => {}
@@ -214,11 +229,9 @@ impl Queue {
     }
 
     fn count_delivery(&self, state: &mut State, consumer_waited: bool, was_early: bool) {
-        let memory = self.executor.memory();
-        let in_use = MemoryKind::ALL.map(|kind| memory.usage(kind).in_use);
-        let in_use = in_use.into_iter().fold(0, usize::max);
+        let in_use = bytes_in_use(&self.executor).into_iter().fold(0, usize::max);
         state.depth.delivered(Observed { consumer_waited, always_early: was_early, in_use });
-        memory.set_soft_limit(state.depth.soft_limit());
+        self.executor.memory().set_soft_limit(state.depth.soft_limit());
     }
 
     /// Ends the threads, and frees the batches that were made ahead.
