@@ -1,4 +1,4 @@
-"""The end of a process in which Rust threads have called Python."""
+"""The end of a process in which Rust threads have called Python, or Python's threads are in Rust."""
 
 import pytest
 from support import script
@@ -45,3 +45,32 @@ def test_the_interpreter_outlasts_the_threads_that_called_python(loader):
     """
     said = script(code).split()
     assert said.count("freed") == said.count("made") > 0
+
+
+def test_a_daemon_thread_may_be_in_forebay_and_serves_the_exit_handlers():
+    code = """
+        import atexit, os, threading, time
+
+        # This runs after Forebay's own handler.
+        @atexit.register
+        def see_progress():
+            for _ in range(2):
+                stepped.clear()
+                assert stepped.wait(60)
+            os.write(1, b"served")
+
+        import forebay as fb
+
+        class SlowToFree:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+
+        def work():
+            while True:
+                fb.concat([rows, rows])
+                stepped.set()
+
+        time.lingering, rows, stepped = SlowToFree(), fb.arrays(x=[0]), threading.Event()
+        threading.Thread(target=work, daemon=True).start()
+    """
+    assert script(code) == "served"

@@ -13,7 +13,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::dataset::{Dataset, NumpyBytes, elements};
 use crate::errors::{external, raise};
-use crate::gil::{DropDetached, Undelivered, detached, interruptibly};
+use crate::gil::{DropDetached, Undelivered, detached, interruptibly, released};
 use crate::graph::Graph;
 use crate::import::HostSample;
 use crate::loader::{BadSample, Options, Sampling, bad_samples, builder, delivered};
@@ -146,7 +146,7 @@ impl FedLoader {
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| self.loader.close());
+        released(py, || self.loader.close());
     }
 }
 
@@ -252,7 +252,7 @@ impl Feed {
     }
 
     fn stop(&self, py: Python<'_>) {
-        py.detach(|| self.feed.stop());
+        released(py, || self.feed.stop());
     }
 
     /// The next batch, or None at the end.

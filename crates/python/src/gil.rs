@@ -2,8 +2,10 @@
 //! shutting down.
 
 use std::cell::OnceCell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::task::Poll;
+use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use forebay::internal::sync::Mutex;
@@ -20,13 +22,41 @@ const SIGNAL_DELAY: Duration = Duration::from_millis(50);
 /// How long the process waits at exit for a thread that is stuck in the user's code.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The thread that is shutting the interpreter down, once all of `atexit` has run.
+static EXITING_THREAD: OnceLock<ThreadId> = OnceLock::new();
+
+/// Runs `work` with the GIL released. Nothing else in this crate releases it.
+///
+/// An interpreter that is shutting down kills any other thread that asks for the GIL, and under Rust frames that crashes
+/// the process. So from [`shut_out_other_threads`] on, such a thread sleeps for good instead, as it does in Python 3.14.
+/// Until the count that this gives is dropped, the shutdown waits.
+fn release<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> (T, ThreadCount) {
+    py.detach(|| {
+        let (outcome, count) = (work(), ThreadCount::new());
+        // Either this thread sees that the exit has begun, or the exiting one sees the count.
+        fence(Ordering::SeqCst);
+        if EXITING_THREAD.get().is_some_and(|&exiting| exiting != std::thread::current().id()) {
+            drop(count);
+            loop {
+                std::thread::park();
+            }
+        }
+        (outcome, count)
+    })
+}
+
+/// Runs Rust work that needs no handling of errors with the GIL released.
+pub(crate) fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
+    release(py, work).0
+}
+
 /// Runs Rust work with the GIL released. An error or a panic becomes an exception, and warnings are logged.
 pub(crate) fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> forebay::Result<T> + Send,
 ) -> PyResult<T> {
     warnings::collect(py);
-    let outcome = py.detach(|| catch_panic(work));
+    let (outcome, _returning) = release(py, || catch_panic(work));
     // If a logging handler raises, do not raise here. That would lose the outcome, which may be a batch.
     warnings::log_warnings(py).unwrap_or_else(|error| warnings::postpone(py, error));
     outcome.map_err(|error| raise(py, error))
@@ -78,7 +108,7 @@ impl<T: Send> Undelivered<T> {
             return Err(interrupt);
         }
         if !receipt.is_empty() {
-            py.detach(|| receipt.confirm());
+            released(py, || receipt.confirm());
         }
         Ok(value)
     }
@@ -104,7 +134,7 @@ impl<T: Send> std::ops::Deref for DropDetached<T> {
 impl<T: Send> Drop for DropDetached<T> {
     fn drop(&mut self) {
         let value = self.0.take();
-        Python::try_attach(|py| py.detach(|| drop(value)));
+        Python::try_attach(|py| released(py, || drop(value)));
     }
 }
 
@@ -127,8 +157,8 @@ impl Drop for ThreadState {
     }
 }
 
-/// The number of Rust threads that have called Python and have not ended yet, in the low 32 bits. The high
-/// bits hold the id of the process that counted them, because a forked child has none of its parent's threads.
+/// The number of threads that will take the GIL under Rust frames: Rust threads that have called Python and have not
+/// ended yet, and Python's threads on their way back from [`release`]. It is in the low 32 bits. The high bits hold the id of the process that counted them, because a forked child has none of its parent's threads.
 /// It is an atomic because a fork could leave a mutex locked.
 static ATTACHED_THREADS: AtomicU64 = AtomicU64::new(0);
 
@@ -192,12 +222,26 @@ pub(crate) fn attached<T>(
 /// down by then, the process crashes.
 #[pyfunction]
 pub(crate) fn wait_for_attached_threads(py: Python<'_>) -> PyResult<()> {
+    wait_for_counted_threads(py, EXIT_TIMEOUT)
+}
+
+fn wait_for_counted_threads(py: Python<'_>, timeout: Duration) -> PyResult<()> {
     let start = Instant::now();
     interruptibly(py, |_| {
-        if own_threads(ATTACHED_THREADS.load(Ordering::SeqCst)) == 0 || start.elapsed() >= EXIT_TIMEOUT {
+        if own_threads(ATTACHED_THREADS.load(Ordering::SeqCst)) == 0 || start.elapsed() >= timeout {
             return Ok(Poll::Ready(()));
         }
         std::thread::sleep(Duration::from_millis(1));
         Ok(Poll::Pending)
     })
+}
+
+/// Keeps all other threads from coming back to Python out of this module, and waits for those that are under way. The
+/// package calls this last, as the user's own exit handlers may still need such threads.
+#[pyfunction]
+pub(crate) fn shut_out_other_threads(py: Python<'_>) -> PyResult<()> {
+    EXITING_THREAD.get_or_init(|| std::thread::current().id());
+    fence(Ordering::SeqCst);
+    // A thread that is stuck has been waited for already.
+    wait_for_counted_threads(py, EXIT_TIMEOUT / 5)
 }

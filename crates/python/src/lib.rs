@@ -35,7 +35,7 @@ mod _native {
     #[pymodule_export]
     use crate::files::{class_folders, files_below, listed_files, parquet, webdataset, with_file};
     #[pymodule_export]
-    use crate::gil::wait_for_attached_threads;
+    use crate::gil::{shut_out_other_threads, wait_for_attached_threads};
     #[pymodule_export]
     use crate::graph::{Graph, Spec, unknown_name};
     #[pymodule_export]
@@ -64,7 +64,8 @@ mod _native {
     fn command(py: pyo3::Python<'_>, arguments: Vec<std::ffi::OsString>) -> pyo3::PyResult<u8> {
         // `detached` would install the logger that queues warnings for Python, and the command prints its
         // warnings itself.
-        let outcome = py.detach(|| forebay::internal::catch_panic(|| Ok(forebay_cli::run(arguments))));
+        let outcome =
+            crate::gil::released(py, || forebay::internal::catch_panic(|| Ok(forebay_cli::run(arguments))));
         outcome.map_err(|error| crate::errors::raise(py, error))
     }
 

@@ -10,7 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::dataset::{Dataset, elements};
 use crate::errors::{guarded, raise};
-use crate::gil::{DropDetached, Undelivered, detached};
+use crate::gil::{DropDetached, Undelivered, detached, released};
 use crate::graph::Graph;
 use crate::tensor::TensorList;
 use forebay::dlpack::is_cuda;
@@ -161,7 +161,7 @@ impl Loader {
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| self.0.close());
+        released(py, || self.0.close());
     }
 }
 

@@ -5,7 +5,7 @@ use std::task::Poll;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
-use crate::gil::{DropDetached, detached, interruptibly};
+use crate::gil::{DropDetached, detached, interruptibly, released};
 use crate::graph::{Graph, Spec, named_specs};
 use crate::import::Importer;
 use crate::loader::{Options, outputs};
@@ -69,7 +69,7 @@ impl Pipeline {
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| self.0.close());
+        released(py, || self.0.close());
     }
 }
 

@@ -3,6 +3,8 @@
 use forebay::internal::sync::Mutex;
 use pyo3::prelude::*;
 
+use crate::gil::released;
+
 use crate::errors::guarded;
 
 #[pyclass(frozen, module = "forebay._native")]
@@ -18,7 +20,7 @@ impl Timeline {
     /// Stops recording, and gives the file's content.
     fn finish(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         let mut text = Vec::new();
-        py.detach(|| self.0.lock().take().map_or(Ok(()), |timeline| timeline.write(&mut text)))?;
+        released(py, || self.0.lock().take().map_or(Ok(()), |timeline| timeline.write(&mut text)))?;
         Ok(text)
     }
 }

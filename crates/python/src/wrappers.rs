@@ -5,7 +5,7 @@ use forebay::internal;
 use forebay::{DType, Device, MemoryKind, Shapes, Spec};
 use pyo3::prelude::*;
 
-use crate::gil::detached;
+use crate::gil::{detached, released};
 use crate::import::Importer;
 use crate::tensor::{Tensor, TensorList};
 use forebay::dlpack::is_cuda;
@@ -47,7 +47,7 @@ impl Receipt {
 
     fn confirm(&mut self, py: Python<'_>) {
         let receipt = std::mem::take(&mut self.0);
-        py.detach(|| receipt.confirm());
+        released(py, || receipt.confirm());
     }
 }
 

@@ -16,8 +16,19 @@ backgrounds: weakref.WeakSet[Background] = weakref.WeakSet()
 engines: weakref.WeakSet[Native] = weakref.WeakSet()
 
 
-@atexit.register
-def _shut_down() -> None:
+class _LastStep:
+    """Runs after all exit handlers, the user's too: `atexit` only then lets go of their arguments."""
+
+    is_due = False
+    """It stays false where the handlers are dropped and not run, as in a child of `multiprocessing`."""
+
+    def __del__(self) -> None:
+        if self.is_due:
+            _native.shut_out_other_threads()
+
+
+def _shut_down(last_step: _LastStep) -> None:
+    last_step.is_due = True
     # First the Python threads that read ahead, since they take batches from engines or feed them.
     for background in list(backgrounds):
         background.stop()
@@ -27,3 +38,6 @@ def _shut_down() -> None:
         engine.close()
     # Last the Rust threads that have called Python, since each takes the GIL once more as it ends.
     _native.wait_for_attached_threads()
+
+
+atexit.register(_shut_down, _LastStep())
