@@ -117,6 +117,10 @@ def test_arithmetic_with_numbers(device, dtype):
         lambda m, x: m.where(x > 3, x, 2),
         lambda m, x: m.where(x > 3, 1.5, x),
         lambda m, x: m.where(x > 3, 1, 0),
+        lambda m, x: m.clamp(x, 2, 9),
+        lambda m, x: m.clamp(x, max=2.5),
+        lambda m, x: m.clamp(x, 9, 2),
+        lambda m, x: m.max(x, np.array(0, np.uint8) if m is fb else torch.tensor(0, dtype=torch.uint8)),
     ]
     check(device, defined(cases, column[0]), column)
     rounded = [

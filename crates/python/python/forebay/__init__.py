@@ -13,7 +13,7 @@ from ._annotations import (
     random_iou_crop,
     sanitize_bounding_boxes,
 )
-from ._array import cat, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
+from ._array import cat, clamp, cond, max, mean, min, one_hot, ragged, shape, stack, sum, where
 from ._arrays import arrays
 from ._coco import Coco, coco
 from ._datasets import Dataset, concat, mix
@@ -127,6 +127,7 @@ __all__ = [
     "autocontrast",
     "cat",
     "center_crop",
+    "clamp",
     "coco",
     "color_jitter",
     "concat",

@@ -13,6 +13,7 @@ from ._tracer import current, user_location
 from ._value import Number, Value, apply, binary, dimension, dimensions, id_of, lift, operands
 
 Dims: TypeAlias = int | Sequence[int] | None
+Other: TypeAlias = Value | np.ndarray[Any, Any]
 
 
 def ragged(x: Value) -> Value:
@@ -44,14 +45,28 @@ def mean(x: Value, dim: Dims = None, keepdim: bool = False) -> Value:
     return _reduce("mean", x, dim, keepdim)
 
 
-def min(x: Value, dim: Dims | Value = None, keepdim: bool = False) -> Value:
-    """The least element over `dim`, as `torch.amin`. Given two values, the lesser of each pair."""
-    return binary("minimum", x, dim) if isinstance(dim, Value) else _reduce("min", x, dim, keepdim)
+def _extreme(name: str, pairwise: str, x: Value, dim: Dims | Other, keepdim: bool) -> Value:
+    if isinstance(dim, Value | np.ndarray):
+        return binary(pairwise, x, dim)
+    return _reduce(name, x, dim, keepdim)
 
 
-def max(x: Value, dim: Dims | Value = None, keepdim: bool = False) -> Value:
-    """The greatest element over `dim`, as `torch.amax`. Given two values, the greater of each pair."""
-    return binary("maximum", x, dim) if isinstance(dim, Value) else _reduce("max", x, dim, keepdim)
+def min(x: Value, dim: Dims | Other = None, keepdim: bool = False) -> Value:
+    """The least element over `dim`, as `torch.amin`; or of each pair, given a second value or an array."""
+    return _extreme("min", "minimum", x, dim, keepdim)
+
+
+def max(x: Value, dim: Dims | Other = None, keepdim: bool = False) -> Value:
+    """The greatest element over `dim`, as `torch.amax`; or of each pair, given a second value or an array."""
+    return _extreme("max", "maximum", x, dim, keepdim)
+
+
+def clamp(x: Value, min: Any = None, max: Any = None) -> Value:
+    """Keeps each element within the bounds, which are values, numbers or arrays. One may be left out."""
+    if min is None and max is None:
+        raise GraphError("clamp needs min or max")
+    x = lift("clamp", x) if min is None else binary("maximum", x, min)
+    return x if max is None else binary("minimum", x, max)
 
 
 def where(condition: Value, if_true: Any, if_false: Any) -> Value:
