@@ -27,9 +27,9 @@ static EXITING_THREAD: OnceLock<ThreadId> = OnceLock::new();
 
 /// Runs `work` with the GIL released. Nothing else in this crate releases it.
 ///
-/// An interpreter that is shutting down kills any other thread that asks for the GIL, and under Rust frames that crashes
-/// the process. So from [`shut_out_other_threads`] on, such a thread sleeps for good instead, as it does in Python 3.14.
-/// Until the count that this gives is dropped, the shutdown waits.
+/// An interpreter that is shutting down kills any other thread that asks for the GIL, and under Rust frames
+/// that crashes the process. So from [`shut_out_other_threads`] on, such a thread sleeps for good instead, as
+/// it does in Python 3.14. Until the count that this gives is dropped, the shutdown waits.
 fn release<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> (T, ThreadCount) {
     py.detach(|| {
         let (outcome, count) = (work(), ThreadCount::new());
@@ -77,8 +77,9 @@ pub(crate) fn interruptibly<T: Send>(
 
 /// Holds a batch that arrived together with a signal.
 ///
-/// Python would run the signal's handler as soon as it had the batch, and a `KeyboardInterrupt` would then lose it. So
-/// the handler runs first. If it raises, the loader's position stays, and the next call gets the batch.
+/// Python would run the signal's handler as soon as it had the batch, and a `KeyboardInterrupt` would then
+/// lose it. So the handler runs first. If it raises, the loader's position stays, and the next call gets the
+/// batch.
 pub(crate) struct Undelivered<T>(Mutex<Option<(T, Receipt)>>);
 
 impl<T: Send> Undelivered<T> {
@@ -157,9 +158,10 @@ impl Drop for ThreadState {
     }
 }
 
-/// The number of threads that will take the GIL under Rust frames: Rust threads that have called Python and have not
-/// ended yet, and Python's threads on their way back from [`release`]. It is in the low 32 bits. The high bits hold the id of the process that counted them, because a forked child has none of its parent's threads.
-/// It is an atomic because a fork could leave a mutex locked.
+/// The number of threads that will take the GIL under Rust frames: Rust threads that have called Python and
+/// have not ended yet, and Python's threads on their way back from [`release`]. It is in the low 32 bits. The
+/// high bits hold the id of the process that counted them, because a forked child has none of its parent's
+/// threads. It is an atomic because a fork could leave a mutex locked.
 static ATTACHED_THREADS: AtomicU64 = AtomicU64::new(0);
 
 /// The number of this process's threads in a value of [`ATTACHED_THREADS`].
@@ -236,8 +238,8 @@ fn wait_for_counted_threads(py: Python<'_>, timeout: Duration) -> PyResult<()> {
     })
 }
 
-/// Keeps all other threads from coming back to Python out of this module, and waits for those that are under way. The
-/// package calls this last, as the user's own exit handlers may still need such threads.
+/// Keeps all other threads from coming back to Python out of this module, and waits for those that are under
+/// way. The package calls this last, as the user's own exit handlers may still need such threads.
 #[pyfunction]
 pub(crate) fn shut_out_other_threads(py: Python<'_>) -> PyResult<()> {
     EXITING_THREAD.get_or_init(|| std::thread::current().id());
