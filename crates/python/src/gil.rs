@@ -2,10 +2,7 @@
 //! shutting down.
 
 use std::cell::OnceCell;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::task::Poll;
-use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use forebay::internal::sync::Mutex;
@@ -14,6 +11,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::errors::{external, raise};
+use crate::exit::{self, ThreadCount};
 use crate::warnings;
 
 /// How long a wait may keep Python from handling a signal such as Ctrl-C.
@@ -22,27 +20,10 @@ const SIGNAL_DELAY: Duration = Duration::from_millis(50);
 /// How long the process waits at exit for a thread that is stuck in the user's code.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The thread that is shutting the interpreter down, once all of `atexit` has run.
-static EXITING_THREAD: OnceLock<ThreadId> = OnceLock::new();
-
-/// Runs `work` with the GIL released. Nothing else in this crate releases it.
-///
-/// An interpreter that is shutting down kills any other thread that asks for the GIL, and under Rust frames
-/// that crashes the process. So from [`shut_out_other_threads`] on, such a thread sleeps for good instead, as
-/// it does in Python 3.14. Until the count that this gives is dropped, the shutdown waits.
+/// Runs `work` with the GIL released. Nothing else in this crate releases it. The process does not exit until
+/// the count that this gives is dropped.
 fn release<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> (T, ThreadCount) {
-    py.detach(|| {
-        let (outcome, count) = (work(), ThreadCount::new());
-        // Either this thread sees that the exit has begun, or the exiting one sees the count.
-        fence(Ordering::SeqCst);
-        if EXITING_THREAD.get().is_some_and(|&exiting| exiting != std::thread::current().id()) {
-            drop(count);
-            loop {
-                std::thread::park();
-            }
-        }
-        (outcome, count)
-    })
+    py.detach(|| (work(), ThreadCount::unless_exiting()))
 }
 
 /// Runs Rust work that needs no handling of errors with the GIL released.
@@ -158,39 +139,6 @@ impl Drop for ThreadState {
     }
 }
 
-/// The number of threads that will take the GIL under Rust frames: Rust threads that have called Python and
-/// have not ended yet, and Python's threads on their way back from [`release`]. It is in the low 32 bits. The
-/// high bits hold the id of the process that counted them, because a forked child has none of its parent's
-/// threads. It is an atomic because a fork could leave a mutex locked.
-static ATTACHED_THREADS: AtomicU64 = AtomicU64::new(0);
-
-/// The number of this process's threads in a value of [`ATTACHED_THREADS`].
-fn own_threads(packed: u64) -> u32 {
-    if packed >> 32 == u64::from(std::process::id()) { packed as u32 } else { 0 }
-}
-
-/// Counts one thread in [`ATTACHED_THREADS`] until it is dropped.
-struct ThreadCount {
-    process: u32,
-}
-
-impl ThreadCount {
-    fn new() -> Self {
-        let process = std::process::id();
-        let add_one = |packed| Some(u64::from(process) << 32 | u64::from(own_threads(packed) + 1));
-        _ = ATTACHED_THREADS.fetch_update(Ordering::SeqCst, Ordering::SeqCst, add_one);
-        Self { process }
-    }
-}
-
-impl Drop for ThreadCount {
-    fn drop(&mut self) {
-        if self.process == std::process::id() {
-            ATTACHED_THREADS.fetch_sub(1, Ordering::SeqCst);
-        }
-    }
-}
-
 /// A Rust thread that calls Python. Fields drop in order, so the thread stays counted until it has freed its
 /// Python state and released the GIL for the last time.
 struct AttachedThread {
@@ -230,7 +178,7 @@ pub(crate) fn wait_for_attached_threads(py: Python<'_>) -> PyResult<()> {
 fn wait_for_counted_threads(py: Python<'_>, timeout: Duration) -> PyResult<()> {
     let start = Instant::now();
     interruptibly(py, |_| {
-        if own_threads(ATTACHED_THREADS.load(Ordering::SeqCst)) == 0 || start.elapsed() >= timeout {
+        if exit::no_thread_is_counted() || start.elapsed() >= timeout {
             return Ok(Poll::Ready(()));
         }
         std::thread::sleep(Duration::from_millis(1));
@@ -242,8 +190,7 @@ fn wait_for_counted_threads(py: Python<'_>, timeout: Duration) -> PyResult<()> {
 /// way. The package calls this last, as the user's own exit handlers may still need such threads.
 #[pyfunction]
 pub(crate) fn shut_out_other_threads(py: Python<'_>) -> PyResult<()> {
-    EXITING_THREAD.get_or_init(|| std::thread::current().id());
-    fence(Ordering::SeqCst);
+    exit::begin();
     // A thread that is stuck has been waited for already.
     wait_for_counted_threads(py, EXIT_TIMEOUT / 5)
 }

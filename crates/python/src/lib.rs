@@ -6,6 +6,7 @@ mod dataset;
 mod devices;
 mod dlpack;
 mod errors;
+mod exit;
 mod feed;
 mod files;
 mod gil;

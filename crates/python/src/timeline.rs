@@ -3,9 +3,8 @@
 use forebay::internal::sync::Mutex;
 use pyo3::prelude::*;
 
-use crate::gil::released;
-
 use crate::errors::guarded;
+use crate::gil::released;
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Timeline(Mutex<Option<forebay::Timeline>>);

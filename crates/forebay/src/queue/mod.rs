@@ -201,7 +201,10 @@ impl Queue {
                 self.maintain()?;
                 self.executor.memory().trim();
                 let state = &mut *self.state()?;
-                if matches!(state.retry, Some(Retry::Draining(other)) if other == consumer) {
+                // Another thread may have gone through this retry meanwhile, and be draining for the next.
+                if matches!(state.retry, Some(Retry::Draining(other)) if other == consumer)
+                    && self.executor.wait_until_idle(Duration::ZERO)
+                {
                     let first = state.backlogs.get_mut(&consumer).and_then(|each| each.entries.front_mut());
                     let mut run = Weak::new();
                     self.executor.memory().set_frugal(true);
